@@ -1,0 +1,1 @@
+"""Files to one validated series with its graph. Nothing here imports torch."""

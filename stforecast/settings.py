@@ -1,0 +1,56 @@
+"""The base of every typed config. Light, because `--help` imports it."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from stforecast.errors import InputError
+
+
+class Settings(BaseModel):
+    """A group of options. Each field is declared once; its flag, YAML key and docs follow from it."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], source: str = "settings") -> Self:
+        """Validate `values`, blaming `source` for any mistake."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(f"{source}: " + "; ".join(map(_describe, error.errors()))) from None
+
+    @classmethod
+    def dotted_keys(cls) -> list[str]:
+        keys = []
+        for name, field in cls.model_fields.items():
+            keys.append(name)
+            if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
+                keys += [f"{name}.{key}" for key in field.annotation.dotted_keys()]
+        return keys
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, Mapping) else ():
+            if key not in cls.model_fields:
+                nearest = max(cls.dotted_keys(), key=lambda known: _likeness(str(key), known))
+                raise ValueError(f"unknown key '{key}'. Did you mean '{nearest}'?")
+        return values
+
+
+def _likeness(typed: str, known: str) -> float:
+    return difflib.SequenceMatcher(None, typed.lower(), known.rpartition(".")[2]).ratio()
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    where = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "value_error":
+        what = str(problem["ctx"]["error"])
+    else:
+        what = f"{problem['msg'][0].lower()}{problem['msg'][1:]}, not {problem['input']!r}"
+    return f"{where}: {what}" if where else what
