@@ -1,0 +1,67 @@
+"""How to read readings and graphs. Light, because `--help` imports it."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from stforecast.settings import Settings
+
+
+class ReadOptions(Settings):
+    """What a file of readings cannot say for itself."""
+
+    start: str | None = Field(
+        default=None, description="Time of the first row, for a file without timestamps: 2018-01-01T00:00."
+    )
+    freq: str | None = Field(
+        default=None, description="Interval between rows, such as 5min or 1h. Default: from the timestamps."
+    )
+    zeros: Literal["missing", "real"] | None = Field(
+        default=None,
+        description="Whether a zero is an outage or a reading. Default: missing, "
+        "unless the catalogue or a tsl mask says otherwise.",
+    )
+    time_column: str | None = Field(
+        default=None, description="Column of timestamps, or DATE+TIME for a pair of columns."
+    )
+    sensor_column: str | None = Field(default=None, description="Column of sensor ids in a long table.")
+    value_column: str | None = Field(
+        default=None, description="Column to forecast; for an array, its channel, counted from 0."
+    )
+    input_columns: tuple[str, ...] = Field(
+        default=(), description="Further columns or channels that the model reads but does not forecast."
+    )
+    resample: str | None = Field(
+        default=None, description="Average the readings over a longer interval, such as 15min."
+    )
+    timezone: str | None = Field(
+        default=None, description="Zone of the road's local time, such as Europe/Paris."
+    )
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        default=None, description="Order of day, month and year, where a date like 01/02/2024 leaves it open."
+    )
+    decimal: Literal["point", "comma"] | None = Field(
+        default=None, description="Decimal mark, where a number like 1,234 leaves it open."
+    )
+    table: str | None = Field(
+        default=None, description="Excel sheet, HDF5 key or .npz array, where a file holds several."
+    )
+
+
+class GraphOptions(Settings):
+    """What a graph file cannot say for itself."""
+
+    match: Literal["id", "position"] = Field(
+        default="id",
+        description="Pair the graph's sensors with the data's by id or by order. "
+        "A graph without ids matches by position.",
+    )
+    kind: Literal["auto", "weights", "distances"] = Field(
+        default="auto", description="Whether the graph's numbers are weights or distances."
+    )
+    threshold: float = Field(
+        default=0.1, ge=0, lt=1, description="Drop a weight made from a distance if it is under this."
+    )
+    neighbours: int = Field(
+        default=8, ge=1, le=100, description="Nearest sensors to link each one with, given coordinates."
+    )

@@ -1,0 +1,55 @@
+"""Validated readings on their time grid: what every reader ends in."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+HOUR = pd.Timedelta(hours=1)
+DAY = pd.Timedelta(days=1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Series:
+    values: np.ndarray  # float32 [time, sensor, channel], NaN where missing; channel 0 is the target
+    index: pd.DatetimeIndex  # [time], in the user's zone if there is one
+    sensors: tuple[str, ...]
+    freq: pd.Timedelta
+    channels: tuple[str, ...] = ("value",)
+    zeros: Literal["missing", "real"] = "missing"
+    source: str = "the data"
+    notes: tuple[str, ...] = ()
+    split: tuple[float, float] | None = None  # published (train, test) fractions
+
+    def __post_init__(self) -> None:
+        shape = (len(self.index), len(self.sensors), len(self.channels))
+        if self.values.shape != shape:
+            raise ValueError(f"values are {self.values.shape}, but [time, sensor, channel] is {shape}")
+
+    def __repr__(self) -> str:
+        steps, sensors, channels = self.values.shape
+        return f"Series({self.source!r}, time={steps}, sensor={sensors}, channel={channels})"
+
+    def timestamps(self, extra: int = 0) -> pd.DatetimeIndex:
+        """The time of every row, then of `extra` future steps."""
+        if not extra:
+            return self.index
+        ahead = pd.timedelta_range(self.freq, periods=extra, freq=self.freq)
+        wall = self.index.tz_localize(None)
+        # Daily readings stay at their local hour when the clocks change; hourly ones stay an hour apart.
+        if self.freq > HOUR and (wall[1:] - wall[:-1] == self.freq).all():
+            future = localise_grid(wall[-1] + ahead, self.index)
+        else:
+            future = self.index[-1] + ahead
+        return pd.DatetimeIndex(self.index.append(future))
+
+    def calendar(self, extra: int = 0) -> np.ndarray:
+        """float32 [time + extra, 2]: local time of day in [0, 1), and weekday from 0 (Monday) to 6."""
+        wall = self.timestamps(extra).tz_localize(None)
+        return np.stack([(wall - wall.normalize()) / DAY, wall.dayofweek], axis=1).astype(np.float32)
+
+
+def localise_grid(wall: pd.DatetimeIndex, like: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """Give a grid of wall-clock times the zone of `like`, keeping one step for each."""
+    return wall.tz_localize(like.tz, ambiguous=np.ones(len(wall), bool), nonexistent="shift_forward")
