@@ -1,0 +1,11 @@
+"""Find and cure attention sinks in any PyTorch model.
+
+The Lightning callback is `stforecast.diagnosis.callback.ProbeCallback`, apart because Lightning is slow to import.
+"""
+
+from stforecast.diagnosis.cure import regularize
+from stforecast.diagnosis.heatmaps import draw
+from stforecast.diagnosis.probing import probe
+from stforecast.diagnosis.result import Diagnosis, Forecast, Layer, Skipped, Sweep
+
+__all__ = ["Diagnosis", "Forecast", "Layer", "Skipped", "Sweep", "draw", "probe", "regularize"]

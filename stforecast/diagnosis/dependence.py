@@ -1,0 +1,97 @@
+"""Asking autograd what depends on what."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.autograd.graph import Node, get_gradient_edge
+
+from stforecast.errors import InputError
+
+
+class Point:
+    """A tensor's place in the autograd graph, which later in-place operations cannot move."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.edge = get_gradient_edge(tensor)
+        self.shape, self.ndim = tensor.shape, tensor.ndim
+        self.dtype, self.device = tensor.dtype, tensor.device
+
+    def zeros(self) -> Tensor:
+        return torch.zeros(self.shape, dtype=self.dtype, device=self.device)
+
+    def noise(self, axis: int | None = None, index: int | Tensor = 0) -> Tensor:
+        """A fixed Gaussian cotangent, confined to `index` of `axis` if given.
+
+        A constant one would vanish behind a LayerNorm.
+        """
+        generator = torch.Generator().manual_seed(0)
+        if axis is None:
+            return torch.randn(self.shape, generator=generator).to(self.device, self.dtype)
+        noise, index = self.zeros(), torch.as_tensor(index, device=self.device).reshape(-1)
+        shape = (*self.shape[:axis], len(index), *self.shape[axis + 1 :])
+        return noise.index_copy_(axis, index, torch.randn(shape, generator=generator).to(noise))
+
+
+def pull(
+    outputs: Sequence[Point], cotangents: Sequence[Tensor], targets: Sequence[Point], *, graph: bool = False
+) -> list[Tensor]:
+    """One backward pass. A target that the outputs do not depend on gets zeros."""
+    try:
+        gradients = torch.autograd.grad(
+            [point.edge for point in outputs],
+            [point.edge for point in targets],
+            list(cotangents),
+            retain_graph=True,
+            create_graph=graph,
+            allow_unused=True,
+        )
+    except RuntimeError as error:
+        raise InputError(
+            f"The model cannot be differentiated with respect to its inputs: {error}\n"
+            "Switch off gradient checkpointing, and any in-place change to a tensor that backward needs."
+        ) from error
+    return [point.zeros() if g is None else g for point, g in zip(targets, gradients, strict=True)]
+
+
+def sum_to(tensor: Tensor, axes: Sequence[int]) -> Tensor:
+    """Sum over all axes but `axes`, which come out in the order given."""
+    others = [axis for axis in range(tensor.ndim) if axis not in axes]
+    summed = tensor.sum(others) if others else tensor
+    return summed.permute([sorted(axes).index(axis) for axis in axes])
+
+
+def profiles(gradient: Tensor) -> list[Tensor]:
+    """For each axis, how the gradient's energy is spread along it. All zeros if there is none."""
+    energy = gradient.float().nan_to_num(0.0, 0.0, 0.0)
+    energy = (energy / energy.abs().max().clamp_min(1e-37)).square()
+    total = energy.sum().clamp_min(1e-37)
+    return [(sum_to(energy, [axis]) / total).cpu() for axis in range(energy.ndim)]
+
+
+def entropy(distributions: Tensor) -> Tensor:
+    """In nats, over the last axis."""
+    return torch.special.entr(distributions).sum(-1)
+
+
+def separation(rows: Tensor) -> float:
+    """How well a position tells apart the distributions [row, position]: 0 if alike, 1 if disjoint.
+
+    This is the mutual information of row and position, over its largest possible value.
+    """
+    return float(entropy(rows.mean(0)) - entropy(rows).mean()) / math.log(len(rows))
+
+
+def sources(points: Sequence[Point]) -> frozenset[Node]:
+    """The leaves of the graph that these points were computed from."""
+    pending = [point.edge.node for point in points]
+    seen, leaves = set(pending), set()
+    while pending:
+        node = pending.pop()
+        parents = {parent for parent, _ in node.next_functions if parent is not None}
+        if not parents:
+            leaves.add(node)
+        pending += parents - seen
+        seen |= parents
+    return frozenset(leaves)

@@ -1,0 +1,193 @@
+"""Which softmaxes of a model are temporal attention, and what to call them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from torch import nn
+
+from stforecast.diagnosis.blocks import Block, Heads, Surroundings
+from stforecast.diagnosis.dependence import sources
+from stforecast.diagnosis.inputs import Inputs
+from stforecast.diagnosis.result import Skipped
+from stforecast.diagnosis.tracing import Call, CallKey, Site
+from stforecast.diagnosis.wiring import Axes, Survey, find_axes, find_origins, is_cross, why_not_temporal
+from stforecast.errors import InputError
+
+
+@dataclass(frozen=True)
+class Found:
+    """A temporal attention, described so that it can be met again in another run."""
+
+    name: str
+    module: str
+    site: int  # its place among all softmaxes of a run
+    holder: CallKey  # the innermost module call around it
+    place: int  # its place among the softmaxes of that call
+    axes: Axes
+    block: Block | None
+    heads: Heads
+    has_diagonal: bool  # key i is the step of query i
+
+
+@dataclass(frozen=True)
+class Discovery:
+    found: list[Found]
+    skipped: list[Skipped]
+    calls: dict[str, set[int]]  # for each module that holds a softmax, the calls in which it ran one
+
+
+def discover(model: nn.Module, inputs: Inputs, layers: Sequence[str] | None) -> Discovery:
+    patterns = _checked_patterns(model, layers)
+    axes, reasons, tapped = _first_look(model, inputs)
+    survey = Survey(axes, tapped)
+    survey.run(model, inputs, differentiable=True, wake=True)
+    sites = survey.sites
+    if len(sites) != len(axes) + len(reasons):
+        raise InputError(
+            f"{type(model).__name__} ran {len(axes) + len(reasons)} softmaxes, then {len(sites)}: its control flow "
+            "depends on its attention. Probe one of its blocks, with that block's inputs."
+        )
+
+    origins = {}
+    for index in axes:
+        site = sites[index]
+        targets = survey.series + [point for call in site.calls for point in call.inputs.values()]
+        origins[index] = find_origins(site, axes[index], targets)
+        in_series = [origins[index][point] for point in survey.series if point in origins[index]]
+        if reason := why_not_temporal(in_series, site.shape[axes[index].key], inputs):
+            reasons[index] = reason
+    if patterns is not None:
+        reasons = _override(patterns, sites, set(axes), reasons)
+
+    found, skipped, seen = [], [], Counter[str]()
+
+    def unique(module: str) -> str:
+        name = module or type(model).__name__
+        seen[name] += 1
+        return name if seen[name] == 1 else f"{name}#{seen[name]}"
+
+    for site in sites:
+        if site.index in reasons:
+            continue
+        own = _own_calls(site, set(axes))
+        around = Surroundings(site, axes[site.index], own, origins[site.index], inputs.window)
+        block = around.block([call for call in own if any(_matches(call.key[0], p) for p in patterns or ())])
+        holder = site.calls[-1]
+        module = (block.call if block else holder.key)[0]
+        found.append(
+            Found(
+                name=unique(module),
+                module=module,
+                site=site.index,
+                holder=holder.key,
+                place=holder.sites.index(site.index),
+                axes=axes[site.index],
+                block=block,
+                heads=around.heads(block) if block else Heads(),
+                has_diagonal=_has_diagonal(model, site, axes[site.index], own[0], sites)
+                and not (block and block.picked),
+            )
+        )
+    for index in sorted(reasons):
+        own = _own_calls(sites[index], set(axes)) if index in axes else sites[index].calls[-1:]
+        name = next((call.key[0] for call in own if call.key[0]), "")
+        skipped.append(Skipped(unique(name), reasons[index]))
+    calls: dict[str, set[int]] = {}
+    for module, number in (call.key for site in sites for call in site.calls):
+        calls.setdefault(module, set()).add(number)
+    return Discovery(found, skipped, calls)
+
+
+def why_none(skipped: list[Skipped]) -> str:
+    """What to tell the owner of a model in which no temporal attention was found."""
+    if not skipped:
+        return (
+            "No temporal attention was found: the model called no softmax, scaled_dot_product_attention "
+            "or nn.MultiheadAttention."
+        )
+    return (
+        f"No temporal attention was found. {skipped[0].name} was skipped because {skipped[0].reason}. "
+        "Check that time_axis is the axis of the steps, or name the layers with layers=[...]."
+    )
+
+
+def _first_look(model: nn.Module, inputs: Inputs) -> tuple[dict[int, Axes], dict[int, str], set[CallKey]]:
+    """The axes of each attention, why the other softmaxes are none, and the calls that could be blocks."""
+    survey = Survey({}, set())
+    survey.run(model, inputs, differentiable=True, wake=True)
+    results = {site.index: find_axes(site) for site in survey.sites}
+    axes = {index: result for index, result in results.items() if isinstance(result, Axes)}
+    reasons = {index: result for index, result in results.items() if isinstance(result, str)}
+    return axes, reasons, {call.key for index in axes for call in _own_calls(survey.sites[index], set(axes))}
+
+
+def _own_calls(site: Site, attentions: set[int]) -> list[Call]:
+    """The calls around a site that hold no more attention than the innermost one does."""
+    least = attentions.intersection(site.calls[-1].sites)
+    return [call for call in site.calls if attentions.intersection(call.sites) == least]
+
+
+def _has_diagonal(model: nn.Module, site: Site, axes: Axes, call: Call, sites: list[Site]) -> bool:
+    holder = model.get_submodule(site.calls[-1].key[0])
+    # nn.MultiheadAttention can append keys that are no steps.
+    extra = (
+        (holder.bias_k is not None) + holder.add_zero_attn if isinstance(holder, nn.MultiheadAttention) else 0
+    )
+    if site.shape[axes.query] != site.shape[axes.key] - extra or is_cross(site, axes, call):
+        return False
+    if site.scores is None:
+        return True
+    # A decoder written in one forward(): its queries have passed an attention that the values have not.
+    only_scores = sources([site.scores]) - sources(site.values)
+    return not any(
+        other.weights and other.mixed and sources([other.weights]) & only_scores for other in sites
+    )
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def _checked_patterns(model: nn.Module, layers: Sequence[str] | None) -> list[str] | None:
+    if layers is None:
+        return None
+    patterns = [layers] if isinstance(layers, str) else list(layers)
+    if not patterns or not all(isinstance(pattern, str) for pattern in patterns):
+        raise InputError("layers must list module names or globs, such as ['encoder.layers.*'], or be None.")
+    names = [name for name, _ in model.named_modules()]
+    # A module held under two names is traced under its first, and the model itself is shown by its class.
+    first = {id(module): name for name, module in model.named_modules()}
+    aliases = {name: first[id(module)] for name, module in model.named_modules(remove_duplicate=False)}
+    patterns = [({type(model).__name__: ""} | aliases).get(pattern, pattern) for pattern in patterns]
+    for pattern in patterns:
+        if not any(_matches(name, pattern) for name in names):
+            nearest = get_close_matches(pattern, names[1:], n=5, cutoff=0)
+            raise InputError(
+                f"layers names {pattern!r}, which matches no module of {type(model).__name__}. "
+                f"The nearest names are: {', '.join(nearest) or 'none, as it has no submodules'}."
+            )
+    return patterns
+
+
+def _override(
+    patterns: list[str], sites: list[Site], attentions: set[int], reasons: dict[int, str]
+) -> dict[int, str]:
+    """The reasons to skip under `layers`. A named module gives its temporal attention, or failing that all."""
+    chosen: set[int] = set()
+    for pattern in patterns:
+        held: dict[str, set[int]] = {}
+        for site in sites:
+            if name := next(([c.key[0]] for c in site.calls if _matches(c.key[0], pattern)), None):
+                held.setdefault(name[0], set()).add(site.index)
+        if not any(indices & attentions for indices in held.values()):
+            cause = next((reasons[min(indices)] for indices in held.values()), "no softmax ran inside it")
+            raise InputError(
+                f"layers names {pattern!r}, which holds no attention map: {cause}. "
+                "Name a module that is called and holds one, or leave layers out."
+            )
+        for indices in held.values():
+            chosen |= (indices - set(reasons)) or (indices & attentions)
+    return {s.index: reasons.get(s.index, "layers does not name it") for s in sites if s.index not in chosen}

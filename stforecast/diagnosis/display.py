@@ -1,0 +1,130 @@
+"""A diagnosis, in its JSON form, as plain text and as HTML."""
+
+import base64
+import io
+import textwrap
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from stforecast.diagnosis.heatmaps import draw
+
+_WIDTH = 100
+_NAME_WIDTH = 28
+
+Table = tuple[str, list[list[str]]]  # a title, then a row of headings and the rows
+
+
+def as_text(diagnosis: dict[str, Any]) -> str:
+    parts = []
+    for title, rows in _tables(diagnosis):
+        # The end of a long name is what tells layers apart. The findings give it in full.
+        rows = [[n if len(n) <= _NAME_WIDTH else "..." + n[3 - _NAME_WIDTH :], *rest] for n, *rest in rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        parts.append("\n".join([title, *lines]))
+    for heading, sentences in _findings(diagnosis):
+        lines = [textwrap.fill(s, _WIDTH, initial_indent="  ", subsequent_indent="    ") for s in sentences]
+        parts.append("\n".join([textwrap.fill(heading, _WIDTH), *lines]))
+    return "\n\n".join(parts)
+
+
+def as_html(diagnosis: dict[str, Any]) -> str:
+    def each(tag: str, texts: list[str]) -> str:
+        return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
+
+    parts = []
+    for title, (headings, *rows) in _tables(diagnosis):
+        body = "".join(f"<tr>{each('td', row)}</tr>" for row in rows)
+        parts.append(f"<table>{each('caption', [title])}<tr>{each('th', headings)}</tr>{body}</table>")
+    for heading, sentences in _findings(diagnosis):
+        parts.append(f"<p>{each('b', [heading])}</p><ul>{each('li', sentences)}</ul>")
+    image = io.BytesIO()
+    draw(diagnosis).savefig(image, format="png", dpi=80)
+    encoded = base64.b64encode(image.getvalue()).decode()
+    return f'<div>{"".join(parts)}<img alt="Heat maps" src="data:image/png;base64,{encoded}"></div>'
+
+
+def _beside(layer: dict[str, Any], key: str, form: str) -> str:
+    value, uniform = layer[key], layer[f"uniform_{key}"]
+    return "-" if value is None or uniform is None else f"{value:{form}} ({uniform:{form}})"
+
+
+def _path_shares(layer: dict[str, Any]) -> str:
+    """Each path's share of the squared Jacobian. They add up to 100, and one that opposes the rest is negative."""
+    total = np.array(layer["sensitivity"], dtype=float)
+    if not (energy := np.sum(total**2)) > 0:
+        return "-"
+    shares = [
+        np.sum(np.array(part, dtype=float) * total) / energy for part in layer["contributions"].values()
+    ]
+    return "/".join(str(round(100 * share)) for share in shares)
+
+
+def _tables(diagnosis: dict[str, Any]) -> list[Table]:
+    attention = [["layer", "verdict", "diagonal", "entropy", "top step"]]
+    sensitivity = [["layer", "diagonal", "off-diagonal", "residual/value/weight %"]]
+    for layer in diagnosis["layers"]:
+        top = f"{layer['top_step']}: {_beside(layer, 'top_step_mass', '.3f')}"
+        figures = [_beside(layer, "diagonal_mass", ".3f"), _beside(layer, "entropy", ".2f"), top]
+        attention.append([layer["name"], layer["verdict"], *figures])
+        if layer["sensitivity"] is not None:
+            figures = [_beside(layer, f"{key}_sensitivity", ".3g") for key in ("diagonal", "off_diagonal")]
+            sensitivity.append([layer["name"], *figures, _path_shares(layer)])
+    how = "exact" if diagnosis["exact"] else "estimated"
+    tables = [
+        ("Temporal attention (in brackets: uniform attention under the same mask)", attention),
+        (f"Sensitivity, mean entry, {how} (in brackets: the same block with uniform attention)", sensitivity),
+    ]
+    return [(title, rows) for title, rows in tables if len(rows) > 1]
+
+
+def _findings(diagnosis: dict[str, Any]) -> list[tuple[str, list[str]]]:
+    findings: list[tuple[str, list[str]]] = [(diagnosis["note"], [])] if diagnosis["note"] else []
+    for layer in diagnosis["layers"]:
+        sentences = [layer["reason"], layer["advice"]]
+        if (sweep := layer["sweep"]) and sweep["exponent"] is not None:
+            sentences.append(
+                f"Off-diagonal sensitivity goes as length^{sweep['exponent']:.2f} from {sweep['lengths'][0]} "
+                f"to {sweep['lengths'][-1]} steps; averaging alone gives -1."
+            )
+        if sweep and sweep["note"]:
+            sentences.append(f"Length sweep: {sweep['note']}")
+        findings.append((f"{layer['name']}: {layer['verdict']}", sentences))
+    by_reason: dict[str, list[str]] = {}
+    for skipped in diagnosis["skipped"]:
+        by_reason.setdefault(skipped["reason"], []).append(skipped["name"])
+    if by_reason:
+        findings.append(("Skipped", [f"{_some(names)}: {reason}." for reason, names in by_reason.items()]))
+    return [*findings, (f"Whole model ({diagnosis['model']})", _about_forecast(diagnosis["forecast"]))]
+
+
+def _some(names: list[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _about_forecast(forecast: dict[str, Any]) -> list[str]:
+    sentences = [forecast["note"]] if forecast["note"] else []
+    if forecast["influence"] is not None:
+        by_step = np.array(forecast["influence"], dtype=float).sum(0)
+        if by_step.sum() > 0:
+            shares = by_step / by_step.sum()
+            top = int(shares.argmax())
+            other = "" if top == len(shares) - 1 else f" Step {top} has the most, {shares[top]:.0%}."
+            sentences.append(
+                f"The last input step has {shares[-1]:.0%} of the influence on the forecast; "
+                f"an even share is {1 / len(shares):.0%}.{other}"
+            )
+        else:
+            sentences.append("No input step has a measurable influence on the forecast.")
+    if forecast["copy_distance"] is not None:
+        distance, correlation = (
+            np.array(forecast[f"copy_{k}"], dtype=float) for k in ("distance", "correlation")
+        )
+        for step in sorted({0, len(distance) - 1}):
+            alike = f" (correlation {correlation[step]:.3f})" if np.isfinite(correlation[step]) else ""
+            sentences.append(
+                f"Forecast step {step + 1} is on average {distance[step]:.3g} from a copy of the last reading{alike}."
+            )
+    return sentences

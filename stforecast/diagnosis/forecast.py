@@ -1,0 +1,82 @@
+"""The whole model: which input steps move the forecast, and how near it is to a copy of the last reading."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from stforecast.diagnosis.dependence import Point
+from stforecast.diagnosis.inputs import Inputs, tensors_in
+from stforecast.diagnosis.jacobian import Jacobian
+from stforecast.diagnosis.result import Forecast
+from stforecast.diagnosis.tracing import Trace
+
+
+def examine_forecast(model: nn.Module, inputs: Inputs, *, exact: bool, jacobians: bool) -> Forecast:
+    trace = Trace()
+    trace.run(model, inputs, differentiable=jacobians)
+    output = next((t for t in tensors_in(trace.output) if t.is_floating_point() and t.ndim), None)
+    if output is None:
+        return Forecast(note="The model returned no floating-point tensor to take as its forecast.")
+    if not output.isfinite().all():
+        return Forecast(note="The forecast is not finite. Check the inputs for NaN, and the weights.")
+    axis = _horizon_axis(output.shape, inputs)
+    steps = output.detach()[None] if axis is None else output.detach().movedim(axis, 0)
+    last = _last_reading(inputs, steps.shape[1:])
+    notes, distance, correlation, influence, error = [], None, None, None, None
+    if last is None:
+        notes.append(
+            f"The output, {list(output.shape)}, does not line up with the readings, so no copy is measured."
+        )
+    else:
+        distance, correlation = _likeness(
+            steps.flatten(1) if steps.ndim > 1 else steps[:, None], last.flatten()
+        )
+    if jacobians and output.requires_grad:
+        # The last axis of [batch, time, ..., channel] holds channels; the rest count as sequences.
+        sizes = steps.shape[1:]
+        sequences = math.prod(sizes[:-1] if len(sizes) > 1 and output.ndim == inputs.readings.ndim else sizes)
+        norms = Jacobian(Point(output), axis, trace.series[0], inputs.time_axis, sequences).norms(exact)
+        influence, error = norms.total, norms.error
+    elif jacobians:
+        notes.append("No gradient leads from the forecast to the inputs.")
+    return Forecast(influence, error, distance, correlation, " ".join(notes))
+
+
+def _horizon_axis(shape: torch.Size, inputs: Inputs) -> int | None:
+    """The output axis without which the rest follow the input's other axes. None for a one-step forecast."""
+    time, ndim = inputs.time_axis, inputs.readings.ndim
+    others = [size for axis, size in enumerate(inputs.readings.shape) if axis != time]
+
+    def follows(skipped: int | None) -> bool:
+        remaining = iter(others)
+        return all(size in remaining for axis, size in enumerate(shape) if axis != skipped and size > 1)
+
+    usual = min(time, len(shape) - 1)
+    order = [usual, *reversed(range(len(shape)))]
+    return next((axis for axis in ([None] if len(shape) < ndim else []) + order if follows(axis)), usual)
+
+
+def _last_reading(inputs: Inputs, shape: torch.Size) -> Tensor | None:
+    """The last input step, cut to the shape of a forecast step by keeping its leading channels."""
+    last = inputs.readings.select(inputs.time_axis, -1)
+    wanted = [size for size in shape if size > 1]
+    if [size for size in last.shape if size > 1] == wanted:
+        return last
+    for axis in reversed(range(1, last.ndim)):
+        # A wider output is an encoding, not a forecast of some channels.
+        for channels in [1, *(size for size in wanted if size < last.shape[axis])]:
+            cut = last.narrow(axis, 0, channels)
+            if [size for size in cut.shape if size > 1] == wanted:
+                return cut
+    return None
+
+
+def _likeness(steps: Tensor, last: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """For each forecast step, its mean absolute distance from the last reading and their correlation."""
+    steps, last = steps.cpu().double(), last.cpu().double()
+    observed = last.isfinite()
+    steps, last = steps[:, observed], last[observed]
+    a, b = steps - steps.mean(1, keepdim=True), last - last.mean()
+    return (steps - last).abs().mean(1).numpy(), (a @ b / (a.norm(dim=1) * b.norm())).numpy()

@@ -1,0 +1,78 @@
+"""Every spelling of attention, reduced to two calls: a softmax, or the fused kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+# A score this low is a mask. Published code writes -1e4, -2**15, -1e9 or minus infinity.
+MASKED = -5e3
+
+_SOFTMAXES = {torch.softmax, torch.special.softmax, Tensor.softmax, F.softmax}
+
+
+@dataclass
+class Fused:
+    """The arguments of `scaled_dot_product_attention`."""
+
+    query: Tensor
+    key: Tensor
+    value: Tensor
+    attn_mask: Tensor | None = None
+    dropout_p: float = 0.0
+    is_causal: bool = False
+    scale: float | None = None
+    enable_gqa: bool = False
+
+    def bias(self) -> Tensor:
+        """Both kinds of mask as one term to add to the scores, [..., query, key]."""
+        bias = self.query.new_zeros(self.query.shape[-2], self.key.shape[-2])
+        if self.is_causal:
+            bias = torch.full_like(bias, -torch.inf).triu(1)
+        if self.attn_mask is None:
+            return bias
+        if self.attn_mask.dtype == torch.bool:
+            return torch.where(self.attn_mask, bias, -torch.inf)
+        return bias + self.attn_mask
+
+
+class AttentionMode(TorchFunctionMode):
+    """Routes a model's torch calls to `softmax`, `fused` and `other`.
+
+    While any mode is active, torch's transformer layers leave their fast paths, which have no softmax to see.
+    """
+
+    def softmax(self, scores: Tensor, axis: int, dtype: torch.dtype | None) -> Tensor:
+        raise NotImplementedError
+
+    def fused(self, call: Fused) -> Tensor:
+        raise NotImplementedError
+
+    def other(self, function: Callable, args: tuple, kwargs: dict) -> Any:
+        return function(*args, **kwargs)
+
+    def __torch_function__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        kwargs = kwargs or {}
+        if func in _SOFTMAXES:
+            named = dict(zip(("input", "dim", "dtype"), args, strict=False)) | kwargs
+            scores, axis = named["input"], named.get("dim", named.get("axis"))
+            if axis is None:  # F.softmax's deprecated default
+                axis = 0 if scores.ndim in (0, 1, 3) else 1
+            return self.softmax(scores, axis, named.get("dtype"))
+        if func is F.scaled_dot_product_attention:
+            return self.fused(Fused(*args, **kwargs))
+        if func is F.multi_head_attention_forward:
+            with self:
+                return _opened(func)(*args, **kwargs)
+        return self.other(func, args, kwargs)
+
+
+def _opened(function: FunctionType) -> FunctionType:
+    """torch's own code for `function`, less the first step, which would hand the call back to the mode."""
+    names = {**function.__globals__, "has_torch_function": lambda _: False}
+    return FunctionType(function.__code__, names, function.__name__, function.__defaults__)

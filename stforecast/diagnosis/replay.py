@@ -1,0 +1,87 @@
+"""The model's real call, run again up to the end of one block, with that block open to autograd."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from stforecast.diagnosis.blocks import count_sequences
+from stforecast.diagnosis.dependence import Point, pull
+from stforecast.diagnosis.discovery import Found
+from stforecast.diagnosis.inputs import Inputs
+from stforecast.diagnosis.intercept import MASKED
+from stforecast.diagnosis.jacobian import Jacobian
+from stforecast.diagnosis.tracing import Call, Finished, Site, Trace
+
+PATHS = ("residual", "value", "weight")
+
+
+class Replay(Trace):
+    """`uniform` spreads the weights evenly over what the mask allows. `change` edits the block's arguments."""
+
+    weights: Tensor  # [map, query, key]
+    allowed: Tensor
+
+    def __init__(
+        self,
+        model: nn.Module,
+        inputs: Inputs,
+        found: Found,
+        *,
+        uniform: bool = False,
+        change: Callable[[list[Tensor]], list[Tensor]] = list,
+    ) -> None:
+        super().__init__([found.block.call] if found.block else [])
+        self._found, self._uniform, self._change = found, uniform, change
+        self._start: Point | None = None
+        self._end: Point | None = None
+        self.run(model, inputs, differentiable=False)
+
+    def enter(self, call: Call, arguments: list[Tensor]) -> list[Tensor]:
+        assert self._found.block is not None
+        arguments, moving = self._change(arguments), self._found.block.arguments
+        with torch.enable_grad():
+            nudge = torch.zeros_like(arguments[moving[0]], requires_grad=True)
+            self._start = Point(nudge)
+            return [tensor + nudge if i in moving else tensor for i, tensor in enumerate(arguments)]
+
+    def weigh(self, site: Site, scores: Tensor, weights: Tensor) -> Tensor | None:
+        if site.index != self._found.site:
+            return None
+        allowed = ~(scores <= MASKED)
+        # A row masked throughout by a finite number is not masked at all.
+        allowed |= ~allowed.any(site.axis, keepdim=True) & (weights > 0)
+        self.weights, self.allowed = self._found.axes.maps(weights.detach()), self._found.axes.maps(allowed)
+        if self._found.block is None:
+            raise Finished
+        if self._uniform:
+            return (allowed / allowed.sum(site.axis, keepdim=True).clamp_min(1)).to(weights)
+        return weights
+
+    def mix(self, site: Site) -> None:
+        if self._found.block and self._found.block.ends_at_mix:
+            self._end = site.mixed[0]
+            raise Finished
+
+    def leave(self, call: Call) -> None:
+        if self._found.block and not self._found.block.ends_at_mix:
+            self._end = call.output
+            raise Finished
+
+    def jacobian(self) -> Jacobian | None:
+        block = self._found.block
+        if block is None or self._start is None or self._end is None:
+            return None
+        sequences = count_sequences(self._start.shape, block.in_axis, block.channel_axis)
+        return Jacobian(self._end, block.out_axis, self._start, block.in_axis, sequences)
+
+    def by_path(self, cotangent: Tensor) -> list[Tensor]:
+        """The gradient at the block's input, then its PATHS. The residual is all that bypasses the attention."""
+        site = self.sites[self._found.site]
+        assert self._start is not None and self._end is not None and site.weights is not None
+        total, at_weights, *at_values = pull(
+            [self._end], [cotangent], [self._start, site.weights, *site.values]
+        )
+        (weight,) = pull([site.weights], [at_weights], [self._start])
+        (value,) = pull(site.values, at_values, [self._start])
+        return [total, total - value - weight, value, weight]

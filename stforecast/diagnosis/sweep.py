@@ -1,0 +1,73 @@
+"""How a block's off-diagonal sensitivity decays as the window grows."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from stforecast.diagnosis.blocks import Block
+from stforecast.diagnosis.discovery import Found
+from stforecast.diagnosis.inputs import Inputs
+from stforecast.diagnosis.replay import Replay
+from stforecast.diagnosis.result import Sweep, off_diagonal_mean
+from stforecast.errors import InputError
+
+
+def checked_lengths(lengths: Sequence[int]) -> list[int]:
+    whole = isinstance(lengths, Sequence) and all(isinstance(n, int) and n >= 2 for n in lengths)
+    if not whole or len(set(lengths)) < 2:
+        raise InputError(
+            f"lengths={lengths!r} cannot give a slope. Pass two or more different window lengths, "
+            "each at least 2, such as [12, 24, 48, 96]."
+        )
+    return sorted(set(lengths))
+
+
+def sweep(model: nn.Module, inputs: Inputs, found: Found, lengths: list[int], exact: bool) -> Sweep:
+    """Only the block sees the new length, so a model that is tied to its window can still be swept."""
+    if found.block is None or not found.has_diagonal:
+        return Sweep((), (), None, "It has no diagonal, or no block with an axis of steps.")
+    means, refused = {}, {}
+    for length in lengths:
+        try:
+            jacobian = Replay(model, inputs, found, change=partial(_resized, found.block, length)).jacobian()
+        except InputError as error:
+            refused[length] = str(error.__cause__).partition("\n")[0]
+            continue
+        matrix = None if jacobian is None else jacobian.norms(exact).total
+        if matrix is None or matrix.shape != (length, length):
+            refused[length] = "its output did not follow the new length"
+        else:
+            means[length] = off_diagonal_mean(matrix)
+    note, exponent = "", None
+    if refused:
+        note = f"It does not accept {', '.join(map(str, refused))} steps: {next(iter(refused.values()))}"
+    if len(means) > 1 and all(mean > 0 for mean in means.values()):
+        exponent = float(np.polyfit(np.log(list(means)), np.log(list(means.values())), 1)[0])
+    elif len(means) > 1:
+        note = "Nothing reaches an output step from the other steps, so there is no decay to fit."
+    return Sweep(tuple(means), tuple(means.values()), exponent, note)
+
+
+def _resized(block: Block, length: int, arguments: list[Tensor]) -> list[Tensor]:
+    """The block's arguments at another length: its series, and an additive mask or bias by distance."""
+    entry, axis = arguments[block.arguments[0]], block.in_axis
+    steps = entry.shape[axis]
+    others = [a for a in range(entry.ndim) if a not in (axis, block.channel_axis)]
+
+    def resize(tensor: Tensor) -> Tensor:
+        if tensor.ndim == entry.ndim and tensor.shape[axis] == steps:
+            # Further steps come from other sequences, as a repeated step would attend to its own copies.
+            laps = [
+                tensor.roll([lap] * len(others), others) if others else tensor
+                for lap in range(length // steps + 1)
+            ]
+            return torch.cat(laps, axis).narrow(axis, 0, length).contiguous()
+        if tensor.shape == (steps, steps) and torch.equal(tensor[1:, 1:], tensor[:-1, :-1]):
+            offset = torch.arange(length)[:, None] - torch.arange(length)
+            return tensor[offset.clamp(0, steps - 1), (-offset).clamp(0, steps - 1)]
+        return tensor
+
+    return [resize(tensor) for tensor in arguments]

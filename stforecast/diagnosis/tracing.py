@@ -1,0 +1,193 @@
+"""One run of a model, recording its module calls, its softmaxes and what their weights multiply."""
+
+from collections import Counter
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from stforecast.diagnosis.dependence import Point
+from stforecast.diagnosis.inputs import Inputs, is_float, tensors_in
+from stforecast.diagnosis.intercept import AttentionMode, Fused
+from stforecast.diagnosis.sandbox import borrowed
+from stforecast.errors import InputError
+
+CallKey = tuple[str, int]  # a module's name, and how often it had been called before
+
+# These read only the type or shape of their second tensor.
+_LIKE = {Tensor.to, Tensor.type_as, Tensor.view_as, Tensor.reshape_as, Tensor.expand_as}
+_ADD = {torch.add, Tensor.add, Tensor.add_}
+
+
+@dataclass(eq=False)
+class Call:
+    """One call of one module."""
+
+    key: CallKey
+    sites: list[int] = field(default_factory=list)  # the softmaxes that ran during it
+    inputs: dict[int, Point] = field(default_factory=dict)  # by position among its float arguments
+    output: Point | None = None
+
+
+@dataclass(eq=False)
+class Site:
+    """One softmax that ran. It is attention if its weights go on to multiply values."""
+
+    index: int
+    calls: list[Call]  # outermost first
+    axis: int
+    shape: torch.Size
+    scores: Point | None = None
+    weights: Point | None = None
+    values: list[Point] = field(default_factory=list)
+    mixed: list[Point] = field(default_factory=list)  # the products of weights and values
+
+
+class Finished(BaseException):
+    """Ends a run once the part of interest is over. A model's `except Exception` must not catch it."""
+
+
+class Trace(AttentionMode):
+    """Runs the model. Subclasses choose what to follow, and may change what flows through."""
+
+    def __init__(self, tapped: Container[CallKey] = ()) -> None:
+        super().__init__()
+        self.sites: list[Site] = []
+        self.series: list[Point] = []
+        self.output: Any = None
+        self._tapped = tapped
+        self._stack: list[Call] = []
+        self._counts: Counter[str] = Counter()
+        self._weights_of = WeakTensorKeyDictionary()
+
+    def weigh(self, site: Site, scores: Tensor, weights: Tensor) -> Tensor | None:
+        """The weights to use and follow at this site, or None to leave it alone."""
+        return None
+
+    def enter(self, call: Call, arguments: list[Tensor]) -> list[Tensor]:
+        """The float arguments that a tapped call is to receive."""
+        return arguments
+
+    def leave(self, call: Call) -> None:
+        """A tapped call has returned."""
+
+    def mix(self, site: Site) -> None:
+        """A followed site's weights have met their values."""
+
+    def run(self, model: nn.Module, inputs: Inputs, *, differentiable: bool, wake: bool = False) -> None:
+        args, kwargs, series = inputs.fresh(differentiable)
+        self.series = [Point(leaf) for leaf in series if differentiable]
+        with borrowed(model, wake=wake):
+            for name, module in model.named_modules():
+                if not isinstance(module, nn.Softmax) or module is model:
+                    module.register_forward_pre_hook(partial(self._before, name), with_kwargs=True)
+                    module.register_forward_hook(self._after, always_call=True)
+            try:
+                with self:
+                    self.output = model(*args, **kwargs)
+            except Finished:
+                pass
+            except Exception as error:
+                raise InputError(
+                    f"{type(model).__name__} rejected the inputs ({inputs}) with {type(error).__name__}: "
+                    f"{error}\nPass real windows, in the shape, type and device that it was trained on."
+                ) from error
+
+    def _before(self, name: str, module: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict] | None:
+        call = Call((name, self._counts[name]))
+        self._counts[name] += 1
+        self._stack.append(call)
+        if call.key not in self._tapped:
+            return None
+        leaves, structure = tree_flatten((args, kwargs))
+        # One tensor passed as query, key and value stays one tensor.
+        distinct = {id(leaf): leaf for leaf in leaves if is_float(leaf)}
+        replaced = dict(zip(distinct, self.enter(call, list(distinct.values())), strict=True))
+        return tree_unflatten([replaced.get(id(leaf), leaf) for leaf in leaves], structure)
+
+    def _after(self, module: nn.Module, args: tuple, output: Any) -> None:
+        call = self._stack.pop()
+        if call.key in self._tapped and output is not None:
+            # A module may return its attention map, or a loss, ahead of its result.
+            results = [
+                t for t in tensors_in(output) if t.requires_grad and t.ndim and t not in self._weights_of
+            ]
+            call.output = Point(results[0]) if results else None
+            self.leave(call)
+
+    def softmax(self, scores: Tensor, axis: int, dtype: torch.dtype | None) -> Tensor:
+        with torch.enable_grad():
+            return self._record(scores, torch.softmax(scores, axis, dtype=dtype), axis)
+
+    def fused(self, call: Fused) -> Tensor:
+        with torch.enable_grad():
+            key, value = call.key, call.value
+            if call.enable_gqa:
+                key, value = (
+                    t.repeat_interleave(call.query.shape[-3] // t.shape[-3], -3) for t in (key, value)
+                )
+            scale = call.query.shape[-1] ** -0.5 if call.scale is None else call.scale
+            scores = (call.query * scale) @ key.mT + call.bias()
+            # The kernel gives a fully masked row zeros, where softmax gives NaN.
+            empty = scores.isneginf().all(-1, keepdim=True)
+            weights = scores.masked_fill(empty, 0).softmax(-1) * ~empty if empty.any() else scores.softmax(-1)
+            weights = self._record(scores, weights.to(value.dtype), -1)
+        return self.other(torch.matmul, (weights, value), {})
+
+    def _record(self, scores: Tensor, weights: Tensor, axis: int) -> Tensor:
+        if weights.ndim == 0:
+            return weights
+        site = Site(len(self.sites), list(self._stack), axis % weights.ndim, weights.shape)
+        self.sites.append(site)
+        for call in site.calls:
+            call.sites.append(site.index)
+        followed = self.weigh(site, scores, weights)
+        if followed is None:
+            return weights
+        followed = (followed if followed.requires_grad else followed.detach().requires_grad_()).clone()
+        site.scores = Point(scores) if scores.requires_grad else None
+        site.weights = Point(followed)
+        self._weights_of[followed] = site
+        return followed
+
+    def other(self, function: Callable, args: tuple, kwargs: dict) -> Any:
+        if function in (Tensor.numpy, Tensor.__array__):
+            return function(args[0].detach(), *args[1:], **kwargs)
+        tensors = tensors_in((args, kwargs))
+        if function in _LIKE:
+            tensors = tensors[:1]
+        if not any(tensor.requires_grad for tensor in tensors):
+            return function(*args, **kwargs)
+        with torch.enable_grad():  # a frozen backbone often runs under no_grad
+            site = next((self._weights_of[t] for t in tensors if t in self._weights_of), None)
+            if site is None:
+                return function(*args, **kwargs)
+            return self._follow(site, function, args, kwargs, tensors)
+
+    def _follow(
+        self, site: Site, function: Callable, args: tuple, kwargs: dict, tensors: list[Tensor]
+    ) -> Any:
+        """Weights stay weights through dropout, reshaping and the like, until they meet the inputs again."""
+        values = [t for t in tensors if t.requires_grad and t not in self._weights_of]
+        if not values or (function in _ADD and all(t.shape == site.shape for t in tensors)):
+            result = function(*args, **kwargs)
+            for tensor in tensors_in(result):
+                if tensor.requires_grad:
+                    self._weights_of[tensor] = site
+            return result
+        # An alias separates this use of the values from others, such as a residual.
+        aliases = {id(tensor): tensor.view_as(tensor) for tensor in values}
+        points = [Point(alias) for alias in aliases.values()]
+        args, kwargs = tree_map(lambda leaf: aliases.get(id(leaf), leaf), (args, kwargs))
+        result = function(*args, **kwargs)
+        if isinstance(result, Tensor) and result.requires_grad:
+            self._weights_of.pop(result, None)
+            site.values += points
+            site.mixed.append(Point(result))
+            self.mix(site)
+        return result
