@@ -10,6 +10,14 @@ HOUR = pd.Timedelta(hours=1)
 DAY = pd.Timedelta(days=1)
 
 
+@dataclass(frozen=True)
+class ZeroReport:
+    """The target's zeros as they were in the file."""
+
+    count: int = 0
+    look: Literal["outages", "real", "unclear"] = "unclear"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Series:
     values: np.ndarray  # float32 [time, sensor, channel], NaN where missing; channel 0 is the target
@@ -21,6 +29,7 @@ class Series:
     source: str = "the data"
     notes: tuple[str, ...] = ()
     split: tuple[float, float] | None = None  # published (train, test) fractions
+    zeros_found: ZeroReport = ZeroReport()
 
     def __post_init__(self) -> None:
         shape = (len(self.index), len(self.sensors), len(self.channels))

@@ -1,0 +1,100 @@
+"""How people spell cells and column names. The patterns suit both `re` and Arrow's RE2."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Literal
+
+Kind = Literal["empty", "number", "time", "clock", "text"]
+
+MISSING = frozenset(
+    {"", "-", "--", "---", "\u2013", "\u2014", ".", "..", "?", "\\n", "<na>", "n.a.", "n/a", "na", "nan", "-nan"}
+    | {"nat", "nil", "none", "null", "missing", "no data", "nodata"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+)
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
+ZONE_HOURS |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+
+_MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
+_DATE = (
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* )?"
+    rf"(?P<first>\d{{1,5}}|{_MONTH})(?:st|nd|rd|th)?(?P<mark>[-/. 年]) ?"
+    rf"(?P<second>\d{{1,2}}|{_MONTH})(?:st|nd|rd|th)?[-/., 月]+(?P<third>\d{{4,5}}|\d{{1,2}})[.日]?"
+)
+_CLOCK = (
+    r"(?P<hour>\d{1,2})(?:[:.h](?P<minute>\d\d)?(?:[:.](?P<seconds>\d\d(?:[.,]\d+)?))?)?"
+    r" ?(?:(?P<half>[ap])\.?m\.?)?"
+)
+_ZONE = rf"(?P<zone>{'|'.join(ZONE_HOURS)})? ?(?P<offset>[-+] ?\d{{1,2}}(?::?\d\d)?)?"
+TIME = rf"^{_DATE}(?:(?:[t ,_]+| at ){_CLOCK} ?{_ZONE})?$"
+COMPACT_TIME = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
+
+_KINDS: dict[Kind, re.Pattern[str]] = {
+    "time": re.compile(rf"{TIME}|{COMPACT_TIME}[t _]\d\d:?\d\d"),
+    "number": re.compile(r"[-+\u2212]?(?:[.,]?\d[\d.,'\u2019 ]*(?:e[-+]?\d+)?|inf|infinity)$"),
+    "clock": re.compile(r"\d{1,2}(?:[:h]\d\d| ?[ap]m)[-+:.\d apmz]*$"),
+}
+
+# Column names, as `plain` gives them.
+_THING = (
+    "(?:sensor|station|detector|site|link|node|segment|location|counter|loop|device|vds|tmc|arc|road|series"
+    "|capteur|detektor|zahlstelle|messstelle|meetpunt|estacion)"
+)
+_KEY = "(?:id|ids|no|nr|num|number|code|key|name|identifiant|identifier)"
+SENSOR_NAME = re.compile(rf"{_THING}s? ?{_KEY}?|{_KEY} ?{_THING}|(?:unique|item) id")
+ID_NAME = re.compile(r"(?:.* )?(?:id|identifiant|identifier)(?: .*)?")
+TIME_NAME = re.compile(
+    r"(?:.* )?(?:date ?time|time ?stamps?|times?|dates?|epoch|unix|datum|zeit|zeitstempel|fecha|tijd)(?: .*)?"
+    "|ts|ds|dt|t"
+)
+HOUR_NAME = re.compile("hour|hr|hour of day|heure|stunde|uur|hora")
+CALENDAR_NAME = re.compile(rf"year|month|week|day|minute|weekday|day ?of ?week|dow|holiday|{HOUR_NAME.pattern}")
+COUNTER_NAME = re.compile(r"(?:index|idx|id|row|row number|no|nr|step|level 0)?")
+TOTAL_NAME = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totaal|average|avg|mean)")
+
+
+def tidy(text: str) -> str:
+    """One spelling for what looks the same: composed accents and no padding."""
+    text = text.strip().strip("\x00\ufeff\u200b").strip()
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def plain(name: str) -> str:
+    """A name without its case, accents and punctuation: 'Débit_Horaire' is 'debit horaire'."""
+    if name.isdigit():
+        return name
+    letters = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    return " ".join(re.findall(r"[^\W_]+", letters.casefold()))
+
+
+def label(value: object) -> str:
+    """An id or a column name as text. 773869, 773869.0 and b'773869' are one id."""
+    if isinstance(value, bytes):
+        return tidy(value.decode(errors="replace"))
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else tidy(str(value))
+
+
+def kind_of(cell: str) -> Kind:
+    cell = " ".join(unicodedata.normalize("NFKC", cell[:80]).lower().split())
+    if cell in MISSING:
+        return "empty"
+    return next((kind for kind, pattern in _KINDS.items() if pattern.match(cell)), "text")
+
+
+def shown(text: object) -> str:
+    """A cell, quoted and cut to fit a message."""
+    text = str(text)
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def listed(names: Sequence[object], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(shown, names[:most])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,102 @@
+"""Windows over a series, and their split into training, validation and test."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from stforecast.data.series import Series
+from stforecast.errors import InputError
+
+CHUNK_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class Split:
+    """The first row of each window, by part."""
+
+    train: range
+    val: range
+    test: range
+    span: int  # window + horizon
+
+    @property
+    def training_rows(self) -> int:
+        """Anything fitted sees only the rows before this one."""
+        return self.train.stop + self.span - 1
+
+    def parts(self) -> dict[str, range]:
+        return {"train": self.train, "val": self.val, "test": self.test}
+
+
+def cut(steps: int, window: int, horizon: int, fractions: tuple[float, float], purge: bool) -> Split:
+    """Of n windows, the first round(f0 n) train, the last round(f1 n) test, and the rest validate.
+
+    A purge drops windows from the end of the first two parts until no target belongs to two parts.
+    """
+    count = max(steps - window - horizon + 1, 0)
+    train_end, test_start = round(fractions[0] * count), count - round(fractions[1] * count)
+    gap = horizon - 1 if purge else 0
+    return Split(
+        range(train_end - gap), range(train_end, test_start - gap), range(test_start, count), window + horizon
+    )
+
+
+def split_series(
+    series: Series, window: int, horizon: int, fractions: tuple[float, float], purge: bool = False
+) -> Split:
+    """`cut`, refusing a series that leaves a part too short to use or without an observed target."""
+    steps = len(series.values)
+    # With fewer windows than steps ahead, a part's targets would nearly all be another part's too.
+    least = -(-horizon // 4)
+    shares = (*fractions, 1 - sum(fractions))
+    needed = window + horizon - 1 + int(np.ceil((least + 1 + (horizon - 1) * purge) / min(shares) - 1e-6))
+    if steps < needed:
+        raise InputError(
+            f"{series.source}: too short to train on. It has {steps} rows, and a window of {window} with a "
+            f"horizon of {horizon} needs {needed}. Give more rows, or lower --window and --horizon."
+        )
+    split = cut(steps, window, horizon, fractions, purge)
+    for name, starts in split.parts().items():
+        require_targets(series, starts, window, horizon, name)
+    return split
+
+
+def require_targets(series: Series, starts: range, window: int, horizon: int, part: str) -> None:
+    first, stop = starts.start + window, starts.stop + window + horizon - 1
+    targets = series.values[first:stop, :, 0]
+    if all(np.isnan(targets[rows]).all() for rows in row_chunks(targets)):
+        times = series.timestamps()
+        remedy = "Use --zeros real if zeros are readings, or give" if series.zeros == "missing" else "Give"
+        raise InputError(
+            f"{series.source}: the {part} split, {times[first]} to {times[stop - 1]}, has no observed "
+            f"reading. {remedy} a period with readings."
+        )
+
+
+def row_chunks(values: np.ndarray) -> Iterator[slice]:
+    """Slices of rows, small enough that work on one never amounts to a second copy of a series."""
+    rows = max(CHUNK_CELLS // max(values[:1].size, 1), 1)
+    return (slice(start, min(start + rows, len(values))) for start in range(0, len(values), rows))
+
+
+class Windows:
+    """Every window of a series, as views of its one array. Indexing gathers a batch."""
+
+    def __init__(self, series: Series, window: int, horizon: int) -> None:
+        self.window = window
+        self.readings = _slide(series.values, window + horizon)  # [window, time, sensor, channel]
+        self.calendar = _slide(series.calendar(), window + horizon)  # [window, time, 2]
+
+    def __len__(self) -> int:
+        return len(self.readings)
+
+    def __getitem__(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The readings and calendar that a model sees, and its targets `[batch, step, sensor]`."""
+        readings = self.readings[starts]
+        return readings[:, : self.window], self.calendar[starts, : self.window], readings[:, self.window :, :, 0]
+
+
+def _slide(values: np.ndarray, span: int) -> np.ndarray:
+    return np.moveaxis(sliding_window_view(values, span, axis=0), -1, 1)

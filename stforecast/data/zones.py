@@ -1,0 +1,59 @@
+"""Local time: which zone a file is in, and the two hours a year when its clocks change."""
+
+import zoneinfo
+
+import numpy as np
+import pandas as pd
+
+from stforecast.errors import InputError
+
+# Many zones share their rules. These are tried first, so that the one named is a familiar one.
+FAMILIAR = (
+    *("Europe/Paris", "Europe/London", "Europe/Helsinki", "Australia/Sydney", "Pacific/Auckland"),
+    *("America/Los_Angeles", "America/Denver", "America/Chicago", "America/New_York"),
+)
+
+
+def parse_zone(name: str) -> zoneinfo.ZoneInfo:
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"--timezone: unknown zone {name!r}. Give a name such as Europe/Paris.") from None
+
+
+def zone_of_offsets(times: pd.DatetimeIndex, offsets: np.ndarray) -> str | None:
+    """A zone that has these UTC offsets (in seconds) at these instants. Forecasts need its rules."""
+
+    def fits(name: str) -> bool:
+        wall = times.tz_convert(zoneinfo.ZoneInfo(name)).tz_localize(None)
+        return bool((wall.asi8 - times.asi8 == offsets * 10**9).all())
+
+    return next(filter(fits, FAMILIAR), None) or next(filter(fits, sorted(zoneinfo.available_timezones())), None)
+
+
+def localise(wall: pd.DatetimeIndex, zone: zoneinfo.ZoneInfo, tracks: np.ndarray) -> pd.DatetimeIndex | None:
+    """Wall-clock times in `zone`, with NaT for those that spring skips.
+
+    The hour that autumn repeats is told apart by the order of the rows within each track (a sensor).
+    None if the rows have no order to tell it by.
+    """
+    summer = np.ones(len(wall), bool)
+    times = wall.tz_localize(zone, ambiguous=summer, nonexistent="NaT")
+    twice = np.flatnonzero(times.asi8 != wall.tz_localize(zone, ambiguous=~summer, nonexistent="NaT").asi8)
+    if not len(twice):
+        return times
+
+    moves = pd.Series(wall.asi8 // 1000).groupby(tracks).diff()
+    forward, back = (moves > 0).sum(), (moves < 0).sum()
+    if back > forward:
+        twice = twice[::-1]
+    rows = pd.DataFrame({"track": tracks[twice], "year": wall.year[twice], "time": wall.asi8[twice] // 1000})
+    same = rows.groupby(["track", "time"])["time"]
+    copies = same.transform("size")
+    # A file in order turns back once a year for each track.
+    if copies.max() > 1 and min(forward, back) > rows.groupby(["track", "year"]).ngroups + len(wall) // 20:
+        return None
+    rows["turned"] = rows.groupby(["track", "year"])["time"].diff() < 0
+    turned = rows.groupby(["track", "year"])["turned"].cummax()
+    summer[twice] = ~np.where(copies > 1, same.cumcount() >= copies / 2, turned)
+    return wall.tz_localize(zone, ambiguous=summer, nonexistent="NaT")

@@ -1,0 +1,1 @@
+"""Metrics, baselines, intervals, and statistics over seeds. Nothing here imports torch."""

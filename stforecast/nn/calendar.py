@@ -1,0 +1,100 @@
+"""What a model knows from the clock: the time of day, and each sensor's usual readings."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+SATURDAY = 5
+HARMONICS = 4
+
+
+def day_slots(time_of_day: Tensor, slots: int) -> Tensor:
+    # The nudge keeps a float32 time on a slot's border from falling into the slot before.
+    return (time_of_day * slots + 0.01).long() % slots
+
+
+class TimeEmbedding(nn.Module):
+    """`[batch, 2]`, the time of day and the weekday, to `[batch, hidden]`.
+
+    Harmonics are smooth where a table of slots would memorise each training day. Weekdays and weekends
+    have their own; single days are told apart only if `weekly`, when training saw each more than once.
+    """
+
+    def __init__(self, hidden: int, weekly: bool) -> None:
+        super().__init__()
+        self.harmonics = nn.Linear(2 * (2 * HARMONICS + 1), hidden, bias=False)
+        self.weekday = nn.Parameter(torch.zeros(7, hidden)) if weekly else None
+
+    def forward(self, calendar: Tensor) -> Tensor:
+        time_of_day, weekday = calendar[:, :1], calendar[:, 1:]
+        angles = 2 * math.pi * time_of_day * torch.arange(1, HARMONICS + 1, device=calendar.device)
+        waves = torch.cat([angles.sin(), angles.cos(), torch.ones_like(weekday)], -1)
+        weekend = weekday >= SATURDAY
+        embedded = self.harmonics(torch.cat([waves * weekend, waves * ~weekend], -1))
+        return embedded if self.weekday is None else embedded + self.weekday[weekday[:, 0].long()]
+
+
+class DailyProfile(nn.Module):
+    """Each sensor's usual scaled reading at the steps of a window and of its horizon.
+
+    It holds the training totals by day and slot. A training window's own readings are taken out of
+    them: left in, they give the targets away, and the model learns to trust the profile too much.
+    """
+
+    by_kind: Tensor  # [weekday or weekend, slot, sensor, (count, sum, sum of squares)]
+    by_day: Tensor | None  # [weekday, slot, sensor, (count, sum)]
+    overall: Tensor  # [sensor, (mean, mean square)]
+
+    # How many readings a coarser mean is worth, when a finer one is drawn towards it.
+    SENSOR_PRIOR, SLOT_PRIOR, KIND_PRIOR = 0.01, 0.05, 2.0
+
+    def __init__(self, sensors: int, slots: int, steps_per_day: float, weekly: bool) -> None:
+        super().__init__()
+        self.steps_per_day = steps_per_day
+        self.features = 3 if weekly else 2
+        self.register_buffer("by_kind", torch.zeros(2, slots, sensors, 3))
+        self.register_buffer("by_day", torch.zeros(7, slots, sensors, 2) if weekly else None)
+        self.register_buffer("overall", torch.zeros(sensors, 2))
+
+    def observe(self, readings: Tensor, calendar: Tensor) -> None:
+        """Add scaled training rows `[time, sensor]`, NaN where missing, with their calendar `[time, 2]`."""
+        slots = self.by_kind.shape[1]
+        slot, day, moments = day_slots(calendar[:, 0], slots), calendar[:, 1].long(), _moments(readings)
+        self.by_kind.flatten(0, 1).index_add_(0, (day >= SATURDAY) * slots + slot, moments)
+        if self.by_day is not None:
+            self.by_day.flatten(0, 1).index_add_(0, day * slots + slot, moments[..., :2])
+        totals = self.by_kind.sum((0, 1))
+        self.overall.copy_(totals[:, 1:] / totals[:, :1].clamp(min=1))
+
+    def forward(self, calendar: Tensor, horizon: int, own: Tensor | None = None) -> Tensor:
+        """A window's calendar `[batch, window, 2]` to `[batch, window + horizon, sensor, feature]`.
+
+        The features are the mean and the spread on this kind of day and, if weekly, the mean on this
+        weekday. `own` holds the readings of a training window and its horizon.
+        """
+        slots = self.by_kind.shape[1]
+        ahead = calendar[:, -1:, 0] + torch.arange(1, horizon + 1, device=calendar.device) / self.steps_per_day
+        days_ahead = (ahead + 0.01 / slots).floor()
+        slot = day_slots(torch.cat([calendar[..., 0], ahead - days_ahead], 1), slots)
+        day = torch.cat([calendar[..., 1], calendar[:, -1:, 1] + days_ahead], 1).long() % 7
+        kind = (day >= SATURDAY).long()
+
+        left_out = self.by_kind.new_zeros(3) if own is None else _moments(own)
+        same_kind = self.by_kind[kind, slot] - left_out
+        any_day = _shrink(same_kind + self.by_kind[1 - kind, slot], self.overall, self.SENSOR_PRIOR)
+        mean, square = _shrink(same_kind, any_day, self.SLOT_PRIOR).split(1, -1)
+        features = [mean, (square - mean**2).clamp(min=1e-4).sqrt()]
+        if self.by_day is not None:
+            features.append(_shrink(self.by_day[day, slot] - left_out[..., :2], mean, self.KIND_PRIOR))
+        return torch.cat(features, -1)
+
+
+def _moments(readings: Tensor) -> Tensor:
+    known = readings.nan_to_num()
+    return torch.stack([(~readings.isnan()).to(known.dtype), known, known**2], -1)
+
+
+def _shrink(totals: Tensor, prior: Tensor, weight: float) -> Tensor:
+    count = totals[..., :1].clamp(min=0)
+    return (totals[..., 1:] * (count > 0) + weight * prior) / (count + weight)

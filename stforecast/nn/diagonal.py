@@ -1,0 +1,37 @@
+"""Diagonal control (arXiv 2602.10956): what is added to the score of a step for itself."""
+
+import torch
+from torch import Tensor, nn
+
+from stforecast.config import diagonal_strength
+
+
+def never(dtype: torch.dtype) -> float:
+    """A score whose weight is exactly zero beside any ordinary one.
+
+    It is finite, so a step with nothing else to attend to falls back on itself, as it does under a
+    huge penalty. Three of it still fit in `dtype`.
+    """
+    return torch.finfo(dtype).min / 4
+
+
+class DiagonalControl(nn.Module):
+    def __init__(self, kind: str, strength: float | None = None) -> None:
+        super().__init__()
+        self.kind = kind
+        self.strength = diagonal_strength(kind, strength)
+
+    def forward(self, query: Tensor, keys: int) -> Tensor | None:
+        """The bias on `[batch, head, query, key]` scores, for `query` of `[batch, time, head, width]`."""
+        if self.kind == "none" or (self.kind == "dropout" and not self.training):
+            return None
+        batch, steps, heads, _ = query.shape
+        lowest = never(query.dtype)
+        diagonal = torch.eye(steps, keys, dtype=query.dtype, device=query.device)
+        if self.kind == "dropout":
+            dropped = torch.rand(batch, heads, steps, 1, device=query.device) < self.strength
+            return dropped.to(query.dtype) * (diagonal * lowest)
+        return diagonal * (lowest if self.kind == "mask" else max(-self.strength, lowest))
+
+    def extra_repr(self) -> str:
+        return self.kind if self.kind in ("none", "mask") else f"{self.kind}, strength={self.strength}"

@@ -1,0 +1,77 @@
+"""Graph WaveNet (Wu et al., IJCAI 2019, arXiv 1906.00121), at the paper's sizes."""
+
+import itertools
+from collections.abc import Callable
+
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from stforecast.nn.graph import FixedMixing, random_walks
+
+WIDTH, SKIP_WIDTH, HEAD_WIDTH = 32, 256, 512
+DIFFUSION_STEPS = 2
+EMBEDDING = 10
+
+
+class _Diffusion(nn.Module):
+    """Equation 6, with dropout, the residual and batch normalisation."""
+
+    def __init__(self, mixings: int) -> None:
+        super().__init__()
+        self.combine = nn.Linear((1 + mixings * DIFFUSION_STEPS) * WIDTH, WIDTH)
+        self.dropout = nn.Dropout(0.3)
+        self.norm = nn.BatchNorm1d(WIDTH)
+
+    def forward(self, x: Tensor, residual: Tensor, mixings: list[Callable[[Tensor], Tensor]]) -> Tensor:
+        terms = [x]
+        for mix in mixings:
+            term = x
+            for _ in range(DIFFUSION_STEPS):
+                term = mix(term)
+                terms.append(term)
+        out = self.dropout(self.combine(torch.cat(terms, -1))) + residual
+        return self.norm(out.flatten(0, 2)).view(out.shape)
+
+
+class GraphWaveNet(nn.Module):
+    """`[batch, window, sensor, channel]` to `[batch, horizon, sensor, 1]`.
+
+    Its adaptive adjacency is dense, as published, so it is quadratic in sensors.
+    """
+
+    def __init__(
+        self, sensors: int, window: int, horizon: int, channels: int, adjacency: sparse.csr_array | None
+    ) -> None:
+        super().__init__()
+        # Pairs of dilations 1 and 2 see 13 steps, as published; a longer window takes wider pairs.
+        stretch = max(-(-(window - 1) // 12), 1)
+        self.dilations = [1, 3 * stretch - 1] * 4
+        self.fixed = nn.ModuleList(map(FixedMixing, [] if adjacency is None else random_walks(adjacency)))
+        self.source = nn.Parameter(torch.randn(sensors, EMBEDDING))
+        self.target = nn.Parameter(torch.randn(EMBEDDING, sensors))
+        self.embed = nn.Linear(channels - 1, WIDTH)
+        # A convolution with a kernel of 2 is a linear map of two steps; its halves are filter and gate.
+        self.gates = nn.ModuleList(nn.Linear(2 * WIDTH, 2 * WIDTH) for _ in self.dilations)
+        self.skips = nn.Linear(len(self.dilations) * WIDTH, SKIP_WIDTH)
+        # Only its skip leaves the last layer, so that one has no graph convolution.
+        self.diffusions = nn.ModuleList(_Diffusion(len(self.fixed) + 1) for _ in self.dilations[1:])
+        self.head = nn.Sequential(
+            nn.ReLU(), nn.Linear(SKIP_WIDTH, HEAD_WIDTH), nn.ReLU(), nn.Linear(HEAD_WIDTH, horizon)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = torch.cat([x[..., :2], x[..., 3:]], -1).permute(2, 0, 1, 3)  # [sensor, batch, time, channel]
+        hidden = self.embed(pad(x, (0, 0, sum(self.dilations) + 1 - x.shape[2], 0)))
+        adaptive = (self.source @ self.target).relu().softmax(1)
+        mixings = [*self.fixed, lambda term: (adaptive @ term.flatten(1)).view(term.shape)]
+        skips = []
+        for dilation, gate, diffusion in itertools.zip_longest(self.dilations, self.gates, self.diffusions):
+            now = hidden[:, :, dilation:]
+            signal, opening = gate(torch.cat([hidden[:, :, :-dilation], now], -1)).chunk(2, -1)
+            gated = signal.tanh() * opening.sigmoid()
+            skips.append(gated[:, :, -1])
+            if diffusion is not None:
+                hidden = diffusion(gated, now, mixings)
+        return self.head(self.skips(torch.cat(skips, -1))).permute(1, 2, 0)[..., None]
