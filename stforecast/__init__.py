@@ -1,3 +1,36 @@
 """Spatio-temporal traffic forecasting, with a probe for attention sinks."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from stforecast.errors import InputError, InputWarning
+
+if TYPE_CHECKING:
+    from stforecast import nn
+    from stforecast.api import load, train
+    from stforecast.diagnosis import probe, regularize
+    from stforecast.training.run import Run
+
 __version__ = "0.1.0"
+__all__ = ["InputError", "InputWarning", "Run", "load", "nn", "probe", "regularize", "train"]
+
+# Imported on first use, because torch takes seconds and `--help` must not.
+_HOMES = {
+    "train": "api",
+    "load": "api",
+    "Run": "training.run",
+    "probe": "diagnosis",
+    "regularize": "diagnosis",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"stforecast.{_HOMES[name]}"), name)
+    if name in ("nn", "diagnosis"):
+        return import_module(f"stforecast.{name}")
+    raise AttributeError(f"module 'stforecast' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

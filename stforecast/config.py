@@ -125,7 +125,9 @@ class TrainConfig(Settings):
         default=None, ge=1, description="Windows a step, on each device. Default: by the size of the network."
     )
     steps_per_epoch: int | None = Field(
-        default=None, ge=1, description="End an epoch after this many steps. Default: when every window is seen."
+        default=None,
+        ge=1,
+        description="End an epoch after this many steps. Default: when every window is seen.",
     )
     optimizer: Literal["muon", "adamw"] = Field(
         default="muon", description="Muon for the hidden matrices and AdamW for the rest, or AdamW for all."
@@ -138,10 +140,15 @@ class TrainConfig(Settings):
     weight_decay: float = Field(default=0.01, ge=0, description="Decoupled weight decay.")
     clip: float = Field(default=1.0, gt=0, description="Largest norm of the gradient.")
     averaging: float = Field(
-        default=0.1, ge=0, le=1, description="Share of the run that the weights are averaged over; 0 for none."
+        default=0.1,
+        ge=0,
+        le=1,
+        description="Share of the run that the weights are averaged over; 0 for none.",
     )
     patience: int = Field(default=10, ge=1, description="Stop after this many epochs without a better one.")
-    device: Literal["auto", "cpu", "cuda"] = Field(default="auto", description="auto takes a GPU if there is one.")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        default="auto", description="auto takes a GPU if there is one."
+    )
     devices: int = Field(default=1, ge=1, le=64, description="GPUs, or CPU processes, to train on with DDP.")
     precision: Literal["auto", "float32", "bf16"] = Field(
         default="auto", description="Of training; auto takes bf16 where the processor has it and it pays."
@@ -195,7 +202,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a YAML file.") from None
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path}: not plain YAML ({' '.join(str(error).split())}). Mend that line.") from None
+        raise InputError(
+            f"{path}: not plain YAML ({' '.join(str(error).split())}). Mend that line."
+        ) from None
     if not isinstance(content, dict):
         raise InputError(f"{path}: it holds no settings. Write lines of `key: value`.")
     return content

@@ -7,3 +7,10 @@ class InputError(ValueError):
 
 class InputWarning(UserWarning):
     """The input was usable, but not as given. The message says what was done about it."""
+
+
+class Terminated(SystemExit):
+    """SIGTERM arrived. Unless it is caught, the process ends with the status that a shell expects."""
+
+    def __init__(self) -> None:
+        super().__init__(128 + 15)

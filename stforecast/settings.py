@@ -12,9 +12,7 @@ from stforecast.errors import InputError
 class Settings(BaseModel):
     """A group of options. Each field is declared once; its flag, YAML key and docs follow from it."""
 
-    model_config = ConfigDict(
-        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str = "settings") -> Self:

@@ -11,6 +11,7 @@ FREQ = pd.Timedelta(minutes=5)
 STEPS_PER_DAY = 288
 ROAD_LENGTH = 8  # sensors
 JAM_SPEED = 15.0  # mph
+SIMULATED = "simulated roads"
 
 
 def simulate(sensors: int = 24, days: int = 14, seed: int = 0) -> tuple[Series, sparse.csr_array]:
@@ -34,7 +35,7 @@ def simulate(sensors: int = 24, days: int = 14, seed: int = 0) -> tuple[Series, 
     graph = sparse.csr_array((np.ones(len(linked), np.float32), (linked, downstream[linked])), (sensors,) * 2)
     names = tuple(f"sim-{sensor:03d}" for sensor in range(sensors))
     values = np.maximum(speed, 1).astype(np.float32)[..., None]
-    return Series(values, index, names, FREQ, source="simulated roads"), graph
+    return Series(values, index, names, FREQ, source=SIMULATED), graph
 
 
 def _downstream(sensors: int, rng: np.random.Generator) -> np.ndarray:

@@ -44,9 +44,14 @@ def cut(steps: int, window: int, horizon: int, fractions: tuple[float, float], p
 
 
 def split_series(
-    series: Series, window: int, horizon: int, fractions: tuple[float, float], purge: bool = False
+    series: Series,
+    window: int,
+    horizon: int,
+    fractions: tuple[float, float],
+    purge: bool = False,
+    used: tuple[str, ...] = ("train", "val", "test"),
 ) -> Split:
-    """`cut`, refusing a series that leaves a part too short to use or without an observed target."""
+    """`cut`, refusing a series that leaves a part too short, or a `used` part with no observed target."""
     steps = len(series.values)
     # With fewer windows than steps ahead, a part's targets would nearly all be another part's too.
     least = -(-horizon // 4)
@@ -54,12 +59,12 @@ def split_series(
     needed = window + horizon - 1 + int(np.ceil((least + 1 + (horizon - 1) * purge) / min(shares) - 1e-6))
     if steps < needed:
         raise InputError(
-            f"{series.source}: too short to train on. It has {steps} rows, and a window of {window} with a "
+            f"{series.source}: too short to split. It has {steps} rows, and a window of {window} with a "
             f"horizon of {horizon} needs {needed}. Give more rows, or lower --window and --horizon."
         )
     split = cut(steps, window, horizon, fractions, purge)
-    for name, starts in split.parts().items():
-        require_targets(series, starts, window, horizon, name)
+    for name in used:
+        require_targets(series, split.parts()[name], window, horizon, name)
     return split
 
 
@@ -95,7 +100,11 @@ class Windows:
     def __getitem__(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The readings and calendar that a model sees, and its targets `[batch, step, sensor]`."""
         readings = self.readings[starts]
-        return readings[:, : self.window], self.calendar[starts, : self.window], readings[:, self.window :, :, 0]
+        return (
+            readings[:, : self.window],
+            self.calendar[starts, : self.window],
+            readings[:, self.window :, :, 0],
+        )
 
 
 def _slide(values: np.ndarray, span: int) -> np.ndarray:

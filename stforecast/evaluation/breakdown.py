@@ -22,6 +22,17 @@ def congestion_thresholds(series: Series, rows: int) -> np.ndarray:
         return CONGESTED_BELOW * np.nanpercentile(values[sample], FREE_FLOW_PERCENTILE, axis=0)
 
 
+def _cells(forecast: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """`[absolute error or observed, window, step, sensor]`."""
+    observed = ~np.isnan(target)
+    return np.stack([np.where(observed, np.abs(forecast - target), 0), observed], dtype=np.float64)
+
+
+def window_errors(forecast: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """`[sum or count, window, step]` of the absolute error, for resampling over time."""
+    return _cells(forecast, target).sum(3)
+
+
 class Breakdown:
     """Totals of the absolute error. Each table is `[sum or count, group]`."""
 
@@ -30,21 +41,15 @@ class Breakdown:
         self.sensor = np.zeros((2, len(thresholds)))
         self.hour = np.zeros((2, 24))
         self.regime = np.zeros((2, 2))
-        self.windows: list[np.ndarray] = []
 
     def add(self, forecast: np.ndarray, target: np.ndarray, calendar: np.ndarray) -> None:
         """`calendar` is the targets' own, `[window, step, 2]`."""
-        cells = np.stack([np.nan_to_num(np.abs(forecast - target)), ~np.isnan(target)], dtype=np.float64)
+        cells = _cells(forecast, target)
         self.sensor += cells.sum((1, 2))
         by_step = cells.sum(3)
-        self.windows.append(by_step)
         np.add.at(self.hour.T, day_slots(calendar[..., 0], 24), by_step.transpose(1, 2, 0))
         congested = (cells * (target < self.thresholds)).sum((1, 2, 3))
         self.regime += np.stack([congested, by_step.sum((1, 2)) - congested], 1)
-
-    def by_window(self) -> np.ndarray:
-        """`[sum or count, window, step]`, for resampling over time."""
-        return np.concatenate(self.windows, 1)
 
     def scores(self) -> dict[str, Any]:
         congested, free = to_json(ratio(*self.regime))
@@ -55,3 +60,44 @@ class Breakdown:
             "free_flow": free,
             "congested_share": to_json(ratio(self.regime[1, 0], self.regime[1].sum())),
         }
+
+
+class Examples:
+    """A typical forecast and the worst one, each of one sensor from one window.
+
+    Each window offers its median sensor and its worst. Typical is the median of the first over
+    windows, and worst the largest of the second.
+    """
+
+    CONTEXT = 3  # windows of readings before the forecast
+
+    def __init__(self) -> None:
+        self.offers: list[list[tuple[float, int, int, np.ndarray]]] = [[], []]  # MAE, start, sensor, forecast
+
+    def add(self, starts: np.ndarray, forecast: np.ndarray, target: np.ndarray) -> None:
+        errors = ratio(*_cells(forecast, target).sum(2))
+        for start, by_sensor, predicted in zip(starts, errors, forecast, strict=True):
+            if scored := int((~np.isnan(by_sensor)).sum()):
+                order = by_sensor.argsort()  # NaN last
+                for offers, sensor in zip(self.offers, order[[scored // 2, scored - 1]], strict=True):
+                    offers.append((by_sensor[sensor], start, sensor, predicted[:, sensor].copy()))
+
+    def arrays(self, series: Series, window: int) -> dict[str, np.ndarray]:
+        """The last `horizon` of each example's readings are the targets of its forecast."""
+        medians, largest = (sorted(offers, key=lambda offer: offer[0]) for offers in self.offers)
+        arrays = {}
+        for name, (_, start, sensor, forecast) in (
+            ("typical", medians[len(medians) // 2]),
+            ("worst", largest[-1]),
+        ):
+            rows = slice(max(start - (self.CONTEXT - 1) * window, 0), start + window + len(forecast))
+            arrays |= {
+                f"{name}.sensor": np.array(sensor),
+                f"{name}.time": series.index[rows]
+                .tz_localize(None)
+                .to_numpy("datetime64[ms]")
+                .astype(np.int64),
+                f"{name}.readings": series.values[rows, sensor, 0],
+                f"{name}.forecast": forecast,
+            }
+        return arrays

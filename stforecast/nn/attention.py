@@ -17,7 +17,9 @@ class DotScores(nn.Module):
 
     causal = False
 
-    def forward(self, query: Tensor, key: Tensor, query_mask: Tensor | None, key_mask: Tensor | None) -> Tensor:
+    def forward(
+        self, query: Tensor, key: Tensor, query_mask: Tensor | None, key_mask: Tensor | None
+    ) -> Tensor:
         return dot_products(query * query.shape[-1] ** -0.5, key)
 
 

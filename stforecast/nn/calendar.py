@@ -74,7 +74,9 @@ class DailyProfile(nn.Module):
         weekday. `own` holds the readings of a training window and its horizon.
         """
         slots = self.by_kind.shape[1]
-        ahead = calendar[:, -1:, 0] + torch.arange(1, horizon + 1, device=calendar.device) / self.steps_per_day
+        ahead = (
+            calendar[:, -1:, 0] + torch.arange(1, horizon + 1, device=calendar.device) / self.steps_per_day
+        )
         days_ahead = (ahead + 0.01 / slots).floor()
         slot = day_slots(torch.cat([calendar[..., 0], ahead - days_ahead], 1), slots)
         day = torch.cat([calendar[..., 1], calendar[:, -1:, 1] + days_ahead], 1).long() % 7

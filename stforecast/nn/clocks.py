@@ -19,7 +19,9 @@ class ClockScores(nn.Module):
         self.constant_variance = constant_variance
         self.log_scale = nn.Parameter(torch.zeros(heads, 1, 1))
 
-    def forward(self, query: Tensor, key: Tensor, query_mask: Tensor | None, key_mask: Tensor | None) -> Tensor:
+    def forward(
+        self, query: Tensor, key: Tensor, query_mask: Tensor | None, key_mask: Tensor | None
+    ) -> Tensor:
         # The expanded square subtracts nearly equal numbers, which half precision cannot do.
         with torch.autocast(query.device.type, enabled=False):
             precise = torch.promote_types(query.dtype, torch.float32)

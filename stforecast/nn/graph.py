@@ -19,7 +19,9 @@ class _SparseProduct(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, matrix: "_Rows", transpose: "_Rows") -> Tensor:
         ctx.matrices = transpose, matrix
         weights = matrix.weights.to(x.dtype)
-        return embedding_bag(matrix.columns, x.detach().contiguous(), matrix.starts, mode="sum", per_sample_weights=weights)
+        return embedding_bag(
+            matrix.columns, x.detach().contiguous(), matrix.starts, mode="sum", per_sample_weights=weights
+        )
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
@@ -50,7 +52,9 @@ class FixedMixing(nn.Module):
     def __init__(self, matrix: sparse.csr_array) -> None:
         super().__init__()
         if matrix.nnz >= DENSE_FROM * matrix.shape[0] ** 2:
-            self.register_buffer("dense", torch.tensor(matrix.toarray(), dtype=torch.float32), persistent=False)
+            self.register_buffer(
+                "dense", torch.tensor(matrix.toarray(), dtype=torch.float32), persistent=False
+            )
         else:
             self.dense = None
             self.matrix, self.transpose = _Rows(matrix.tocsr()), _Rows(matrix.T.tocsr())
@@ -61,7 +65,9 @@ class FixedMixing(nn.Module):
             mixed = self.dense @ flat
         elif torch.compiler.is_exporting():
             messages = flat[self.matrix.columns] * self.matrix.weights[:, None]
-            mixed = torch.zeros_like(flat).scatter_add(0, self.matrix.rows[:, None].expand_as(messages), messages)
+            mixed = torch.zeros_like(flat).scatter_add(
+                0, self.matrix.rows[:, None].expand_as(messages), messages
+            )
         else:
             mixed = _SparseProduct.apply(flat, self.matrix, self.transpose)
         return mixed.view(x.shape)

@@ -10,7 +10,14 @@ class STID(nn.Module):
     """`[batch, window, sensor, channel]` to `[batch, horizon, sensor, 1]`, at the paper's sizes."""
 
     def __init__(
-        self, sensors: int, window: int, horizon: int, channels: int, slots: int, width: int = 32, layers: int = 3
+        self,
+        sensors: int,
+        window: int,
+        horizon: int,
+        channels: int,
+        slots: int,
+        width: int = 32,
+        layers: int = 3,
     ) -> None:
         super().__init__()
         self.series = nn.Linear(window * (channels - 1), width)
@@ -30,7 +37,9 @@ class STID(nn.Module):
         history = torch.cat([x[..., :2], x[..., 3:]], -1).transpose(1, 2).flatten(2)
         time_of_day = self.time_of_day[day_slots(x[:, -1, :1, 1], len(self.time_of_day))]
         weekday = self.weekday[x[:, -1, :1, 2].long()]
-        hidden = torch.cat(torch.broadcast_tensors(self.series(history), self.sensor, time_of_day, weekday), -1)
+        hidden = torch.cat(
+            torch.broadcast_tensors(self.series(history), self.sensor, time_of_day, weekday), -1
+        )
         for layer in self.layers:
             hidden = hidden + layer(hidden)
         return self.head(hidden).transpose(1, 2)[..., None]

@@ -55,7 +55,9 @@ class TimeThenSpace(nn.Module):
             self.mixings.extend(map(FixedMixing, SPACES[config.space](sparse.csr_array(adjacency))))
         if config.graph_layers and config.learned_graph and sensors > 1:
             self.mixings.append(LearnedMixing(sensors, config.learned_graph))
-        self.spatial = nn.ModuleList(GraphLayer(hidden, len(self.mixings)) for _ in range(config.graph_layers))
+        self.spatial = nn.ModuleList(
+            GraphLayer(hidden, len(self.mixings)) for _ in range(config.graph_layers)
+        )
 
         self.head = nn.Sequential(nn.Linear(hidden, 2 * hidden), nn.ReLU(), nn.Linear(2 * hidden, horizon))
         # Speeds persist and counts do not, so how much of the last reading to keep is learned.
@@ -72,12 +74,13 @@ class TimeThenSpace(nn.Module):
         if self.training and self.dropout:
             observed = observed & (torch.rand_like(reading[..., :1]) >= self.dropout / 2)
 
-        usual = None if self.profile is None else self.profile(calendar, self.horizon, own).permute(2, 0, 1, 3)
+        usual = (
+            None if self.profile is None else self.profile(calendar, self.horizon, own).permute(2, 0, 1, 3)
+        )
         window = reading.shape[-1]
         last = _last_observed(reading, observed, 0 if usual is None else usual[:, :, window - 1, :1])
         steps = torch.stack([torch.where(observed, reading, last), observed.to(x.dtype)], -1)
-        steps = self.embed(torch.cat([steps, further], -1)) + self.position
-        hidden = self.reduce(self.temporal(steps.flatten(0, 1)).reshape(*x.shape[:2], -1))
+        hidden = self.over_time(torch.cat([steps, further], -1).flatten(0, 1)).unflatten(0, x.shape[:2])
 
         anchor = self.last_share * last
         if usual is not None:
@@ -88,6 +91,10 @@ class TimeThenSpace(nn.Module):
         for layer in self.spatial:
             hidden = layer(hidden, self.mixings)
         return (anchor + self.head(hidden)).permute(1, 2, 0)[..., None]
+
+    def over_time(self, steps: Tensor) -> Tensor:
+        """`[sequence, time, channel]` to `[sequence, hidden]`."""
+        return self.reduce(self.temporal(self.embed(steps) + self.position).flatten(1))
 
     def _hide(self, embedding: Tensor, hidden: Tensor) -> Tensor:
         """In training, drop a whole embedding now and then, so that no forecast rests on it alone."""

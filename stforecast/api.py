@@ -1,0 +1,75 @@
+"""`train` and `load`, as the package offers them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from stforecast.config import resolve
+from stforecast.errors import InputError
+from stforecast.reporting.page import write_report
+from stforecast.training.claiming import check_vacant, default_folder
+from stforecast.training.folder import REPORT, RunFolder
+from stforecast.training.foreign import Factory, factory_name
+from stforecast.training.problem import prepare
+from stforecast.training.run import Run
+
+
+def train(
+    data: Any,
+    graph: Any = None,
+    out: str | Path | None = None,
+    *,
+    config: str | Path | Mapping[str, Any] | None = None,
+    model: str | Factory | None = None,
+    coordinates: Any = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> Run:
+    """Train a model, score it beside the baselines, and write its run folder.
+
+    Args:
+        data: A path, a catalogue name, a DataFrame or a tsl dataset.
+        graph: A path, or a `[sensor, sensor]` matrix. By default the data's own, if it has one.
+        out: The run folder. By default a new one under `runs/`.
+        config: A YAML file, or a mapping such as `{"model": {"width": 32}}` or `{"model.width": 32}`.
+        model: `tts`, `stid`, `graph-wavenet`, `MODULE:FACTORY`, or the factory itself.
+        coordinates: A table of the sensors' locations, for the report's map.
+        resume: Go on with the run in `out`, or begin it if there is none.
+        overwrite: Replace the run in `out`.
+        progress: Show progress on standard error.
+        options: The other flags of `stforecast train`, such as `epochs=5` or `zeros="real"`.
+    """
+    settings = resolve(config, options if model is None else options | {"model": factory_name(model)})
+    factory = (model or settings.model.name) if settings.model.foreign else None
+    if (
+        settings.model.foreign
+        and model is None
+        and isinstance(config, str | Path)
+        and "model.name" not in options
+    ):
+        raise InputError(
+            f"{config}: it names the model {settings.model.name}, and a file never imports code by itself. "
+            "If you trust that code, name it again with --model (in Python, model=)."
+        )
+    folder = RunFolder(out or default_folder(data, resume))
+    check_vacant(folder, resume, overwrite)
+    problem = prepare(data, graph, coordinates, settings)
+
+    from stforecast.training.train import DIVERGED, train_run  # Lightning takes seconds to import
+
+    train_run(problem, folder, factory, resume=resume, overwrite=overwrite, progress=progress)
+    finished = RunFolder.open(folder.path)
+    write_report([finished], folder.path / REPORT)
+    if finished.training.ended == "diverged":
+        raise InputError(
+            f"{folder.path}: the loss became NaN or infinite in epoch {len(finished.training.epochs) + 1}. The "
+            f"run was finished with its best weights, from epoch {finished.training.best_epoch}. {DIVERGED}"
+        )
+    return Run(folder.path, factory)
+
+
+def load(run_folder: str | Path, model: str | Factory | None = None) -> Run:
+    """Open a finished run, on the CPU. A run of your own model takes `model` again."""
+    return Run(run_folder, model)

@@ -1,0 +1,44 @@
+"""Arguments in, library call, result out. Each command imports its library when it runs, to keep `--help` quick."""
+
+import click
+
+import stforecast
+from stforecast.cli import data, diagnose, use
+from stforecast.cli import train as training
+from stforecast.cli.shell import Program
+
+EXAMPLES = """\b
+Examples:
+  stforecast demo
+  stforecast inspect speeds.csv --graph roads.csv
+  stforecast train speeds.csv --graph roads.csv --out runs/city
+  stforecast predict runs/city recent.csv --out forecast.csv
+  stforecast probe --model my_model.py:build --inputs windows.npy
+
+\b
+Shell completion (for zsh or fish, put its name for bash):
+  eval "$(_STFORECAST_COMPLETE=bash_source stforecast)"
+"""
+
+
+@click.group(cls=Program, epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(stforecast.__version__, message="stforecast %(version)s")
+def cli() -> None:
+    """Forecast traffic on a road network, and diagnose attention sinks."""
+
+
+for command in (
+    training.demo,
+    data.inspect,
+    training.train,
+    use.evaluate,
+    use.predict,
+    use.export,
+    diagnose.probe,
+    data.fetch,
+):
+    cli.add_command(command)
+
+
+def main() -> None:
+    cli(prog_name="stforecast")

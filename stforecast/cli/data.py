@@ -1,0 +1,51 @@
+"""`inspect` and `fetch`. Neither imports torch."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stforecast.cli.flags import GRAPH, READING, as_json, given, graph_file, settings_flags
+from stforecast.cli.printing import print_json
+from stforecast.config import resolve
+
+
+@click.command(
+    epilog="\b\nExamples:\n  stforecast inspect speeds.csv --graph roads.csv\n  stforecast inspect flows.npz --start 2018-01-01 --freq 5min"
+)
+@click.argument("data")
+@graph_file
+@as_json
+@settings_flags(READING + GRAPH)
+def inspect(data: str, graph: Path | None, as_json: bool, **flags: Any) -> None:
+    """Show what was read from DATA, and what was assumed."""
+    from stforecast.data.graph import default_graph, read_graph
+    from stforecast.data.read import read_series
+    from stforecast.data.summary import summarise
+
+    config = resolve(None, given(flags))
+    series = read_series(data, config.data)
+    roads = (
+        default_graph(data, series.sensors)
+        if graph is None
+        else read_graph(graph, series.sensors, config.graph)
+    )
+    summary = summarise(series, roads)
+    if as_json:
+        print_json(summary.to_dict())
+    else:
+        width = max(len(label) for label, _ in summary.rows())
+        click.echo("\n".join(f"{label:<{width}}  {text}" for label, text in summary.rows()))
+
+
+@click.command(epilog="\b\nExample:\n  stforecast fetch metr-la")
+@click.argument("name")
+def fetch(name: str) -> None:
+    """Download a public data set into datasets/.
+
+    NAME is metr-la, pems-bay, pems03, pems04, pems07 or pems08.
+    """
+    from stforecast.data import catalogue
+
+    for path in catalogue.fetch(name):
+        click.echo(path)

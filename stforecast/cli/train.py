@@ -1,0 +1,78 @@
+"""`train` and `demo`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stforecast.cli.flags import GRAPH, PATH, READING, TRAINING, given, graph_file, settings_flags
+from stforecast.cli.shell import keep_freed_memory
+from stforecast.config import parse_assignments
+from stforecast.errors import Terminated
+
+out_folder = click.option("--out", type=PATH, help="The run folder. Default: a new one under runs/.")
+resume_flag = click.option("--resume", is_flag=True, help="Go on with the run in --out after a stop.")
+overwrite_flag = click.option("--overwrite", is_flag=True, help="Replace the run in --out.")
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  stforecast train metr-la
+  stforecast train speeds.csv --graph roads.csv --out runs/city
+  stforecast train counts.h5 --zeros real --attention clock --set model.width=32
+  stforecast train speeds.csv --model my_model.py:build --diagonal penalty"""
+)
+@click.argument("data")
+@graph_file
+@click.option("--coordinates", type=PATH, help="The sensors' locations, for the report's map.")
+@click.option("--config", type=PATH, help="A YAML recipe. Flags override it.")
+@out_folder
+@resume_flag
+@overwrite_flag
+@settings_flags(TRAINING)
+@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any key of the config.")
+@settings_flags(READING + GRAPH)
+def train(data: str, out: Path | None, resume: bool, assignments: tuple[str, ...], **flags: Any) -> None:
+    """Train a model and score it beside two baselines.
+
+    DATA is a file, a folder of files, or a catalogue name such as metr-la.
+    """
+    _train(data, data, out, resume, **given(flags) | parse_assignments(assignments))
+
+
+@click.command(epilog="\b\nExample:\n  stforecast demo --out runs/demo")
+@out_folder
+@resume_flag
+@overwrite_flag
+def demo(out: Path | None, resume: bool, overwrite: bool) -> None:
+    """Train on a simulated road network, offline."""
+    from stforecast.data.simulate import simulate
+
+    series, graph = simulate()
+    click.echo(
+        f"Simulated data, not real traffic: {len(series.sensors)} sensors, {len(series.index):,} steps.",
+        err=True,
+    )
+    _train("demo", series, out, resume, graph=graph, overwrite=overwrite, epochs=6)
+
+
+def _train(name: str, data: Any, out: Path | None, resume: bool, **options: Any) -> None:
+    from stforecast.reporting.terminal import run_text
+    from stforecast.training.claiming import default_folder
+    from stforecast.training.folder import RunFolder
+
+    folder = out or default_folder(name, resume)
+    keep_freed_memory()
+    try:
+        from stforecast import api
+
+        api.train(data, out=folder, resume=resume, **options)
+    except (KeyboardInterrupt, Terminated):
+        arguments = [argument for argument in sys.argv[1:] if argument not in ("--resume", "--overwrite")]
+        command = shlex.join(["stforecast", *arguments, *([] if out else ["--out", str(folder)]), "--resume"])
+        click.echo(f"\nStopped. Every finished epoch is saved. To go on:\n  {command}", err=True)
+        raise
+    click.echo(run_text(RunFolder.open(folder)))

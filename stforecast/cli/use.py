@@ -1,0 +1,61 @@
+"""`evaluate`, `predict` and `export`: what a finished run is used for."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import stforecast
+from stforecast.cli.flags import PATH, READING, as_json, given, own_model, settings_flags
+from stforecast.cli.printing import print_json
+
+
+@click.command(
+    epilog="\b\nExamples:\n  stforecast evaluate runs/city\n  stforecast evaluate runs/city next-month.csv --whole"
+)
+@click.argument("run", type=PATH)
+@click.argument("data", required=False)
+@click.option("--whole", is_flag=True, help="Score every window of DATA, not only its test split.")
+@as_json
+@own_model
+@settings_flags(READING)
+def evaluate(
+    run: Path, data: str | None, whole: bool, as_json: bool, model: str | None, **flags: Any
+) -> None:
+    """Score a run again, on its own data or on DATA."""
+    from stforecast.reporting.terminal import scores_text
+    from stforecast.training.folder import RunFolder
+
+    record = RunFolder.open(run).record
+    metrics = stforecast.load(run, model).evaluate(data, whole=whole, **given(flags))
+    if as_json:
+        print_json(metrics)
+    else:
+        click.echo(scores_text(metrics, record.freq_seconds, data or record.data.name))
+
+
+@click.command(epilog="\b\nExample:\n  stforecast predict runs/city recent.csv --out forecast.csv")
+@click.argument("run", type=PATH)
+@click.argument("recent")
+@click.option("--out", type=PATH, required=True, help="A .csv, .tsv, .parquet, .xlsx or .json file.")
+@own_model
+@settings_flags(READING)
+def predict(run: Path, recent: str, out: Path, model: str | None, **flags: Any) -> None:
+    """Forecast the steps after RECENT, with 90% intervals."""
+    from stforecast.reporting.forecasts import forecast_writer
+
+    write = forecast_writer(out, Path(recent))
+    frame = stforecast.load(run, model).predict(recent, **given(flags))
+    write(frame)
+    first, last = frame["timestamp"].iloc[[0, -1]]
+    click.echo(f"Wrote {len(frame):,} forecasts, from {first} to {last}, to {out}.")
+
+
+@click.command(epilog="\b\nExample:\n  stforecast export runs/city --out city.onnx")
+@click.argument("run", type=PATH)
+@click.option("--out", type=PATH, required=True, help="The .onnx file.")
+@own_model
+def export(run: Path, out: Path, model: str | None) -> None:
+    """Write a run as ONNX, from raw readings to real units."""
+    stforecast.load(run, model).export(out)
+    click.echo(f"Wrote {out}. Inputs: readings, calendar. Outputs: forecast, lower, upper.")

@@ -1,0 +1,37 @@
+"""Writing a file whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from stforecast.errors import InputError
+
+PARTIAL = ".partial-"
+
+
+@contextmanager
+def writable(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write at `path` into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot write it ({error.strerror or error}). Free some space, or choose another place."
+        ) from None
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Replace `path` in one step, so that neither a kill nor a full disk leaves half a file."""
+    draft = path.parent / f"{PARTIAL}{path.name}"
+    with writable(path):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            with suppress(OSError):
+                draft.unlink()

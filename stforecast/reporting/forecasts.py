@@ -1,0 +1,48 @@
+"""Forecasts as a file. A sensor's id stays text in every format."""
+
+import io
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from stforecast.errors import InputError
+from stforecast.files import write_whole
+from stforecast.reporting.table import inert
+
+
+def _delimited(frame: pd.DataFrame, separator: str) -> str:
+    return frame.assign(sensor=frame["sensor"].map(inert)).to_csv(index=False, sep=separator)
+
+
+def _with_text_times(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(timestamp=frame["timestamp"].map(pd.Timestamp.isoformat))
+
+
+def _excel(frame: pd.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    if frame["timestamp"].dt.tz is not None:  # Excel has no time zones
+        frame = _with_text_times(frame)
+    with pd.ExcelWriter(buffer, engine="openpyxl") as writer:
+        frame.to_excel(writer, sheet_name="forecast", index=False)
+        for cell in writer.sheets["forecast"]["B"]:
+            cell.data_type = "s"  # openpyxl takes text that starts with = for a formula
+    return buffer.getvalue()
+
+
+FORMATS: dict[str, Callable[[pd.DataFrame], str | bytes]] = {
+    ".csv": lambda frame: _delimited(frame, ","),
+    ".tsv": lambda frame: _delimited(frame, "\t"),
+    ".parquet": lambda frame: frame.to_parquet(index=False),
+    ".xlsx": _excel,
+    ".json": lambda frame: _with_text_times(frame).to_json(orient="records", double_precision=6),
+}
+
+
+def forecast_writer(out: Path, readings: Path) -> Callable[[pd.DataFrame], None]:
+    """Refuses a bad `out` at once, before any work is done."""
+    if out.suffix.lower() not in FORMATS:
+        raise InputError(f"{out}: its ending names no format. End it in one of {', '.join(FORMATS)}.")
+    if out.resolve() == readings.resolve():
+        raise InputError(f"{out}: the forecast would replace the readings. Choose another --out.")
+    return lambda frame: write_whole(out, FORMATS[out.suffix.lower()](frame))

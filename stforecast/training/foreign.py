@@ -1,0 +1,86 @@
+"""Users' own models, named as MODULE:FACTORY. Only a name that the user gives now is ever imported."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from torch import nn
+
+from stforecast.errors import InputError
+
+Factory = Callable[..., nn.Module]
+OFFERED = ("sensors", "window", "horizon", "channels", "adjacency")
+
+
+@contextmanager
+def blaming(name: str, doing: str, remedy: str) -> Iterator[None]:
+    """Report whatever a user's code raises as a mistake in it."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{name}: {doing} raised {type(error).__name__}: {cause}. {remedy}") from error
+
+
+def factory_name(factory: str | Factory) -> str:
+    if isinstance(factory, str):
+        return factory
+    if isinstance(factory, nn.Module) or not callable(factory):
+        raise InputError(
+            f"model is a {type(factory).__name__}. Pass a name, or a class or function that builds the model."
+        )
+    return f"{factory.__module__}:{getattr(factory, '__qualname__', type(factory).__name__)}"
+
+
+def find_factory(factory: str | Factory) -> Factory:
+    if not isinstance(factory, str):
+        return factory
+    where, _, name = factory.rpartition(":")
+    if not where or not name:
+        raise InputError(f"--model {factory}: expected MODULE:FACTORY, such as my_model.py:build.")
+    if where.endswith(".py") and not Path(where).is_file():
+        raise InputError(f"{where}: no such file. Check the path before the colon.")
+    with blaming(where, "importing it", "Check that Python can import it from here."):
+        module = _import(where)
+    if not callable(found := getattr(module, name, None)):
+        own = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise InputError(f"{where}: it has no class or function '{name}'. It has: {', '.join(own[-12:])}.")
+    return found
+
+
+def _import(where: str) -> ModuleType:
+    """As `python FILE` or `python -m MODULE` would find it, with its neighbours importable."""
+    home = str(Path(where).resolve().parent if where.endswith(".py") else Path.cwd())
+    if home not in sys.path:
+        sys.path.insert(0, home)
+    if not where.endswith(".py"):
+        return importlib.import_module(where)
+    spec = spec_from_file_location(f"_stforecast_model_{Path(where).stem}", where)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def named_arguments(factory: Factory) -> list[str]:
+    return [name for name in inspect.signature(factory).parameters if name in OFFERED]
+
+
+def call_factory(factory: Factory, name: str, offered: Mapping[str, Callable[[], Any]]) -> nn.Module:
+    """`offered` makes each argument on demand, since a dense adjacency can be large."""
+    arguments = {key: offered[key]() for key in named_arguments(factory) if key in offered}
+    with blaming(
+        name, "building the model", f"A factory is given whichever it names of: {', '.join(offered)}."
+    ):
+        model = factory(**arguments)
+    if not isinstance(model, nn.Module):
+        raise InputError(f"{name}: it returned a {type(model).__name__}. It must return a torch.nn.Module.")
+    return model

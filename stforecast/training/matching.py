@@ -1,0 +1,110 @@
+"""New readings, read as a run read its own, and put in the order of its sensors."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from stforecast.data.options import ReadOptions
+from stforecast.data.read import read_series
+from stforecast.data.series import Series
+from stforecast.errors import InputError, InputWarning
+from stforecast.training.problem import zone_name
+from stforecast.training.record import Record
+
+UNNAMED = ("value",)  # the channels of a wide table
+LAYOUT = ("time_column", "sensor_column", "value_column", "input_columns", "table")
+
+
+def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any]) -> Series:
+    """`given` overrides the options of training. Those that name columns lapse for a plain wide table."""
+    inherited = trained.model_dump(exclude={"start"}, exclude_none=True) | {"zeros": record.zeros}
+    options = ReadOptions.parse(inherited | dict(given))
+    try:
+        series = read_series(source, options, freq=record.freq)
+    except InputError as error:
+        plain = ReadOptions.parse(
+            {key: value for key, value in inherited.items() if key not in LAYOUT} | dict(given)
+        )
+        if plain == options:
+            raise
+        try:
+            series = read_series(source, plain, freq=record.freq)
+        except InputError:
+            raise error from None
+        if series.channels not in (UNNAMED, record.channels):
+            raise
+    _check_meaning(series, record)
+    return _in_zone(_by_id(series, record.sensors), record.timezone)
+
+
+def _check_meaning(series: Series, record: Record) -> None:
+    if series.freq != record.freq:
+        raise InputError(
+            f"{series.source}: its readings are {series.freq.total_seconds() / 60:g} min apart, and the run's "
+            f"are {record.freq_seconds / 60:g} min. Give readings at the run's interval, or use --resample."
+        )
+    if len(series.channels) != len(record.channels):
+        raise InputError(
+            f"{series.source}: it gives {', '.join(series.channels)}, and the run reads "
+            f"{', '.join(record.channels)}. Name them with --value-column and --input-columns."
+        )
+    found, wanted = (", ".join(channels) for channels in (series.channels, record.channels))
+    if UNNAMED not in (series.channels, record.channels) and found.casefold() != wanted.casefold():
+        _warn(f"{series.source}: its {found} is taken for the run's {wanted}.")
+    if series.zeros != record.zeros:
+        raise InputError(
+            f"The run was trained with --zeros {record.zeros}, and that cannot change. Leave it out."
+        )
+
+
+def _by_id(series: Series, sensors: tuple[str, ...]) -> Series:
+    if series.sensors == sensors:
+        return series
+    place = {sensor: column for column, sensor in enumerate(series.sensors)}
+    # Letter case is no difference, unless it is all that tells two sensors apart.
+    for ids in series.sensors, sensors:
+        if len({sensor.casefold() for sensor in ids}) < len(ids):
+            break
+    else:
+        folded = {sensor.casefold(): column for sensor, column in place.items()}
+        place = {sensor: folded[sensor.casefold()] for sensor in sensors if sensor.casefold() in folded}
+    columns = np.array([place.get(sensor, -1) for sensor in sensors])
+    absent = [sensor for sensor, column in zip(sensors, columns, strict=True) if column < 0]
+    if len(absent) == len(sensors):
+        raise InputError(
+            f"{series.source}: none of its sensors ({_some(series.sensors)}) is one of the run's "
+            f"({_some(sensors)}). Give readings from the network that the run was trained on."
+        )
+    if absent:
+        _warn(
+            f"{series.source}: it lacks {len(absent)} of the run's sensors, taken as missing: {_some(absent)}."
+        )
+    used = set(columns.tolist())
+    if unknown := [sensor for column, sensor in enumerate(series.sensors) if column not in used]:
+        _warn(
+            f"{series.source}: {len(unknown)} of its sensors are not in the run, and are ignored: {_some(unknown)}."
+        )
+    values = series.values[:, columns]
+    values[:, columns < 0] = np.nan
+    return replace(series, values=values, sensors=sensors)
+
+
+def _in_zone(series: Series, zone: str | None) -> Series:
+    """The model knows the time of day in the zone of its training data."""
+    if zone is None or series.index.tz is None or zone_name(series) == zone:
+        return series
+    index = series.index.tz_convert(zone)
+    if not index.tz_localize(None).equals(series.index.tz_localize(None)):
+        _warn(f"{series.source}: its times are converted to {zone}, the zone of the run's training data.")
+    return replace(series, index=index)
+
+
+def _some(ids: Any) -> str:
+    return ", ".join(ids[:5]) + (", ..." if len(ids) > 5 else "")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)

@@ -1,0 +1,67 @@
+"""What a run knows of its data and its training. Together with the config, it rebuilds the model."""
+
+from typing import Literal
+
+import pandas as pd
+from pydantic import Field
+
+from stforecast.settings import Settings
+
+FORMAT = 1
+
+
+class Source(Settings):
+    """The readings or the graph that a run was trained on."""
+
+    name: str
+    location: str | None = None  # an absolute path or a catalogue name; None for objects in memory
+    hash: str  # SHA-256 of the content as read, so the same table saved another way has the same hash
+    notes: tuple[str, ...] = ()
+
+
+class Record(Settings):
+    """`run.json`, written before training starts."""
+
+    format: int = FORMAT
+    data: Source
+    graph: Source | None
+    simulated: bool
+    sensors: tuple[str, ...] = Field(min_length=1)
+    channels: tuple[str, ...] = Field(min_length=1)
+    steps: int
+    start: str
+    end: str
+    freq_seconds: float = Field(gt=0)
+    timezone: str | None  # only a named zone, since a bare offset says nothing of other seasons
+    zeros: Literal["missing", "real"]
+    fractions: tuple[float, float]  # of the windows, that train and that test
+    mean: tuple[float, ...]  # of each channel, over the training rows
+    std: tuple[float, ...]
+    non_negative: bool
+    profile: bool  # training was long enough for a daily profile
+    weekly: bool  # and long enough to tell the weekdays apart
+    versions: dict[str, str]
+
+    @property
+    def freq(self) -> pd.Timedelta:
+        return pd.Timedelta(seconds=self.freq_seconds)
+
+
+class Epoch(Settings):
+    train_mae: float
+    val_mae: float
+    seconds: float  # since training began, validation included
+
+
+class Training(Settings):
+    """`training.json`: how the training went, and what it cost."""
+
+    epochs: tuple[Epoch, ...] = Field(min_length=1)
+    best_epoch: int  # counted from 1
+    ended: Literal["finished", "stopped early", "diverged"]
+    parameters: int
+    batch_size: int
+    device: str
+    threads: int
+    precision: str
+    compiled: bool
