@@ -136,16 +136,28 @@ class Surroundings:
             axis for axis, size in enumerate(output.shape) if size in (queries, entry.shape[in_axis])
         ]
         for axis in sorted(candidates, key=lambda axis: axis != in_axis):
-            own, picked = True, False
-            for step in {0, min(queries, output.shape[axis]) // 2}:
-                (gradient,) = pull([output], [output.noise(axis, step)], [self.weights])
-                share = float(profiles(gradient)[self.axes.query][step])
-                own &= (share - 1 / queries) / (1 - 1 / queries) >= _OWN_ROW
-                rows = self.axes.maps(gradient).any(-1)  # [map, query]
-                picked |= bool(rows.sum(1).max() == 1 and rows.any(0).sum() > 1)
-            if own or picked:
-                return axis, picked
+            common = min(queries, output.shape[axis])
+            if all(self._draws_on_own_row(output, axis, step) for step in {0, common // 2}):
+                return axis, False
+            if self._picks_rows(output, axis):
+                return axis, True
         return None
+
+    def _draws_on_own_row(self, output: Point, axis: int, step: int) -> bool:
+        (gradient,) = pull([output], [output.noise(axis, step)], [self.weights])
+        chance = 1 / self.site.shape[self.axes.query]
+        return (float(profiles(gradient)[self.axes.query][step]) - chance) / (1 - chance) >= _OWN_ROW
+
+    def _picks_rows(self, output: Point, axis: int) -> bool:
+        """Whether an output step draws on one row of a map at most, and not the same one in every map."""
+        for step in range(output.shape[axis]):
+            (gradient,) = pull([output], [output.noise(axis, step)], [self.weights])
+            rows = self.axes.maps(gradient).any(-1)  # [map, query]
+            if rows.sum(1).max() > 1:
+                return False
+            if rows.any(0).sum() > 1:
+                return True
+        return False
 
     def _channel_axis(self, call: Call) -> int | None:
         """The last axis of the input over which one value is computed, time aside."""

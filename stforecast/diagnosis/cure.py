@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from stforecast.diagnosis.discovery import Discovery, Found, discover, why_none
 from stforecast.diagnosis.inputs import Inputs, tensors_in
-from stforecast.diagnosis.intercept import MASKED, AttentionMode, Fused
+from stforecast.diagnosis.intercept import AttentionMode, Fused, unmasked
 from stforecast.diagnosis.sandbox import check_model, differentiating
 from stforecast.diagnosis.tracing import Trace
 from stforecast.diagnosis.wiring import Axes
@@ -50,7 +50,7 @@ def regularize(
     with differentiating():
         given = Inputs(inputs, time_axis)
         discovery = discover(model, given, layers)
-        targets = _with_diagonal(discovery)
+        targets = _with_diagonal(discovery, given)
         twin = _twin(model)
         forwards = _install(twin, targets, discovery, control)
         Trace().run(twin, given, differentiable=False)
@@ -71,17 +71,17 @@ class _Control:
     def acts(self, training: bool) -> bool:
         return training if self.diagonal == "dropout" else self.diagonal != "none"
 
-    def apply(self, scores: Tensor, axes: Axes, shape: Sequence[int]) -> Tensor:
-        """`scores` may be a bias that only broadcasts to `shape`, the shape of the weights."""
+    def apply(self, scores: Tensor, axes: Axes, shape: Sequence[int], axis: int) -> Tensor:
+        """`scores` may be a bias that only broadcasts to `shape`, that of the softmax over `axis`."""
         eye = torch.eye(shape[axes.query], shape[axes.key], dtype=torch.bool, device=scores.device)
         eye = axes.spread(eye, scores.ndim)
         if self.diagonal == "penalty":
             return scores - self.strength * eye.to(scores.dtype)
         # A row with no other key keeps its own: it would turn NaN, or leak through a finite mask.
-        removed = ((scores > MASKED) & ~eye).any(axes.key, keepdim=True)
+        removed = (unmasked(scores) & ~eye).any(axis, keepdim=True)
         if self.diagonal == "dropout":
             rows = list(shape)
-            rows[axes.key] = 1
+            rows[axis] = 1
             removed = removed & (torch.rand(rows, device=scores.device) < self.strength)
         return torch.where(eye & removed, -torch.inf, scores)
 
@@ -99,13 +99,14 @@ class _Controlling(AttentionMode):
 
     def softmax(self, scores: Tensor, axis: int, dtype: torch.dtype | None) -> Tensor:
         if scores.ndim and (axes := self._next()):
-            scores = self._control.apply(scores, axes, scores.shape)
+            scores = self._control.apply(scores, axes, scores.shape, axis)
         return torch.softmax(scores, axis, dtype=dtype)
 
     def fused(self, call: Fused) -> Tensor:
         if axes := self._next():
             shape = (*call.query.shape[:-1], call.key.shape[-2])
-            call = replace(call, attn_mask=self._control.apply(call.bias(), axes, shape), is_causal=False)
+            bias = self._control.apply(call.bias(), axes, shape, -1)
+            call = replace(call, attn_mask=bias, is_causal=False)
         return F.scaled_dot_product_attention(**vars(call))
 
 
@@ -150,9 +151,9 @@ def _checked_control(diagonal: str, strength: float | None) -> _Control:
     return _Control(diagonal, float(strength))
 
 
-def _with_diagonal(discovery: Discovery) -> list[Found]:
+def _with_diagonal(discovery: Discovery, inputs: Inputs) -> list[Found]:
     if not discovery.found:
-        raise InputError(f"There is nothing to regularize. {why_none(discovery.skipped)}")
+        raise InputError(f"There is nothing to regularize. {why_none(discovery.skipped, inputs)}")
     targets = [found for found in discovery.found if found.has_diagonal]
     if others := [found.name for found in discovery.found if not found.has_diagonal]:
         cause = f"no diagonal in {', '.join(others)}, whose queries are not the same steps as the keys"

@@ -50,7 +50,7 @@ def pull(
     except RuntimeError as error:
         raise InputError(
             f"The model cannot be differentiated with respect to its inputs: {error}\n"
-            "Switch off gradient checkpointing, and any in-place change to a tensor that backward needs."
+            "Switch off reentrant checkpointing, and replace any operation that has no derivative."
         ) from error
     return [point.zeros() if g is None else g for point, g in zip(targets, gradients, strict=True)]
 

@@ -47,17 +47,17 @@ def discover(model: nn.Module, inputs: Inputs, layers: Sequence[str] | None) -> 
     sites = survey.sites
     if len(sites) != len(axes) + len(reasons):
         raise InputError(
-            f"{type(model).__name__} ran {len(axes) + len(reasons)} softmaxes, then {len(sites)}: its control flow "
-            "depends on its attention. Probe one of its blocks, with that block's inputs."
+            f"{type(model).__name__} ran {len(axes) + len(reasons)} softmaxes, then {len(sites)}: its "
+            "control flow depends on its attention. Probe one of its blocks, with that block's inputs."
         )
 
     origins = {}
     for index in axes:
         site = sites[index]
-        targets = survey.series + [point for call in site.calls for point in call.inputs.values()]
-        origins[index] = find_origins(site, axes[index], targets)
+        arguments = [point for call in site.calls for point in call.inputs.values()]
+        origins[index] = find_origins(site, axes[index], survey.series, arguments, inputs.time_axis)
         in_series = [origins[index][point] for point in survey.series if point in origins[index]]
-        if reason := why_not_temporal(in_series, site.shape[axes[index].key], inputs):
+        if reason := why_not_temporal(site, axes[index], in_series, inputs):
             reasons[index] = reason
     if patterns is not None:
         reasons = _override(patterns, sites, set(axes), reasons)
@@ -76,7 +76,7 @@ def discover(model: nn.Module, inputs: Inputs, layers: Sequence[str] | None) -> 
         around = Surroundings(site, axes[site.index], own, origins[site.index], inputs.window)
         block = around.block([call for call in own if any(_matches(call.key[0], p) for p in patterns or ())])
         holder = site.calls[-1]
-        module = (block.call if block else holder.key)[0]
+        module = block.call[0] if block and not block.ends_at_mix else _own_name(site, set(axes))
         found.append(
             Found(
                 name=unique(module),
@@ -92,24 +92,29 @@ def discover(model: nn.Module, inputs: Inputs, layers: Sequence[str] | None) -> 
             )
         )
     for index in sorted(reasons):
-        own = _own_calls(sites[index], set(axes)) if index in axes else sites[index].calls[-1:]
-        name = next((call.key[0] for call in own if call.key[0]), "")
-        skipped.append(Skipped(unique(name), reasons[index]))
+        skipped.append(Skipped(unique(_own_name(sites[index], set(axes))), reasons[index]))
     calls: dict[str, set[int]] = {}
     for module, number in (call.key for site in sites for call in site.calls):
         calls.setdefault(module, set()).add(number)
     return Discovery(found, skipped, calls)
 
 
-def why_none(skipped: list[Skipped]) -> str:
+def why_none(skipped: list[Skipped], inputs: Inputs) -> str:
     """What to tell the owner of a model in which no temporal attention was found."""
+    if inputs.window == 1:
+        return (
+            f"No temporal attention was found: time_axis={inputs.time_axis} has a single step in inputs of "
+            f"shape {list(inputs.readings.shape)}. Check that it is the axis of the steps."
+        )
     if not skipped:
         return (
             "No temporal attention was found: the model called no softmax, scaled_dot_product_attention "
             "or nn.MultiheadAttention."
         )
+    # Attention over another axis is what a wrong time_axis looks like.
+    telling = next((each for each in skipped if "time_axis" in each.reason), skipped[0])
     return (
-        f"No temporal attention was found. {skipped[0].name} was skipped because {skipped[0].reason}. "
+        f"No temporal attention was found. {telling.name} was skipped because {telling.reason}. "
         "Check that time_axis is the axis of the steps, or name the layers with layers=[...]."
     )
 
@@ -125,9 +130,15 @@ def _first_look(model: nn.Module, inputs: Inputs) -> tuple[dict[int, Axes], dict
 
 
 def _own_calls(site: Site, attentions: set[int]) -> list[Call]:
-    """The calls around a site that hold no more attention than the innermost one does."""
-    least = attentions.intersection(site.calls[-1].sites)
-    return [call for call in site.calls if attentions.intersection(call.sites) == least]
+    """The calls around a site that hold no more attention than its scope does, outermost first."""
+    least = attentions.intersection((site.scope or site.calls[-1]).sites)
+    return [call for call in site.calls if attentions.intersection(call.sites) <= least]
+
+
+def _own_name(site: Site, attentions: set[int]) -> str:
+    """The largest submodule that holds no other attention, or failing that the smallest."""
+    alone = (call for call in site.calls[1:] if attentions.intersection(call.sites) == {site.index})
+    return next(alone, site.calls[-1]).key[0]
 
 
 def _has_diagonal(model: nn.Module, site: Site, axes: Axes, call: Call, sites: list[Site]) -> bool:

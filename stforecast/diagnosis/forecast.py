@@ -23,21 +23,24 @@ def examine_forecast(model: nn.Module, inputs: Inputs, *, exact: bool, jacobians
         return Forecast(note="The forecast is not finite. Check the inputs for NaN, and the weights.")
     axis = _horizon_axis(output.shape, inputs)
     steps = output.detach()[None] if axis is None else output.detach().movedim(axis, 0)
-    last = _last_reading(inputs, steps.shape[1:])
+    cut = _forecast_channels(inputs, steps.shape[1:])
     notes, distance, correlation, influence, error = [], None, None, None, None
-    if last is None:
+    if cut is None:
         notes.append(
             f"The output, {list(output.shape)}, does not line up with the readings, so no copy is measured."
         )
     else:
-        distance, correlation = _likeness(
-            steps.flatten(1) if steps.ndim > 1 else steps[:, None], last.flatten()
-        )
+        last = inputs.readings[cut].select(inputs.time_axis, -1)
+        distance, correlation = _likeness(steps.reshape(len(steps), -1), last.flatten())
     if jacobians and output.requires_grad:
         # The last axis of [batch, time, ..., channel] holds channels; the rest count as sequences.
         sizes = steps.shape[1:]
         sequences = math.prod(sizes[:-1] if len(sizes) > 1 and output.ndim == inputs.readings.ndim else sizes)
-        norms = Jacobian(Point(output), axis, trace.series[0], inputs.time_axis, sequences).norms(exact)
+        jacobian = Jacobian(Point(output), axis, trace.series[0], inputs.time_axis, sequences)
+        # Other channels have other units: a whole day of the clock would swamp a reading.
+        counted = torch.zeros_like(inputs.readings, dtype=torch.bool)
+        counted[cut or ...] = True
+        norms = jacobian.norms(exact, lambda cotangent: [jacobian.gradient(cotangent).where(counted, 0)])
         influence, error = norms.total, norms.error
     elif jacobians:
         notes.append("No gradient leads from the forecast to the inputs.")
@@ -58,19 +61,18 @@ def _horizon_axis(shape: torch.Size, inputs: Inputs) -> int | None:
     return next((axis for axis in ([None] if len(shape) < ndim else []) + order if follows(axis)), usual)
 
 
-def _last_reading(inputs: Inputs, shape: torch.Size) -> Tensor | None:
-    """The last input step, cut to the shape of a forecast step by keeping its leading channels."""
-    last = inputs.readings.select(inputs.time_axis, -1)
+def _forecast_channels(inputs: Inputs, shape: torch.Size) -> tuple[slice, ...] | None:
+    """The index that cuts each input step to the shape of a forecast step, by keeping leading channels."""
+    readings, time = inputs.readings, inputs.time_axis
     wanted = [size for size in shape if size > 1]
-    if [size for size in last.shape if size > 1] == wanted:
-        return last
-    for axis in reversed(range(1, last.ndim)):
+    cuts: list[tuple[slice, ...]] = [(slice(None),)]
+    for axis in reversed(range(1, readings.ndim)):
         # A wider output is an encoding, not a forecast of some channels.
-        for channels in [1, *(size for size in wanted if size < last.shape[axis])]:
-            cut = last.narrow(axis, 0, channels)
-            if [size for size in cut.shape if size > 1] == wanted:
-                return cut
-    return None
+        widths = [1, *(size for size in wanted if size < readings.shape[axis])] if axis != time else []
+        cuts += [(*[slice(None)] * axis, slice(width)) for width in widths]
+    return next(
+        (cut for cut in cuts if [n for n in readings[cut].select(time, -1).shape if n > 1] == wanted), None
+    )
 
 
 def _likeness(steps: Tensor, last: Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -51,7 +51,7 @@ class Inputs:
         if not floats:
             raise InputError(
                 "inputs holds no floating-point tensor, so nothing can be differentiated. "
-                "Pass the readings as a tensor of floats."
+                "Pass the readings as a tensor of floats, alone or in tuples, lists and dicts."
             )
         first = max(floats, key=lambda i: floats[i].ndim)
         self.readings: Tensor = floats[first].detach()
@@ -85,11 +85,6 @@ def _checked_axis(readings: Tensor, time_axis: int) -> int:
         )
     if readings.numel() == 0:
         raise InputError(f"The inputs are empty: their shape is {shape}. Pass at least one window.")
-    if shape[time_axis] == 1:
-        raise InputError(
-            f"time_axis={time_axis} has a single step in inputs of shape {shape}. "
-            "Pass the position of the axis that holds the steps, and a window of at least 2."
-        )
     if torch.isinf(readings).any():
         raise InputError("The inputs hold infinite values. Fill them as the model's training data was.")
     return time_axis % len(shape)

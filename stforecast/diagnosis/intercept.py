@@ -10,10 +10,17 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-# A score this low is a mask. Published code writes -1e4, -2**15, -1e9 or minus infinity.
-MASKED = -5e3
-
 _SOFTMAXES = {torch.softmax, torch.special.softmax, Tensor.softmax, F.softmax}
+
+
+def unmasked(scores: Tensor) -> Tensor:
+    """Where a score is a real one. Published masks write -1e4, -2**15, -1e9 or minus infinity.
+
+    Real scores that reach that low come with others just above them, where a mask leaves a gap.
+    """
+    above = ~(scores <= -5e3)
+    reach_low = (above & (scores < -1e3)).any()
+    return above | (reach_low & (scores > max(-1e8, torch.finfo(scores.dtype).min / 8)))
 
 
 @dataclass

@@ -1,4 +1,8 @@
-"""Norms of a Jacobian, step by step: exactly, or from random sign vectors."""
+"""Norms of a Jacobian, step by step: exactly, or from random sign vectors.
+
+For random signs r, the mean of |r J|^2 is the squared Frobenius norm of J. Summed over unit vectors, it is
+that norm exactly.
+"""
 
 import itertools
 import math
@@ -11,9 +15,10 @@ from torch import Tensor
 
 from stforecast.diagnosis.dependence import Point, pull, sum_to
 
-TOLERANCE = 0.03  # the median relative standard error at which a row is done
+TOLERANCE = 0.04  # the median relative standard error at which an estimate is done
 _DEGREES_OF_FREEDOM = 15  # before that error is believed
-_MOST_VECTORS = 512
+_MOST_VECTORS = 256
+_LEAST_DEALT = 256  # sequences for each output step, before a sample of them may stand for all
 
 # A cotangent's gradient at the input, then its parts if it is to be split.
 Backward = Callable[[Tensor], list[Tensor]]
@@ -40,89 +45,140 @@ class Jacobian:
     sequences: int
 
     def norms(self, exact: bool, backward: Backward | None = None) -> Norms:
-        """For random signs r, the mean of |r J|^2 is the squared Frobenius norm of J."""
-        backward = backward or self._backward
-        independent = self._independent_axes(exact)
-        generator = torch.Generator().manual_seed(0)
-        rows = []
-        for step in range(1 if self.out_axis is None else self.output.shape[self.out_axis]):
-            cotangents = self._basis(step, independent) if exact else self._signs(step, generator)
-            rows.append(self._row(map(backward, cotangents), list(independent.values()), exact))
-        moments, variance = (np.stack(each, axis=-2) for each in zip(*rows, strict=True))
+        passes = _Passes(self, backward or (lambda cotangent: [self.gradient(cotangent)]), exact)
+        moments, variance = (None if exact else passes.dealt()) or passes.by_rows(exact)
         squares, dots = moments / self.sequences
         total = np.sqrt(squares[0])
         divisor = np.where(total > 0, total, 1.0)
         error = np.sqrt(variance) / self.sequences / (2 * divisor)  # d sqrt(s) = ds / (2 sqrt(s))
         return Norms(total, error, list(np.sqrt(squares[1:])), list(dots[1:] / divisor))
 
-    def _backward(self, cotangent: Tensor) -> list[Tensor]:
-        return pull([self.output], [cotangent], [self.input])
+    def gradient(self, cotangent: Tensor) -> Tensor:
+        return pull([self.output], [cotangent], [self.input])[0]
 
-    def _row(
-        self, samples: Iterator[list[Tensor]], groups: list[int], exact: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """[square or dot, part, input step] for one output step, and the variance of the total's square."""
-        steps = self.input.shape[self.in_axis]
-        moments = first = second = np.zeros(())
-        variance = np.zeros(steps)
-        for count, gradients in enumerate(samples, 1):
-            total, *parts = (g.to(torch.promote_types(g.dtype, torch.float32)) for g in gradients)
-            by_group = self._dot(total, total, groups).reshape(steps, -1)
-            whole = by_group.sum(1)
-            squares = [whole, *(self._dot(part, part, []) for part in parts)]
-            moments = moments + np.array([squares, [whole, *(self._dot(part, total, []) for part in parts)]])
-            if exact:
-                continue
-            # Independent sequences have independent errors, so two vectors over many of them give a variance.
-            first, second = first + by_group, second + by_group**2
-            if (count - 1) * by_group.shape[1] >= _DEGREES_OF_FREEDOM:
-                variance = (second - first**2 / count).sum(1).clip(0) / (count - 1) / count
-                mean = first.sum(1) / count
-                live = mean > 0
-                if not live.any() or not np.median(np.sqrt(variance[live]) / (2 * mean[live])) > TOLERANCE:
-                    break
-        return moments / (1 if exact else count), variance
-
-    def _dot(self, a: Tensor, b: Tensor, groups: list[int]) -> np.ndarray:
-        return sum_to(a * b, [self.in_axis, *groups]).cpu().double().numpy()
-
-    def _step(self, cotangent: Tensor, step: int) -> Tensor:
-        return cotangent if self.out_axis is None else cotangent.narrow(self.out_axis, step, 1)
-
-    def _signs(self, step: int, generator: torch.Generator) -> Iterator[Tensor]:
-        cotangent = self.output.zeros()
-        part = self._step(cotangent, step)
-        for _ in range(_MOST_VECTORS):
-            part.copy_(torch.randint(2, part.shape, generator=generator, dtype=torch.int8) * 2 - 1)
-            yield cotangent
-
-    def _basis(self, step: int, independent: dict[int, int]) -> Iterator[Tensor]:
-        """Unit vectors, in all independent sequences at once."""
-        shape = self._step(self.output.zeros(), step).shape
-        choices = [[slice(None)] if axis in independent else range(size) for axis, size in enumerate(shape)]
-        for index in itertools.product(*choices):
-            cotangent = self.output.zeros()
-            self._step(cotangent, step)[index] = 1  # type: ignore[index]
-            yield cotangent
-
-    def _independent_axes(self, exact: bool) -> dict[int, int]:
-        """Output axis -> input axis, where each index of the one depends on the same index of the other alone."""
+    def independent_axes(self, proven: bool) -> dict[int, int]:
+        """Output axis -> input axis, where each index of the one depends on that index of the other alone."""
         pairs: dict[int, int] = {}
         for axis, size in enumerate(self.output.shape):
-            matches = {a for a, n in enumerate(self.input.shape) if n == size} - {
-                self.in_axis,
-                *pairs.values(),
-            }
             if axis == self.out_axis or size == 1:
                 continue
-            # Any two indices differ in some bit, so these splits prove it. One is enough for an error bar.
+            matches = {a for a, n in enumerate(self.input.shape) if n == size}
+            matches -= {self.in_axis, *pairs.values()}
+            # Any two indices differ in some bit, so these splits prove it. On a long axis, what one random
+            # split misses is too little to move an estimate.
             labels = torch.randperm(size, generator=torch.Generator().manual_seed(0))
-            splits = itertools.product(range(math.ceil(math.log2(size))), (0, 1)) if exact else [(0, 0)]
-            for bit, side in splits:
+            splits = itertools.product(range(math.ceil(math.log2(size))), (0, 1))
+            for bit, side in splits if proven or size < 16 else [(0, 0)]:
                 if matches:
                     chosen = (labels >> bit) % 2 == side
-                    (gradient,) = self._backward(self.output.noise(axis, chosen.nonzero()))
-                    matches = {a for a in matches if not sum_to(gradient.abs(), [a]).cpu()[~chosen].any()}
+                    gradient = self.gradient(self.output.noise(axis, chosen.nonzero())).abs()
+                    matches = {a for a in matches if not sum_to(gradient, [a]).cpu()[~chosen].any()}
             if matches:
                 pairs[axis] = min(matches)
         return pairs
+
+
+# Moments, [square or product with the total, part, ..., input step], and the variance of the total's square.
+Sums = tuple[np.ndarray, np.ndarray]
+
+
+class _Passes:
+    """The backward passes over one Jacobian. Independent sequences share each pass."""
+
+    def __init__(self, jacobian: Jacobian, backward: Backward, proven: bool) -> None:
+        self._backward, self._output, self._in_axis = backward, jacobian.output, jacobian.in_axis
+        self._axis = jacobian.out_axis
+        self._independent = jacobian.independent_axes(proven)
+        self._steps = 1 if self._axis is None else self._output.shape[self._axis]
+        self._generator = torch.Generator().manual_seed(0)
+
+    def dealt(self) -> Sums | None:
+        """Give each sequence another output step, so that one pass samples every row.
+
+        None if that would take more than half of the sequences for each row.
+        """
+        shape = [size if axis in self._independent else 1 for axis, size in enumerate(self._output.shape)]
+        count, steps = math.prod(shape), self._steps
+        if self._axis is None or steps < 2 or count < 2 * _LEAST_DEALT:
+            return None
+        order = torch.randperm(count, generator=self._generator)
+        rows = torch.arange(steps).view([steps if axis == self._axis else 1 for axis in range(len(shape))])
+        first = second = drawn = np.zeros(())
+        for turn in range(steps // 2):
+            dealt = (order + turn) % steps
+            signs = self._signs(self._output.shape) * (dealt.view(shape) == rows)
+            moments = self._moments(signs.to(self._output.device, self._output.dtype))
+            hands = np.eye(steps)[dealt.numpy()].T  # [output step, sequence]
+            first, second = first + hands @ moments, second + hands @ moments[0, 0] ** 2
+            drawn = drawn + hands.sum(1, keepdims=True)
+            mean = first / drawn
+            variance = (second / drawn - mean[0, 0] ** 2).clip(0) / drawn
+            # A sample understates the spread of a skewed population, hence the tighter tolerance.
+            if drawn.min() >= _LEAST_DEALT and _settled(mean[0, 0], variance, TOLERANCE / 2):
+                return mean * count, variance * count**2
+        return None
+
+    def by_rows(self, exact: bool) -> Sums:
+        """Once a row would take more sign vectors than there are unit vectors, the rest are exact."""
+        rows = []
+        for step in range(self._steps):
+            row = None if exact else self._estimate(step)
+            if row is None:
+                exact = True
+                moments = sum(self._moments(cotangent).sum(2) for cotangent in self._basis(step))
+                row = np.asarray(moments), np.zeros(np.shape(moments)[-1])
+            rows.append(row)
+        moments, variance = (np.stack(each, axis=-2) for each in zip(*rows, strict=True))
+        return moments, variance
+
+    def _estimate(self, step: int) -> Sums | None:
+        cotangent = self._output.zeros()
+        part = self._at(cotangent, step)
+        sequences = math.prod(part.shape[axis] for axis in self._independent)
+        units = part.numel() // sequences
+        if (units - 2) * sequences < _DEGREES_OF_FREEDOM:
+            return None
+        first = second = np.zeros(())
+        for count in range(1, units):
+            part.copy_(self._signs(part.shape))
+            moments = self._moments(cotangent)
+            first, second = first + moments, second + moments[0, 0] ** 2
+            # Independent sequences have independent errors, so two vectors over many of them give a variance.
+            if (count - 1) * sequences >= _DEGREES_OF_FREEDOM:
+                variance = (second - first[0, 0] ** 2 / count).sum(0).clip(0) / (count - 1) / count
+                mean = first.sum(2) / count
+                if count >= _MOST_VECTORS or _settled(mean[0, 0], variance, TOLERANCE):
+                    return mean, variance
+        return None
+
+    def _basis(self, step: int) -> Iterator[Tensor]:
+        """Unit vectors, in all independent sequences at once."""
+        shape = self._at(self._output.zeros(), step).shape
+        choices = [[slice(None)] if axis in self._independent else range(n) for axis, n in enumerate(shape)]
+        for index in itertools.product(*choices):
+            cotangent = self._output.zeros()
+            self._at(cotangent, step)[index] = 1  # type: ignore[index]
+            yield cotangent
+
+    def _moments(self, cotangent: Tensor) -> np.ndarray:
+        """[square or product with the total, part, sequence, input step]. Part 0 is the total."""
+        total, *parts = (g.to(torch.promote_types(g.dtype, torch.float32)) for g in self._backward(cotangent))
+
+        def dot(a: Tensor, b: Tensor) -> Tensor:
+            summed = sum_to(a * b, [*self._independent.values(), self._in_axis])
+            return summed.reshape(-1, summed.shape[-1])
+
+        whole = dot(total, total)
+        products = [whole, *(dot(part, part) for part in parts), whole, *(dot(part, total) for part in parts)]
+        return torch.stack(products).unflatten(0, (2, -1)).cpu().double().numpy()
+
+    def _at(self, cotangent: Tensor, step: int) -> Tensor:
+        return cotangent if self._axis is None else cotangent.narrow(self._axis, step, 1)
+
+    def _signs(self, shape: torch.Size) -> Tensor:
+        return torch.randint(2, shape, generator=self._generator, dtype=torch.int8) * 2 - 1
+
+
+def _settled(square: np.ndarray, variance: np.ndarray, tolerance: float) -> bool:
+    live = square > 0
+    return not live.any() or not np.median(np.sqrt(variance[live]) / (2 * square[live])) > tolerance

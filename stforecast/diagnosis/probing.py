@@ -53,7 +53,7 @@ def probe(
             layers=results,
             skipped=discovery.skipped,
             forecast=examine_forecast(model, given, exact=exact, jacobians=jacobians),
-            note="" if results else why_none(discovery.skipped),
+            note="" if results else why_none(discovery.skipped, given),
         )
 
 

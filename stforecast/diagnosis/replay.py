@@ -9,7 +9,7 @@ from stforecast.diagnosis.blocks import count_sequences
 from stforecast.diagnosis.dependence import Point, pull
 from stforecast.diagnosis.discovery import Found
 from stforecast.diagnosis.inputs import Inputs
-from stforecast.diagnosis.intercept import MASKED
+from stforecast.diagnosis.intercept import unmasked
 from stforecast.diagnosis.jacobian import Jacobian
 from stforecast.diagnosis.tracing import Call, Finished, Site, Trace
 
@@ -48,7 +48,7 @@ class Replay(Trace):
     def weigh(self, site: Site, scores: Tensor, weights: Tensor) -> Tensor | None:
         if site.index != self._found.site:
             return None
-        allowed = ~(scores <= MASKED)
+        allowed = unmasked(scores)
         # A row masked throughout by a finite number is not masked at all.
         allowed |= ~allowed.any(site.axis, keepdim=True) & (weights > 0)
         self.weights, self.allowed = self._found.axes.maps(weights.detach()), self._found.axes.maps(allowed)

@@ -1,13 +1,15 @@
 """One run of a model, recording its module calls, its softmaxes and what their weights multiply."""
 
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 from torch.utils.weak import WeakTensorKeyDictionary
 
@@ -22,6 +24,15 @@ CallKey = tuple[str, int]  # a module's name, and how often it had been called b
 # These read only the type or shape of their second tensor.
 _LIKE = {Tensor.to, Tensor.type_as, Tensor.view_as, Tensor.reshape_as, Tensor.expand_as}
 _ADD = {torch.add, Tensor.add, Tensor.add_}
+# These hide a dependence from training, but the output still moves with the input.
+_DETACH = {torch.detach, Tensor.detach, Tensor.detach_, Tensor.data.__get__}  # type: ignore[attr-defined]
+
+
+@contextmanager
+def _recording() -> Iterator[None]:
+    """Gradients on, even under the model's no_grad, and safe from what it later changes in place."""
+    with torch.enable_grad(), saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda kept: kept):
+        yield
 
 
 @dataclass(eq=False)
@@ -46,6 +57,7 @@ class Site:
     weights: Point | None = None
     values: list[Point] = field(default_factory=list)
     mixed: list[Point] = field(default_factory=list)  # the products of weights and values
+    scope: Call | None = None  # the innermost call that holds both the softmax and those products
 
 
 class Finished(BaseException):
@@ -121,11 +133,11 @@ class Trace(AttentionMode):
             self.leave(call)
 
     def softmax(self, scores: Tensor, axis: int, dtype: torch.dtype | None) -> Tensor:
-        with torch.enable_grad():
+        with _recording():
             return self._record(scores, torch.softmax(scores, axis, dtype=dtype), axis)
 
     def fused(self, call: Fused) -> Tensor:
-        with torch.enable_grad():
+        with _recording():
             key, value = call.key, call.value
             if call.enable_gqa:
                 key, value = (
@@ -163,7 +175,9 @@ class Trace(AttentionMode):
             tensors = tensors[:1]
         if not any(tensor.requires_grad for tensor in tensors):
             return function(*args, **kwargs)
-        with torch.enable_grad():  # a frozen backbone often runs under no_grad
+        if function in _DETACH:
+            return args[0]
+        with _recording():
             site = next((self._weights_of[t] for t in tensors if t in self._weights_of), None)
             if site is None:
                 return function(*args, **kwargs)
@@ -187,6 +201,7 @@ class Trace(AttentionMode):
         result = function(*args, **kwargs)
         if isinstance(result, Tensor) and result.requires_grad:
             self._weights_of.pop(result, None)
+            site.scope = [call for call in site.calls if call in self._stack][-1]
             site.values += points
             site.mixed.append(Point(result))
             self.mix(site)

@@ -86,14 +86,16 @@ def find_axes(site: Site) -> Axes | str:
     if weighed is None:
         return "its weights multiply nothing that depends on the inputs"
 
-    def reached(cotangent: Tensor) -> int:
-        return sum(int(g.count_nonzero()) for g in pull([weighed], [cotangent], site.values))
-
     def shared(axis: int) -> bool:
-        # Unshared, one index reaches at most half. Rounding can cancel a few entries to zero.
-        return site.shape[axis] > 1 and reached(only_at(weighed, axis, 0)) > 0.75 * everything
+        # Even and odd indices, since a graph or a band applied after the softmax lets only neighbours share.
+        if site.shape[axis] == 1:
+            return False
+        even, odd = (
+            pull([weighed], [weighed.noise(axis, torch.arange(start, site.shape[axis], 2))], site.values)
+            for start in (0, 1)
+        )
+        return any((a.bool() & b.bool()).any() for a, b in zip(even, odd, strict=True))
 
-    everything = reached(weighed.zeros() + 1)
     ndim, size = len(site.shape), site.shape[site.axis]
     # Heads may share values too, so try the likeliest axis first: as long as the keys, and next to them.
     others = sorted(set(range(ndim)) - {site.axis}, key=lambda a: (site.shape[a] != size, abs(a - site.axis)))
@@ -102,7 +104,7 @@ def find_axes(site: Site) -> Axes | str:
         return Axes(query - ndim, site.axis - ndim)
     if others and site.shape[others[0]] == size and shared(site.axis):  # normalised over its queries
         return Axes(site.axis - ndim, others[0] - ndim)
-    return "it has one set of weights for each sequence (pooling or gating), not a map of queries by keys"
+    return "it has one set of weights for each sequence (pooling, gating or auto-correlation), not a map of queries by keys"
 
 
 @dataclass(frozen=True)
@@ -131,36 +133,55 @@ class Origin:
         return bool((moves > 0).all() or (moves < 0).all())
 
 
-def find_origins(site: Site, axes: Axes, targets: list[Point]) -> dict[Point, Origin]:
-    """The origin of the keys in each target that they depend on."""
+def find_origins(
+    site: Site, axes: Axes, series: list[Point], others: list[Point], time_axis: int
+) -> dict[Point, Origin]:
+    """The origin of the keys in each of the input series, and the other tensors, that they depend on."""
     weighed = weighed_values(site)
     if weighed is None:
         return {}
-    keys = torch.randperm(site.shape[axes.key], generator=torch.Generator().manual_seed(0))
-    found: dict[Point, list[list[Tensor]]] = {target: [] for target in targets if target.ndim}
-    for key in sorted(keys[:_SAMPLED_KEYS].tolist()):
+    count = site.shape[axes.key]
+    shuffled = torch.randperm(count, generator=torch.Generator().manual_seed(0)).tolist()
+    keys = list(dict.fromkeys([count // 4, count - 1 - count // 4, *shuffled]))[:_SAMPLED_KEYS]
+    found: dict[Point, dict[int, list[Tensor]]] = {target: {} for target in series + others if target.ndim}
+
+    def origins() -> dict[Point, Origin]:
+        return {
+            target: Origin([torch.stack(shares) for shares in zip(*map(rows.get, sorted(rows)), strict=True)])
+            for target, rows in found.items()
+            if len(rows) > 1
+        }
+
+    for number, key in enumerate(keys, 1):
         gradients = pull([weighed], [only_at(weighed, axes.key, key)], list(found))
         for rows, gradient in zip(found.values(), gradients, strict=True):
             if (row := profiles(gradient))[0].any():  # a class token comes from nowhere
-                rows.append(row)
-    return {
-        target: Origin([torch.stack(shares) for shares in zip(*rows, strict=True)])
-        for target, rows in found.items()
-        if len(rows) > 1
-    }
+                rows[key] = row
+        # Each key costs a pass through the model, and two far apart can show that they are no steps.
+        early = [origin for target, origin in origins().items() if target in series] if number == 2 else []
+        if early and all(separation(origin.shares[time_axis]) < FAINT / 2 for origin in early):
+            break
+    return origins()
 
 
-def why_not_temporal(origins: list[Origin], keys: int, inputs: Inputs) -> str | None:
+def why_not_temporal(site: Site, axes: Axes, origins: list[Origin], inputs: Inputs) -> str | None:
     """None if the keys stand for steps of the input series, given their origins in those, readings first."""
+    keys, time = site.shape[axes.key], inputs.time_axis
+    unknown = (
+        "its keys match no axis of the inputs; if they are steps, name it in layers"
+        if site.scores
+        else "its weights are constants, as in a learned graph, and its keys are not steps"
+    )
     origin = next((origin for origin in origins if origin.strength >= FAINT), None)
     if origin is None:
-        return "its keys match no axis of the inputs; if they are steps, name it in layers"
-    time = inputs.time_axis
+        return unknown
     pinned = [axis for axis in range(len(origin.shares)) if axis != time and origin.pins(axis)]
     if pinned and separation(origin.shares[time]) >= DISTINCT:
         return f"its keys run over time and axis {pinned[0]} of the inputs at once"
     if origin.axis != time:
         size = origin.shares[origin.axis].shape[1]
+        if origin.strength < DISTINCT and size != keys:
+            return unknown
         return f"it mixes axis {origin.axis} of the inputs (size {size}), not time_axis={time}"
     if origin.strength >= DISTINCT or origin.in_order() or keys == inputs.window:
         return None
