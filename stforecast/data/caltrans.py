@@ -24,7 +24,9 @@ def is_station_export(table: Table) -> bool:
 def from_station_export(table: Table, request: Request) -> Readings:
     options = request.options
     if options.value_column is None:
-        request.notes.append("Took the flow of a Caltrans PeMS export; --value-column speed is another choice.")
+        request.notes.append(
+            "Took the flow of a Caltrans PeMS export; --value-column speed is another choice."
+        )
     columns = {"time_column": "timestamp", "sensor_column": "station"}
     options = options.model_copy(update={**columns, "value_column": options.value_column or "flow"})
     named = replace(table, names=list(FIELDS), headed=True)

@@ -103,7 +103,9 @@ def _number(text: pa.Array) -> np.ndarray:
     return digits.cast(pa.float64()).to_numpy()
 
 
-def _written_times(text: pa.Array, options: ReadOptions, refuse: Refuse, notes: list[str]) -> pd.DatetimeIndex:
+def _written_times(
+    text: pa.Array, options: ReadOptions, refuse: Refuse, notes: list[str]
+) -> pd.DatetimeIndex:
     parts = pc.extract_regex(text, TIME)
     refuse(parts.is_null().to_numpy(zero_copy_only=False), NOT_A_TIME)
     days = _days(parts, options.date_order, refuse, notes)
@@ -174,10 +176,16 @@ def _days(parts: pa.StructArray, given: str | None, refuse: Refuse, notes: list[
         orders.append("ymd")
     readings = {order: read(order) for order in orders}
     fewest_wrong = min((wrong for _, wrong in readings.values()), key=np.count_nonzero)
-    refuse(fewest_wrong, "is no date in the order that the other rows use. Correct it, or check --date-order.")
+    refuse(
+        fewest_wrong, "is no date in the order that the other rows use. Correct it, or check --date-order."
+    )
 
     valid = sorted(
-        ((int(np.ptp(days)) + 1, order, days) for order, (days, wrong) in readings.items() if not wrong.any()),
+        (
+            (int(np.ptp(days)) + 1, order, days)
+            for order, (days, wrong) in readings.items()
+            if not wrong.any()
+        ),
         key=lambda reading: reading[0],
     )
     span, order, days = valid[0]

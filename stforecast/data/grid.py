@@ -26,14 +26,20 @@ class Grid:
     moments: np.ndarray  # equal for rows that repeat each other; finer than `slots` when resampling
 
 
-def find_grid(readings: Readings, times: pd.DatetimeIndex, request: Request, close_gaps: bool = False) -> Grid:
+def find_grid(
+    readings: Readings, times: pd.DatetimeIndex, request: Request, close_gaps: bool = False
+) -> Grid:
     options, source = request.options, readings.source
     ticks, wall = times.asi8, times.tz_localize(None).asi8
     usual = _usual_interval(ticks, readings.tracks)
     given = parse_interval("--freq", options.freq) or request.run_freq
     resample = parse_interval("--resample", options.resample)
+    if request.run_freq is not None and (asked := resample or given) != request.run_freq:
+        raise _other_interval(source, asked, request.run_freq, request)
     if (freq := resample or given or usual) is None:
-        raise InputError(f"{source}: all its rows have one time, {times[0]}, so it has no interval. Add rows.")
+        raise InputError(
+            f"{source}: all its rows have one time, {times[0]}, so it has no interval. Add rows."
+        )
     step = freq.value
     _refuse_strays(readings, times, step)
 
@@ -52,9 +58,9 @@ def find_grid(readings: Readings, times: pd.DatetimeIndex, request: Request, clo
         line = _snap(readings, times, step, usual, request)
     first = int(line.min())
     slots = (line - first) // step
-    if given and usual and not resample and usual >= 2 * given and len(np.unique(slots)) > 5:
-        if (stride := int(np.gcd.reduce(slots))) > 1:
-            raise _other_interval(source, freq * stride, freq, request)
+    stride = int(np.gcd.reduce(slots))
+    if stride > 1 and (request.run_freq or not resample) and len(np.unique(slots)) > 3:
+        raise _other_interval(source, freq * stride, freq, request)
 
     if close_gaps and not resample:
         steps, slots = np.unique(slots, return_inverse=True)
@@ -119,7 +125,9 @@ def _snap(
 def _other_interval(source: str, found: pd.Timedelta, wanted: pd.Timedelta, request: Request) -> InputError:
     have, want = spell_interval(found), spell_interval(wanted)
     if request.run_freq is not None:
-        return InputError(f"{source}: its rows are {have} apart, and the run's {want}. Give readings every {want}.")
+        return InputError(
+            f"{source}: its rows are {have} apart, and the run's {want}. Give readings every {want}."
+        )
     remedy = f"Use --resample {want} to average them." if found < wanted else "Leave --freq out."
     return InputError(f"{source}: its rows are {have} apart, but --freq says {want}. {remedy}")
 

@@ -3,12 +3,14 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stforecast.data.formats.arrays import as_numbers
 from stforecast.data.limits import check_memory, check_sensors, check_shape
 from stforecast.data.numbers import read_numbers
 from stforecast.data.readings import Readings, Request, no_column
@@ -18,6 +20,7 @@ from stforecast.data.spelling import (
     COUNTER_NAME,
     TIME_NAME,
     TOTAL_NAME,
+    counted,
     kind_of,
     listed,
     plain,
@@ -72,8 +75,7 @@ def _without_helpers(table: Table, free: list[int], request: Request) -> list[in
 def _wide(table: Table, stamps: pa.Array | None, free: list[int], request: Request) -> Readings:
     options = request.options
     if not table.channels and (target := flagged(table, "--value-column", options.value_column, request)):
-        columns = [target[0], *_inputs(table, request)]  # one sensor, whose columns are its channels
-        values = _gather(table, [columns], request)
+        values = _gather(table, [[target[0], *_inputs(table, request)]], request)  # one sensor's channels
         channels = [table.names[target[0]], *options.input_columns]
         return Readings(table.source, values, channels[:1], channels, table.where, stamps)
 
@@ -92,8 +94,22 @@ def _wide(table: Table, stamps: pa.Array | None, free: list[int], request: Reque
     grid = [[None if c is None else place.get((sensor, names[c])) for c in picked] for sensor in sensors]
     if not table.headed:
         sensors = [str(i) for i in range(len(sensors))]
-        request.notes.append("There are no sensor ids, so the sensors are numbered from 0.")
-    return Readings(table.source, _gather(table, grid, request), sensors, channels, table.where, stamps)
+        request.notes.append("There is no header, so the sensors are numbered from 0 (--header).")
+    elif stamps is None:
+        request.notes.append("Took the first row for sensor ids (--header).")
+    readings = Readings(table.source, _gather(table, grid, request), sensors, channels, table.where, stamps)
+    return (
+        readings if stamps is not None or not len(table.blank_rows) else _with_gaps(readings, table, request)
+    )
+
+
+def _with_gaps(readings: Readings, table: Table, request: Request) -> Readings:
+    """Without times, dropping a row of empty cells would move every later reading one step."""
+    places = np.searchsorted(table.rows, table.blank_rows)
+    rows = np.insert(table.rows, places, table.blank_rows)
+    request.notes.append(f"Took {counted(len(places), 'row')} of empty cells for missing steps.")
+    values = np.insert(readings.values, places, np.nan, axis=0)
+    return replace(readings, values=values, where=lambda row: f"{table.source}, row {rows[row]}")
 
 
 def _sensor_readings(table: Table, free: list[int]) -> list[int]:
@@ -122,7 +138,9 @@ def _sensor_readings(table: Table, free: list[int]) -> list[int]:
     return columns
 
 
-def _long(table: Table, stamps: pa.Array | None, ids: list[int], free: list[int], request: Request) -> Readings:
+def _long(
+    table: Table, stamps: pa.Array | None, ids: list[int], free: list[int], request: Request
+) -> Readings:
     if stamps is None:
         raise InputError(f"{table.source}: no column holds dates and times. Name it with --time-column.")
     codes, sensors = table.labels(ids[0])
@@ -144,7 +162,9 @@ def _long(table: Table, stamps: pa.Array | None, ids: list[int], free: list[int]
     rank = np.full(len(sensors), -1)
     rank[order] = np.arange(len(order))
     codes = rank[codes]
-    readings = Readings(table.source, values, [sensors[i] for i in order], channels, table.where, stamps, codes)
+    readings = Readings(
+        table.source, values, [sensors[i] for i in order], channels, table.where, stamps, codes
+    )
     if (nameless := codes < 0).any():
         if (lost := nameless & ~np.isnan(values).all(axis=(1, 2))).any() or nameless.all():
             raise InputError(f"{table.where(int(lost.argmax()), ids[0])}: no sensor id. Fill it in.")
@@ -163,8 +183,9 @@ def _target(table: Table, free: list[int], codes: np.ndarray, request: Request) 
 
     def varies(column: int) -> bool:
         """Coordinates and lane counts are numbers too, but each sensor has one."""
-        cells = table.column(column).dictionary_encode("encode").indices.to_numpy()
-        return len(pd.unique(codes * (int(cells.max()) + 1) + cells)) > codes.max() + 1
+        cells = lower_text(table.column(column)).dictionary_encode().indices.fill_null(-1).to_numpy()
+        owners, cells = codes[cells >= 0], cells[cells >= 0]
+        return len(pd.unique(owners * len(codes) + cells)) > len(pd.unique(owners))
 
     numbers = [i for i in free if table.kind(i) == "number"]
     choices = generic or (list(filter(varies, numbers)) if len(numbers) > 1 else []) or numbers or free
@@ -185,7 +206,7 @@ def _inputs(table: Table, request: Request) -> list[int | None]:
 def _gather(table: Table, grid: Sequence[Sequence[int | None]], request: Request) -> np.ndarray:
     """float32 [row, sensor, channel] from the column of each sensor and channel; None gives NaN."""
     columns = [column for channels in grid for column in channels]
-    check_memory(table.source, 4 * len(table.rows) * len(columns), f"{len(table.rows):,} rows")
+    check_memory(4 * len(table.rows) * len(columns), f"{table.source}: its {len(table.rows):,} rows")
     present = [column for column in columns if column is not None]
     values = read_numbers(table, present, request.options.decimal)
     if len(present) < len(columns):
@@ -221,11 +242,13 @@ def from_array(array: Array, request: Request) -> Readings:
             f"{source}: it holds {'an array' if isinstance(values, np.ndarray) else 'a sparse matrix'} of "
             f"shape {values.shape}. Readings are an array of [time, sensor] or [time, sensor, channel]."
         )
-    values = values.reshape(*values.shape, *[1] * (3 - values.ndim))
+    values = as_numbers(source, values).reshape(*values.shape, *[1] * (3 - values.ndim))
     steps, count, depth = values.shape
     picked, channels = _channels(source, [str(i) for i in range(depth)], request)
     check_shape(source, steps, count, len(picked))
     sensors = array.ids or [str(i) for i in range(count)]
+    if len(sensors) != count:
+        raise InputError(f"{source}: it has {len(sensors):,} ids for {count:,} sensors. Save it again.")
     refuse_repeated_ids(source, sensors)
     chosen = np.empty((steps, count, len(picked)), np.float32)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -8,6 +8,7 @@ GIB = 2**30
 MAX_SENSORS = 100_000
 MAX_STEPS = 10_000_000
 MAX_UNPACKED = 256 * GIB
+MAX_RATIO = 200  # of unpacked to packed size, past 256 MiB
 SMALL = 2**24  # bytes: not worth asking the system about
 
 # Inside a container the machine's free memory overstates what a process may take.
@@ -29,7 +30,8 @@ def free_memory() -> int:
     return max(min(room), 0)
 
 
-def check_memory(source: str, size: int, what: str) -> None:
+def check_memory(size: int, what: str, remedy: str = "Use a shorter period or fewer sensors.") -> None:
+    """Refuse `what`, which starts with the file's name if it has one, unless `size` bytes are free."""
     if size <= SMALL:
         return
     if size > MAX_UNPACKED:
@@ -38,10 +40,15 @@ def check_memory(source: str, size: int, what: str) -> None:
         bound = f"{free / GIB:.1f} GiB of memory is free"
     else:
         return
-    raise InputError(
-        f"{source}: {what} would take {size / GIB:,.1f} GiB, and {bound}. "
-        "Use a shorter period or fewer sensors."
-    )
+    raise InputError(f"{what} would take {size / GIB:,.1f} GiB, and {bound}. {remedy}")
+
+
+def check_unpacked(source: str, packed: int, unpacked: int) -> None:
+    if unpacked > min(max(MAX_RATIO * packed, GIB // 4), MAX_UNPACKED):
+        raise InputError(
+            f"{source}: it unpacks to more than {MAX_RATIO} times its size, or to more than "
+            f"{MAX_UNPACKED // GIB} GiB. If you trust it, save it without compression."
+        )
 
 
 def check_sensors(source: str, sensors: int) -> None:
@@ -52,11 +59,11 @@ def check_sensors(source: str, sensors: int) -> None:
         )
 
 
-def check_shape(source: str, steps: int, sensors: int, channels: int = 1, itemsize: int = 4) -> None:
+def check_shape(source: str, steps: int, sensors: int, channels: int = 1) -> None:
     check_sensors(source, sensors)
     if steps > MAX_STEPS:
         raise InputError(
             f"{source}: {steps:,} steps, and the limit is {MAX_STEPS:,}. "
             "Use a shorter period, or a longer interval with --resample."
         )
-    check_memory(source, steps * sensors * channels * itemsize, f"{steps:,} steps of {sensors:,} sensors")
+    check_memory(4 * steps * sensors * channels, f"{source}: {steps:,} steps of {sensors:,} sensors")

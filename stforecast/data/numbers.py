@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stforecast.data.spelling import shown
-from stforecast.data.table import Table, is_number, lower_text
+from stforecast.data.table import Table, as_text, is_number, lower_text
 from stforecast.errors import InputError
 
 MARKS = {"point": ".", "comma": ","}
@@ -26,16 +27,22 @@ GRAMMARS = {decimal: _grammar(decimal) for decimal in MARKS}
 
 
 def read_numbers(
-    table: Table, columns: Sequence[int], decimal: str | None, dtype: type = np.float32
+    table: Table,
+    columns: Sequence[int],
+    decimal: str | None,
+    dtype: type = np.float32,
+    flag: str = "--decimal",
 ) -> np.ndarray:
     """[row, column], NaN where a cell is missing. `decimal` settles what the cells leave open."""
-    if table.block and dtype is np.float32:
+    if table.block and dtype is np.float32 and table.numeric.issuperset(columns):
         return table.block(columns)
-    decimal = _decimal_mark(table, columns, decimal)
+    decimal = _decimal_mark(table, columns, decimal, flag)
     values: np.ndarray = np.empty((len(table.rows), len(columns)), dtype)
     for first in range(0, len(columns), BATCH):
         with np.errstate(over="ignore", invalid="ignore"):
-            batch = np.array([_parse(table, i, decimal) for i in columns[first : first + BATCH]], dtype)
+            batch: np.ndarray = np.array(
+                [_parse(table, i, decimal) for i in columns[first : first + BATCH]], dtype
+            )
         values[:, first : first + BATCH] = batch.T
     return values
 
@@ -43,6 +50,9 @@ def read_numbers(
 def _parse(table: Table, column: int, decimal: str) -> np.ndarray:
     cells = table.column(column)
     if not is_number(cells.type):
+        if decimal == "point":
+            with suppress(pa.ArrowInvalid):  # most columns are plain, and need no pattern
+                return as_text(cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
         text = lower_text(cells)
         wrong = pc.index(pc.match_substring_regex(text, GRAMMARS[decimal]), False).as_py()
         if wrong >= 0:
@@ -61,7 +71,7 @@ def _parse(table: Table, column: int, decimal: str) -> np.ndarray:
     return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def _decimal_mark(table: Table, columns: Sequence[int], given: str | None) -> str:
+def _decimal_mark(table: Table, columns: Sequence[int], given: str | None, flag: str) -> str:
     unsure: tuple[int, int, str] | None = None  # the first cell like 1,234
     whole_numbers = False
     for column in columns:
@@ -69,7 +79,9 @@ def _decimal_mark(table: Table, columns: Sequence[int], given: str | None) -> st
             continue
         text = lower_text(table.column(column))
         point, comma = (pc.match_substring_regex(text, GRAMMARS[decimal]) for decimal in MARKS)
-        for_point, for_comma = (pc.sum(pc.and_not(*pair)).as_py() for pair in [(point, comma), (comma, point)])
+        for_point, for_comma = (
+            pc.sum(pc.and_not(*pair)).as_py() for pair in [(point, comma), (comma, point)]
+        )
         if for_point or for_comma:
             return "point" if for_point >= for_comma else "comma"
         marked = pc.and_(point, pc.match_substring_regex(text, "[.,]"))
@@ -90,10 +102,10 @@ def _decimal_mark(table: Table, columns: Sequence[int], given: str | None) -> st
     else:
         raise InputError(
             f"{table.where(row, column)}: the {mark} in {shown(cell)} may mark decimals or thousands. "
-            f"Give --decimal {mark} for decimals, or --decimal {OTHER[mark]} for thousands."
+            f"Give {flag} {mark} for decimals, or {flag} {OTHER[mark]} for thousands."
         )
     role = "decimals" if decimal == mark else "thousands"
     table.notes.append(
-        f"Took the {mark} in {shown(cell)} to mark {role}; --decimal {OTHER[decimal]} says otherwise."
+        f"Took the {mark} in {shown(cell)} to mark {role}; {flag} {OTHER[decimal]} says otherwise."
     )
     return decimal

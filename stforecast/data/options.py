@@ -46,6 +46,15 @@ class ReadOptions(Settings):
     table: str | None = Field(
         default=None, description="Excel sheet, HDF5 key or .npz array, where a file holds several."
     )
+    header: Literal["yes", "no"] | None = Field(
+        default=None, description="Whether the first row of a matrix without times holds sensor ids."
+    )
+    separator: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = Field(
+        default=None, description="What lies between the cells of a text file. Default: from the file."
+    )
+    encoding: str | None = Field(
+        default=None, description="Of a text file that is not UTF-8, UTF-16 or Windows-1252, such as cp1250."
+    )
 
 
 class GraphOptions(Settings):
@@ -64,4 +73,18 @@ class GraphOptions(Settings):
     )
     neighbours: int = Field(
         default=8, ge=1, le=100, description="Nearest sensors to link each one with, given coordinates."
+    )
+    absent: Literal["auto", "isolate"] = Field(
+        default="auto",
+        description="isolate accepts a graph that lacks many of the data's sensors, left unlinked.",
+    )
+    column: str | None = Field(
+        default=None, description="Column of weights or distances, where an edge list has several."
+    )
+    table: str | None = Field(
+        default=None, description="Excel sheet, HDF5 key or .npz array, where the graph's file holds several."
+    )
+    decimal: Literal["point", "comma"] | None = Field(
+        default=None,
+        description="Decimal mark of the graph's file, where a number like 1,234 leaves it open.",
     )

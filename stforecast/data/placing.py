@@ -41,8 +41,8 @@ def merge_repeats(
         part = values[rows, columns]
         low, high = np.fmin.reduceat(part, bounds), np.fmax.reduceat(part, bounds)
         if (differ := low < high).any():
-            group, column, channel = np.unravel_index(differ.argmax(), differ.shape)
-            conflicts.append((int(group), columns.start + int(column), int(channel)))
+            group, column, channel = map(int, np.unravel_index(differ.argmax(), differ.shape))
+            conflicts.append((group, columns.start + column, channel))
         else:
             values[rows[bounds], columns] = low
     if conflicts:
@@ -67,10 +67,10 @@ def _conflict(
         hint = "If each row is one sensor's, name the column of ids with --sensor-column."
     else:
         hint = "If two columns name a sensor together, give --sensor-column FIRST+SECOND."
+    earlier = readings.where(first).removeprefix(readings.source + ", ")
     return InputError(
-        f"{readings.where(second)}: sensor {shown(readings.sensor(first, column))} reads {cells[second]!s} at "
-        f"{time}, but {cells[first]!s} in {readings.where(first).removeprefix(readings.source + ', ')}. "
-        f"Remove one of the two. {hint}"
+        f"{readings.where(second)}: sensor {shown(readings.sensor(first, column))} reads {cells[second]!s} "
+        f"at {time}, but {cells[first]!s} in {earlier}. Remove one of the two. {hint}"
     )
 
 

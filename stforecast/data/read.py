@@ -1,41 +1,102 @@
 """From a source of readings to one validated series."""
 
+import os
+import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from stforecast.data import catalogue
+from stforecast.data.folders import read_file, read_folder
+from stforecast.data.frames import FRAME, clean_window, is_tsl_dataset, tsl_frame, tsl_name
+from stforecast.data.grid import find_grid
+from stforecast.data.layouts import from_array, from_table
 from stforecast.data.options import ReadOptions
-from stforecast.data.series import Series
-from stforecast.errors import InputError
+from stforecast.data.placing import merge_repeats, place
+from stforecast.data.readings import Readings, Request
+from stforecast.data.screening import judge_zeros, mask_zeros, screen
+from stforecast.data.series import Series, ZeroReport
+from stforecast.data.spelling import counted
+from stforecast.data.table import Array, from_frame
+from stforecast.data.timing import date_rows
+from stforecast.errors import InputError, InputWarning
 
 DEFAULTS = ReadOptions()
 
 
 def read_series(source: Any, options: ReadOptions = DEFAULTS, *, freq: pd.Timedelta | None = None) -> Series:
+    """Read a file, a folder, a catalogue name, a DataFrame or a tsl dataset.
+
+    `freq` is the interval of the trained run that the readings are for. With it, a single row or rows with
+    gaps can be placed, and columns that `options` name for the training data need not be there.
+    """
+    request = Request(options, freq)
     if isinstance(source, pd.DataFrame):
-        frame, name = source, "the DataFrame"
-    else:
-        path, name = Path(source), str(source)
-        if not path.is_file():
-            raise InputError(f"{name}: no such file. Check the path.")
-        frame = _read_hdf5(path) if path.suffix == ".h5" else pd.read_csv(path, index_col=0, parse_dates=True)
-    frame = frame.sort_index()
-    freq = freq or frame.index.to_series().diff().mode()[0]
-    frame = frame.asfreq(freq)
-    values = np.array(frame, dtype=np.float32, order="C")[:, :, None]
-    zeros = options.zeros or "missing"
-    if zeros == "missing":
-        values[values == 0] = np.nan
-    return Series(values, frame.index, tuple(map(str, frame.columns)), freq, zeros=zeros, source=name)
-
-
-def _read_hdf5(path: Path) -> pd.DataFrame:
-    import h5py
-
-    with h5py.File(path) as file:
-        group = next(iter(file.values()))
-        return pd.DataFrame(
-            group["block0_values"][:], pd.to_datetime(group["axis1"][:]), group["axis0"][:].astype(str)
+        return clean_window(source, request) or _series(_frame_readings(source, FRAME, request), request)
+    if is_tsl_dataset(source):
+        if source.mask is not None:
+            request.options = _defaulted(options, zeros="real")
+        return _series(_frame_readings(tsl_frame(source), tsl_name(source), request), request)
+    if entry := catalogue.entry_of(source):
+        return _published(entry, request)
+    if hasattr(source, "__array__") and not isinstance(source, pd.Series):
+        return _series(from_array(Array("the array", source.__array__()), request), request)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"cannot read readings from a {type(source).__name__}. Give a path, a DataFrame or a tsl dataset."
         )
+    path = Path(source).expanduser()
+    if not os.path.lexists(path):
+        catalogue.refuse_near_miss(str(source))
+    return _series(read_folder(path, request) if os.path.isdir(path) else read_file(path, request), request)  # noqa: PTH112
+
+
+def _defaulted(options: ReadOptions, **defaults: str | None) -> ReadOptions:
+    return options.model_copy(update={key: getattr(options, key) or value for key, value in defaults.items()})
+
+
+def _frame_readings(frame: pd.DataFrame, name: str, request: Request) -> Readings:
+    table = from_frame(frame, name)
+    readings = from_table(table, request)
+    request.notes.extend(table.notes)
+    return readings
+
+
+def _published(entry: catalogue.Entry, request: Request) -> Series:
+    request.options = _defaulted(request.options, zeros="missing", start=entry.start, freq="5min")
+    readings = read_file(catalogue.obtain(entry, entry.readings), request)
+    if entry.ids:
+        readings = replace(readings, sensors=catalogue.sensor_ids(entry, len(readings.sensors)))
+    return replace(_series(readings, request, entry.close_gaps), split=entry.split)
+
+
+def _series(readings: Readings, request: Request, close_gaps: bool = False) -> Series:
+    screen(readings)
+    readings, times = date_rows(readings, request)
+    grid = find_grid(readings, times, request, close_gaps)
+    readings, grid = merge_repeats(readings, times, grid, request)
+    found = judge_zeros(readings, grid.moments) if request.run_freq is None else ZeroReport()
+    if (zeros := request.options.zeros or "missing") == "missing":
+        mask_zeros(readings.values)  # before any averaging
+    if found.count and request.options.zeros is None:
+        text = f"{counted(found.count, 'zero')} as missing"
+        if found.look == "real":
+            message = (
+                f"{readings.source}: took {text}, but they look like readings. If so, give --zeros real."
+            )
+            warnings.warn(message, InputWarning, 3)
+        else:
+            request.notes.append(f"Took {text}; --zeros real keeps them as readings.")
+    return Series(
+        place(readings, grid),
+        grid.index,
+        tuple(readings.sensors),
+        grid.freq,
+        tuple(readings.channels),
+        zeros,
+        readings.source,
+        tuple(dict.fromkeys(request.notes)),
+        zeros_found=found,
+    )

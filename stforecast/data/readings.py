@@ -79,6 +79,8 @@ def chunks(values: np.ndarray) -> list[slice]:
 def join(source: str, parts: Sequence[Readings]) -> Readings:
     """The files of a folder as one. Their times are parsed together, since one day's dates are ambiguous."""
     first = parts[0]
+    if len(parts) == 1:
+        return first
 
     def layout(part: Readings) -> tuple[object, ...]:
         named = part.codes is not None or len(part.channels) > 1
@@ -94,7 +96,7 @@ def join(source: str, parts: Sequence[Readings]) -> Readings:
     check_sensors(source, len(place))
     starts = np.cumsum([0, *(len(part.values) for part in parts)])
     shape = (int(starts[-1]), len(place) if first.codes is None else 1, len(first.channels))
-    check_memory(source, 4 * shape[0] * shape[1] * shape[2], "its files together")
+    check_memory(4 * shape[0] * shape[1] * shape[2], f"{source}: its files together")
 
     values, codes = np.full(shape, np.nan, np.float32), []
     for start, part in zip(starts, parts, strict=False):

@@ -10,6 +10,10 @@ from stforecast.data.spelling import HOUR_NAME, ID_NAME, SENSOR_NAME, TIME_NAME,
 from stforecast.data.table import Table, as_text, lower_text
 from stforecast.errors import InputError
 
+UNNAMED_TIME = (
+    r"^[12]\d{9}|^1(?:\.\d+)?e\+(?:0?9|1\d)|^[34]\d{4}[.,]\d{4}"  # since 1970, or a spreadsheet's days
+)
+
 
 def flagged(table: Table, flag: str, name: str | None, request: Request) -> list[int]:
     """The column that a flag names, or the columns of FIRST+SECOND."""
@@ -54,6 +58,13 @@ def _dates(table: Table, request: Request) -> list[int]:
     # Numbers are times only under a name that says so. "travel time" holds readings, and they are small.
     named = [i for i in table.named(TIME_NAME) if table.kind(i) in ("number", "text")]
     large = [i for i in named if _mostly(table, i, r"^\d{5}|e\+")]
+    if (
+        table.names
+        and not large
+        and _mostly(table, 0, UNNAMED_TIME)
+        and not (table.headed and table.names[0])
+    ):
+        return [0]
     return (large or [i for i in named if table.kind(i) == "text"])[:1]
 
 

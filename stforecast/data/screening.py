@@ -42,7 +42,9 @@ def screen(readings: Readings) -> None:
 def judge_zeros(readings: Readings, moments: np.ndarray) -> ZeroReport:
     """Real zeros are reached through light traffic. An outage drops to zero from any level."""
     target = readings.values[:, :, 0]
-    per_column = sum((np.count_nonzero(target[rows] == 0, axis=0) for rows in chunks(target)), np.zeros(1, int))
+    per_column = sum(
+        (np.count_nonzero(target[rows] == 0, axis=0) for rows in chunks(target)), np.zeros(1, int)
+    )
     if not (count := int(per_column.sum())):
         return ZeroReport()
     levels = []
@@ -55,7 +57,9 @@ def judge_zeros(readings: Readings, moments: np.ndarray) -> ZeroReport:
     return ZeroReport(count, look if len(levels) >= EVIDENCE else "unclear")
 
 
-def _tracks_with_zeros(readings: Readings, moments: np.ndarray, per_column: np.ndarray) -> Iterator[np.ndarray]:
+def _tracks_with_zeros(
+    readings: Readings, moments: np.ndarray, per_column: np.ndarray
+) -> Iterator[np.ndarray]:
     target, codes = readings.values[:, :, 0], readings.codes
     sensors = np.flatnonzero(per_column) if codes is None else np.unique(codes[target[:, 0] == 0])
     sensors = sensors[:: -(-len(sensors) // SAMPLE)]

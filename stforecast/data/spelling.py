@@ -3,12 +3,29 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, SupportsInt
 
 Kind = Literal["empty", "number", "time", "clock", "text"]
 
 MISSING = frozenset(
-    {"", "-", "--", "---", "\u2013", "\u2014", ".", "..", "?", "\\n", "<na>", "n.a.", "n/a", "na", "nan", "-nan"}
+    {
+        "",
+        "-",
+        "--",
+        "---",
+        "\u2013",
+        "\u2014",
+        ".",
+        "..",
+        "?",
+        "\\n",
+        "<na>",
+        "n.a.",
+        "n/a",
+        "na",
+        "nan",
+        "-nan",
+    }
     | {"nat", "nil", "none", "null", "missing", "no data", "nodata"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
@@ -33,7 +50,7 @@ COMPACT_TIME = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
 
 _KINDS: dict[Kind, re.Pattern[str]] = {
     "time": re.compile(rf"{TIME}|{COMPACT_TIME}[t _]\d\d:?\d\d"),
-    "number": re.compile(r"[-+\u2212]?(?:[.,]?\d[\d.,'\u2019 ]*(?:e[-+]?\d+)?|inf|infinity)$"),
+    "number": re.compile(r"[-+\u2212]?(?:[.,]?\d(?:[\d.,'\u2019]|\b \b)*(?:e[-+]?\d+)?|inf|infinity)$"),
     "clock": re.compile(r"\d{1,2}(?:[:h]\d\d| ?[ap]m)[-+:.\d apmz]*$"),
 }
 
@@ -50,9 +67,18 @@ TIME_NAME = re.compile(
     "|ts|ds|dt|t"
 )
 HOUR_NAME = re.compile("hour|hr|hour of day|heure|stunde|uur|hora")
-CALENDAR_NAME = re.compile(rf"year|month|week|day|minute|weekday|day ?of ?week|dow|holiday|{HOUR_NAME.pattern}")
+CALENDAR_NAME = re.compile(
+    rf"year|month|week|day|minute|weekday|day ?of ?week|dow|holiday|{HOUR_NAME.pattern}"
+)
 COUNTER_NAME = re.compile(r"(?:index|idx|id|row|row number|no|nr|step|level 0)?")
 TOTAL_NAME = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totaal|average|avg|mean)")
+_END = rf"(?: ?{_THING})?(?: ?(?:{_KEY}|idx|index))?"
+ORIGIN_NAME = re.compile(rf"(?:from|source|src|origin|start|upstream|von|u|i){_END}|{_THING} ?(?:from|1|a)")
+DESTINATION_NAME = re.compile(
+    rf"(?:to|target|dst|dest|destination|end|downstream|nach|v|j){_END}|{_THING} ?(?:to|2|b)"
+)
+LATITUDE_NAME = re.compile(r"(?:.* )?(?:lat|latitude|breitengrad|latitud)(?: .*)?")
+LONGITUDE_NAME = re.compile(r"(?:.* )?(?:lon|lng|long|longitude|langengrad|longitud)(?: .*)?")
 
 
 def tidy(text: str) -> str:
@@ -67,6 +93,12 @@ def plain(name: str) -> str:
         return name
     letters = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     return " ".join(re.findall(r"[^\W_]+", letters.casefold()))
+
+
+def is_plain_id(name: str) -> bool:
+    """Whether a column of numbers with this name can only be a sensor's."""
+    roles = (SENSOR_NAME, ID_NAME, TIME_NAME, CALENDAR_NAME, COUNTER_NAME, TOTAL_NAME)
+    return kind_of(name) not in ("time", "clock") and not any(role.fullmatch(plain(name)) for role in roles)
 
 
 def label(value: object) -> str:
@@ -96,5 +128,5 @@ def listed(names: Sequence[object], most: int = 8) -> str:
     return ", ".join(map(shown, names[:most])) + more
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: SupportsInt, noun: str) -> str:
+    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"

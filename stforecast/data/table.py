@@ -31,6 +31,7 @@ class Table:
     numeric: frozenset[int] = frozenset()  # columns stored as numbers, known without fetching them
     block: Callable[[Sequence[int]], np.ndarray] | None = None  # numeric columns at once, as new float32
     separator: str | None = None
+    blank_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # numbers of dropped ",,," rows
     notes: list[str] = field(default_factory=list)
     _kinds: dict[int, Kind] = field(default_factory=dict)
 
@@ -133,7 +134,7 @@ def from_frame(frame: pd.DataFrame, source: str) -> Table:
     def block(columns: Sequence[int]) -> np.ndarray:
         whole = list(columns) == list(range(lead, len(names)))
         part = frame if whole else frame.iloc[:, [i - lead for i in columns]]
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             return np.array(part.to_numpy(), dtype=np.float32, order="C")
 
     numeric = [isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes]
@@ -145,7 +146,7 @@ def from_frame(frame: pd.DataFrame, source: str) -> Table:
         headed=not frame.columns.equals(pd.RangeIndex(frame.shape[1])),
         channels=channels,
         numeric=frozenset(lead + i for i, yes in enumerate(numeric) if yes),
-        block=block if all(numeric) and all(level.dtype.kind == "M" for level in levels) else None,
+        block=block,
     )
 
 

@@ -48,7 +48,7 @@ def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.Dateti
     readings, times = _drop_timeless(readings, times, "it has no time. Fill it in, or remove the row.")
 
     if options.timezone is None:
-        if str(times.tz) == "UTC":
+        if str(times.tz) == "UTC" and request.run_freq is None:
             request.notes.append("The time of day is in UTC; --timezone gives the road's own zone.")
         return readings, times
     zone = parse_zone(options.timezone)
@@ -63,7 +63,9 @@ def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.Dateti
     return _drop_timeless(readings, local, why)
 
 
-def _drop_timeless(readings: Readings, times: pd.DatetimeIndex, why: str) -> tuple[Readings, pd.DatetimeIndex]:
+def _drop_timeless(
+    readings: Readings, times: pd.DatetimeIndex, why: str
+) -> tuple[Readings, pd.DatetimeIndex]:
     if not times.hasnans:
         return readings, times
     timeless = np.flatnonzero(times.isna())

@@ -28,7 +28,9 @@ def zone_of_offsets(times: pd.DatetimeIndex, offsets: np.ndarray) -> str | None:
         wall = times.tz_convert(zoneinfo.ZoneInfo(name)).tz_localize(None)
         return bool((wall.asi8 - times.asi8 == offsets * 10**9).all())
 
-    return next(filter(fits, FAMILIAR), None) or next(filter(fits, sorted(zoneinfo.available_timezones())), None)
+    return next(filter(fits, FAMILIAR), None) or next(
+        filter(fits, sorted(zoneinfo.available_timezones())), None
+    )
 
 
 def localise(wall: pd.DatetimeIndex, zone: zoneinfo.ZoneInfo, tracks: np.ndarray) -> pd.DatetimeIndex | None:

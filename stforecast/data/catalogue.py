@@ -1,0 +1,209 @@
+"""The published data sets: where each file comes from, and how published tables use it."""
+
+import hashlib
+import os
+import warnings
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from stforecast.errors import InputError, InputWarning
+
+FOLDER_VARIABLE = "STFORECAST_DATASETS"
+TIMEOUT = 30  # seconds of silence
+
+_GITHUB = "https://raw.githubusercontent.com"
+_DCRNN = f"{_GITHUB}/liyaguang/DCRNN/602afd9d767d3aa1c9b3eac51710d6aeee12c227/data/sensor_graph"
+_ASTGNN = f"{_GITHUB}/guoshnBJTU/ASTGNN/9c2e19b98c4cedf1f35214d8789685b6381b3aad/data"
+_DRIVE = "https://drive.usercontent.google.com/download?id={}&export=download&confirm=t"
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    sha256: str
+    addresses: tuple[str, ...]  # tried in order
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    readings: File
+    graph: File
+    split: tuple[float, float]  # train and test
+    locations: File | None = None
+    ids: File | None = None  # one id a line, for an array whose graph names its sensors
+    start: str | None = None
+    close_gaps: bool = False  # published tables use the rows as they are, across a skipped hour
+
+    @property
+    def files(self) -> list[File]:
+        return [file for file in (self.readings, self.graph, self.locations, self.ids) if file]
+
+
+def _dcrnn(name: str, sha256: str) -> File:
+    return File(name, sha256, (f"{_DCRNN}/{name}",))
+
+
+def _pems(name: str, start: str, readings: str, graph: str, ids: str | None = None) -> Entry:
+    def file(ending: str, sha256: str) -> File:
+        return File(f"{name}.{ending}", sha256, (f"{_ASTGNN}/{name}/{name}.{ending}",))
+
+    listing = file("txt", ids) if ids else None
+    return Entry(
+        name.lower(), file("npz", readings), file("csv", graph), (0.6, 0.2), ids=listing, start=start
+    )
+
+
+_ENTRIES = [
+    Entry(
+        "metr-la",
+        File(
+            "metr-la.h5",
+            "64784b76d6fb8ec9bff4b6decafb354da2bb37840468fdccee5044e511277c05",
+            (
+                f"{_GITHUB}/deepkashiwa20/DL-Traff-Graph/ccc038aeef05ffd43fab42e0752c8f94b90163a7"
+                "/METRLA/metr-la.h5",
+                _DRIVE.format("1pAGRfzMx6K9WWsfDcD1NMbIif0T0saFC"),
+            ),
+        ),
+        _dcrnn("adj_mx.pkl", "a35687c6e15aa228dc45027b0ed2a0ea0f4ec78f573deb992c595092d12f61b3"),
+        (0.7, 0.2),
+        _dcrnn(
+            "graph_sensor_locations.csv", "eb8ea96e07358b45d0e4ba3b89c2673fa20c54af50150249e627389e749ade6f"
+        ),
+    ),
+    Entry(
+        "pems-bay",
+        File(
+            "pems-bay.h5",
+            "65d69fb0a2323dba9867179eb7af47c8b814186bc459ff0a4937d21614153c8f",
+            (
+                "https://zenodo.org/records/4263971/files/pems-bay.h5",
+                _DRIVE.format("1wD-mHlqAb2mtHOe_68fZvDh1LpDegMMq"),
+            ),
+        ),
+        _dcrnn("adj_mx_bay.pkl", "116275f5704d0d492018e14c047f7ae5004385b450aa907f88424055a4a97370"),
+        (0.7, 0.2),
+        _dcrnn(
+            "graph_sensor_locations_bay.csv",
+            "276ee01059610774d4e59572507f7e32eaac21f1f5882fcd9e3d7d426a4b7a6c",
+        ),
+        close_gaps=True,
+    ),
+    _pems(
+        "PEMS03",
+        "2018-09-01",
+        "34859517425eded66a0014db63de54b95d0428c38890741a1710ed4d3b043de8",
+        "b978bc1fee8172ac0bb02e6478f0376b68d172ee88c0c3121c60241e42c89fc6",
+        "553bd79618c1e7eb195b467b5a3114d44c5adb43f7ab8b19789fd9dfaa43c439",
+    ),
+    _pems(
+        "PEMS04",
+        "2018-01-01",
+        "95a3c9b720fffdb85f0330d09bfab41b0b3cad0ca86c0d7d5f3accacb4ac999a",
+        "68ffaa80447eb34428a9999dc28363c61406ec0fd714686d0582d2386ac6f5f7",
+    ),
+    _pems(
+        "PEMS07",
+        "2017-05-01",
+        "a07887e610aa986276209bc9384d14ed7858fdcad1ded67f53dca19eb828600b",
+        "f7d127ebf976f1e2d93dc7d7275cef6d8c4c1828c7c8bfbaf3ee1254491314f1",
+    ),
+    _pems(
+        "PEMS08",
+        "2016-07-01",
+        "e1d03ce74e9fb79149e6e7c37c680214822c4a285baa2f42278cacabcd25c075",
+        "859d68e7583ed4e6016588eaaca494d3ece286dae361614c5c1833017f87eaa7",
+    ),
+]
+CATALOGUE = {entry.name: entry for entry in _ENTRIES}
+
+
+def folder() -> Path:
+    return Path(os.environ.get(FOLDER_VARIABLE) or "datasets").expanduser()
+
+
+def _named(name: str) -> Entry | None:
+    return CATALOGUE.get(name.strip().lower().replace("_", "-"))
+
+
+def entry_of(source: object) -> Entry | None:
+    """The entry that `source` names. A file or folder of that name comes first."""
+    entry = _named(str(source)) if isinstance(source, str | Path) else None
+    return entry if entry and not Path(str(source)).exists() else None
+
+
+def refuse_near_miss(name: str) -> None:
+    if "." not in name and "/" not in name and (close := get_close_matches(name.lower(), CATALOGUE, 1, 0.7)):
+        raise InputError(f"{name}: no such file or data set. Did you mean {close[0]}?")
+
+
+def fetch(name: str) -> list[Path]:
+    """Every file of a data set, downloaded unless it is already there."""
+    if (entry := _named(name)) is None:
+        raise InputError(f"{name}: no such data set. The catalogue has {', '.join(CATALOGUE)}.")
+    return [obtain(entry, file) for file in entry.files]
+
+
+def find(entry: Entry, file: File) -> Path | None:
+    """A copy that was fetched before, or put there by hand."""
+    return next(filter(Path.is_file, [folder() / entry.name / file.name, folder() / file.name]), None)
+
+
+def obtain(entry: Entry, file: File) -> Path:
+    if (path := find(entry, file)) is None:
+        return _download(entry, file)
+    # pooch would replace a file whose hash differs, and it may be the user's only copy.
+    try:
+        with path.open("rb") as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check its permissions.") from None
+    if digest != file.sha256:
+        warnings.warn(
+            f"{path}: its hash is not the published file's, so scores may not compare with published ones. "
+            "Remove it to download the published file.",
+            InputWarning,
+            2,
+        )
+    return path
+
+
+def _download(entry: Entry, file: File) -> Path:
+    import pooch
+    import requests
+
+    pooch.get_logger().setLevel("WARNING")
+    target, failures = folder() / entry.name, []
+    downloader = pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT)
+    for address in file.addresses:
+        try:
+            pooch.retrieve(address, f"sha256:{file.sha256}", file.name, target, downloader=downloader)
+            return target / file.name
+        except requests.HTTPError as error:
+            failures.append(f"{address} answered {getattr(error.response, 'status_code', 'with an error')}")
+        except requests.RequestException:
+            failures.append(f"{address} could not be reached, or broke off")
+        except ValueError:
+            failures.append(f"{address} sent something else, such as a web page")
+        except OSError as error:
+            raise InputError(
+                f"{target}: cannot write there ({error.strerror}). Set {FOLDER_VARIABLE} to another folder."
+            ) from None
+        finally:
+            if target.is_dir() and not any(target.iterdir()):
+                target.rmdir()
+    raise InputError(
+        f"{entry.name}: could not download {file.name}: {'; '.join(failures)}. "
+        f"Get the file another way, and put it at {folder() / file.name}."
+    )
+
+
+def sensor_ids(entry: Entry, count: int) -> list[str]:
+    assert entry.ids is not None
+    path = obtain(entry, entry.ids)
+    ids = path.read_text("utf-8-sig", "replace").split()
+    if len(set(ids)) != count or len(ids) != count:
+        raise InputError(f"{path}: it does not list {count} different ids. Remove it to download it again.")
+    return ids

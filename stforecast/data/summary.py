@@ -1,0 +1,132 @@
+"""What was read and what was assumed, as `inspect` shows it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.graph import Graph
+from stforecast.data.readings import chunks
+from stforecast.data.series import Series
+from stforecast.data.spelling import counted, listed
+from stforecast.data.timing import spell_interval
+
+STUCK_TIME, STUCK_STEPS = pd.Timedelta(hours=12), 12  # one value for both of these, or longer
+ZERO_LOOKS = {
+    "outages": "they look like outages: readings drop to them from ordinary levels",
+    "real": "they look like readings: traffic is light beside them",
+    "unclear": "too few readings lie beside them to tell outages from readings",
+}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Every figure is of the target channel."""
+
+    source: str
+    steps: int
+    sensors: int
+    channels: list[str]
+    freq_seconds: float
+    start: str
+    end: str
+    timezone: str | None
+    missing: int
+    missing_share: float
+    mean: float | None
+    minimum: float | None
+    maximum: float | None
+    zeros: str
+    zero_count: int
+    zeros_look: str | None
+    dead: list[str]
+    stuck: list[str]
+    edges: int | None
+    directed: bool | None
+    isolated: list[str] | None
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def rows(self) -> list[tuple[str, str]]:
+        """(label, text) for a terminal. The notes are not among them."""
+        interval = spell_interval(pd.Timedelta(seconds=self.freq_seconds))
+        zeros = f"{self.zero_count:,}, taken as {self.zeros}; {ZERO_LOOKS.get(self.zeros_look or '')}"
+        readings = "none observed"
+        if self.mean is not None:
+            readings = f"mean {self.mean:.5g}, from {self.minimum:.5g} to {self.maximum:.5g}"
+        rows = [
+            ("Source", self.source),
+            ("Span", f"{self.start} to {self.end}".replace("T", " ") + f" ({self.timezone or 'local time'})"),
+            ("Steps", f"{self.steps:,}, every {interval}"),
+            ("Sensors", f"{self.sensors:,}"),
+            ("Channels", ", ".join([f"{self.channels[0]} (forecast)", *self.channels[1:]])),
+            ("Readings", readings),
+            ("Missing", f"{counted(self.missing, 'cell')} ({self.missing_share:.1%})"),
+            ("Zeros", zeros if self.zero_count else "none"),
+            ("Dead sensors", _some(self.dead)),
+            ("Stuck sensors", _some(self.stuck)),
+        ]
+        if self.edges is None:
+            return [*rows, ("Graph", "none given")]
+        graph = f"{counted(self.edges, 'edge')}, {'directed' if self.directed else 'the same both ways'}"
+        return [*rows, ("Graph", graph), ("Isolated sensors", _some(self.isolated or []))]
+
+
+def _some(sensors: list[str]) -> str:
+    return f"{len(sensors):,}: {listed(sensors, 5)}" if sensors else "none"
+
+
+def summarise(series: Series, graph: Graph | None = None) -> Summary:
+    target, seconds = series.values[:, :, 0], series.freq.total_seconds()
+    low, high = np.fmin.reduce(target), np.fmax.reduce(target)
+    observed = sum(int(np.count_nonzero(~np.isnan(target[rows]))) for rows in chunks(target))
+    total = sum(float(np.nansum(target[rows], dtype=np.float64)) for rows in chunks(target))
+
+    def names(chosen: np.ndarray) -> list[str]:
+        return [series.sensors[i] for i in np.flatnonzero(chosen)]
+
+    return Summary(
+        source=series.source,
+        steps=len(target),
+        sensors=len(series.sensors),
+        channels=list(series.channels),
+        freq_seconds=int(seconds) if seconds.is_integer() else seconds,
+        start=series.index[0].isoformat(),
+        end=series.index[-1].isoformat(),
+        timezone=None if series.index.tz is None else str(series.index.tz),
+        missing=target.size - observed,
+        missing_share=1 - observed / target.size,
+        mean=total / observed if observed else None,
+        minimum=float(np.nanmin(low)) if observed else None,
+        maximum=float(np.nanmax(high)) if observed else None,
+        zeros=series.zeros,
+        zero_count=series.zeros_found.count,
+        zeros_look=series.zeros_found.look if series.zeros_found.count else None,
+        dead=names(np.isnan(high) | ((low == 0) & (high == 0))),
+        stuck=names(_stuck(target, series.freq)),
+        edges=None if graph is None else graph.edges,
+        directed=None if graph is None else bool((graph.adjacency != graph.adjacency.T).nnz),
+        isolated=None if graph is None else names(_isolated(graph)),
+        notes=[*series.notes, *(graph.notes if graph else ())],
+    )
+
+
+def _stuck(target: np.ndarray, freq: pd.Timedelta) -> np.ndarray:
+    """Sensors that repeat one value other than zero for hours, or all through a short series."""
+    needed = max(min(STUCK_TIME // freq, len(target)), STUCK_STEPS)
+    stuck = np.zeros(target.shape[1], bool)
+    for sensors in chunks(target.T):
+        part = target[:, sensors]
+        repeats = np.cumsum((part[1:] == part[:-1]) & (part[1:] != 0), axis=0, dtype=np.int32)
+        repeats = np.pad(repeats, [(1, 0), (0, 0)])
+        stuck[sensors] = (repeats[needed - 1 :] - repeats[: -needed + 1] == needed - 1).any(axis=0)
+    return stuck
+
+
+def _isolated(graph: Graph) -> np.ndarray:
+    origins, destinations = graph.adjacency.nonzero()
+    roads = origins != destinations
+    return ~np.isin(np.arange(graph.adjacency.shape[0]), np.r_[origins[roads], destinations[roads]])
