@@ -3,7 +3,7 @@
 import click
 
 import stforecast
-from stforecast.cli import data, diagnose, use
+from stforecast.cli import data, diagnose, study, use
 from stforecast.cli import train as training
 from stforecast.cli.shell import Program
 
@@ -35,6 +35,7 @@ for command in (
     use.predict,
     use.export,
     diagnose.probe,
+    study.study,
     data.fetch,
 ):
     cli.add_command(command)

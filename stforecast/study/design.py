@@ -1,0 +1,170 @@
+"""The study file, and the runs that it asks for."""
+
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from stforecast.config import SHORTHANDS, Config, flatten, read_yaml, resolve
+from stforecast.errors import InputError
+from stforecast.settings import Settings
+
+MOST_RUNS = 10_000
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class StudyFile(Settings):
+    data: str = Field(description="The readings: a file, a folder or a catalogue name.")
+    graph: str | None = Field(default=None, description="The road graph. Default: the data's own.")
+    config: dict[str, Any] | str | None = Field(
+        default=None, description="Settings that all variants share, or the path of a recipe."
+    )
+    variants: dict[str, dict[str, Any] | None] = Field(
+        min_length=1, description="Each variant's name, and the settings that it changes."
+    )
+    seeds: tuple[Seed, ...] = Field(
+        default=(0, 1, 2, 3, 4), min_length=1, description="The seeds that each variant is trained with."
+    )
+    grid_seeds: tuple[Seed, ...] | None = Field(
+        default=None, min_length=1, description="The seeds that a grid is tuned on. Default: `seeds`."
+    )
+    reference: str | None = Field(
+        default=None, description="The variant that the others are compared with. Default: the first."
+    )
+
+    @field_validator("seeds", "grid_seeds", mode="before")
+    @classmethod
+    def _listed(cls, seeds: Any) -> Any:
+        if seeds is not None and not isinstance(seeds, list | tuple):
+            raise ValueError(f"list them, as in [0, 1, 2], instead of {seeds!r}.")
+        return seeds
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        for seeds in self.seeds, self.grid_seeds or ():
+            if len(set(seeds)) < len(seeds):
+                raise ValueError("a seed is listed twice, which would count one run as two. Remove one.")
+        return self
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run."""
+
+    label: str
+    folder: Path
+    config: Config
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One point of a variant's grid. A variant without a grid has a single one."""
+
+    label: str
+    point: dict[str, Any]
+    folder: Path
+    config: Config
+
+    def job(self, seed: int) -> Job:
+        config = self.config.model_copy(update={"train": self.config.train.model_copy(update={"seed": seed})})
+        return Job(f"{self.label}, seed {seed}", self.folder / f"seed-{seed}", config)
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    reference: str | None
+    candidates: tuple[Candidate, ...]
+
+
+@dataclass(frozen=True)
+class Design:
+    source: Path
+    out: Path
+    data: str
+    graph: str | None
+    seeds: tuple[int, ...]
+    grid_seeds: tuple[int, ...]
+    variants: tuple[Variant, ...]
+
+
+def read_design(path: Path, out: Path, trusted: tuple[str, ...] = ()) -> Design:
+    """Check every variant's settings before anything runs. `trusted` are the models that may be imported."""
+    file = StudyFile.parse(read_yaml(path), str(path))
+    base = _dotted(read_yaml(Path(file.config)) if isinstance(file.config, str) else file.config or {})
+    reference = file.reference or next(iter(file.variants))
+    grid_seeds = file.grid_seeds or file.seeds
+    variants = []
+    for name, given in file.variants.items():
+        changes = dict(given or {})
+        own_reference, grid = str(changes.pop("reference", reference)), changes.pop("grid", None) or {}
+        for each in reference, own_reference:
+            if each not in file.variants:
+                raise InputError(
+                    f"{path}: the reference '{each}' is no variant. Choose from {', '.join(file.variants)}."
+                )
+        try:
+            settings = base | _dotted(changes)
+            candidates = tuple(
+                _candidate(name, settings, point, out, trusted) for point in _points(grid, len(grid_seeds))
+            )
+        except InputError as error:
+            raise InputError(f"{path}: variant '{name}': {str(error).removeprefix('settings: ')}") from None
+        variants.append(Variant(name, None if own_reference == name else own_reference, candidates))
+    return Design(path, out, file.data, file.graph, file.seeds, grid_seeds, tuple(variants))
+
+
+def describe_point(point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in point.items())
+
+
+def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {SHORTHANDS.get(key, key): value for key, value in flatten(settings).items()}
+
+
+def _points(grid: Any, seeds: int) -> list[dict[str, Any]]:
+    axes = _dotted(grid) if isinstance(grid, Mapping) else {"": None}
+    if not all(isinstance(values, list) and values for values in axes.values()):
+        raise InputError("a grid lists the values of each key, as in `grid: {model.strength: [1, 2]}`.")
+    for key, values in axes.items():
+        if key.partition(".")[0] in ("data", "protocol"):
+            raise InputError(
+                f"a grid over {key} would compare errors on different targets. Make each value a variant."
+            )
+        if len(set(map(str, values))) < len(values):
+            raise InputError(f"its grid lists a value of {key} twice. Remove one.")
+    if (runs := math.prod(map(len, axes.values())) * seeds) > MOST_RUNS:
+        raise InputError(f"its grid takes {runs:,} runs, and the limit is {MOST_RUNS:,}. List fewer values.")
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def _candidate(
+    name: str, settings: dict[str, Any], point: dict[str, Any], out: Path, trusted: tuple[str, ...]
+) -> Candidate:
+    if "train.seed" in point or settings.get("train.seed") not in (None, 0):
+        raise InputError("it sets train.seed, which the study does. List the seeds under `seeds`.")
+    config = resolve(settings, point)
+    if config.model.foreign and config.model.name not in trusted:
+        raise InputError(
+            f"it names the model {config.model.name}, and a file never imports code by itself. "
+            "If you trust that code, name it again with --model."
+        )
+    folder = out / "runs" / _folder_name(name)
+    if not point:
+        return Candidate(name, point, folder, config)
+    text = describe_point(point)
+    return Candidate(f"{name} ({text})", point, folder / _folder_name(text.replace(", ", ",")), config)
+
+
+def _folder_name(name: str) -> str:
+    """The name itself where every file system takes it; else what is left of it, kept distinct by a hash."""
+    safe = re.sub(r"[^a-z0-9_=,.+-]+", "-", name.lower())[:80].strip("-.")
+    return (
+        name if safe == name != "" else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}".lstrip("-")
+    )

@@ -1,0 +1,73 @@
+"""Running what a study still lacks."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+
+from stforecast.config import Config
+from stforecast.errors import InputError
+from stforecast.study.design import Design, Job
+from stforecast.study.progress import Progress
+from stforecast.study.workers import Setup, Workers
+from stforecast.training.folder import CONFIG, RECORD, RunFolder
+from stforecast.training.problem import prepare
+from stforecast.training.record import Record
+
+
+def run_study(design: Design, workers: int, say: Callable[[str], None], setup: Setup = None) -> Progress:
+    """Train every run that is not finished. `setup` is called once in each worker."""
+    _check_inputs(design)
+    progress = Progress(design)
+    with RunFolder(design.out).locked(), closing(Workers(workers, design.data, design.graph, setup)) as pool:
+        say(f"Runs to train: {progress.runs_left()}, in {design.out}.")
+        while True:
+            for job in progress.open_jobs():
+                if pool.free and job not in pool.busy.values():
+                    pool.start(job)
+            if not pool.busy:
+                return progress
+            job, error = pool.finished()
+            if run := progress.run(job):  # one that diverged late has an error too, and still counts
+                outcome = f"validation MAE {run.metrics['val']['model']['overall']['mae']:.3f}."
+            else:
+                outcome = f"failed. {progress.failures.setdefault(job.label, error or 'It wrote no scores.')}"
+            say(f"{job.label}: {outcome} ({progress.runs_left()} left)")
+
+
+def _check_inputs(design: Design) -> None:
+    """Bad data stops the study once, not each run. So do runs that were made from something else."""
+    if design.out.joinpath(RECORD).exists():
+        raise InputError(f"{design.out}: it holds a single run, not a study. Choose another --out.")
+    records: dict[str, Record] = {}
+    for candidate in (each for variant in design.variants for each in variant.candidates):
+        key = candidate.config.model_dump_json(include={"data", "graph", "protocol"})
+        if key not in records:
+            with warnings.catch_warnings(action="ignore" if records else None):
+                records[key] = prepare(design.data, design.graph, None, candidate.config).record
+        for seed in {*design.seeds, *design.grid_seeds}:
+            _check_unchanged(candidate.job(seed), records[key])
+
+
+def _check_unchanged(job: Job, now: Record) -> None:
+    folder = RunFolder(job.folder)
+    if not (folder.has(RECORD) and folder.has(CONFIG)):
+        return
+    try:
+        was, config = folder.record, folder.config
+    except InputError:  # a damaged run fails alone, in its turn
+        return
+    before, after = _identity(config, was), _identity(job.config, now)
+    if changed := [
+        f"{key} was {before[key]} and is now {after[key]}" for key in after if before[key] != after[key]
+    ]:
+        raise InputError(
+            f"{job.folder}: it is not the run that the study now asks for: {'; '.join(changed)}. "
+            "Undo the change, rename the variant, or choose another --out."
+        )
+
+
+def _identity(config: Config, record: Record) -> dict[str, object]:
+    return config.flat() | {
+        "the hash of the readings": record.data.hash[:12],
+        "the hash of the graph": record.graph and record.graph.hash[:12],
+    }

@@ -1,0 +1,140 @@
+"""What a study's runs say together, as plain JSON."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from stforecast.evaluation.metrics import METRICS, Scores
+from stforecast.evaluation.statistics import LEVEL, POWER, Difference, spread
+from stforecast.reporting.comparing import difference, footing
+from stforecast.study.design import Variant
+from stforecast.study.progress import Progress
+from stforecast.training.folder import PROBE, RunFolder
+
+FORMAT = 1
+PROBED = ("diagonal_mass", "diagonal_sensitivity", "off_diagonal_sensitivity", "entropy")
+BASELINES = ("last_value", "historical_average")
+
+Runs = dict[int, RunFolder]  # by seed
+
+
+def finished_runs(progress: Progress) -> dict[str, Runs]:
+    """Each variant's runs; for a grid, its winner's."""
+    runs: dict[str, Runs] = {}
+    for variant in progress.design.variants:
+        winner = progress.winner(variant)
+        by_seed = {seed: winner and progress.run(winner.job(seed)) for seed in progress.design.seeds}
+        runs[variant.name] = {seed: run for seed, run in by_seed.items() if run}
+    return runs
+
+
+def summarise(progress: Progress) -> dict[str, Any]:
+    design, runs = progress.design, finished_runs(progress)
+    firsts = {name: next(iter(by_seed.values())) for name, by_seed in runs.items() if by_seed}
+    groups: dict[Any, list[str]] = {}
+    for name, run in firsts.items():
+        groups.setdefault(footing(run), []).append(name)
+    pairs = [
+        (variant.name, variant.reference, seeds)
+        for variant in design.variants
+        if variant.reference is not None
+        and (seeds := [seed for seed in runs[variant.name] if seed in runs[variant.reference]])
+        and footing(firsts[variant.name]) == footing(firsts[variant.reference])
+    ]
+    differences = {
+        name: difference([runs[name][s] for s in seeds], [runs[other][s] for s in seeds], len(pairs))
+        for name, other, seeds in pairs
+    }
+    return {
+        "format": FORMAT,
+        "name": design.source.stem,
+        "seeds": list(design.seeds),
+        "grid_seeds": list(design.grid_seeds),
+        "level": LEVEL,
+        "power": POWER,
+        "comparisons": len(pairs),
+        "groups": [_group(names, firsts[names[0]]) for names in groups.values()],
+        "variants": {
+            variant.name: _variant(variant, runs[variant.name], differences.get(variant.name), progress)
+            for variant in design.variants
+        },
+        "failed": progress.failures,
+    }
+
+
+def _group(names: list[str], run: RunFolder) -> dict[str, Any]:
+    """Variants that were scored on the same targets."""
+    return {
+        "variants": names,
+        "data": run.record.data.name,
+        "hash": run.record.data.hash,
+        "simulated": run.record.simulated,
+        "freq_seconds": run.record.freq_seconds,
+        "protocol": run.metrics["protocol"],
+        "baselines": {name: run.metrics["test"][name] for name in BASELINES},
+    }
+
+
+def _variant(variant: Variant, runs: Runs, found: Difference | None, progress: Progress) -> dict[str, Any]:
+    winner, folders = progress.winner(variant), list(runs.values())
+    grid = [
+        {"settings": each.point, "val_mae": progress.validation_mae(each), "chosen": each is winner}
+        for each in variant.candidates
+        if len(variant.candidates) > 1
+    ]
+    return {
+        "config": winner
+        and {key: value for key, value in winner.config.flat().items() if key != "train.seed"},
+        "grid": grid,
+        "seeds": list(runs),
+        "runs": [run.path.relative_to(progress.design.out).as_posix() for run in folders],
+        "diverged": [seed for seed, run in runs.items() if run.training.ended == "diverged"],
+        "parameters": folders[0].training.parameters if runs else None,
+        "seconds": _over_seeds([run.training.epochs[-1].seconds for run in folders]),
+        "val": _scores([run.metrics["val"]["model"] for run in folders]),
+        "test": _scores([run.metrics["test"]["model"] for run in folders]),
+        "reference": variant.reference,
+        "difference": found and _difference(found),
+        "attention": _attention(folders),
+    }
+
+
+def _over_seeds(values: Sequence[float | None]) -> dict[str, Any] | None:
+    found = spread(values)
+    return found and asdict(found) | {"values": list(values)}
+
+
+def _scores(by_seed: Sequence[Scores]) -> Scores | None:
+    """Shaped as the scores of one run, with a spread over seeds in place of each figure."""
+    if not by_seed:
+        return None
+    return {
+        **{
+            name: [_over_seeds(step) for step in zip(*(each[name] for each in by_seed), strict=True)]
+            for name in METRICS
+        },
+        "overall": {name: _over_seeds([each["overall"][name] for each in by_seed]) for name in METRICS},
+    }
+
+
+def _difference(found: Difference) -> dict[str, Any]:
+    percent = {key: found.percent(getattr(found, key)) for key in ("mean", "low", "high", "detectable")}
+    return asdict(found) | {"percent": percent, "verdict": found.verdict}
+
+
+def _attention(runs: Sequence[RunFolder]) -> dict[str, Any]:
+    """By temporal layer: how many seeds got each verdict, and each figure beside uniform attention's."""
+    keys = [prefix + key for key in PROBED for prefix in ("", "uniform_")]
+    layers: dict[str, list[dict[str, Any]]] = {}
+    for run in runs:
+        with run.reading(PROBE):
+            for layer in run.probe["layers"] if run.probe else ():
+                layers.setdefault(layer["name"], []).append({key: layer[key] for key in ("verdict", *keys)})
+    return {
+        name: {
+            "verdicts": dict(Counter(each["verdict"] for each in by_seed).most_common()),
+            **{key: _over_seeds([each[key] for each in by_seed]) for key in keys},
+        }
+        for name, by_seed in layers.items()
+    }
