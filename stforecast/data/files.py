@@ -45,6 +45,7 @@ def open_file(path: Path, hints: Hints) -> Iterator[Table | Array]:
     with ExitStack() as stack:
         opened, name = _open(path, hints, stack), Path(path.name.lower())
         with opened.parsing():
+            _check_start(opened)
             if name.suffix == ".zip":
                 archive = stack.enter_context(zipfile.ZipFile(opened.file))
                 members = [m for m in archive.namelist() if not re.search(r"/$|(?:^|/)(?:\.|__MACOSX)", m)]
@@ -52,9 +53,7 @@ def open_file(path: Path, hints: Hints) -> Iterator[Table | Array]:
                 opened, name = _unpack(opened, archive.open(member), stack), Path(member.lower())
                 opened = replace(opened, hints=replace(hints, table=None))
             elif name.suffix in PACKINGS:
-                _check_start(opened)
                 opened, name = _unpack(opened, PACKINGS[name.suffix](opened.file), stack), Path(name.stem)
-            _check_start(opened)
             if name.suffix in UNREAD:
                 raise InputError(
                     f"{path}: {name.suffix} files are not read. Save it as CSV, .xlsx or Parquet."
@@ -90,7 +89,8 @@ def _unpack(packed: Opened, stream: IO[bytes], stack: ExitStack) -> Opened:
                 ) from None
     size = file.tell()
     file.seek(0)
-    return replace(packed, file=file, size=size)
+    _check_start(unpacked := replace(packed, file=file, size=size))
+    return unpacked
 
 
 def _check_start(opened: Opened) -> None:

@@ -21,6 +21,7 @@ from stforecast.data.spelling import (
     TIME_NAME,
     TOTAL_NAME,
     counted,
+    id_key,
     kind_of,
     listed,
     plain,
@@ -77,7 +78,7 @@ def _wide(table: Table, stamps: pa.Array | None, free: list[int], request: Reque
     if not table.channels and (target := flagged(table, "--value-column", options.value_column, request)):
         values = _gather(table, [[target[0], *_inputs(table, request)]], request)  # one sensor's channels
         channels = [table.names[target[0]], *options.input_columns]
-        return Readings(table.source, values, channels[:1], channels, table.where, stamps)
+        return Readings(table.source, values, channels[:1], channels, table.row_names(), stamps)
 
     columns = _sensor_readings(table, _without_helpers(table, free, request))
     levels = table.channels or ["value"] * len(table.names)
@@ -97,7 +98,9 @@ def _wide(table: Table, stamps: pa.Array | None, free: list[int], request: Reque
         request.notes.append("There is no header, so the sensors are numbered from 0 (--header).")
     elif stamps is None:
         request.notes.append("Took the first row for sensor ids (--header).")
-    readings = Readings(table.source, _gather(table, grid, request), sensors, channels, table.where, stamps)
+    readings = Readings(
+        table.source, _gather(table, grid, request), sensors, channels, table.row_names(), stamps
+    )
     return (
         readings if stamps is not None or not len(table.blank_rows) else _with_gaps(readings, table, request)
     )
@@ -106,10 +109,10 @@ def _wide(table: Table, stamps: pa.Array | None, free: list[int], request: Reque
 def _with_gaps(readings: Readings, table: Table, request: Request) -> Readings:
     """Without times, dropping a row of empty cells would move every later reading one step."""
     places = np.searchsorted(table.rows, table.blank_rows)
-    rows = np.insert(table.rows, places, table.blank_rows)
+    where = replace(table, rows=np.insert(table.rows, places, table.blank_rows)).row_names()
     request.notes.append(f"Took {counted(len(places), 'row')} of empty cells for missing steps.")
     values = np.insert(readings.values, places, np.nan, axis=0)
-    return replace(readings, values=values, where=lambda row: f"{table.source}, row {rows[row]}")
+    return replace(readings, values=values, where=where)
 
 
 def _sensor_readings(table: Table, free: list[int]) -> list[int]:
@@ -149,6 +152,7 @@ def _long(
         codes, pairs = pd.factorize(codes * len(names) + more)
         sensors = [f"{sensors[pair // len(names)]}+{names[pair % len(names)]}" for pair in pairs]
     check_sensors(table.source, len(sensors))
+    _warn_of_twins(table.source, sensors)
 
     inputs = _inputs(table, request)
     target = _target(table, [i for i in free if i not in inputs], codes, request)
@@ -163,13 +167,22 @@ def _long(
     rank[order] = np.arange(len(order))
     codes = rank[codes]
     readings = Readings(
-        table.source, values, [sensors[i] for i in order], channels, table.where, stamps, codes
+        table.source, values, [sensors[i] for i in order], channels, table.row_names(), stamps, codes
     )
     if (nameless := codes < 0).any():
         if (lost := nameless & ~np.isnan(values).all(axis=(1, 2))).any() or nameless.all():
             raise InputError(f"{table.where(int(lost.argmax()), ids[0])}: no sensor id. Fill it in.")
         return readings.take(np.flatnonzero(~nameless))
     return readings
+
+
+def _warn_of_twins(source: str, sensors: list[str]) -> None:
+    """Ids are kept as typed, so a slip of the keyboard makes another sensor."""
+    alike = Counter(map(id_key, sensors))
+    if twins := sorted((sensor for sensor in sensors if alike[id_key(sensor)] > 1), key=id_key):
+        warnings.warn(
+            f"{source}: {listed(twins, 4)} look alike, and count as different sensors.", InputWarning, 2
+        )
 
 
 def _target(table: Table, free: list[int], codes: np.ndarray, request: Request) -> int:

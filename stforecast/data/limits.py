@@ -8,7 +8,8 @@ GIB = 2**30
 MAX_SENSORS = 100_000
 MAX_STEPS = 10_000_000
 MAX_UNPACKED = 256 * GIB
-MAX_RATIO = 200  # of unpacked to packed size, past 256 MiB
+MAX_RATIO = 200  # of unpacked to packed size
+ANY_RATIO = 2**28  # bytes: so few may unpack at any ratio
 SMALL = 2**24  # bytes: not worth asking the system about
 
 # Inside a container the machine's free memory overstates what a process may take.
@@ -44,7 +45,7 @@ def check_memory(size: int, what: str, remedy: str = "Use a shorter period or fe
 
 
 def check_unpacked(source: str, packed: int, unpacked: int) -> None:
-    if unpacked > min(max(MAX_RATIO * packed, GIB // 4), MAX_UNPACKED):
+    if unpacked > min(max(MAX_RATIO * packed, ANY_RATIO), MAX_UNPACKED):
         raise InputError(
             f"{source}: it unpacks to more than {MAX_RATIO} times its size, or to more than "
             f"{MAX_UNPACKED // GIB} GiB. If you trust it, save it without compression."

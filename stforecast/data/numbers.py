@@ -77,7 +77,10 @@ def _decimal_mark(table: Table, columns: Sequence[int], given: str | None, flag:
     for column in columns:
         if column in table.numeric:
             continue
-        text = lower_text(table.column(column))
+        cells = as_text(table.column(column))
+        if whole_numbers and not pc.any(pc.match_substring_regex(cells, "[.,]")).as_py():
+            continue
+        text = lower_text(cells)
         point, comma = (pc.match_substring_regex(text, GRAMMARS[decimal]) for decimal in MARKS)
         for_point, for_comma = (
             pc.sum(pc.and_not(*pair)).as_py() for pair in [(point, comma), (comma, point)]

@@ -61,7 +61,7 @@ def _conflict(
     rows = rows[~np.isnan(cells[rows])]
     first, second = int(rows[0]), int(rows[np.argmax(cells[rows] != cells[rows[0]])])
     time = times[first]
-    if time.tz is None and time.hour <= 3 and time.dayofweek == 6 and time.month in (4, 10, 11):
+    if time.tz is None and time.hour <= 3 and time.day_of_week == 6 and time.month in (4, 10, 11):
         hint = "If the clocks went back that night, give --timezone."
     elif readings.codes is None:
         hint = "If each row is one sensor's, name the column of ids with --sensor-column."

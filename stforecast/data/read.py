@@ -33,6 +33,8 @@ def read_series(source: Any, options: ReadOptions = DEFAULTS, *, freq: pd.Timede
     gaps can be placed, and columns that `options` name for the training data need not be there.
     """
     request = Request(options, freq)
+    if isinstance(source, pd.Series):
+        source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
         return clean_window(source, request) or _series(_frame_readings(source, FRAME, request), request)
     if is_tsl_dataset(source):
@@ -41,7 +43,7 @@ def read_series(source: Any, options: ReadOptions = DEFAULTS, *, freq: pd.Timede
         return _series(_frame_readings(tsl_frame(source), tsl_name(source), request), request)
     if entry := catalogue.entry_of(source):
         return _published(entry, request)
-    if hasattr(source, "__array__") and not isinstance(source, pd.Series):
+    if hasattr(source, "__array__"):
         return _series(from_array(Array("the array", source.__array__()), request), request)
     if not isinstance(source, str | os.PathLike):
         raise InputError(

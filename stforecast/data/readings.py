@@ -58,10 +58,11 @@ class Readings:
         return np.zeros(len(self.values), np.int64) if self.codes is None else self.codes
 
     def take(self, rows: np.ndarray) -> "Readings":
+        where = self.where  # and not `self`, whose values can then be freed
         return replace(
             self,
             values=self.values[rows],
-            where=lambda row: self.where(int(rows[row])),
+            where=lambda row: where(int(rows[row])),
             stamps=None if self.stamps is None else self.stamps.take(rows),
             codes=None if self.codes is None else self.codes[rows],
         )

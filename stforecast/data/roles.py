@@ -10,6 +10,7 @@ from stforecast.data.spelling import HOUR_NAME, ID_NAME, SENSOR_NAME, TIME_NAME,
 from stforecast.data.table import Table, as_text, lower_text
 from stforecast.errors import InputError
 
+PLACES = {"station", "road", "link", "loop", "site", "arc"}
 UNNAMED_TIME = (
     r"^[12]\d{9}|^1(?:\.\d+)?e\+(?:0?9|1\d)|^[34]\d{4}[.,]\d{4}"  # since 1970, or a spreadsheet's days
 )
@@ -138,6 +139,8 @@ def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], reque
     named = [i for i in dict.fromkeys(table.named(SENSOR_NAME) + table.named(ID_NAME)) if i in free]
     if len(named) == len(free) and not repeats:  # such as "id 1" and "id 2"
         return []
+    if crowd == 1:  # a sensor of a wide table may be called "Station"
+        named = [i for i in named if not _is_place(table, i)]
     fits = {i: fit(i) for i in named[:8]}
     if not any(fits.values()) and repeats and len(free) <= 64:
         fits = {i: 1.0 for i in free if _could_be_ids(table, i, crowd) and fit(i) == 1}
@@ -148,6 +151,11 @@ def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], reque
     if len(fits) > 1 or not SENSOR_NAME.fullmatch(table.plain_names[best]):
         request.notes.append(f"Took the sensor ids from {shown(table.names[best])} (--sensor-column).")
     return [best]
+
+
+def _is_place(table: Table, column: int) -> bool:
+    name = table.plain_names[column]
+    return name in PLACES and table.kind(column) == "number" and len(table.labels(column)[1]) > 1
 
 
 def _could_be_ids(table: Table, column: int, crowd: int) -> bool:

@@ -56,7 +56,7 @@ class Series:
     def calendar(self, extra: int = 0) -> np.ndarray:
         """float32 [time + extra, 2]: local time of day in [0, 1), and weekday from 0 (Monday) to 6."""
         wall = self.timestamps(extra).tz_localize(None)
-        return np.stack([(wall - wall.normalize()) / DAY, wall.dayofweek], axis=1).astype(np.float32)
+        return np.stack([(wall - wall.normalize()) / DAY, wall.day_of_week], axis=1).astype(np.float32)
 
 
 def localise_grid(wall: pd.DatetimeIndex, like: pd.DatetimeIndex) -> pd.DatetimeIndex:

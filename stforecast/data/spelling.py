@@ -82,9 +82,9 @@ LONGITUDE_NAME = re.compile(r"(?:.* )?(?:lon|lng|long|longitude|langengrad|longi
 
 
 def tidy(text: str) -> str:
-    """One spelling for what looks the same: composed accents and no padding."""
+    """One spelling for what looks the same: composed accents, plain spaces and no padding."""
     text = text.strip().strip("\x00\ufeff\u200b").strip()
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def plain(name: str) -> str:
@@ -108,6 +108,17 @@ def label(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return "" if value is None else tidy(str(value))
+
+
+def id_key(name: str) -> str:
+    """What is left of an id after a spreadsheet has had it: 01234, 1234.0, 1,234 and 1.234E+03 agree."""
+    name = unicodedata.normalize("NFKC", name).casefold()
+    if re.fullmatch(r"[1-9]\d{0,2}(?:[,. ']\d{3})+", name):
+        return re.sub(r"\D", "", name)
+    if re.fullmatch(r"\d(?:\.\d+)?e\+[01]?\d", name):
+        name = f"{float(name):f}"
+    number = re.fullmatch(r"0*(\d+?)(?:[.,]0+)?", name)
+    return number[1] if number else name
 
 
 def kind_of(cell: str) -> Kind:

@@ -51,7 +51,7 @@ class Summary:
         return asdict(self)
 
     def rows(self) -> list[tuple[str, str]]:
-        """(label, text) for a terminal. The notes are not among them."""
+        """(label, text) for a terminal."""
         interval = spell_interval(pd.Timedelta(seconds=self.freq_seconds))
         zeros = f"{self.zero_count:,}, taken as {self.zeros}; {ZERO_LOOKS.get(self.zeros_look or '')}"
         readings = "none observed"
@@ -70,9 +70,11 @@ class Summary:
             ("Stuck sensors", _some(self.stuck)),
         ]
         if self.edges is None:
-            return [*rows, ("Graph", "none given")]
-        graph = f"{counted(self.edges, 'edge')}, {'directed' if self.directed else 'the same both ways'}"
-        return [*rows, ("Graph", graph), ("Isolated sensors", _some(self.isolated or []))]
+            rows.append(("Graph", "none given"))
+        else:
+            graph = f"{counted(self.edges, 'edge')}, {'directed' if self.directed else 'the same both ways'}"
+            rows += [("Graph", graph), ("Isolated sensors", _some(self.isolated or []))]
+        return rows + [("" if i else "Assumed", note) for i, note in enumerate(self.notes)]
 
 
 def _some(sensors: list[str]) -> str:

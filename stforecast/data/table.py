@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from stforecast.data.spelling import MISSING, Kind, kind_of, label, plain, shown
 from stforecast.errors import InputError
 
+SAMPLE = 15  # cells that decide what a column holds
 _MISSING = pa.array(sorted(MISSING))
 
 
@@ -52,6 +53,11 @@ class Table:
     def where(self, row: int, column: int | None = None) -> str:
         place = f"{self.source}, row {self.rows[row]}"
         return place if column is None else f"{place}, column {shown(self.names[column] or column)}"
+
+    def row_names(self) -> Callable[[int], str]:
+        """`where` without a hold on the cells, so that a folder's files are freed one by one."""
+        source, rows = self.source, self.rows
+        return lambda row: f"{source}, row {rows[row]}"
 
     def kind(self, column: int) -> Kind:
         """What most of the column's cells are."""
@@ -103,11 +109,15 @@ def _kind(cells: pa.Array) -> Kind:
         return "number"
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return "time"
-    filled = lower_text(cells).drop_null()
+    if len(filled := lower_text(_spread(cells, 10 * SAMPLE)).drop_null()) < SAMPLE:
+        filled = lower_text(cells).drop_null()
     if not len(filled):
         return "empty"
-    sample = filled.take(np.linspace(0, len(filled) - 1, min(len(filled), 15)).astype(int))
-    return Counter(map(kind_of, sample.to_pylist())).most_common(1)[0][0]
+    return Counter(map(kind_of, _spread(filled, SAMPLE).to_pylist())).most_common(1)[0][0]
+
+
+def _spread(cells: pa.Array, count: int) -> pa.Array:
+    return cells if len(cells) <= count else cells.take(np.linspace(0, len(cells) - 1, count).astype(int))
 
 
 def from_frame(frame: pd.DataFrame, source: str) -> Table:

@@ -6,8 +6,10 @@ import io
 import re
 import tempfile
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from stforecast.data.formats.opened import Opened
 from stforecast.data.formats.sheet import Sheet
@@ -53,8 +55,6 @@ def _decode(opened: Opened) -> tuple[bytes, str]:
 
 
 def _separator(text: bytes) -> str:
-    import duckdb
-
     head = re.sub(rb'"[^"]*"', b"x", text[:SAMPLE_BYTES]).splitlines()
     lines = [line[:SAMPLE_WIDTH].decode("ascii", "ignore") for line in head[:1000] if line.strip()]
     lines = [line for line in lines if not line.startswith("# ")][:SAMPLE_LINES]
@@ -66,12 +66,19 @@ def _separator(text: bytes) -> str:
             if lines and re.fullmatch(r"(?i)(?: *(?:[-+.\de]+|nan|inf)(?: |$)){2,} *", _whole(lines))
             else ","
         )
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
+    with tempfile.TemporaryDirectory() as folder, _database().cursor() as database:
         sample = Path(folder, "sample.csv")
         sample.write_text("\n".join(lines).replace('"', "").replace("\0", "") + "\n")
         path = str(sample).replace("'", "''")
         query = f"from sniff_csv('{path}', all_varchar=true, null_padding=true, quote='', comment='')"
         return database.sql(f"select Delimiter {query}").fetchall()[0][0]
+
+
+@cache
+def _database() -> Any:
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
 
 
 def _whole(lines: list[str]) -> str:

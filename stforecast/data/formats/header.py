@@ -6,7 +6,18 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from stforecast.data.formats.opened import Hints
-from stforecast.data.spelling import SENSOR_NAME, TIME_NAME, TOTAL_NAME, Kind, counted, kind_of, plain, shown
+from stforecast.data.spelling import (
+    SENSOR_NAME,
+    TIME_NAME,
+    TOTAL_NAME,
+    Kind,
+    counted,
+    id_key,
+    is_plain_id,
+    kind_of,
+    plain,
+    shown,
+)
 from stforecast.data.table import column_name
 
 HEAD_ROWS = 80
@@ -116,14 +127,19 @@ def _holds_ids(rows: list[list[str]], profile: list[Kind], hints: Hints) -> bool
     if "time" in profile or hints.header:
         return "time" not in profile and hints.header == "yes" and "text" not in profile
     first, later = rows[0], rows[1:]
+    above_numbers = [cell for cell, kind in zip(first, profile, strict=False) if kind == "number"]
+    if any(kind_of(cell) == "text" and not is_plain_id(cell) for cell in above_numbers):  # such as "hour"
+        return True
     corner = next(i for i, kind in enumerate(profile) if kind != "empty")
     ids = [cell for cell in first[corner + 1 :] if cell]
+    if hints.graph:
+        ids = [id_key(cell) for cell in ids]
     if not ids or not all(cell.isdecimal() for cell in ids) or len(set(ids)) < len(ids):
         return False
     lead = first[corner] if corner < len(first) else ""
     if not lead or kind_of(lead) == "text":
         # A corner above row labels: these are all filled, and differ from each other.
-        labels = [row[corner] for row in later if len(row) > corner]
+        labels = [id_key(row[corner]) for row in later if len(row) > corner]
         labelled = len(set(labels)) == len(later) and all(re.fullmatch(r"[^.,]+", label) for label in labels)
         if profile[corner] == "text":
             return labelled and (not lead or sorted(labels[: len(ids)]) == sorted(ids[: len(labels)]))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stforecast.data.formats.header import HEAD_ROWS, Header, find_header, is_comment, is_total
+from stforecast.data.formats.header import HEAD_COLUMNS, HEAD_ROWS, Header, find_header, is_comment, is_total
 from stforecast.data.formats.opened import Hints
 from stforecast.data.limits import check_sensors
 from stforecast.data.spelling import counted, kind_of, shown, tidy
@@ -60,13 +60,14 @@ class Sheet:
         check_sensors(self.source, max(map(len, head.values())) - 1)
         header = find_header(head, hints)
         notes = list(header.notes)
-        rows, blank = self._body(rows[rows >= header.body], header, notes)
-        names = self._fit(rows, header)
+        bare = header.names is None and header.body == min(head) and self.separator  # nothing lies above
+        rows, blank = self._body(rows if bare else rows[rows >= header.body], header, notes)
+        names = self._fit(rows, header, notes)
 
         columns = list(range(len(names)))
         if header.names is not None:  # margins, spacers and a separator that ends each line
             columns = [i for i in columns if names[i] or self._filled(i, rows).any()]
-        else:
+        elif hints.graph or header.timed or not self.separator:  # else they are sensors without a reading
             columns = columns[header.margin :]
         return Table(
             self.source,
@@ -88,7 +89,7 @@ class Sheet:
         return found.fill_null(False).to_numpy(zero_copy_only=False)
 
     def _body(self, rows: np.ndarray, header: Header, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of data, and those between them that hold only separators."""
+        """The rows of data, and those before the last that hold only separators."""
         odd = ~self._matches(header.key, rows, r"^\s*[-+.]?\d|\d:\d\d") | self._matches(0, rows, r"^\s*[#T]")
         if header.names:  # files that were joined end to end
             odd |= self._matches(header.key, rows, rf"^\s*\Q{[*header.names, ''][header.key]}\E\s*$")
@@ -108,9 +109,9 @@ class Sheet:
                 f"Left out {counted(len(remarks), 'row')} of remarks or totals, such as {remarks[-1]}."
             )
         rows = rows[keep]
-        return rows, np.array([row for row in blank if len(rows) and rows[0] < row < rows[-1]], np.int64)
+        return rows, np.array([row for row in blank if len(rows) and row < rows[-1]], np.int64)
 
-    def _fit(self, rows: np.ndarray, header: Header) -> list[str]:
+    def _fit(self, rows: np.ndarray, header: Header, notes: list[str]) -> list[str]:
         """A name for each column. A row with a cell too few or too many would shift its readings."""
         widths, names = self.widths[rows], header.names or []
         if not len(rows):
@@ -120,6 +121,7 @@ class Sheet:
         width = max(named, min(usual, len(names))) if names and self.separator else max(usual, named)
         if not names and self.separator and width > 1 and not self._filled(width - 1, rows).any():
             width -= 1
+            notes.append("Each row ends in a separator, which was not taken for one more column.")
         wrong = (widths < max(named, min(usual, width))) & (self.separator is not None)
         for column in range(width, min(int(widths.max()), width + 64)):
             wrong |= self._filled(column, rows)
@@ -140,10 +142,13 @@ def _is_remark(cells: list[str], header: Header) -> bool:
     filled = [cell for cell in cells if cell]
     if is_comment(cells, header.key) or all(len(cell) > 2 and not cell.strip("-=_*") for cell in filled):
         return True
-    if header.width < 2 or not header.numeric or filled[0][0].isdigit():
+    kinds = [kind_of(cell) for cell in filled[:HEAD_COLUMNS]]
+    if header.width < 2 or not header.numeric or filled[0][0].isdigit() or kinds[0] != "text":
         return False
-    if len(filled) == 1 or (len(filled) == 2 and filled[0].endswith(":")):
-        return kind_of(filled[0]) == "text" and (
-            len(cells) < header.width or " " in filled[0] or header.timed
-        )
-    return header.timed and all(kind_of(cell) == "text" and not cell[0].isdigit() for cell in filled)
+    if filled[0].endswith(":") or len(filled) == 1:
+        return True
+    if len(cells) < header.width:  # a sentence with a comma in it, unless ids lead the rows
+        return header.key == 0 or ": " in filled[0]
+    return header.timed and all(
+        kind == "text" and not cell[0].isdigit() for kind, cell in zip(kinds, filled, strict=False)
+    )

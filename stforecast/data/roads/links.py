@@ -14,13 +14,13 @@ from stforecast.data.limits import check_memory, check_sensors
 from stforecast.data.numbers import read_numbers
 from stforecast.data.options import GraphOptions
 from stforecast.data.readings import no_column
-from stforecast.data.roads.matching import id_key
 from stforecast.data.spelling import (
     COUNTER_NAME,
     DESTINATION_NAME,
     ID_NAME,
     ORIGIN_NAME,
     counted,
+    id_key,
     listed,
     shown,
 )
@@ -89,9 +89,9 @@ def from_table(table: Table, sensors: Sequence[str], options: GraphOptions) -> L
     origins, destinations = table.named(ORIGIN_NAME), table.named(DESTINATION_NAME)
     if not rows:
         raise InputError(f"{table.source}: it has no rows. {SHAPES}")
-    if (matrix := _labelled_matrix(table, options)) is not None:
-        return matrix
     known = {id_key(sensor) for sensor in sensors}
+    if (matrix := _labelled_matrix(table, known, options)) is not None:
+        return matrix
     if origins and destinations:
         ends = [max(found, key=lambda i: _overlap(table, i, known)) for found in (origins, destinations)]
         return _edges(table, ends, options)
@@ -125,7 +125,7 @@ def _cells(table: Table, column: int) -> list[str]:
     return [names[code] for code in codes]
 
 
-def _labelled_matrix(table: Table, options: GraphOptions) -> Links | None:
+def _labelled_matrix(table: Table, known: set[str], options: GraphOptions) -> Links | None:
     """Ids along the top and down the side, in any order."""
     if not table.headed or len(table.names) != len(table.rows) + 1:
         return None
@@ -135,7 +135,7 @@ def _labelled_matrix(table: Table, options: GraphOptions) -> Links | None:
         order = pd.Index(side).get_indexer([id_key(name) for name in ids])
     elif side == [str(i) for i in range(len(side))] and not table.names[0]:  # pandas' row numbers
         order = np.arange(len(side))
-    elif len(side) > 8:
+    elif len(side) > 8 or known.intersection(map(id_key, ids)):
         odd = next((name for name in ids if id_key(name) not in side), ids[0])
         raise InputError(f"{table.source}: {shown(odd)} has a column but no row of its own. Give it one.")
     else:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from stforecast.data.numbers import read_numbers
 from stforecast.data.options import GraphOptions
-from stforecast.data.roads.matching import id_key, match
+from stforecast.data.roads.matching import match
 from stforecast.data.roads.weights import adjacency, gaussian
 from stforecast.data.spelling import (
     COUNTER_NAME,
@@ -19,6 +19,8 @@ from stforecast.data.spelling import (
     ORIGIN_NAME,
     SENSOR_NAME,
     counted,
+    id_key,
+    plain,
     shown,
 )
 from stforecast.data.table import Table, as_text
@@ -33,13 +35,13 @@ def coordinate_columns(table: Table) -> list[int]:
     if not len(table.rows) or (table.named(ORIGIN_NAME) and table.named(DESTINATION_NAME)):
         return []
     if table.headed:
-        for names in [(LATITUDE_NAME, LONGITUDE_NAME), ("y", "x")]:
-            if (
-                all(found := [table.named(name) for name in names])
-                and len(table.names) != len(table.rows) + 1
-            ):
-                return [columns[0] for columns in found]
         pair = table.named(LATITUDE_NAME)[:1] + table.named(LONGITUDE_NAME)[:1]
+        if len(pair) == 1 and table.kind(pair[0]) == "number":
+            raise InputError(
+                f"{table.source}: it has {shown(table.names[pair[0]])} alone. Give latitude and longitude."
+            )
+        if not pair and table.plain_names[1:] != [plain(name) for name in table.labels(0)[1]]:  # no matrix
+            pair = table.named("y")[:1] + table.named("x")[:1]
         return list(dict.fromkeys(pair)) if len(pair) == 2 else table.named("geo point 2d")[:1]
     # An edge list's second column holds ids, which have no fractions; a matrix's first holds no ids.
     width = len(table.names)
@@ -70,6 +72,8 @@ def locate(table: Table, columns: list[int], sensors: Sequence[str], options: Gr
     places = match(table.source, ids, len(points), sensors, options, table.notes)
     coordinates = np.full((len(sensors), 2), np.nan)
     coordinates[places[places >= 0]] = points[places >= 0]
+    if np.isnan(coordinates).all():
+        raise InputError(f"{table.source}: none of the data's sensors has coordinates there. Fill them in.")
     return coordinates
 
 

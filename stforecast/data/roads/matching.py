@@ -1,6 +1,5 @@
 """Which of a graph's sensors is which of the data's."""
 
-import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -8,14 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from stforecast.data.options import GraphOptions
-from stforecast.data.spelling import counted, listed
+from stforecast.data.spelling import counted, id_key, listed
 from stforecast.errors import InputError, InputWarning
-
-
-def id_key(name: str) -> str:
-    """What is left of an id after a spreadsheet has had it: 007, 7.0 and 7 agree."""
-    number = re.fullmatch(r"0*(\d+?)(?:[.,]0+)?", name)
-    return number[1] if number else name.casefold()
 
 
 def match(
@@ -41,7 +34,8 @@ def match(
     if size != count:
         raise InputError(
             f"{source}: it has {counted(size, 'sensor')} and the data has {count:,}, "
-            "so they cannot be matched by position. Give this data's graph, or one that names the sensors by their ids."
+            "so they cannot be matched by position. "
+            "Give this data's graph, or one that names the sensors by their ids."
         )
     notes.append(f"Matched {counted(count, 'sensor')} by position{'' if complete else ' of first mention'}.")
     return np.arange(count)

@@ -1,0 +1,140 @@
+"""Against a local server. The catalogue's own entries are replaced, so no test reaches their addresses."""
+
+import hashlib
+import io
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stforecast.data import catalogue
+from stforecast.data.catalogue import CATALOGUE as PUBLISHED
+from stforecast.data.catalogue import Entry, File
+from stforecast.data.graph import default_graph
+from stforecast.errors import InputError, InputWarning
+
+FLOWS = np.arange(1.0, 61).reshape(10, 3, 2)
+np.savez(buffer := io.BytesIO(), data=FLOWS)
+FILES = {
+    "TOY.npz": buffer.getvalue(),
+    "TOY.csv": b"from,to,weight\n30,10,0.5\n10,20,0.25\n",
+    "TOY.txt": b"10\n30\n20\n",
+    "places.csv": b"id,lat,lon\n10,1.5,2\n20,3.5,4\n30,5.5,6\n",
+    "bay.csv": b"time,10\n2017-03-12 01:50,1\n2017-03-12 01:55,2\n2017-03-12 03:00,3\n2017-03-12 03:05,4\n",
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        _, answer, name = self.path.split("/")
+        body = FILES[name] if answer in ("good", "cut") else b"<html>Sign in</html>"
+        self.send_response(int(answer) if answer.isdigit() else 200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body[:9] if answer == "cut" else body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def server(monkeypatch, tmp_path):
+    monkeypatch.setattr(catalogue, "CATALOGUE", {})
+    monkeypatch.delenv(catalogue.FOLDER_VARIABLE, raising=False)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.chdir(tmp_path)
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked = []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def offer(server):
+    def offer(*answers, readings="TOY.npz", **fields):
+        def file(name):
+            addresses = tuple(f"http://127.0.0.1:{server.server_port}/{answer}/{name}" for answer in answers)
+            return File(name, hashlib.sha256(FILES[name]).hexdigest(), addresses)
+
+        fields = fields or {"ids": file("TOY.txt"), "start": "2018-09-01", "locations": file("places.csv")}
+        catalogue.CATALOGUE["toy"] = Entry("toy", file(readings), file("TOY.csv"), (0.6, 0.2), **fields)
+
+    return offer
+
+
+def test_fetch_downloads_once_and_takes_the_next_address(offer, server):
+    offer("404", "good")
+    paths = catalogue.fetch("TOY")
+    assert len(paths) == 4 and all(path.read_bytes() == FILES[path.name] for path in paths)
+    server.asked.clear()
+    assert catalogue.fetch("toy") == paths and not server.asked
+
+
+def test_a_name_gives_the_series_its_split_and_its_graph(offer, read):
+    offer("good")
+    series = read("toy")
+    assert (series.sensors, series.split) == (("10", "30", "20"), (0.6, 0.2))
+    assert series.index[1] == pd.Timestamp("2018-09-01 00:05")
+    np.testing.assert_array_equal(series.values, FLOWS[..., :1])
+    graph = default_graph("toy", series.sensors)
+    assert graph.adjacency.toarray().tolist() == [[0, 0, 0.25], [0.5, 0, 0], [0, 0, 0]]
+    assert graph.coordinates[:, 0].tolist() == [1.5, 5.5, 3.5]
+    assert default_graph("toy.csv", series.sensors) is None
+
+
+def test_a_skipped_hour_stays_closed_as_in_published_tables(offer, read):
+    offer("good", readings="bay.csv", close_gaps=True)
+    series = read("toy")
+    assert series.values.ravel().tolist() == [1, 2, 3, 4] and series.index[2].hour == 3
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [("403", "answered 403"), ("404", "answered 404"), ("page", "web page"), ("cut", "broke off")],
+)
+def test_a_failed_download_says_how_to_supply_the_file_and_leaves_nothing(answer, cause, offer, tmp_path):
+    offer(answer)
+    with pytest.raises(InputError, match=f"{cause}.*put it at datasets.TOY.npz"):
+        catalogue.fetch("toy")
+    assert not list(tmp_path.glob("datasets/**/*"))
+
+
+def test_a_file_put_there_by_hand_serves_and_is_never_replaced(
+    offer, server, tmp_path, monkeypatch, save, read
+):
+    offer("404")
+    monkeypatch.setenv(catalogue.FOLDER_VARIABLE, str(tmp_path))
+    save(FILES["TOY.npz"], "TOY.npz")
+    save("a\nb\nc\n", "TOY.txt")
+    with pytest.warns(InputWarning, match="TOY.txt: its hash is not the published file's"):
+        assert read("toy").sensors == ("a", "b", "c")
+    assert not server.asked
+
+
+def test_an_unwritable_folder(offer, save):
+    offer("good")
+    save("a file in the way", "datasets")
+    with pytest.raises(InputError, match="cannot write there"):
+        catalogue.fetch("toy")
+
+
+def test_a_wrong_name(offer, read):
+    offer("good")
+    with pytest.raises(InputError, match="The catalogue has toy"):
+        catalogue.fetch("paris")
+    with pytest.raises(InputError, match="Did you mean toy"):
+        read("toys")
+
+
+def test_the_published_hashes_are_those_of_the_real_files(shared):
+    listed = (shared / "README.md").read_text()
+    for entry in PUBLISHED.values():
+        for file in entry.files:
+            if (copy := shared / entry.name / file.name).exists():
+                assert hashlib.sha256(copy.read_bytes()).hexdigest() == file.sha256
+            else:
+                assert any(file.name in line and file.sha256 in line for line in listed.splitlines())

@@ -1,0 +1,189 @@
+"""One table, as people and programs save it."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stforecast.errors import InputError, InputWarning
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def insert(text, place, line):
+    lines = text.splitlines()
+    lines.insert(place, line)
+    return "\n".join(lines) + "\n"
+
+
+def european(text):
+    return text.replace(",", ";").replace(".", ",")
+
+
+def shuffled(text):
+    head, *rows = text.splitlines()
+    return "\n".join([head, *np.random.default_rng(0).permutation(rows)])
+
+
+SAVINGS = {
+    "clean": lambda text: text,
+    "semicolons and decimal commas": european,
+    "tabs": lambda text: text.replace(",", "\t"),
+    "pipes": lambda text: text.replace(",", "|"),
+    "spaces after commas": lambda text: text.replace(",", ", "),
+    "quoted": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text),
+    "quoted decimal commas": lambda text: re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', text),
+    "BOM": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.replace(",", "\t").encode("utf-16"),
+    "Windows-1252": lambda text: ("Zählung für März\n" + european(text)).encode("cp1252"),
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "title": lambda text: "Speeds, in mph\n\n" + text,
+    "padded title": lambda text: "Speeds,,,\n,,,\n" + text,
+    "title over semicolons": lambda text: "Speeds, by sensor, in km/h, March\n" + european(text),
+    "export details": lambda text: "Exported,2024-05-01\nSensors,3\nUnit,mph\n\n" + text,
+    "sep line": lambda text: "sep=;\n" + european(text),
+    "comments": lambda text: "# made by the logger, v2\n" + insert(text, 9, "# restart"),
+    "units": lambda text: insert(text, 1, ",mph,mph,mph"),
+    "group above the header": lambda text: ",Speed,Speed,Speed\n" + text,
+    "blank rows": lambda text: insert(insert(text, 5, ""), 9, ",,,") + "\n,,,\n  \n",
+    "total and footer": lambda text: text + "Total,1,2,3\n\nSource: the city, 2024\n",
+    "header again": lambda text: insert(text, 12, text.splitlines()[0]),
+    "trailing separator": lambda text: text.replace("\n", ",\n"),
+    "margin": lambda text: "".join("," + line for line in text.splitlines(True)),
+    "capitals": str.upper,
+    "shuffled": shuffled,
+    "repeated rows": lambda text: text + "\n".join(text.splitlines()[3:9]),
+    "words for missing": lambda text: text.replace(",,", ",n/a,"),
+}
+
+
+@pytest.fixture(params=["wide", "long"])
+def text(request, speeds):
+    if request.param == "wide":
+        return speeds.to_csv(lineterminator="\n")
+    long = speeds.reset_index().melt("timestamp", var_name="sensor", value_name="speed").assign(lanes=2)
+    return long.to_csv(index=False, lineterminator="\n")
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_every_saving_gives_the_same_series(saving, text, speeds, save, read, assert_holds):
+    series = read(save(SAVINGS[saving](text)))
+    assert sorted(series.sensors) == list(speeds.columns)
+    assert_holds(series, speeds[list(series.sensors)])
+
+
+def test_what_was_left_out_is_said(speeds, save, read):
+    notes = " ".join(read(save("A title\n" + speeds.to_csv() + "Total,1,2,3\n")).notes)
+    assert "'A title'" in notes and "row 33, 'Total'" in notes
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("2024-03-13 22:55:00,1.5,closed,3.5", r"row {}, column '773869': 'closed' is not a number"),
+        ("2024-03-13 22:55:00,1.5,inf,3.5", r"row {}: the reading of sensor '773869' is infinite"),
+        ("2024-03-13 22:55:00,1.5,1e39,3.5", r"row {}: .* infinite"),
+        ("2024-03-13 22:55:00,1.5,3.5", r"row {}: it has 3 cells, and the table 4 columns"),
+        ("2024-03-13 22:55:00,1,5,2.5,3.5", r"row {}: it has 5 cells"),
+        ('2024-03-13 22:55:00,1.5,2.5,"3.5', r"row {}: a quote opens and never closes"),
+        ("yesterday,1.5,2.5,3.5", r"row {}: 'yesterday' is not a date"),
+        ("yesterday,1,2,3", r"row {}: 'yesterday' is not a date"),
+        ("2024-13-13 22:55:00,1,2,3", r"row {}: .* is no date"),
+        (",1,2,3", r"row {}: it has no time"),
+    ],
+)
+@pytest.mark.parametrize("place", [1, 10, 31])
+def test_a_bad_row_is_named_wherever_it_is(row, message, place, speeds, save, read):
+    with pytest.raises(InputError, match="data.csv, " + message.format(place + 1)):
+        read(save(insert(speeds.to_csv(), place, row)))
+
+
+@pytest.mark.parametrize("lost", [8, 14, 25])
+def test_a_cut_off_file_is_refused(lost, speeds, save, read):
+    with pytest.raises(InputError, match=r"row 31.*cut off"):
+        read(save(speeds.to_csv(lineterminator="\n")[:-lost]))
+
+
+def test_repeated_ids_are_refused(speeds, save, read):
+    with pytest.raises(InputError, match="'a' is repeated"):
+        read(save(speeds.set_axis(["a", "b", "a"], axis=1).to_csv()))
+
+
+def test_thousands_or_decimals(save, read):
+    path = save("time;a\n2024-01-01 00:00;1.234\n2024-01-01 01:00;987\n")
+    with pytest.raises(InputError, match=r"row 2.*--decimal point.*--decimal comma"):
+        read(path)
+    assert read(path, decimal="comma").values.ravel().tolist() == [1234, 987]
+    assert read(path, decimal="point").values.ravel().tolist() == pytest.approx([1.234, 987])
+
+
+@pytest.mark.parametrize("cell", ['"1,234.5"', '"1.234,5"', "1 234.5", "1'234.5", "1.2345E+03", "+1234.5"])
+def test_spellings_of_a_number(cell, save, read):
+    series = read(save(f"time,a\n2024-01-01 00:00,{cell}\n2024-01-01 01:00,987\n"))
+    assert series.values.ravel().tolist() == [1234.5, 987]
+
+
+def test_another_encoding_is_named_by_a_flag(speeds, save, read):
+    path = save(speeds.set_axis(["Łódź", "b", "c"], axis=1).to_csv().encode("cp1250"))
+    assert "--encoding" in read(path).notes[0]
+    assert read(path, encoding="cp1250").sensors[0] == "Łódź"
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("header", [False, True])
+def test_a_matrix_without_times(separator, header, speeds, save, read, assert_holds):
+    path = save(speeds.to_csv(index=False, header=header, sep=separator, na_rep="nan"))
+    assert_holds(read(path, start="2024-03-13T23:00", freq="5min"), speeds, ids=header)
+    with pytest.raises(InputError, match=r"30 rows of 3 sensors.*--start.*--freq"):
+        read(path)
+
+
+def test_a_first_row_of_counts_is_no_header_unless_a_flag_says(save, read):
+    path = save("12,40,7\n15,38,9\n11,45,8\n")
+    assert read(path, start="2024-01-01", freq="1h").values[:, 0, 0].tolist() == [12, 15, 11]
+    assert read(path, start="2024-01-01", freq="1h", header="yes").sensors == ("12", "40", "7")
+
+
+@pytest.mark.parametrize(
+    "gap", [(0, 0), (0, slice(None)), (7, slice(None)), (-1, slice(None)), (slice(None), 0)]
+)
+@pytest.mark.parametrize("header", [False, True])
+def test_empty_cells_move_no_reading_of_a_matrix(gap, header, speeds, save, read, assert_holds):
+    speeds.iloc[gap] = np.nan
+    series = read(save(speeds.to_csv(index=False, header=header)), start="2024-03-13T23:00", freq="5min")
+    assert_holds(series, speeds[:-1] if gap[0] == -1 else speeds, ids=header)
+
+
+def test_times_without_a_header(speeds, save, read, assert_holds):
+    assert_holds(read(save(speeds.to_csv(header=False, sep=";", decimal=","))), speeds, ids=False)
+
+
+@pytest.mark.parametrize("name", ["", "Unnamed: 0", "index"])
+def test_row_numbers_and_totals_are_no_sensors(name, speeds, save, read, assert_holds):
+    frame = speeds.assign(Total=speeds.sum(axis=1)).reset_index().rename_axis(name)
+    assert_holds(read(save(frame.to_csv())), speeds)
+
+
+def test_a_column_of_words_is_left_out_with_a_warning(speeds, save, read, assert_holds):
+    with pytest.warns(InputWarning, match="left out 'weather'"):
+        assert_holds(read(save(speeds.assign(weather="dry").to_csv())), speeds)
+
+
+def test_two_header_rows_give_sensors_and_channels(speeds, save, read, assert_holds):
+    both = pd.concat({"speed": speeds, "flow": speeds * 2}, axis=1).swaplevel(axis=1).sort_index(axis=1)
+    series = read(save(both.to_csv()), value_column="speed", input_columns=["flow"])
+    assert_holds(series, speeds)
+    np.testing.assert_array_equal(series.values[..., 1], 2 * series.values[..., 0])
+
+
+def test_a_caltrans_export(save, read):
+    rows = [
+        f"04/02/2026 09:{minute:02}:00,{station},4,101,N,ML,.33,20,100,{minute + flow},.05,{speed}"
+        for minute in (0, 5)
+        for station, flow, speed in [(402836, 200, 61.5), (402835, 100, "")]
+    ]
+    series = read(save("\n".join(rows), "d04_text_station_5min.txt"), input_columns=["speed"])
+    assert series.index[0] == pd.Timestamp("2026-04-02 09:00") and series.sensors == ("402835", "402836")
+    np.testing.assert_array_equal(series.values[1], [[105, np.nan], [205, 61.5]])
