@@ -1,7 +1,7 @@
 """The base of every typed config. Light, because `--help` imports it."""
 
-import difflib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -12,7 +12,9 @@ from stforecast.errors import InputError
 class Settings(BaseModel):
     """A group of options. Each field is declared once; its flag, YAML key and docs follow from it."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str = "settings") -> Self:
@@ -34,15 +36,26 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, Mapping) else ():
-            if key not in cls.model_fields:
-                nearest = max(cls.dotted_keys(), key=lambda known: _likeness(str(key), known))
+        known = cls.dotted_keys()
+        for key in _typed_keys(values, known):
+            if key not in known:
+                nearest = max(known, key=lambda candidate: _likeness(key, candidate))
                 raise ValueError(f"unknown key '{key}'. Did you mean '{nearest}'?")
         return values
 
 
-def _likeness(typed: str, known: str) -> float:
-    return difflib.SequenceMatcher(None, typed.lower(), known.rpartition(".")[2]).ratio()
+def _typed_keys(values: Any, known: list[str], prefix: str = "") -> Iterator[str]:
+    """Also those inside sections, so that a key in the wrong section is pointed to the right one."""
+    for key, value in values.items() if isinstance(values, Mapping) else ():
+        yield (dotted := f"{prefix}{key}")
+        if any(candidate.startswith(f"{dotted}.") for candidate in known):
+            yield from _typed_keys(value, known, f"{dotted}.")
+
+
+def _likeness(typed: str, known: str) -> tuple[float, float]:
+    """Of the last names, and then of the whole keys."""
+    names = typed.lower().rpartition(".")[2], known.rpartition(".")[2]
+    return SequenceMatcher(None, *names).ratio(), SequenceMatcher(None, typed, known).ratio()
 
 
 def _describe(problem: Mapping[str, Any]) -> str:

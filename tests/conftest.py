@@ -1,8 +1,22 @@
+import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+import stforecast
+from stforecast.cli import cli
+from stforecast.data.simulate import simulate
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and tests run side by side
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+# Sizes differ from each other, so that swapped axes cannot go unnoticed.
+QUICK = {"protocol.window": 7, "protocol.horizon": 3, "train.epochs": 2, "train.steps_per_epoch": 4}
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +25,66 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the real data is not at ../shared/data")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def roads(tmp_path_factory):
+    """Four simulated days of 11 sensors: the table and the graph, in memory and as files."""
+    series, graph = simulate(sensors=11, days=4)
+    folder = tmp_path_factory.mktemp("roads")
+
+    class Roads:
+        frame = pd.DataFrame(series.values[..., 0], series.index.rename("timestamp"), series.sensors).round(2)
+        adjacency = graph
+        csv, edges = folder / "speeds.csv", folder / "roads.csv"
+
+    Roads.frame.to_csv(Roads.csv)
+    ends = zip(*graph.nonzero(), strict=True)
+    Roads.edges.write_text(
+        "from,to,weight\n" + "".join(f"{series.sensors[i]},{series.sensors[j]},1\n" for i, j in ends)
+    )
+    return Roads
+
+
+@pytest.fixture(scope="session")
+def train_quickly(roads, tmp_path_factory):
+    """A few steps of the real training path."""
+
+    def train(data=None, out=None, config=None, **options):
+        options.setdefault("graph", roads.adjacency if data is None else None)
+        return stforecast.train(
+            roads.csv if data is None else data,
+            out=out or tmp_path_factory.mktemp("run"),
+            config=QUICK | (config or {}),
+            progress=False,
+            **options,
+        )
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def trained(train_quickly):
+    """A finished run that tests only read."""
+    return train_quickly()
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs the program in this process. `refused` returns the one message of a user's mistake."""
+
+    class Command:
+        quick = tuple(part for key, value in QUICK.items() for part in ("--set", f"{key}={value}"))
+
+        def __call__(self, *arguments):
+            result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+            return result
+
+        def refused(self, *arguments):
+            result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+            assert result.exit_code in (1, 2) and not result.stdout, result.output
+            (message,) = [line for line in result.stderr.splitlines() if line.startswith("Error: ")]
+            return message
+
+    return Command()

@@ -7,20 +7,33 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from stforecast.errors import InputError
-from stforecast.nn.clocks import ClockScores
+from stforecast.nn.clocks import ClockScores, Products
 from stforecast.nn.diagonal import DiagonalControl, never
-from stforecast.nn.products import SHORT_WINDOW, dot_products, weighted_sum
+
+SHORT_WINDOW = 32  # beyond it, torch's fused attention is the faster
 
 
 class DotScores(nn.Module):
-    """Queries and keys `[batch, time, head, width]` to scores `[batch, head, query, key]`."""
+    """Queries and keys `[head, width, time, batch]` to scores `[head, query, key, batch]`.
+
+    The batch comes last so that one formula serves both this file's layout and that of `lanes`.
+    """
 
     causal = False
 
     def forward(
-        self, query: Tensor, key: Tensor, query_mask: Tensor | None, key_mask: Tensor | None
+        self,
+        query: Tensor,
+        key: Tensor,
+        query_mask: Tensor | None,
+        key_mask: Tensor | None,
+        products: Products,
     ) -> Tensor:
-        return dot_products(query * query.shape[-1] ** -0.5, key)
+        return products(query * query.shape[1] ** -0.5, key)
+
+
+def _matrix_products(query: Tensor, key: Tensor) -> Tensor:
+    return (query.permute(3, 0, 2, 1) @ key.permute(3, 0, 1, 2)).permute(1, 2, 3, 0)
 
 
 # Each kind of attention, built from the number of heads and the constant-variance switch.
@@ -85,28 +98,35 @@ class TemporalAttention(nn.Module):
             query_mask = mask
         x = _blank(x, query_mask)
         source = x if memory is None else _blank(memory, mask)
-        query = self.query(x).unflatten(-1, (self.heads, -1))
-        key = self.key(source).unflatten(-1, (self.heads, -1))
-        value = self.value(source).unflatten(-1, (self.heads, -1))
-
-        bias = self.diagonal(query, key.shape[1])
-        allowed = None if mask is None else mask[:, None, None, :]
-        if self.scores.causal and memory is None:
-            past = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=x.device).tril()
-            allowed = past if allowed is None else allowed & past
-        if allowed is not None:
-            blocked = (~allowed).to(query.dtype) * (2 * never(query.dtype))
-            bias = blocked if bias is None else bias + blocked
-
-        if isinstance(self.scores, DotScores) and key.shape[1] > SHORT_WINDOW:
-            heads_first = (part.transpose(1, 2) for part in (query, key, value))
-            mixed = scaled_dot_product_attention(*heads_first, attn_mask=bias).transpose(1, 2)
+        query, key, value = (  # [batch, head, time, width]
+            layer(steps).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for layer, steps in ((self.query, x), (self.key, source), (self.value, source))
+        )
+        batch_last = query.permute(1, 3, 2, 0), key.permute(1, 3, 2, 0)
+        bias = self.score_bias(*batch_last, mask, memory is None)
+        bias = None if bias is None else bias.permute(3, 0, 1, 2)
+        if isinstance(self.scores, DotScores) and source.shape[1] > SHORT_WINDOW:
+            mixed = scaled_dot_product_attention(query, key, value, attn_mask=bias)
         else:
-            scores = self.scores(query, key, query_mask, mask)
-            mixed = weighted_sum((scores if bias is None else scores + bias).softmax(-1), value)
-        if mask is not None and allowed is not None:
-            mixed = mixed * allowed.any(-1, keepdim=True).transpose(1, 2)
-        return self.out(mixed.flatten(2))
+            scores = self.scores(*batch_last, query_mask, mask, _matrix_products).permute(3, 0, 1, 2)
+            mixed = (scores if bias is None else scores + bias).softmax(-1).to(value.dtype) @ value
+        if mask is not None and bias is not None:
+            mixed = mixed * (bias > 1.5 * never(bias.dtype)).any(-1, keepdim=True)
+        return self.out(mixed.transpose(1, 2).flatten(2))
+
+    def score_bias(
+        self, query: Tensor, key: Tensor, mask: Tensor | None, attends_itself: bool
+    ) -> Tensor | None:
+        """What is added to the scores, with the batch last. A blocked step sinks below a masked diagonal."""
+        bias = self.diagonal(query, key.shape[2])
+        allowed = None if mask is None else mask.T[None, None]
+        if self.scores.causal and attends_itself:
+            past = query.new_ones(query.shape[2], query.shape[2]).tril()[None, :, :, None] > 0
+            allowed = past if allowed is None else allowed & past
+        if allowed is None:
+            return bias
+        blocked = (~allowed).to(query.dtype) * (2 * never(query.dtype))
+        return blocked if bias is None else bias + blocked
 
 
 def _blank(x: Tensor, mask: Tensor | None) -> Tensor:

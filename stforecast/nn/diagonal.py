@@ -22,14 +22,14 @@ class DiagonalControl(nn.Module):
         self.strength = diagonal_strength(kind, strength)
 
     def forward(self, query: Tensor, keys: int) -> Tensor | None:
-        """The bias on `[batch, head, query, key]` scores, for `query` of `[batch, time, head, width]`."""
+        """The bias on `[head, query, key, batch]` scores, for `query` of `[head, width, time, batch]`."""
         if self.kind == "none" or (self.kind == "dropout" and not self.training):
             return None
-        batch, steps, heads, _ = query.shape
+        heads, _, steps, batch = query.shape
         lowest = never(query.dtype)
-        diagonal = torch.eye(steps, keys, dtype=query.dtype, device=query.device)
+        diagonal = torch.eye(steps, keys, dtype=query.dtype, device=query.device)[None, :, :, None]
         if self.kind == "dropout":
-            dropped = torch.rand(batch, heads, steps, 1, device=query.device) < self.strength
+            dropped = torch.rand(heads, steps, 1, batch, device=query.device) < self.strength
             return dropped.to(query.dtype) * (diagonal * lowest)
         return diagonal * (lowest if self.kind == "mask" else max(-self.strength, lowest))
 

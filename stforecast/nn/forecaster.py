@@ -1,12 +1,12 @@
 """A model between the data's own units: what is trained, scored, served and exported."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from stforecast.errors import InputError
-from stforecast.nn.tts import TimeThenSpace
 
 
 class Forecaster(nn.Module):
@@ -49,13 +49,10 @@ class Forecaster(nn.Module):
         flag = observed.to(scaled.dtype)
         return torch.cat([scaled[..., :1] * flag, clock, flag, scaled[..., 1:]], -1)[..., : self.channels]
 
-    def forward(self, readings: Tensor, calendar: Tensor, targets: Tensor | None = None) -> Tensor:
-        """`targets` are for training alone, where the daily profile must leave them out."""
+    def forward(self, readings: Tensor, calendar: Tensor, **training: Any) -> Tensor:
+        """`training` goes to the model: our own takes some arguments that are for training alone."""
         x = self.features(readings, calendar)
-        if targets is not None and isinstance(self.model, TimeThenSpace):
-            scaled = self.model(x, self.scale(torch.cat([readings[..., 0], targets], 1)))
-        else:
-            scaled = self.model(x)
+        scaled = self.model(x, **training)
         expected = (x.shape[0], self.horizon, x.shape[2], 1)
         if not isinstance(scaled, Tensor) or scaled.shape != expected:
             found = list(scaled.shape) if isinstance(scaled, Tensor) else f"a {type(scaled).__name__}"

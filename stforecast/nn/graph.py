@@ -126,4 +126,6 @@ class GraphLayer(nn.Module):
 
     def forward(self, x: Tensor, mixings: nn.ModuleList) -> Tensor:
         own = self.norm(x)
-        return x + self.out(self.combine(torch.cat([own, *(mix(own) for mix in mixings)], -1)).relu())
+        if torch.is_autocast_enabled(x.device.type):  # once, or `cat` would promote everything to float32
+            own = own.to(torch.get_autocast_dtype(x.device.type))
+        return x + self.out(self.combine(torch.cat([own, *(mix(own) for mix in mixings)], -1)).relu_())

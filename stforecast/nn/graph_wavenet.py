@@ -15,6 +15,15 @@ DIFFUSION_STEPS = 2
 EMBEDDING = 10
 
 
+def _dilations(window: int) -> list[int]:
+    """The published ones see 13 steps. For more, they double, and stop growing once they span the window."""
+    if window <= 13:
+        return [1, 2] * 4
+    doubling = [2**layer for layer in range(max(8, window.bit_length()))]
+    capped = ([min(dilation, cap) for dilation in doubling] for cap in itertools.count(2))
+    return next(dilations for dilations in capped if sum(dilations) + 1 >= window)
+
+
 class _Diffusion(nn.Module):
     """Equation 6, with dropout, the residual and batch normalisation."""
 
@@ -45,9 +54,7 @@ class GraphWaveNet(nn.Module):
         self, sensors: int, window: int, horizon: int, channels: int, adjacency: sparse.csr_array | None
     ) -> None:
         super().__init__()
-        # Pairs of dilations 1 and 2 see 13 steps, as published; a longer window takes wider pairs.
-        stretch = max(-(-(window - 1) // 12), 1)
-        self.dilations = [1, 3 * stretch - 1] * 4
+        self.dilations = _dilations(window)
         self.fixed = nn.ModuleList(map(FixedMixing, [] if adjacency is None else random_walks(adjacency)))
         self.source = nn.Parameter(torch.randn(sensors, EMBEDDING))
         self.target = nn.Parameter(torch.randn(EMBEDDING, sensors))

@@ -1,5 +1,8 @@
 """The Time-then-Space model."""
 
+from collections.abc import Callable
+from typing import Self
+
 import torch
 from scipy import sparse
 from torch import Tensor, nn
@@ -63,8 +66,14 @@ class TimeThenSpace(nn.Module):
         # Speeds persist and counts do not, so how much of the last reading to keep is learned.
         self.last_share = nn.Parameter(torch.full((horizon,), 0.5))
 
-    def forward(self, x: Tensor, own: Tensor | None = None) -> Tensor:
-        """`own` is for training alone: the scaled readings for the profile to leave out."""
+    def forward(
+        self,
+        x: Tensor,
+        *,
+        own: Tensor | None = None,
+        over_time: Callable[[Self, Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        """The trainer alone gives `own`, the readings for the profile to leave out, and a faster `over_time`."""
         if x.shape[1:] != self.input_shape:
             expected = ", ".join(map(str, self.input_shape))
             raise InputError(f"The model takes [batch, {expected}], not {list(x.shape)}.")
@@ -80,7 +89,8 @@ class TimeThenSpace(nn.Module):
         window = reading.shape[-1]
         last = _last_observed(reading, observed, 0 if usual is None else usual[:, :, window - 1, :1])
         steps = torch.stack([torch.where(observed, reading, last), observed.to(x.dtype)], -1)
-        hidden = self.over_time(torch.cat([steps, further], -1).flatten(0, 1)).unflatten(0, x.shape[:2])
+        steps = torch.cat([steps, further], -1).flatten(0, 1)
+        hidden = (over_time(self, steps) if over_time else self.over_time(steps)).unflatten(0, x.shape[:2])
 
         anchor = self.last_share * last
         if usual is not None:

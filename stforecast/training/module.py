@@ -37,7 +37,7 @@ class Learner(pl.LightningModule):
             problem.series, problem.config.protocol.window, problem.config.protocol.horizon
         )
         self.state = Checkpoint.load(folder)
-        self.step = Step(forecaster, plan.bf16, plan.compile)
+        self.step = Step(forecaster, plan.bf16, plan.lanes, plan.compile)
         self.watchers: list[Callable[[], None]] = []  # called once an epoch is validated and saved
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
@@ -74,7 +74,7 @@ class Learner(pl.LightningModule):
             if not self.state.ended:
                 self._validate(float(totals[0] / totals[1].clamp(min=1)))
             self.state.weights, self.state.updater = self.forecaster.state_dict(), self.updater.state_dict()
-            self.state.compiled = self.step.compiled is not None
+            self.state.compiled = self.step.compiled
             self.state.save(self.folder)
             if self.state.ended != "diverged":
                 for watcher in self.watchers:

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import torch
 
 from stforecast.errors import InputError
+from stforecast.nn.attention import SHORT_WINDOW
 from stforecast.training.problem import Problem
 
 BATCH_SEQUENCES = 3300  # windows times sensors in a step
 LEAST_STEPS = 64  # in an epoch, so that short data still gets enough updates
 LARGEST_BATCH = 128
+LANES_FROM = 128  # sequences in a step
 # Multiply-adds by the temporal blocks' linear layers over a run, from which compiling them repays its time.
-COMPILE_FROM = 5e10
+COMPILE_FROM = 2e11
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Plan:
     batch_size: int  # on each device
     steps_per_epoch: int
     bf16: bool
+    lanes: bool
     compile: bool
 
     def hardware(self) -> str:
@@ -55,6 +58,9 @@ def make_plan(problem: Problem) -> Plan:
         batch_size,
         steps,
         bf16=ours and has_bf16(device) if train.precision == "auto" else train.precision == "bf16",
+        lanes=device == "cpu"
+        and problem.config.protocol.window <= SHORT_WINDOW
+        and batch_size * sensors >= LANES_FROM,
         compile=ours
         and (device == "cpu" and work >= COMPILE_FROM if train.compile == "auto" else train.compile),
     )

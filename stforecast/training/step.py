@@ -1,14 +1,14 @@
 """The loss of one batch, by the fast paths that the plan chose."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from stforecast.errors import InputWarning
 from stforecast.nn.forecaster import Forecaster
+from stforecast.nn.lanes import over_time
 from stforecast.nn.tts import TimeThenSpace
 
 
@@ -21,29 +21,28 @@ def absolute_error(forecast: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
 class Step:
     """Only training takes the fast paths. Scores and forecasts never depend on a compiler or on bf16."""
 
-    def __init__(self, forecaster: Forecaster, bf16: bool, compile: bool) -> None:
-        self.forecaster, self.bf16 = forecaster, bf16
-        self.compiled = None
-        if compile and isinstance(forecaster.model, TimeThenSpace):
-            self.compiled = torch.compile(forecaster.model.over_time, dynamic=False)
+    def __init__(self, forecaster: Forecaster, bf16: bool, lanes: bool, compile: bool) -> None:
+        self.forecaster, self.bf16, self.compiled = forecaster, bf16, False
+        self.over_time: Callable[[TimeThenSpace, Tensor], Tensor] | None = None
+        if isinstance(forecaster.model, TimeThenSpace):
+            self.uncompiled = over_time if lanes else TimeThenSpace.over_time
+            self.over_time = torch.compile(self.uncompiled, dynamic=False) if compile else self.uncompiled
+            self.compiled = compile
 
     def __call__(self, readings: Tensor, calendar: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        forecaster = self.forecaster
+        with torch.autocast(readings.device.type, torch.bfloat16, enabled=self.bf16):
+            if self.over_time is None:
+                return absolute_error(forecaster(readings, calendar), targets)
+            own = forecaster.scale(torch.cat([readings[..., 0], targets], 1))
+            return absolute_error(forecaster(readings, calendar, own=own, over_time=self._over_time), targets)
+
+    def _over_time(self, model: TimeThenSpace, steps: Tensor) -> Tensor:
+        assert self.over_time is not None
         try:
-            with torch.autocast(readings.device.type, torch.bfloat16, enabled=self.bf16), self._compiled():
-                forecast = self.forecaster(readings, calendar, targets)
+            return self.over_time(model, steps)
         except torch._dynamo.exc.BackendCompilerFailed as error:
             cause = str(error).strip().splitlines()[0]
             warnings.warn(f"Training uncompiled, which is slower: {cause}", InputWarning, stacklevel=1)
-            self.compiled = None
-            return self(readings, calendar, targets)
-        return absolute_error(forecast, targets)
-
-    @contextmanager
-    def _compiled(self) -> Iterator[None]:
-        own = vars(self.forecaster.model)
-        if self.compiled is not None:
-            own["over_time"] = self.compiled
-        try:
-            yield
-        finally:
-            own.pop("over_time", None)
+            self.over_time, self.compiled = self.uncompiled, False
+            return self.over_time(model, steps)

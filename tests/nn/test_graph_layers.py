@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from torch_geometric.nn import GCNConv
+
+from stforecast.nn.graph import FixedMixing, diffusion, gcn
+
+
+def random_graph(sensors, density):
+    return sparse.csr_array(sparse.random(sensors, sensors, density, random_state=0, dtype=np.float32))
+
+
+@pytest.mark.parametrize("density", [0.03, 0.6])
+def test_a_mixing_and_its_gradient_equal_the_dense_product(density):
+    graph = random_graph(23, density)
+    mixing, dense = FixedMixing(graph), torch.tensor(graph.toarray())
+    assert (mixing.dense is None) == (density < 0.1)
+    x, direction = torch.randn(23, 3, 5, requires_grad=True), torch.randn(23, 3, 5)
+    out = mixing(x)
+    torch.testing.assert_close(out, torch.einsum("ij,jbc->ibc", dense, x))
+    torch.testing.assert_close(
+        torch.autograd.grad(out, x, direction)[0], torch.einsum("ij,ibc->jbc", dense, direction)
+    )
+
+
+@pytest.mark.parametrize("density", [0.03, 0.6])
+def test_gcn_equals_pytorch_geometric(density):
+    graph = random_graph(23, density)
+    edges, x, layer = graph.tocoo(), torch.randn(23, 5), GCNConv(5, 7, bias=False)
+    expected = layer(x, torch.tensor(np.stack([edges.row, edges.col])).long(), torch.tensor(edges.data))
+    torch.testing.assert_close(layer.lin(FixedMixing(*gcn(graph))(x)), expected)
+
+
+def test_diffusion_averages_with_and_against_the_traffic():
+    roads = sparse.csr_array(np.array([[1, 1, 3], [0, 1, 2], [0, 0, 1]], np.float32))
+    downstream, upstream = (walk.toarray() for walk in diffusion(roads))
+    np.testing.assert_allclose(downstream, [[0, 0.25, 0.75], [0, 0, 1], [0, 0, 0]])
+    np.testing.assert_allclose(upstream, [[0, 0, 0], [1, 0, 0], [0.6, 0.4, 0]], rtol=1e-6)

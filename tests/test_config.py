@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import pytest
+
+from stforecast import InputError
+from stforecast.config import Config, parse_assignments, resolve
+
+RECIPES = sorted((Path(__file__).parents[1] / "configs").glob("*.yaml"))
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.name)
+def test_every_recipe_resolves_to_settings_of_its_own(recipe):
+    assert resolve(recipe) not in [Config(), *(resolve(other) for other in RECIPES if other != recipe)]
+
+
+def test_later_layers_win(tmp_path):
+    recipe = tmp_path / "recipe.yaml"
+    recipe.write_text("model:\n  name: stid\ngraph:\ntrain:\n  epochs: 3\n  seed: 4\n  learning_rate: 1e-2\n")
+    train = resolve(recipe, {"epochs": 5}, parse_assignments(["train.patience = 6"])).train
+    assert (train.optimizer, train.learning_rate, train.seed, train.epochs, train.patience) == (
+        "adamw",
+        0.01,
+        4,
+        5,
+        6,
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"model.widht": 8}, "Did you mean 'model.width'"),
+        ({"trian": {"epochs": 1}}, "Did you mean 'train"),
+        ({"learning_rate": 1}, "Did you mean 'train.learning_rate'"),
+        ({"model.epochs": 1}, "Did you mean 'train.epochs'"),
+        ({"epochs": 0}, "train.epochs: input should be greater than or equal to 1"),
+        ({"window": 10**6}, "less than or equal to 2016"),
+        ({"train.learning_rate": "nan"}, "finite"),
+        ({"model.heads": 5}, "multiple of heads"),
+        ({"model": "stdi"}, "unknown model"),
+        ({"model": "stid", "attention": "clock"}, "'attention' has no effect on stid"),
+        ({"diagonal": "dropout", "model.strength": 2}, "probability"),
+    ],
+)
+def test_mistakes_are_named(given, message):
+    with pytest.raises(InputError, match=message):
+        resolve(None, given)
+
+
+@pytest.mark.parametrize("content", ["", "- a list", "train: [", "train:\n\tepochs: 1", "train: 3"])
+def test_a_bad_file_is_named(tmp_path, content):
+    (tmp_path / "bad.yaml").write_text(content)
+    with pytest.raises(InputError, match=r"bad\.yaml"):
+        resolve(tmp_path / "bad.yaml")
+
+
+def test_yaml_runs_no_code(tmp_path):
+    marker = tmp_path / "marker"
+    (tmp_path / "bad.yaml").write_text(f"train: !!python/object/apply:os.mkdir ['{marker}']")
+    with pytest.raises(InputError, match="not plain YAML"):
+        resolve(tmp_path / "bad.yaml")
+    assert not marker.exists()
