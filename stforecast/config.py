@@ -217,6 +217,9 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise InputError(f"--set {assignment}: expected KEY=VALUE, such as train.epochs=20.")
+        if "." not in key and key not in SHORTHANDS:
+            Config.parse({key: {}}, f"--set {assignment}")  # names the nearest key
+            raise InputError(f"--set {assignment}: {key} is a section. Name a key in it, as {key}.KEY=VALUE.")
         if value.startswith("[") and value.endswith("]"):
             parsed[key] = [item.strip() for item in value[1:-1].split(",") if item.strip()]
         else:

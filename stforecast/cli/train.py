@@ -40,7 +40,8 @@ def train(data: str, out: Path | None, resume: bool, assignments: tuple[str, ...
 
     DATA is a file, a folder of files, or a catalogue name such as metr-la.
     """
-    _train(data, data, out, resume, **given(flags) | parse_assignments(assignments))
+    options = parse_assignments(assignments)
+    _train(data, data, out, resume, **given(flags) | options)
 
 
 @click.command(epilog="\b\nExample:\n  stforecast demo --out runs/demo")

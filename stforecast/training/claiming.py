@@ -25,6 +25,7 @@ def check_vacant(folder: RunFolder, resume: bool, overwrite: bool) -> None:
     if resume and overwrite:
         raise InputError("--resume keeps a run and --overwrite replaces it. Choose one.")
     if folder.has(RECORD):
+        _ = folder.record  # another program's run.json is no licence to delete files
         if resume or overwrite:
             return
         if folder.has(SCORES):

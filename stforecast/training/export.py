@@ -39,6 +39,8 @@ def export_onnx(
     forecaster: Forecaster, intervals: Intervals, record: Record, sample: tuple[Tensor, Tensor], out: Path
 ) -> None:
     """The file is written only if onnxruntime agrees with torch on the `sample` windows."""
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"{out}: export writes ONNX. End the name in .onnx.")
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError('export needs the onnx extra. In a clone of stforecast: pip install ".[onnx]"')
     import onnxruntime

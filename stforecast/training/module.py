@@ -59,9 +59,12 @@ class Learner(pl.LightningModule):
 
     def training_step(self, batch: tuple[Tensor, Tensor, Tensor]) -> None:
         error, count = self.step(*batch)
-        # In scaled units, so that the clip means the same for speeds and for counts. Times the error's
-        # own finiteness, since the gradient of an absolute value hides a NaN.
-        self.manual_backward(error / (count.clamp(min=1) * self.forecaster.std[0]) * (1 + 0 * error.detach()))
+        # The mean is over every process's targets, and in scaled units, so that the clip means the same
+        # for speeds and counts. The last factor passes on a NaN, which the gradient of `abs` would hide.
+        targets = self.trainer.strategy.reduce(count.float(), reduce_op="mean").clamp(
+            min=1 / self.plan.devices
+        )
+        self.manual_backward(error / (targets * self.forecaster.std[0]) * (1 + 0 * error.detach()))
         if self.updater.update():
             self.totals += torch.stack([error.detach(), count])
         else:

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TSL := .venv-tsl
+
+.PHONY: install demo test lint tsl
+
+install: .venv/.installed
+
+demo: .venv/.installed
+	$(BIN)/stforecast demo --out runs/demo --overwrite
+
+test: .venv/.developing
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# tsl needs compiled extensions that pip cannot build, so its tests get a conda environment.
+tsl: $(TSL)/.installed
+	$(TSL)/bin/python -c "import tsl"
+	$(TSL)/bin/python -m pytest -q tests/tsl
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install -q torch==2.13.0 -e .
+	touch $@
+
+.venv/.developing: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@ .venv/.installed
+
+# conda-forge's torch-scatter fixes the version of torch, so pip is kept from replacing it.
+$(TSL)/.installed: setup.cfg
+	micromamba create -q -y -p ./$(TSL) -c conda-forge python=3.11 "pytorch=*=cpu*" pytorch_scatter pytorch_sparse pip
+	$(TSL)/bin/python -c "import configparser as c; p = c.ConfigParser(); p.read('setup.cfg'); \
+		print(p['options']['install_requires'], p['options.extras_require']['tsl'])" | grep -v '^torch>' > $(TSL)/requirements.txt
+	$(TSL)/bin/python -m pip install -q -r $(TSL)/requirements.txt pytest hypothesis
+	$(TSL)/bin/python -m pip install -q --no-deps -e .
+	touch $@

@@ -1,0 +1,122 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import stforecast
+from stforecast import InputError
+from stforecast.training.folder import RunFolder
+from stforecast.training.foreign import find_factory
+
+MODELS = Path(__file__).with_name("foreign_models.py")
+ENCODER = f"{MODELS}:Encoder"
+
+
+def test_a_factory_gets_what_it_names(train_quickly, roads):
+    *sizes, adjacency = train_quickly(model=find_factory(f"{MODELS}:Linear")).model.given
+    assert sizes == [11, 7, 3, 4]
+    np.testing.assert_array_equal(adjacency, roads.adjacency.toarray())
+
+
+def test_a_cured_model_is_evaluated_and_probed_like_any_run(train_quickly, command):
+    plain, cured = (train_quickly(model=ENCODER, diagonal=diagonal) for diagonal in ("none", "mask"))
+    assert plain.metrics["val"] != cured.metrics["val"]
+    assert (
+        json.loads(command("evaluate", cured.path, "--model", ENCODER, "--json").stdout)["test"]
+        == cured.metrics["test"]
+    )
+    for run, mass in (plain, pytest.approx(1 / 7, abs=0.1)), (cured, 0):
+        (layer,) = json.loads(command("probe", run.path, "--model", ENCODER, "--json").stdout)["layers"]
+        assert layer["diagonal_mass"] == mass
+    find_factory(ENCODER)(7, 3).load_state_dict(load_file(cured.path / "weights.safetensors"))
+
+
+def test_neither_a_run_nor_a_config_imports_code_by_itself(train_quickly, roads, command, tmp_path):
+    marker, source = tmp_path / "marker", tmp_path / "marking.py"
+    source.write_text(f"open({str(marker)!r}, 'w').close()\n{MODELS.read_text()}")
+    run = train_quickly(model=f"{source}:Encoder")
+    marker.unlink()
+    assert "--model" in command.refused("evaluate", run.path)
+    assert "--model" in command.refused("train", roads.csv, "--config", run.path / "config.yaml")
+    command("report", run.path, "--out", tmp_path / "report.html")
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("absent.py:build", "absent.py: no such file"),
+        ("absent_module:build", "No module named 'absent_module'"),
+        (f"{MODELS}:Encodr", "no class or function 'Encodr'"),
+        (f"{MODELS}:needy", "'layers'.*sensors, window, horizon, channels, adjacency"),
+        (f"{MODELS}:no_module", "returned a str"),
+        (f"{MODELS}:rejecting", "cannot be multiplied.*7, 11, 3"),
+        (f"{MODELS}:WrongShape", r"must return \[batch, horizon, sensor, 1\]"),
+        (f"{MODELS}:AlwaysNan", "NaN or infinite in the first epoch"),
+    ],
+    ids=lambda text: text[-12:],
+)
+def test_a_faulty_model_is_named_and_leaves_no_run(train_quickly, tmp_path, model, message):
+    with pytest.raises(InputError, match=message):
+        train_quickly(out=tmp_path / "run", model=model)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_best_weights(train_quickly, roads, tmp_path):
+    with pytest.raises(InputError, match=r"NaN or infinite in epoch 2.*from epoch 1"):
+        train_quickly(out=tmp_path, model=f"{MODELS}:Diverging", epochs=4)
+    run = stforecast.load(tmp_path, ENCODER)
+    (epoch,) = RunFolder(tmp_path).training.epochs
+    assert run.metrics["val"]["model"]["overall"]["mae"] == pytest.approx(epoch.val_mae)
+    assert np.isfinite(run.predict(roads.frame)["forecast"]).all()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    torch.manual_seed(3)
+    model, inputs = find_factory(ENCODER)(7, 7), np.random.default_rng(0).normal(size=(2, 7, 5, 3))
+    np.save(tmp_path / "windows.npy", inputs)
+    return (
+        model,
+        torch.tensor(inputs).float(),
+        ("probe", "--model", ENCODER, "--inputs", tmp_path / "windows.npy"),
+    )
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda state: state,
+        lambda state: {"epoch": 3, "state_dict": {f"net.{key}": state[key] for key in state}},
+    ],
+)
+def test_probe_takes_a_model_from_files(saved, command, tmp_path, wrap):
+    model, inputs, arguments = saved
+    torch.save(wrap(model.state_dict()), tmp_path / "best.pt")
+    result = command(
+        *arguments, "--weights", tmp_path / "best.pt", "--exact", "--json", "--figure", tmp_path / "a.png"
+    )
+    expected = stforecast.probe(model, inputs, exact=True).layers[0].sensitivity
+    np.testing.assert_allclose(json.loads(result.stdout)["layers"][0]["sensitivity"], expected, rtol=1e-5)
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_weights_that_do_not_fit_are_named(saved, command, tmp_path):
+    model, _, arguments = saved
+    torch.save(model.state_dict(), weights := tmp_path / "best.pt")
+    message = command.refused(*arguments, "--weights", weights, "--horizon", 3)
+    assert "head.weight is [7, 56] in the file and [3, 56] in the model" in message
+    for content in b"", weights.read_bytes()[:500], b"<html>Not found</html>":
+        weights.write_bytes(content)
+        assert "best.pt" in command.refused(*arguments, "--weights", weights)
+
+
+def test_neither_weights_nor_inputs_run_code(saved, command, tmp_path, marking):
+    torch.save({"head.weight": marking}, tmp_path / "best.pt")
+    np.save(tmp_path / "objects.npy", np.array([marking], object))
+    assert "could run code" in command.refused(*saved[2], "--weights", tmp_path / "best.pt")
+    assert "objects.npy" in command.refused(*saved[2][:-1], tmp_path / "objects.npy")
+    assert not marking.path.exists()

@@ -1,0 +1,149 @@
+import errno
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from stforecast import InputError, files
+from stforecast.training import folder as run_files
+from stforecast.training.folder import RunFolder
+
+
+class Killed(BaseException):
+    """Stands for a kill: the product has no handler for it."""
+
+
+def stop_at_write(monkeypatch, name, times=1, error=Killed):
+    """Fail the given write of the file `name`, once its draft is on disk."""
+    real, seen = os.fsync, []
+
+    def write(path, content):
+        seen.append(path.name)
+        failing = path.name == name and seen.count(name) == times
+
+        def fsync(descriptor):
+            if failing:
+                raise error
+            real(descriptor)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", fsync)
+            files.write_whole(path, content)
+
+    monkeypatch.setattr(run_files, "write_whole", write)
+
+
+@pytest.fixture
+def unfinished(train_quickly, tmp_path, monkeypatch):
+    stop_at_write(monkeypatch, "checkpoint.pt", 2)
+    with pytest.raises(Killed):
+        train_quickly(out=tmp_path / "run")
+    return tmp_path / "run"
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [("run.json", 1), ("config.yaml", 1), ("checkpoint.pt", 1), ("checkpoint.pt", 2), ("metrics.json", 1)],
+)
+def test_a_run_killed_at_any_write_resumes_to_the_same_result(
+    trained, train_quickly, tmp_path, monkeypatch, name, times
+):
+    stop_at_write(monkeypatch, name, times)
+    with pytest.raises(Killed):
+        train_quickly(out=tmp_path)
+    assert train_quickly(out=tmp_path, resume=True).metrics == trained.metrics
+    assert sorted(os.listdir(tmp_path)) == sorted(os.listdir(trained.path))
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(trained, train_quickly, tmp_path, monkeypatch):
+    stop_at_write(monkeypatch, "checkpoint.pt", 2, OSError(errno.ENOSPC, "No space left on device"))
+    with pytest.raises(InputError, match=r"checkpoint\.pt.*No space left"):
+        train_quickly(out=tmp_path)
+    assert len(torch.load(tmp_path / "checkpoint.pt", weights_only=True)["epochs"]) == 1
+    assert train_quickly(out=tmp_path, resume=True).metrics == trained.metrics
+
+
+def test_resuming_as_another_run_is_refused_by_name(unfinished, train_quickly, roads):
+    for options, message in [
+        ({}, "unfinished run.*--resume"),
+        ({"resume": True, "seed": 5}, "train.seed was 0 and is now 5"),
+        ({"resume": True, "graph": None}, "the graph differs"),
+        ({"resume": True, "data": roads.frame + 1, "graph": roads.adjacency}, "the readings differ"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            train_quickly(out=unfinished, **options)
+    assert (unfinished / "checkpoint.pt").exists()
+
+
+def test_a_checkpoint_runs_no_code(unfinished, train_quickly, marking):
+    torch.save({"epochs": marking}, unfinished / "checkpoint.pt")
+    with pytest.raises(InputError, match="could run code"):
+        train_quickly(out=unfinished, resume=True)
+    assert not marking.path.exists()
+
+
+def test_a_finished_run_is_replaced_only_on_request(train_quickly, tmp_path):
+    first = train_quickly(out=tmp_path).metrics
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"finished run.*--overwrite"):
+        train_quickly(out=tmp_path, seed=1)
+    with pytest.raises(InputError, match="no such file"):
+        train_quickly(tmp_path / "absent.csv", tmp_path, overwrite=True)
+    assert train_quickly(out=tmp_path, resume=True).metrics == first
+    assert train_quickly(out=tmp_path, seed=1, overwrite=True).metrics != first
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_a_folder_that_is_no_run_is_left_alone(train_quickly, tmp_path):
+    (tmp_path / "config.yaml").write_text("mine")
+    with pytest.raises(InputError, match="is not a run"):
+        train_quickly(out=tmp_path, overwrite=True)
+    (tmp_path / "run.json").write_text('{"of": "another program"}')
+    with pytest.raises(InputError, match=r"run\.json"):
+        train_quickly(out=tmp_path, overwrite=True)
+    assert (tmp_path / "config.yaml").read_text() == "mine"
+
+
+def test_two_writers_cannot_share_a_folder(train_quickly, tmp_path):
+    with RunFolder(tmp_path).locked(), pytest.raises(InputError, match="another process"):
+        train_quickly(out=tmp_path, resume=True)
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_stops_cleanly_and_prints_the_command_that_resumes(roads, command, tmp_path, sent, status):
+    arguments = [
+        "train",
+        str(roads.csv),
+        *command.quick,
+        "--set",
+        "train.epochs=8",
+        "--out",
+        str(tmp_path / "a b"),
+    ]
+    with subprocess.Popen(
+        [sys.executable, "-m", "stforecast", *arguments], stderr=subprocess.PIPE, text=True
+    ) as process:
+        next(line for line in process.stderr if line.startswith("epoch"))
+        process.send_signal(sent)
+        rest = process.stderr.read()
+    assert process.returncode == status and "Traceback" not in rest
+    resume = shlex.split(rest.splitlines()[-1])
+    assert resume == ["stforecast", *arguments, "--resume"]
+    command(*resume[1:])
+    command(*arguments[:-1], tmp_path / "undisturbed")
+    assert RunFolder(tmp_path / "a b").metrics == RunFolder(tmp_path / "undisturbed").metrics
+
+
+def test_two_processes_train_one_run(trained, train_quickly):
+    """Without dropout, two processes that each take half a batch make the same steps as one."""
+    config = {"model.dropout": 0, "train.precision": "float32", "train.optimizer": "adamw"}
+    one = train_quickly(batch_size=12, config=config)
+    two = train_quickly(batch_size=6, config=config | {"train.devices": 2})
+    assert two.metrics["test"]["model"]["mae"] == pytest.approx(one.metrics["test"]["model"]["mae"], rel=1e-4)
+    assert two.evaluate()["test"] == two.metrics["test"]
+    assert (two._folder.details["test.model"][1] == trained._folder.details["test.model"][1]).all()
+    assert len(os.listdir(two.path / "tensorboard")) == len(os.listdir(one.path / "tensorboard"))

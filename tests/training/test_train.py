@@ -1,0 +1,189 @@
+import json
+import random
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import stforecast
+from stforecast import InputError
+from stforecast.config import resolve
+from stforecast.data.simulate import simulate
+from stforecast.data.windows import Windows
+from stforecast.training import module, scoring
+from stforecast.training.folder import RunFolder
+from stforecast.training.plan import make_plan
+from stforecast.training.problem import prepare
+
+
+def test_a_run_folder_is_complete(trained):
+    assert {file.name for file in trained.path.iterdir()} - {".lock"} == {
+        *("run.json", "config.yaml", "metrics.json", "training.json", "probe.json", "report.html"),
+        *("weights.safetensors", "tables.safetensors", "details.safetensors", "tensorboard"),
+    }
+    metrics = json.loads((trained.path / "metrics.json").read_text())
+    windows = {"train": 800, "val": 114, "test": 229}  # of 1152 - 7 - 3 + 1
+    assert metrics["protocol"] == {"window": 7, "horizon": 3, "zeros": "missing", "windows": windows}
+    assert list(metrics["test"]) == ["model", "last_value", "historical_average"] and metrics["format"] == 1
+    board = EventAccumulator(str(trained.path / "tensorboard")).Reload()
+    epochs = RunFolder(trained.path).training.epochs
+    assert [point.value for point in board.Scalars("mae/val")] == pytest.approx(
+        [each.val_mae for each in epochs]
+    )
+    assert len(board.Images("attention/temporal.0")) == 2
+
+
+def test_the_default_model_learns_to_beat_both_baselines(roads, tmp_path):
+    test = stforecast.train(roads.frame, roads.adjacency, tmp_path, epochs=3, progress=False).metrics["test"]
+    for step in 2, 5, 11:
+        assert test["model"]["mae"][step] < min(test[name]["mae"][step] for name in test if name != "model")
+
+
+def test_a_seed_fixes_the_metrics_and_the_callers_random_state_is_kept(trained, train_quickly, roads):
+    states = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+    assert train_quickly(roads.frame, graph=roads.edges).metrics == trained.metrics
+    assert states == (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
+    assert train_quickly(seed=1).metrics["val"] != trained.metrics["val"]
+
+
+def test_rewriting_the_test_period_changes_no_validation_figure(trained, train_quickly, roads):
+    frame = roads.frame.copy()
+    frame.iloc[800 + 114 + 7 + 3 - 1 :] *= -3  # from the first row that no validation window touches
+    other = train_quickly(frame, graph=roads.adjacency)
+    assert other.metrics["val"] == trained.metrics["val"] and other.metrics["test"] != trained.metrics["test"]
+    for name in "weights.safetensors", "tables.safetensors", "probe.json":
+        assert (other.path / name).read_bytes() == (trained.path / name).read_bytes()
+
+
+def test_the_best_epoch_is_kept_and_patience_ends_the_run(train_quickly, monkeypatch):
+    real, offsets = [], iter([20, 0, 10, 10, 10])
+
+    def spoiled(*arguments):
+        real.append(scoring.overall_mae(*arguments))
+        return real[-1] + next(offsets)
+
+    monkeypatch.setattr(module, "overall_mae", spoiled)
+    run = train_quickly(epochs=9, config={"train.patience": 2})
+    training = RunFolder(run.path).training
+    assert (len(training.epochs), training.best_epoch, training.ended) == (4, 2, "stopped early")
+    assert run.metrics["val"]["model"]["overall"]["mae"] == pytest.approx(real[1]) != real[-1]
+
+
+def test_each_test_window_is_scored_once(trained, roads, monkeypatch):
+    monkeypatch.setattr(scoring, "MOST_WINDOWS", 4)
+    windows = Windows(prepare(roads.csv, None, None, resolve()).series, 7, 3)
+    batches = [batch.tolist() for batch, *_ in scoring.forecasts(trained._forecaster, windows, range(5, 15))]
+    assert batches == [[5, 6, 7, 8], [9, 10, 11, 12], [13, 14]]
+
+
+def test_a_missing_zero_stays_masked_through_scaling(train_quickly, roads):
+    with_zeros = train_quickly(roads.frame.fillna(0), graph=roads.adjacency).metrics
+    assert with_zeros == train_quickly().metrics
+    frame = roads.frame.copy()
+    frame.iloc[-20:, 0] = 0
+    assert train_quickly(frame, zeros="real").metrics["zero_targets"] == 3 * 20 - 3
+
+
+def test_an_outage_longer_than_a_batch_trains(train_quickly, roads):
+    frame = roads.frame.copy()
+    frame.iloc[20:780] = np.nan
+    assert train_quickly(frame, batch_size=1).metrics["test"]["model"]["overall"]["mae"] > 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "stid"},
+        {"model": "graph-wavenet", "batch_size": 4},
+        {
+            "attention": "clock",
+            "diagonal": "dropout",
+            "config": {"model.space": "gcn", "protocol.purge": True},
+        },
+        {"window": 1, "horizon": 1, "diagonal": "mask"},
+        {
+            "window": 37,
+            "config": {"model.embeddings": False, "model.profile": False, "model.graph_layers": 0},
+        },
+    ],
+    ids=str,
+)
+def test_every_model_trains_moves_and_forecasts_without_its_data(options, train_quickly, roads, tmp_path):
+    data = shutil.copy(roads.csv, tmp_path / "speeds.csv")
+    run = train_quickly(data, tmp_path / "here", graph=roads.edges, **options)
+    assert run.evaluate()["test"] == run.metrics["test"]
+    forecast = run.predict(roads.frame)
+    data.unlink()
+    moved = stforecast.load(run.path.rename(tmp_path / "there"))
+    pd.testing.assert_frame_equal(moved.predict(roads.frame), forecast)
+    assert forecast["forecast"].between(15, 90).all()
+    with pytest.warns(stforecast.InputWarning, match="scores stored"):
+        assert moved.evaluate()["test"] == moved.metrics["test"]
+
+
+def test_further_channels_are_read_but_not_forecast(train_quickly, roads):
+    long = roads.frame.melt(ignore_index=False, var_name="sensor", value_name="speed").reset_index()
+    long["flow"] = 3000 - 40 * long["speed"]
+    run = train_quickly(long, value_column="speed", input_columns=["flow"])
+    forecast = run.predict(long)["forecast"]
+    assert forecast.between(15, 90).all() and not forecast.equals(
+        run.predict(long.assign(flow=9))["forecast"]
+    )
+    with pytest.raises(InputError, match="flow"):
+        run.predict(roads.frame)
+
+
+@pytest.mark.parametrize(("sensors", "batch"), [(2, 12), (1100, 3), (8600, 1)])
+def test_the_batch_adapts_to_the_network(sensors, batch):
+    series, graph = simulate(sensors, days=4)
+    assert make_plan(prepare(series, graph, None, resolve())).batch_size == batch
+
+
+def test_a_step_too_large_for_memory_is_refused_beforehand(train_quickly, tmp_path):
+    config = {"model.width": 4096, "model.blocks": 100, "model.feedforward": 16384}
+    with pytest.raises(InputError, match=r"GiB.*Lower --batch-size"):
+        train_quickly(out=tmp_path / "run", config=config)
+    assert not (tmp_path / "run").exists()
+
+
+def test_running_out_of_memory_says_what_to_lower(train_quickly, tmp_path, monkeypatch):
+    monkeypatch.setattr(module.Step, "__call__", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(InputError, match=r"Out of memory\. Lower --batch-size"):
+        train_quickly(out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_a_run_from_a_gpu_scores_the_same_on_a_cpu(train_quickly):
+    run = train_quickly(config={"train.device": "cuda"})
+    assert run.evaluate()["test"]["model"]["mae"] == pytest.approx(
+        run.metrics["test"]["model"]["mae"], rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "windows", "expected", "tolerance"),
+    [
+        (
+            "ten-sensors.h5",
+            [23974, 3425, 6850],
+            {
+                "mae": [3.3598, 3.9851, 5.0532],
+                "rmse": [5.9881, 7.4706, 9.6172],
+                "mape": [8.0335, 9.9912, 13.2462],
+            },
+            6e-5,
+        ),
+        ("week.csv", [1395, 199, 399], {"mae": [3.550, 4.351, 5.731]}, 6e-4),
+    ],
+)
+def test_metr_la_splits_and_scores_as_dcrnn_does(shared, train_quickly, file, windows, expected, tolerance):
+    graph = shared / "metr-la/adj_mx.pkl"
+    metrics = train_quickly(shared / "metr-la" / file, graph=graph, window=12, horizon=12, epochs=1).metrics
+    assert list(metrics["protocol"]["windows"].values()) == windows
+    for name, figures in expected.items():
+        found = [metrics["test"]["last_value"][name][step - 1] for step in (3, 6, 12)]
+        assert found == pytest.approx(figures, abs=tolerance)
