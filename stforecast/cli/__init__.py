@@ -3,7 +3,7 @@
 import click
 
 import stforecast
-from stforecast.cli import data, diagnose, study, use
+from stforecast.cli import data, diagnose, report, score, study, use
 from stforecast.cli import train as training
 from stforecast.cli.shell import Program
 
@@ -35,6 +35,8 @@ for command in (
     use.predict,
     use.export,
     diagnose.probe,
+    report.report,
+    score.score,
     study.study,
     data.fetch,
 ):

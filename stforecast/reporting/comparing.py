@@ -1,19 +1,30 @@
-"""Which runs may be compared, and their paired difference."""
+"""Which runs may be compared, and their paired differences."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
 from stforecast.evaluation.statistics import Difference, block_count, compare
+from stforecast.reporting.differences import Comparison
+from stforecast.reporting.scores import BASELINES
 from stforecast.training.folder import DETAILS, SCORES, RunFolder
+
+Seeds = dict[int, tuple[str, RunFolder]]  # runs that differ in nothing else, with their names
 
 
 def footing(run: RunFolder) -> Hashable:
     """Equal for runs that were trained on the same readings and scored on the same targets."""
+    readings, protocol = run.record.data.hash, run.metrics["protocol"]
     with run.reading(SCORES):
-        protocol = run.metrics["protocol"]
-        windows = tuple(protocol["windows"][part] for part in ("train", "val", "test"))
-        return run.record.data.hash, protocol["window"], protocol["horizon"], protocol["zeros"], windows
+        windows = tuple(int(protocol["windows"][part]) for part in ("train", "val", "test"))
+        return readings, protocol["window"], protocol["horizon"], protocol["zeros"], windows
+
+
+def by_footing(runs: Mapping[str, RunFolder]) -> list[dict[str, RunFolder]]:
+    groups: dict[Hashable, dict[str, RunFolder]] = {}
+    for name, run in runs.items():
+        groups.setdefault(footing(run), {})[name] = run
+    return list(groups.values())
 
 
 def difference(
@@ -27,7 +38,49 @@ def difference(
     return compare(errors, reference, blocks, comparisons)
 
 
+def comparisons(runs: Mapping[str, RunFolder]) -> list[Comparison]:
+    """Of runs on one footing: each setting against the first, or the only one against the baselines."""
+    first, *others = _by_settings(runs)
+    if not others:
+        own = [run for _, run in first.values()]
+        return [
+            (_name(first), baseline.replace("_", " "), difference(own, own, len(BASELINES), baseline))
+            for baseline in BASELINES
+        ]
+    found = []
+    for seeds in others:
+        # Equal seeds pair first. The rest are independent, so pairing them in order is as sound as any way.
+        shared = [seed for seed in first if seed in seeds]
+        ours, theirs = (
+            [each[seed][1] for seed in (*shared, *sorted({*each} - {*shared}))][: min(len(first), len(seeds))]
+            for each in (seeds, first)
+        )
+        found.append((_name(seeds), _name(first), difference(ours, theirs, len(others))))
+    return found
+
+
+def _by_settings(runs: Mapping[str, RunFolder]) -> list[Seeds]:
+    """A second run of the same settings and seed is no new draw, so it stands apart."""
+    families: list[tuple[object, Seeds]] = []
+    for name, run in runs.items():
+        config = run.config.flat()
+        seed, settings = config.pop("train.seed"), (config, run.record.graph and run.record.graph.hash)
+        home = next((seeds for known, seeds in families if known == settings and seed not in seeds), None)
+        if home is None:
+            families.append((settings, home := {}))
+        home[seed] = name, run
+    return [seeds for _, seeds in families]
+
+
+def _name(seeds: Seeds) -> str:
+    name = next(iter(seeds.values()))[0]
+    return name if len(seeds) == 1 else f"{name} and its other seeds"
+
+
 def _by_window(run: RunFolder, forecaster: str) -> np.ndarray:
+    details, protocol = run.details, run.metrics["protocol"]
     with run.reading(DETAILS):
-        shape = 2, run.metrics["protocol"]["windows"]["test"], run.metrics["protocol"]["horizon"]
-        return run.details[f"test.{forecaster}"].reshape(shape).sum(2)
+        errors = details[f"test.{forecaster}"].reshape(2, protocol["windows"]["test"], protocol["horizon"])
+        if not (np.isfinite(errors).all() and errors[1].any()):
+            raise ValueError("its errors are empty or not finite")
+        return errors.sum(2)

@@ -1,47 +1,59 @@
-"""The table of errors by horizon, before it is given a form."""
+"""A table, before it is given a form."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-from stforecast.evaluation.metrics import METRICS, Scores
 
 UNDEFINED = "n/a"
 
 
 @dataclass(frozen=True)
+class Number:
+    """A figure in a cell. It is rounded for reading, and whole in CSV."""
+
+    value: float | None
+    form: str = ".3f"
+    sd: float | None = None
+    best: bool = False
+
+    def __post_init__(self) -> None:
+        str(self)  # what is no number fails here, while the file that it came from can still be named
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return UNDEFINED
+        return f"{self.value:{self.form}}" + ("" if self.sd is None else f" ± {self.sd:{self.form}}")
+
+
+Cell = str | Number
+
+
+@dataclass(frozen=True)
 class Table:
-    header: list[str]
-    rows: list[list[str]]
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    title: str = ""
+    notes: Sequence[str] = ()
+    bands: Sequence[str] = ()  # a heading above each column; neighbours that have the same one share it
 
+    @property
+    def flat_header(self) -> list[str]:
+        bands = self.bands or [""] * len(self.header)
+        return [f"{band}: {name}" if band else name for band, name in zip(bands, self.header, strict=True)]
 
-def shown_steps(horizon: int) -> list[int]:
-    """A quarter, a half and all of the horizon: steps 3, 6 and 12 of the usual 12."""
-    return sorted({max(horizon // 4, 1), max(horizon // 2, 1), horizon})
-
-
-def step_label(step: int, freq_seconds: float | None) -> str:
-    return f"step {step}" if freq_seconds is None else f"step {step} ({step * freq_seconds / 60:g} min)"
+    @property
+    def numeric(self) -> list[bool]:
+        return [any(isinstance(row[at], Number) for row in self.rows) for at in range(len(self.header))]
 
 
 def figure(value: float | None, digits: int = 3) -> str:
-    return UNDEFINED if value is None else f"{value:.{digits}f}"
+    return str(Number(value, f".{digits}f"))
 
 
-def score_table(forecasters: Mapping[str, Scores], freq_seconds: float | None) -> Table:
-    """A row for each metric and forecaster, and a column for each shown step."""
-    steps = shown_steps(len(next(iter(forecasters.values()))["mae"]))
-    rows = [
-        [
-            "MAPE %" if metric == "mape" else metric.upper(),
-            name,
-            *(figure(scores[metric][step - 1]) for step in steps),
-            figure(scores["overall"][metric]),
-        ]
-        for metric in METRICS
-        for name, scores in forecasters.items()
-    ]
-    return Table(["", "", *(step_label(step, freq_seconds) for step in steps), "overall"], rows)
+def form_for(size: float | None) -> str:
+    """A format that shows four digits of figures about as large as `size`, whatever the data's units."""
+    return f".{min(max(3 - math.floor(math.log10(abs(size))), 0), 9) if size else 3}f"
 
 
 def inert(text: str) -> str:

@@ -3,21 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stforecast.reporting.table import Table, figure, score_table
+from stforecast.reporting.forms import as_text
+from stforecast.reporting.scores import data_label, terminal_table
+from stforecast.reporting.table import Table, figure
 from stforecast.training.folder import RunFolder
-
-
-def as_text(table: Table, labels: int = 2) -> str:
-    """The first `labels` columns are names, and the others figures."""
-    rows = [table.header, *table.rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if column < labels else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    )
 
 
 def scores_text(metrics: Mapping[str, Any], freq_seconds: float, source: str) -> str:
@@ -25,7 +14,7 @@ def scores_text(metrics: Mapping[str, Any], freq_seconds: float, source: str) ->
     intervals = metrics["intervals"]
     lines = [
         f"Errors on {metrics['protocol']['windows']['test']:,} test windows of {source}",
-        as_text(score_table(metrics["test"], freq_seconds)),
+        as_text(terminal_table(metrics["test"], freq_seconds)),
         f"{intervals['level']:.0%} intervals cover {intervals['overall']['coverage']:.1%} of the targets, "
         f"with a mean width of {figure(intervals['overall']['width'])}.",
     ]
@@ -56,15 +45,14 @@ def sinks_text(diagnosis: Mapping[str, Any]) -> str:
 def run_text(run: RunFolder) -> str:
     record, training = run.record, run.training
     best = training.epochs[training.best_epoch - 1]
-    source = (
-        f"{record.data.name} (simulated data, not real traffic)" if record.simulated else record.data.name
-    )
+    source = data_label(record.data.name, record.simulated)
     parts = [scores_text(run.metrics, record.freq_seconds, source)]
     if run.probe is not None:
         parts.append(sinks_text(run.probe))
     parts.append(
         f"Best epoch: {training.best_epoch} of {len(training.epochs)}"
-        f"{', stopped early' if training.ended == 'stopped early' else ''}; validation MAE {figure(best.val_mae)}.\n"
+        f"{', stopped early' if training.ended == 'stopped early' else ''}; "
+        f"validation MAE {figure(best.val_mae)}.\n"
         f"The run is in {run.path}; open report.html there."
     )
     return "\n\n".join(parts)

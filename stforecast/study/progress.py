@@ -26,7 +26,7 @@ class Progress:
         return self.run(job) is None and job.label not in self.failures
 
     def validation_mae(self, candidate: Candidate) -> float | None:
-        """The mean over the grid's seeds. None unless all finished, so that candidates meet on equal terms."""
+        """The mean over the grid's seeds. None unless all finished, to keep the contest even."""
         runs = [self.run(candidate.job(seed)) for seed in self.design.grid_seeds]
         errors = [run.metrics["val"]["model"]["overall"]["mae"] for run in runs if run]
         return sum(errors) / len(errors) if len(errors) == len(runs) else None

@@ -7,14 +7,14 @@ from typing import Any
 
 from stforecast.evaluation.metrics import METRICS, Scores
 from stforecast.evaluation.statistics import LEVEL, POWER, Difference, spread
-from stforecast.reporting.comparing import difference, footing
+from stforecast.reporting.comparing import by_footing, difference, footing
+from stforecast.reporting.scores import BASELINES
 from stforecast.study.design import Variant
 from stforecast.study.progress import Progress
 from stforecast.training.folder import PROBE, RunFolder
 
 FORMAT = 1
 PROBED = ("diagonal_mass", "diagonal_sensitivity", "off_diagonal_sensitivity", "entropy")
-BASELINES = ("last_value", "historical_average")
 
 Runs = dict[int, RunFolder]  # by seed
 
@@ -32,9 +32,6 @@ def finished_runs(progress: Progress) -> dict[str, Runs]:
 def summarise(progress: Progress) -> dict[str, Any]:
     design, runs = progress.design, finished_runs(progress)
     firsts = {name: next(iter(by_seed.values())) for name, by_seed in runs.items() if by_seed}
-    groups: dict[Any, list[str]] = {}
-    for name, run in firsts.items():
-        groups.setdefault(footing(run), []).append(name)
     pairs = [
         (variant.name, variant.reference, seeds)
         for variant in design.variants
@@ -54,7 +51,7 @@ def summarise(progress: Progress) -> dict[str, Any]:
         "level": LEVEL,
         "power": POWER,
         "comparisons": len(pairs),
-        "groups": [_group(names, firsts[names[0]]) for names in groups.values()],
+        "groups": [_group(group) for group in by_footing(firsts)],
         "variants": {
             variant.name: _variant(variant, runs[variant.name], differences.get(variant.name), progress)
             for variant in design.variants
@@ -63,15 +60,17 @@ def summarise(progress: Progress) -> dict[str, Any]:
     }
 
 
-def _group(names: list[str], run: RunFolder) -> dict[str, Any]:
+def _group(group: dict[str, RunFolder]) -> dict[str, Any]:
     """Variants that were scored on the same targets."""
+    run = next(iter(group.values()))
     return {
-        "variants": names,
+        "variants": list(group),
         "data": run.record.data.name,
         "hash": run.record.data.hash,
         "simulated": run.record.simulated,
         "freq_seconds": run.record.freq_seconds,
         "protocol": run.metrics["protocol"],
+        "zero_targets": run.metrics["zero_targets"],
         "baselines": {name: run.metrics["test"][name] for name in BASELINES},
     }
 
@@ -128,8 +127,9 @@ def _attention(runs: Sequence[RunFolder]) -> dict[str, Any]:
     keys = [prefix + key for key in PROBED for prefix in ("", "uniform_")]
     layers: dict[str, list[dict[str, Any]]] = {}
     for run in runs:
+        probe = run.probe
         with run.reading(PROBE):
-            for layer in run.probe["layers"] if run.probe else ():
+            for layer in probe["layers"] if probe else ():
                 layers.setdefault(layer["name"], []).append({key: layer[key] for key in ("verdict", *keys)})
     return {
         name: {

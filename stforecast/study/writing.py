@@ -1,14 +1,32 @@
-"""A study's results as files."""
+"""A study's results as files, and as text."""
 
 import json
+import textwrap
 
 from stforecast.files import write_whole
+from stforecast.reporting.document import FORMS, write_document
+from stforecast.reporting.forms import WIDTH, as_text
+from stforecast.study.page import study_document
 from stforecast.study.progress import Progress
 from stforecast.study.summary import summarise
 
+SUMMARY = "summary.json"
+
 
 def write_results(progress: Progress) -> str:
-    """Returns the results as text."""
-    summary = summarise(progress)
-    write_whole(progress.design.out / "summary.json", json.dumps(summary, indent=1, allow_nan=False) + "\n")
-    return "\n".join(f"{name}: {each['difference']}" for name, each in summary["variants"].items())
+    """Returns the tables as text."""
+    out, summary = progress.design.out, summarise(progress)
+    write_whole(out / SUMMARY, json.dumps(summary, indent=1, allow_nan=False) + "\n")
+    document = study_document(summary)
+    for ending in FORMS:
+        write_document(document, out / f"report{ending}")
+    return "\n\n".join(
+        [
+            *map(as_text, document.tables()),
+            *(
+                textwrap.fill(warning, WIDTH, break_long_words=False, break_on_hyphens=False)
+                for warning in document.warnings
+            ),
+            f"The study is in {out}; open report.html there.",
+        ]
+    )

@@ -1,0 +1,130 @@
+"""What a report says, and writing it in the form that a file's ending names."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import stforecast
+from stforecast.errors import InputError
+from stforecast.files import write_whole
+from stforecast.reporting import forms
+from stforecast.reporting.table import Table
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    graphic: str  # markup, in which every name is already escaped
+    caption: str = ""
+    legend: Sequence[tuple[str, str, str]] = ()  # name, colour, and solid, dashed, dotted or band
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Side by side, where the screen is wide enough."""
+
+    figures: Sequence[Figure]
+    small: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    title: str
+    pairs: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Code:
+    title: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Download:
+    """A table too long to show."""
+
+    name: str
+    table: Table
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence["Block"]
+    folded: bool = False
+
+
+Block = str | Table | Figures | Facts | Code | Download | Section
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    lead: str
+    warnings: Sequence[str]
+    sections: Sequence[Section]
+    sheet: Table  # the CSV form, which can hold only one table
+
+    def tables(self) -> list[Table]:
+        return _tables(self.sections)
+
+
+def _tables(blocks: Sequence[Block]) -> list[Table]:
+    """Those that the page shows unfolded."""
+    tables = []
+    for block in blocks:
+        if isinstance(block, Table):
+            tables.append(block)
+        elif isinstance(block, Section) and not block.folded:
+            tables += _tables(block.blocks)
+    return tables
+
+
+def as_html(document: Document) -> str:
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("page.html").render(
+        document=document,
+        forms=forms,
+        kind=lambda block: type(block).__name__,
+        quote=quote,
+        version=stforecast.__version__,
+    )
+
+
+def _markdown(document: Document) -> str:
+    title, *opening = map(forms.markdown_text, [document.title, document.lead, *document.warnings])
+    return "\n\n".join([f"# {title}", *opening, "\n".join(map(forms.as_markdown, document.tables()))])
+
+
+def _latex(document: Document) -> str:
+    opening = [f"% {forms.latex_text(line)}" for line in (document.title, document.lead, *document.warnings)]
+    return "\n".join([*opening, "", *map(forms.as_latex, document.tables())])
+
+
+FORMS: dict[str, Callable[[Document], str]] = {
+    ".html": as_html,
+    ".md": _markdown,
+    ".tex": _latex,
+    ".csv": lambda document: forms.as_csv(document.sheet),
+}
+
+
+def check_out(out: Path, inputs: Iterable[str | Path] = ()) -> None:
+    if out.suffix.lower() not in FORMS:
+        raise InputError(f"{out}: its ending names no format. End it in one of {', '.join(FORMS)}.")
+    if out.resolve() in map(Path, inputs):
+        raise InputError(f"{out}: the report would replace the data of a run. Choose another --out.")
+
+
+def write_document(document: Document, out: Path) -> None:
+    check_out(out)
+    write_whole(out, FORMS[out.suffix.lower()](document))

@@ -1,0 +1,75 @@
+"""What it takes to repeat a run: its data, protocol, settings, versions and cost."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from stforecast.reporting.document import Block, Code, Facts, Figure, Figures, Section
+from stforecast.reporting.scores import data_label, protocol_label
+from stforecast.reporting.svg import COLOURS, Axes, round_ticks
+from stforecast.training.folder import CONFIG, RunFolder
+from stforecast.training.record import Source, Training
+
+
+def provenance_blocks(run: RunFolder) -> list[Block]:
+    record, training, config = run.record, run.training, run.config
+    train, test = record.fractions
+    borders = "no target is in two parts" if config.protocol.purge else "targets overlap at the borders"
+    data = [
+        ("readings", data_label(record.data.name, record.simulated)),
+        (
+            "size",
+            f"{len(record.sensors):,} sensors, {record.steps:,} steps of {record.freq_seconds / 60:g} min",
+        ),
+        ("period", " ".join([record.start, "to", record.end, record.timezone or ""]).strip()),
+        ("readings' hash", record.data.hash),
+        ("graph", record.graph.name if record.graph else "none"),
+        *([("graph's hash", record.graph.hash)] if record.graph else []),
+        *(("note", note) for source in (record.data, record.graph) if source for note in source.notes),
+        ("protocol", protocol_label(run.metrics["protocol"])),
+        ("split", f"in time order: the first {train:.0%} train and the last {test:.0%} test; {borders}"),
+    ]
+    compiled = ", compiled" if training.compiled else ""
+    cost = [
+        ("model", f"{config.model.name}, {training.parameters:,} parameters, seed {config.train.seed}"),
+        ("epochs", f"{len(training.epochs)} ({training.ended}); weights of epoch {training.best_epoch}"),
+        ("time", f"{training.epochs[-1].seconds:,.0f} s, validation included"),
+        ("batch size", str(training.batch_size)),
+        ("hardware", f"{training.device}, threads: {training.threads}, {training.precision}{compiled}"),
+        ("versions", ", ".join(f"{name} {version}" for name, version in record.versions.items())),
+    ]
+    settings = yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+    return [
+        Facts("Data and protocol", data),
+        Facts("Training and cost", cost),
+        Figures([_learning_curve(training)]),
+        Code("To repeat it", _command(run)),
+        Section(f"Every setting ({CONFIG})", [Code(CONFIG, settings)], folded=True),
+    ]
+
+
+def _command(run: RunFolder) -> str:
+    data, graph, model = run.record.data, run.record.graph, run.config.model
+    if data.location is None or (graph and graph.name == "in memory"):
+        own = f", model={model.name!r}" if model.foreign else ""
+        return f"stforecast.train(data, graph={'graph' if graph else None}, config={CONFIG!r}{own})"
+    words = ["stforecast", "train", _as_typed(data), "--config", CONFIG]
+    words += ["--graph", _as_typed(graph)] if graph and graph.location else []
+    return shlex.join([*words, "--model", model.name] if model.foreign else words)
+
+
+def _as_typed(source: Source) -> str:
+    """A catalogue name, or the path as it was given."""
+    return source.location if source.location and not Path(source.location).is_absolute() else source.name
+
+
+def _learning_curve(training: Training) -> Figure:
+    curves = np.array([[epoch.train_mae, epoch.val_mae] for epoch in training.epochs]).T
+    epochs = np.arange(1, len(training.epochs) + 1)
+    axes = Axes((1, len(epochs)), curves, round_ticks(1, len(epochs), 8, whole=True), "epoch", "MAE")
+    legend = [("training", COLOURS[1], "solid"), ("validation", COLOURS[0], "solid")]
+    for curve, (_, colour, _) in zip(curves, legend, strict=True):
+        axes.line(epochs, curve, colour)
+    return Figure("Error during training", axes.svg(), legend=legend)

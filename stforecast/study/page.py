@@ -1,0 +1,203 @@
+"""A study's summary as a report."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from stforecast.evaluation.metrics import METRICS
+from stforecast.evaluation.statistics import Difference
+from stforecast.reporting import scores
+from stforecast.reporting.attention import FIGURES, UNIFORM
+from stforecast.reporting.differences import Comparison, difference_plot, difference_table, verdict
+from stforecast.reporting.document import Block, Document, Facts, Figures, Section
+from stforecast.reporting.table import Cell, Number, Table, form_for
+from stforecast.study.design import describe_point
+
+Summary = Mapping[str, Any]  # shaped as summary.json
+APART = "These variants differ in their data or protocol. Each group stands alone: do not rank across groups."
+
+
+def study_document(summary: Summary) -> Document:
+    groups, variants = summary["groups"], summary["variants"]
+    sections = [
+        Section("Scores" if len(groups) == 1 else f"Group {number}", _scores(summary, group))
+        for number, group in enumerate(groups, 1)
+    ]
+    for title, table in (
+        ("Attention", _attention(summary)),
+        ("Grids", _grids(summary)),
+        ("Settings and cost", _cost(summary)),
+    ):
+        if table.rows:
+            sections.append(Section(title, [table]))
+    shared = [(key, str(value)) for key, value in _shared_settings(summary).items()]
+    if groups:
+        sections[-1] = Section(
+            sections[-1].title,
+            [*sections[-1].blocks, Section("Settings that all share", [Facts("", shared)], folded=True)],
+        )
+    lead = f"A study of {', '.join(variants)}, with seeds {_listed(summary['seeds'])}."
+    return Document(summary["name"], lead, _warnings(summary), sections, _sheet(summary))
+
+
+def _warnings(summary: Summary) -> list[str]:
+    warnings = [APART] if len(summary["groups"]) > 1 else []
+    if any(group["simulated"] for group in summary["groups"]):
+        warnings.append(scores.SIMULATED)
+    warnings += [f"Failed, and left out: {label}. {cause}" for label, cause in summary["failed"].items()]
+    for name, variant in summary["variants"].items():
+        if variant["diverged"]:
+            warnings.append(
+                f"{name} diverged with seeds {_listed(variant['diverged'])}; its best weights count."
+            )
+        if variant["seeds"] and variant["reference"] is not None and not variant["difference"]:
+            warnings.append(
+                f"{name} is not compared with {variant['reference']}: "
+                "they have no finished seed in common on the same data and protocol."
+            )
+    return warnings
+
+
+def _listed(seeds: list[int]) -> str:
+    return ", ".join(map(str, seeds))
+
+
+def _data(group: Summary) -> str:
+    return scores.data_label(group["data"], group["simulated"])
+
+
+def _difference(variant: Summary) -> Difference | None:
+    found = variant["difference"]
+    return found and Difference(**{field.name: found[field.name] for field in fields(Difference)})
+
+
+def _scores(summary: Summary, group: Summary) -> list[Block]:
+    variants = {name: summary["variants"][name] for name in group["variants"]}
+    rows = scores.entries([(name, each["test"]) for name, each in variants.items()], group["baselines"])
+    notes = [
+        f"In the data's units, with {scores.protocol_label(group['protocol'])}.",
+        f"Mean ± standard deviation over seeds {_listed(summary['seeds'])}.",
+        *(
+            f"{name} has only seeds {_listed(each['seeds'])}."
+            for name, each in variants.items()
+            if each["seeds"] != summary["seeds"]
+        ),
+        *scores.zeros_notes(group["protocol"]["zeros"], group["zero_targets"]),
+    ]
+    table = scores.paper_table(
+        rows, group["freq_seconds"], f"Test errors on {_data(group)}", notes, brief=True
+    )
+    curve = scores.error_curve(rows, group["freq_seconds"], "mae")
+    found: list[Comparison] = [
+        (name, each["reference"], difference)
+        for name, each in variants.items()
+        if (difference := _difference(each))
+    ]
+    if not found:
+        return [table, Figures([curve])]
+    differences = difference_table(found, _data(group), summary["comparisons"])
+    return [table, Figures([curve, difference_plot(found)]), differences]
+
+
+def _figure(spread: Summary | None, key: str, form: str) -> Number:
+    return Number(spread[key] if spread else None, form)
+
+
+def _attention(summary: Summary) -> Table:
+    rows: list[list[Cell]] = []
+    for name, variant in summary["variants"].items():
+        for layer, found in variant["attention"].items():
+            verdicts = ", ".join(f"{count} {verdict}" for verdict, count in found["verdicts"].items())
+            rows += [
+                [
+                    name,
+                    Number(variant["config"]["protocol.window"], "d"),
+                    layer,
+                    verdicts,
+                    label,
+                    *(_figure(found[key], part, "#.3g") for part in ("mean", "low", "high")),
+                    _figure(found[f"uniform_{key}"], "mean", "#.3g"),
+                ]
+                for key, label in FIGURES.items()
+            ]
+    notes = [f"Low and high bound a {summary['level']:.0%} t interval over seeds, each on its own.", UNIFORM]
+    header = ["variant", "window", "layer", "verdicts", "figure", "mean", "low", "high", "uniform"]
+    return Table(header, rows, "Temporal attention after training", notes)
+
+
+def _grids(summary: Summary) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            name,
+            describe_point(point["settings"]),
+            Number(point["val_mae"], form_for(point["val_mae"])),
+            "chosen" if point["chosen"] else "failed" if point["val_mae"] is None else "",
+        ]
+        for name, variant in summary["variants"].items()
+        for point in variant["grid"]
+    ]
+    note = f"The mean over seeds {_listed(summary['grid_seeds'])}. Test errors play no part in the choice."
+    return Table(["variant", "settings", "validation MAE", "outcome"], rows, "Grids", [note])
+
+
+def _shared_settings(summary: Summary) -> dict[str, Any]:
+    configs = [variant["config"] for variant in summary["variants"].values() if variant["seeds"]]
+    first = configs[0] if configs else {}
+    return {key: value for key, value in first.items() if all(config[key] == value for config in configs)}
+
+
+def _cost(summary: Summary) -> Table:
+    finished = {name: variant for name, variant in summary["variants"].items() if variant["seeds"]}
+    first = next(iter(finished), "")
+    shared = _shared_settings(summary)
+    rows: list[list[Cell]] = [
+        [
+            name,
+            describe_point(
+                {
+                    key: value
+                    for key, value in variant["config"].items()
+                    if key not in shared and (name == first or value != finished[first]["config"][key])
+                }
+            ),
+            Number(variant["parameters"], ",d"),
+            Number(variant["seconds"]["mean"], ",.0f"),
+        ]
+        for name, variant in finished.items()
+    ]
+    note = (
+        f"Later rows give what they change from {first}. Seconds are the mean of one run's training, on one "
+        "thread. Each run's own report has its versions and hardware."
+    )
+    return Table(["variant", "settings", "parameters", "seconds"], rows, "What differs, and the cost", [note])
+
+
+def _sheet(summary: Summary) -> Table:
+    """A row for each variant."""
+    bounds = ("mean", "low", "high", "detectable")
+    rows: list[list[Cell]] = []
+    for group in summary["groups"]:
+        for name in group["variants"]:
+            variant = summary["variants"][name]
+            found, test = _difference(variant), variant["test"]["overall"]
+            values = [getattr(found, key, None) for key in bounds]
+            rows.append(
+                [
+                    f"{_data(group)}, hash {group['hash'][:8]}",
+                    scores.protocol_label(group["protocol"]),
+                    name,
+                    Number(len(variant["seeds"])),
+                    *(_figure(test[metric], part, "g") for metric in METRICS for part in ("mean", "sd")),
+                    variant["reference"] or "",
+                    *map(Number, values),
+                    *(Number(found.percent(value) if found else None) for value in values),
+                    verdict(found) if found else "",
+                ]
+            )
+    difference = ["difference", *bounds[1:]]
+    header = [
+        *("data", "protocol", "variant", "seeds"),
+        *(metric + part for metric in METRICS for part in ("", " sd")),
+        *("reference", *difference, *(f"{name} %" for name in difference), "verdict"),
+    ]
+    return Table(header, rows)
