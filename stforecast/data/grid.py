@@ -38,7 +38,8 @@ def find_grid(
         raise _other_interval(source, asked, request.run_freq, request)
     if (freq := resample or given or usual) is None:
         raise InputError(
-            f"{source}: all its rows have one time, {times[0]}, so it has no interval. Add rows."
+            f"{source}: all its rows have one time, {times[0]}, so it has no interval. "
+            "Add rows, or name the right columns with --time-column."
         )
     step = freq.value
     _refuse_strays(readings, times, step)
@@ -114,6 +115,7 @@ def _snap(
             f"{readings.where(row)}: {times[row]} falls between the steps of {spell_interval(freq)} that "
             f"other rows keep. Correct it, give a shorter --freq, or average with "
             f"--resample {spell_interval(freq)}."
+            + (" If each row is one sensor's, give --sensor-column." if readings.codes is None else "")
         )
     request.notes.append(
         f"Moved {counted(np.count_nonzero(moved), 'row')} to the nearest step, "

@@ -1,5 +1,6 @@
 """Wide tables, long tables and arrays, as readings."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -14,10 +15,11 @@ from stforecast.data.formats.arrays import as_numbers
 from stforecast.data.limits import check_memory, check_sensors, check_shape
 from stforecast.data.numbers import read_numbers
 from stforecast.data.readings import Readings, Request, no_column
-from stforecast.data.roles import flagged, sensor_columns, stamps_of, time_columns
+from stforecast.data.roles import flagged, sensor_columns, stamps_of, step_column, time_columns
 from stforecast.data.spelling import (
     CALENDAR_NAME,
     COUNTER_NAME,
+    ID_NAME,
     TIME_NAME,
     TOTAL_NAME,
     counted,
@@ -36,17 +38,33 @@ GENERIC_VALUE = "value|values|y|reading|target"
 def from_table(table: Table, request: Request) -> Readings:
     if not len(table.rows):
         raise InputError(f"{table.source}: it has no rows of readings. Export it again.")
-    if len(table.names) > 2 and all(kind_of(name) in ("time", "clock") for name in table.names[-2:]):
+    if len(table.names) > 2 and all(map(_is_time, table.names[-2:])):
         raise InputError(
             f"{table.source}: its columns are times, such as {shown(table.names[-1])}. "
             "Give each time a row: transpose the table, or make it long (time, sensor, value)."
         )
     times = time_columns(table, request)
+    if not times and (step := step_column(table)) is not None:
+        steps = lower_text(table.column(step)).cast(pa.int64())
+        free = [i for i in range(len(table.names)) if i != step]
+        ids = sensor_columns(table, steps, free, request)
+        if not ids:
+            raise InputError(
+                f"{table.source}: its steps repeat. Name the column of ids with --sensor-column."
+            )
+        return replace(
+            _long(table, steps, ids, [i for i in free if i not in ids], request), counts_steps=True
+        )
     stamps = stamps_of(table, times) if times else None
     free = [i for i in range(len(table.names)) if i not in times]
     if ids := sensor_columns(table, stamps, free, request):
         return _long(table, stamps, ids, [i for i in free if i not in ids], request)
     return _wide(table, stamps, free, request)
+
+
+def _is_time(name: str) -> bool:
+    """An id such as 1-2-3 could be a date too."""
+    return kind_of(name) in ("time", "clock") and bool(re.search(r"\d{4}|\d[:h]\d|m$", name))
 
 
 def _filled(table: Table, column: int) -> pa.Array:
@@ -80,7 +98,7 @@ def _wide(table: Table, stamps: pa.Array | None, free: list[int], request: Reque
         channels = [table.names[target[0]], *options.input_columns]
         return Readings(table.source, values, channels[:1], channels, table.row_names(), stamps)
 
-    columns = _sensor_readings(table, _without_helpers(table, free, request))
+    columns = _sensor_readings(table, _without_helpers(table, free, request), stamps is not None)
     levels = table.channels or ["value"] * len(table.names)
     keys = [(table.names[i], levels[i]) for i in columns]
     place = dict(zip(keys, columns, strict=True))
@@ -96,7 +114,7 @@ def _wide(table: Table, stamps: pa.Array | None, free: list[int], request: Reque
     if not table.headed:
         sensors = [str(i) for i in range(len(sensors))]
         request.notes.append("There is no header, so the sensors are numbered from 0 (--header).")
-    elif stamps is None:
+    elif stamps is None and table.block is None and sensors[0].isdigit():
         request.notes.append("Took the first row for sensor ids (--header).")
     readings = Readings(
         table.source, _gather(table, grid, request), sensors, channels, table.row_names(), stamps
@@ -115,7 +133,7 @@ def _with_gaps(readings: Readings, table: Table, request: Request) -> Readings:
     return replace(readings, values=values, where=where)
 
 
-def _sensor_readings(table: Table, free: list[int]) -> list[int]:
+def _sensor_readings(table: Table, free: list[int], timed: bool) -> list[int]:
     columns, words = [], []
     for i in free:
         kind = table.kind(i)
@@ -129,7 +147,7 @@ def _sensor_readings(table: Table, free: list[int]) -> list[int]:
             columns.append(i)
         elif kind == "text" and pc.any(pc.match_substring_regex(_filled(table, i), r"^[-+]?\.?\d")).as_py():
             columns.append(i)  # readings among words: parsing names the first word
-        else:
+        elif not timed or kind == "text":  # the end of each interval, say, needs no warning
             words.append(table.names[i])
     if not columns:
         raise InputError(
@@ -200,7 +218,7 @@ def _target(table: Table, free: list[int], codes: np.ndarray, request: Request) 
         owners, cells = codes[cells >= 0], cells[cells >= 0]
         return len(pd.unique(owners * len(codes) + cells)) > len(pd.unique(owners))
 
-    numbers = [i for i in free if table.kind(i) == "number"]
+    numbers = [i for i in free if table.kind(i) == "number" and not ID_NAME.fullmatch(table.plain_names[i])]
     choices = generic or (list(filter(varies, numbers)) if len(numbers) > 1 else []) or numbers or free
     if len(choices) != 1:
         found = listed([table.names[i] for i in choices], 15)

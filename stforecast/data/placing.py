@@ -63,6 +63,8 @@ def _conflict(
     time = times[first]
     if time.tz is None and time.hour <= 3 and time.day_of_week == 6 and time.month in (4, 10, 11):
         hint = "If the clocks went back that night, give --timezone."
+    elif times.is_normalized:
+        hint = "If another column holds the time of day, give --time-column DATE+TIME."
     elif readings.codes is None:
         hint = "If each row is one sensor's, name the column of ids with --sensor-column."
     else:

@@ -51,6 +51,7 @@ class Readings:
     stamps: pa.Array | None = None  # each row's time, as written
     codes: np.ndarray | None = None  # each row's sensor, in a long table
     date_order: str | None = None  # where the format fixes it
+    counts_steps: bool = False  # the stamps are no times, but number the steps from --start
 
     @property
     def tracks(self) -> np.ndarray:
@@ -85,7 +86,12 @@ def join(source: str, parts: Sequence[Readings]) -> Readings:
 
     def layout(part: Readings) -> tuple[object, ...]:
         named = part.codes is not None or len(part.channels) > 1
-        return part.codes is None, part.stamps is None, named and [plain(name) for name in part.channels]
+        return (
+            part.codes is None,
+            part.stamps is None,
+            part.counts_steps,
+            named and [plain(name) for name in part.channels],
+        )
 
     for part in parts:
         if layout(part) != layout(first) or (part.stamps is None and part.sensors != first.sensors):
@@ -123,4 +129,5 @@ def join(source: str, parts: Sequence[Readings]) -> Readings:
         pa.concat_arrays(stamps) if stamps else None,
         np.concatenate(codes) if codes else None,
         first.date_order,
+        first.counts_steps,
     )

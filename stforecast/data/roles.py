@@ -6,14 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stforecast.data.readings import Request
-from stforecast.data.spelling import HOUR_NAME, ID_NAME, SENSOR_NAME, TIME_NAME, listed, shown
+from stforecast.data.spelling import HOUR_NAME, ID_NAME, SENSOR_NAME, STEP_NAME, TIME_NAME, listed, shown
 from stforecast.data.table import Table, as_text, lower_text
 from stforecast.errors import InputError
 
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
-UNNAMED_TIME = (
-    r"^[12]\d{9}|^1(?:\.\d+)?e\+(?:0?9|1\d)|^[34]\d{4}[.,]\d{4}"  # since 1970, or a spreadsheet's days
-)
+# Counted since 1970, or a spreadsheet's days.
+UNNAMED_TIME = r"^[12]\d{9}|^1(?:\.\d+)?e\+(?:0?9|1\d)|^[34]\d{4}[.,]\d{4}"
 
 
 def flagged(table: Table, flag: str, name: str | None, request: Request) -> list[int]:
@@ -54,11 +53,13 @@ def _dates(table: Table, request: Request) -> list[int]:
         counts = [len(table.column(i).unique()) for i in dated]
         dated = _start(table, [i for i, n in zip(dated, counts, strict=True) if 2 * n > max(counts)], "times")
         request.notes.append(f"Took the times from {shown(table.names[dated[0]])} (--time-column).")
-    if dated or request.options.start:
+    if dated:
         return dated
     # Numbers are times only under a name that says so. "travel time" holds readings, and they are small.
     named = [i for i in table.named(TIME_NAME) if table.kind(i) in ("number", "text")]
     large = [i for i in named if _mostly(table, i, r"^\d{5}|e\+")]
+    if request.options.start:  # which says that these count steps, unless they count seconds since 1970
+        return [i for i in large if _mostly(table, i, UNNAMED_TIME)][:1]
     if (
         table.names
         and not large
@@ -139,8 +140,8 @@ def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], reque
     named = [i for i in dict.fromkeys(table.named(SENSOR_NAME) + table.named(ID_NAME)) if i in free]
     if len(named) == len(free) and not repeats:  # such as "id 1" and "id 2"
         return []
-    if crowd == 1:  # a sensor of a wide table may be called "Station"
-        named = [i for i in named if not _is_place(table, i)]
+    if crowd == 1:  # no time repeats, so only a name can show that the table is long
+        named = [i for i in named if _names_sensors(table, i)]
     fits = {i: fit(i) for i in named[:8]}
     if not any(fits.values()) and repeats and len(free) <= 64:
         fits = {i: 1.0 for i in free if _could_be_ids(table, i, crowd) and fit(i) == 1}
@@ -153,9 +154,22 @@ def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], reque
     return [best]
 
 
-def _is_place(table: Table, column: int) -> bool:
+def _names_sensors(table: Table, column: int) -> bool:
+    """Not a "day type id", nor the readings of a sensor that is called "Station"."""
     name = table.plain_names[column]
-    return name in PLACES and table.kind(column) == "number" and len(table.labels(column)[1]) > 1
+    if name in PLACES and table.kind(column) == "number":
+        return len(table.labels(column)[1]) == 1
+    return bool(name == "id" or SENSOR_NAME.fullmatch(name) or SENSOR_NAME.fullmatch(name.partition(" ")[2]))
+
+
+def step_column(table: Table) -> int | None:
+    """The column that counts steps, in a long table without times."""
+    for i in table.named(STEP_NAME) + table.named("t|time"):
+        cells = lower_text(table.column(i))
+        whole = pc.all(pc.match_substring_regex(cells, r"^\d{1,7}$"), skip_nulls=False).as_py()
+        if whole and 2 * len(cells.unique()) <= len(cells):
+            return i
+    return None
 
 
 def _could_be_ids(table: Table, column: int, crowd: int) -> bool:

@@ -45,7 +45,7 @@ _CLOCK = (
     r" ?(?:(?P<half>[ap])\.?m\.?)?"
 )
 _ZONE = rf"(?P<zone>{'|'.join(ZONE_HOURS)})? ?(?P<offset>[-+] ?\d{{1,2}}(?::?\d\d)?)?"
-TIME = rf"^{_DATE}(?:(?:[t ,_]+| at ){_CLOCK} ?{_ZONE})?$"
+TIME = rf"^{_DATE}(?:(?:[t ,_]+| at ){_CLOCK} ?{_ZONE}(?:\[[\w/]+\])?)?$"
 COMPACT_TIME = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
 
 _KINDS: dict[Kind, re.Pattern[str]] = {
@@ -70,7 +70,8 @@ HOUR_NAME = re.compile("hour|hr|hour of day|heure|stunde|uur|hora")
 CALENDAR_NAME = re.compile(
     rf"year|month|week|day|minute|weekday|day ?of ?week|dow|holiday|{HOUR_NAME.pattern}"
 )
-COUNTER_NAME = re.compile(r"(?:index|idx|id|row|row number|no|nr|step|level 0)?")
+STEP_NAME = re.compile("(?:time ?)?(?:step|slot)s?|time ?(?:idx|index)")
+COUNTER_NAME = re.compile(rf"(?:index|idx|id|row|row number|no|nr|level 0|{STEP_NAME.pattern})?")
 TOTAL_NAME = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totaal|average|avg|mean)")
 _END = rf"(?: ?{_THING})?(?: ?(?:{_KEY}|idx|index))?"
 ORIGIN_NAME = re.compile(rf"(?:from|source|src|origin|start|upstream|von|u|i){_END}|{_THING} ?(?:from|1|a)")

@@ -39,7 +39,10 @@ def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.Dateti
     """Each row's time. Rows with neither a time nor a reading are dropped."""
     options = request.options
     if readings.stamps is None:
-        return readings, _count_from_start(readings, request)
+        return readings, _count_from_start(readings, len(readings.values), request)
+    if readings.counts_steps:
+        steps = readings.stamps.to_numpy()
+        return readings, _count_from_start(readings, int(np.ptp(steps)) + 1, request)[steps - steps.min()]
     if options.start:
         request.notes.append("Ignored --start: the rows have their own times.")
     if readings.date_order and not options.date_order:
@@ -75,8 +78,8 @@ def _drop_timeless(
     return readings.take(np.flatnonzero(times.notna())), times.dropna()
 
 
-def _count_from_start(readings: Readings, request: Request) -> pd.DatetimeIndex:
-    options, (steps, sensors, _) = request.options, readings.values.shape
+def _count_from_start(readings: Readings, steps: int, request: Request) -> pd.DatetimeIndex:
+    options, sensors = request.options, len(readings.sensors)
     freq = parse_interval("--freq", options.freq) or request.run_freq
     if options.start is None or freq is None:
         raise InputError(
@@ -84,9 +87,12 @@ def _count_from_start(readings: Readings, request: Request) -> pd.DatetimeIndex:
             "Give the first row's time and the interval, as in --start 2018-01-01T00:00 --freq 5min, "
             "or name a column with --time-column."
         )
-    start = parse_times(pa.array([options.start]), options, lambda _: "--start", [])[0]
+    try:
+        start = parse_times(pa.array([options.start]), options, lambda _: "--start", [])[0]
+    except InputError:
+        start = pd.NaT
     if pd.isna(start):
-        raise InputError(f"--start: {shown(options.start)} is no time. Give one like 2018-01-01T00:00.")
+        raise InputError(f"--start: {shown(options.start)} is no clear time. Give one like 2018-01-01T00:00.")
     if start.year + steps * freq.total_seconds() / (365 * 86_400) > YEARS[1]:
         raise InputError(f"{readings.source}: its {steps:,} rows would end after {YEARS[1]}. Check --freq.")
     if options.timezone:

@@ -216,3 +216,23 @@ def test_any_graph_survives_a_shuffle_and_a_cut(seed, save):
     edges = matrix.stack().sample(frac=1, random_state=seed).to_csv(header=False)
     for text in matrix.to_csv(), matrix.to_csv(index=False), edges:
         np.testing.assert_allclose(dense(save(text), sensors), matrix.loc[sensors, sensors], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\\E(,x\n101,\n,103\n",
+        "101,1e999\n0.1,0.7\n0.4,0.8\n",
+        "from,to\n101,102,,to,2024-02-30\n,,,,2024-02-30\n102,103,700,to,2024-02-30\n",
+        "id,geometry\n101,POINT (4 52)\n102,POINT (5 52)\n",
+    ],
+)
+def test_what_fuzzing_found_gets_a_message_of_its_own(text, save):
+    with pytest.raises(InputError) as caught:
+        dense(save(text))
+    assert caught.value.__cause__ is None
+
+
+def test_ids_that_a_spreadsheet_has_reformatted_still_match():
+    edges = pd.DataFrame({"from": ["7.73869E+05", "17"], "to": ["767,541", "773869.0"]})
+    assert dense(edges, ["773869", "767541", "0017"]).tolist() == [[0, 1, 0], [0, 0, 0], [1, 0, 0]]

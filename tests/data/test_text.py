@@ -187,3 +187,50 @@ def test_a_caltrans_export(save, read):
     series = read(save("\n".join(rows), "d04_text_station_5min.txt"), input_columns=["speed"])
     assert series.index[0] == pd.Timestamp("2026-04-02 09:00") and series.sensors == ("402835", "402836")
     np.testing.assert_array_equal(series.values[1], [[105, np.nan], [205, 61.5]])
+
+
+def export(header, row):
+    """Two sensors in an agency's layout. Each reading is its step plus its sensor's id."""
+    times = pd.date_range("2024-03-13", periods=30, freq="1h")
+    rows = [(time, step, sensor) for step, time in enumerate(times) for sensor in (100, 200)]
+    lines = [row.format(t=t, step=step, s=s, v=step + s, n=n) for n, (t, step, s) in enumerate(rows)]
+    return "\n".join([header, *lines])
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("", "{t},{s},{v}"),
+        ("dyna_id,type,time,entity_id,traffic_speed", "{n},state,{t:%Y-%m-%dT%H:%M:%S},{s},{v}"),
+        ("DateTime,Junction,Vehicles,ID", "{t},{s},{v},{t:%Y%m%d%H}{s}"),
+        ("site,start_time,end_time,count", "{s},{t},{t:%Y-%m-%d %H}:59,{v}"),
+        ("Datum;von;bis;Zählstelle;Kfz", "{t:%d.%m.%Y};{t:%H:%M};{t:%H}:59;{s};{v}"),
+        ("Date,Period,Site,Count", "{t:%d/%m/%Y},{t:%H:%M}-{t:%H}:59,{s},{v}"),
+        ("timestep,location,flow", "{step},{s},{v}"),
+        ("Report,2024,final\ntime,sensor,flow", "{t},{s},{v}"),
+        ("Date,March,2024\n\nwhen,where,flow", "{t},{s},{v}"),
+    ],
+)
+def test_agency_layouts(header, row, save, read):
+    series = read(save(export(header, row)), start="2024-03-13", freq="1h")
+    assert series.sensors == ("100", "200") and series.index[-1] == pd.Timestamp("2024-03-14 05:00")
+    np.testing.assert_array_equal(series.values[..., 0], np.arange(30)[:, None] + [100, 200])
+
+
+@pytest.mark.parametrize(
+    "ids", [["12.5", "13.1", "14.7"], ["A1/N", "A1/S", "A2/N"], ["1-2-3", "1-2-4", "1-2-5"]]
+)
+def test_odd_ids_under_a_title(ids, speeds, save, read, assert_holds):
+    speeds.columns = ids
+    assert_holds(read(save("Speeds,I-5,north,2024\n" + speeds.to_csv())), speeds)
+
+
+@pytest.mark.parametrize("header", [",101,102", "when,a,b"])
+def test_a_damaged_first_row_does_not_become_the_header(header, save, read):
+    with pytest.raises(InputError, match="row 2: 'noon' is not a date"):
+        read(save(f"{header}\nnoon,1,2\n2024-01-01 13:00,3,4\n2024-01-01 14:00,5,6\n"))
+
+
+def test_a_day_type_does_not_split_one_sensor(speeds, read):
+    table = speeds[["0017"]].assign(**{"Day Type ID": speeds.index.day, "Network Link Id": 77})
+    assert read(table, value_column="0017").sensors == ("77",)

@@ -1,6 +1,7 @@
 """tsl's datasets, and HDF5 as pandas really writes it: tsl brings PyTables along."""
 
 import datetime
+import zoneinfo
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ ROADS = np.array([[1, 0.5, 0.01], [0, 1, 0.25], [0, 0, 1]], np.float32)
 
 
 class Roads(DatetimeDataset):
-    similarity_options = frozenset({"distance"})
+    similarity_options = frozenset({None, "distance"})
 
     def compute_similarity(self, method, **_):
         return ROADS.copy()
@@ -62,7 +63,8 @@ def test_its_graph_keeps_its_direction(frame):
         lambda frame: frame.set_axis(["é", "b", "c"], axis=1),
         lambda frame: frame.tz_localize("UTC"),
         lambda frame: frame.tz_localize("UTC").tz_convert("Europe/Paris"),
-        lambda frame: frame.tz_localize(datetime.timezone(datetime.timedelta(hours=5.5))),
+        lambda frame: frame.tz_localize("UTC").tz_convert(zoneinfo.ZoneInfo("America/New_York")),
+        lambda frame: frame.tz_localize(datetime.timezone(datetime.timedelta(hours=-3.5))),
     ],
 )
 def test_hdf5_from_pandas(layout, change, frame, tmp_path):

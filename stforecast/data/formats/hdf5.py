@@ -3,6 +3,7 @@
 h5py reads them, because PyTables unpickles attributes, and pandas 3 fails on the official files.
 """
 
+import datetime
 import io
 import re
 from collections.abc import Sequence
@@ -116,9 +117,10 @@ class _Frame:
         node = self.arrays["table"]
         records = _load(self.source, node)
         index = _cells(records["index"], _text(node, "index_kind"))
-        # The zone shares a pickle with the frame's frequency, which cannot be loaded.
-        if found := re.search(r"Vtz\n(?:p\d+\n)?(?:V(.+)\n|[^N])", _text(self.group, "info")):
-            index = index.tz_localize("UTC").tz_convert(found[1] or "UTC")
+        if found := re.search(
+            r"(?s)Vindex\n(?:(?!Vvalues_block).)*?Vtz\np\d+\n(c.*)", _text(self.group, "info")
+        ):
+            index = index.tz_localize("UTC").tz_convert(_zone(found[1]))
         columns: list[Column] = []
         for field in (records.dtype.names or ())[1:]:
             if _text(node, f"{field}_meta") == "category":
@@ -139,7 +141,16 @@ def _cells(values: np.ndarray, kind: str, node: Any = None) -> Any:
     zone = "" if node is None else _text(node, "tz")
     if zone in ("", "N."):
         return times
-    return times.tz_localize("UTC").tz_convert(_pickled(node, "tz") if "\n" in zone else zone)
+    return times.tz_localize("UTC").tz_convert(_zone(zone) if "\n" in zone else zone)
+
+
+def _zone(pickled: str) -> str | datetime.timezone:
+    """A zone's name or offset, picked from the text of its pickle."""
+    if found := re.match(r"cdatetime\ntimezone\n.*\n\(cdatetime\ntimedelta\n.*\n\(I(-?\d)\nI(\d+)", pickled):
+        return datetime.timezone(datetime.timedelta(int(found[1]), int(found[2])))
+    if found := re.match(r"(?s)(?:cpytz|.{0,40}czoneinfo)\n.*?(?:\(V([\w/+-]+)\np\d+\nI|_(UTC)\n)", pickled):
+        return found[1] or found[2]
+    raise Unsafe(".".join(pickled[1:].split()[:2]))
 
 
 def _table(source: str, columns: list[Column]) -> Table:

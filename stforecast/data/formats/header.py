@@ -7,7 +7,6 @@ from itertools import accumulate
 
 from stforecast.data.formats.opened import Hints
 from stforecast.data.spelling import (
-    SENSOR_NAME,
     TIME_NAME,
     TOTAL_NAME,
     Kind,
@@ -23,7 +22,8 @@ from stforecast.data.table import column_name
 HEAD_ROWS = 80
 HEAD_COLUMNS = 40
 UNIT = re.compile(
-    r"[(\[].*[)\]]|.*(?:/|\bper\b).*|mph|kph|kmh|veh|vehicles|%|m|km|s|units?|-+|utc|[-ymdhs:. ]{8,}"
+    r"[(\[].*[)\]]|\D*(?:/|\bper\b) ?(?:h|hr|hour|day|\d* ?min|km)"
+    r"|m/s|mph|kph|kmh|veh|vehicles|%|m|km|s|units?|-+|utc|[-ymdhs:. ]{8,}"
 )
 
 
@@ -82,7 +82,7 @@ def find_header(head: dict[int, list[str]], hints: Hints) -> Header:
     full = [row for row in above if 2 * _count(head[row]) >= filled and not head[row][0].startswith("sep=")]
     full = [row for row in full if not (header.timed and kinds[row][header.key : header.key + 1] == ["time"])]
     if full and hints.header != "no":
-        best = max(full, key=lambda row: (*_merit(head[row], filled), row))
+        best = max(full, key=lambda row: _merit(head, row, header, filled))
         _name(header, head, best, [row for row in full if row != best], hints)
         for row in above:  # units, or the name of pandas' index
             if row >= header.body and not {"number", "time"}.intersection(kinds[row]):
@@ -154,13 +154,25 @@ def _holds_ids(rows: list[list[str]], profile: list[Kind], hints: Hints) -> bool
     return min(map(len, ids)) > max(digits, 3)
 
 
-def _merit(cells: list[str], filled: int) -> tuple[bool, ...]:
+def _merit(head: dict[int, list[str]], row: int, header: Header, filled: int) -> tuple[int, ...]:
+    """What speaks for a row as the header, the weightiest first."""
+    cells = head[row]
     words = [cell.lower() for cell in cells[:HEAD_COLUMNS] if cell]
-    units = 2 * sum(bool(UNIT.fullmatch(word)) for word in words) >= len(words)
-    known = any(TIME_NAME.fullmatch(plain(word)) or SENSOR_NAME.fullmatch(plain(word)) for word in words)
-    readings = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*|\d+[-/]\d+[-/].*", word) for word in words)
-    distinct = len(set(words)) == len(words)
-    return not readings, _count(cells) >= filled - 1, not units, distinct, known and len(words) > 1
+    kinds = set(map(kind_of, words))
+    wordy = "number" not in kinds
+    return (
+        2 * sum(bool(UNIT.fullmatch(word)) for word in words) < len(words),
+        _count(cells) >= filled - 1,
+        all(below in head for below in range(row, header.body)),  # no blank row parts it from the data
+        "time" not in kinds and len(words) > 1 and any(TIME_NAME.fullmatch(plain(word)) for word in words),
+        len(set(words)) == len(words),
+        wordy,
+        row if wordy else -row,  # a later row with numbers is rather a damaged row of data
+    )
+
+
+def _merged(left: str, cell: str) -> str:
+    return cell or left
 
 
 def _name(header: Header, head: dict[int, list[str]], best: int, others: list[int], hints: Hints) -> None:
@@ -175,7 +187,7 @@ def _name(header: Header, head: dict[int, list[str]], best: int, others: list[in
     # Two rows, of sensors and of their channels. A merged cell names the columns to its right too.
     for top, low in [(best - 1, best), (best, best + 1)]:
         if {top, low} - {best} <= set(others) and header.timed:
-            sensors: list[str] = list(accumulate(head[top], lambda left, cell: cell or left))
+            sensors = list(accumulate(head[top], _merged))
             channels = head[low][header.key + 1 :]
             sensors += sensors[-1:] * (len(head[low]) - len(sensors))
             pairs = list(zip(sensors, head[low], strict=False))[header.key + 1 :]

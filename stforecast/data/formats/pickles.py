@@ -4,7 +4,6 @@ Even NumPy's own constructors trust a pickle too far: they will take bytes for p
 a stand-in that only keeps its arguments, and the arrays are then built from those.
 """
 
-import datetime
 import io
 import pickle
 from typing import IO, Any, ClassVar
@@ -66,8 +65,6 @@ STAND_INS: dict[tuple[str, str], Any] = {
     ("numpy", "dtype"): _Type,
     ("numpy", "scalar"): _Scalar,
     ("_codecs", "encode"): lambda text, _: text,
-    ("datetime", "timedelta"): datetime.timedelta,  # pandas keeps a UTC offset in HDF5 with these two
-    ("datetime", "timezone"): datetime.timezone,
 }
 
 

@@ -91,8 +91,9 @@ class Sheet:
     def _body(self, rows: np.ndarray, header: Header, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """The rows of data, and those before the last that hold only separators."""
         odd = ~self._matches(header.key, rows, r"^\s*[-+.]?\d|\d:\d\d") | self._matches(0, rows, r"^\s*[#T]")
-        if header.names:  # files that were joined end to end
-            odd |= self._matches(header.key, rows, rf"^\s*\Q{[*header.names, ''][header.key]}\E\s*$")
+        if name := (header.names or [])[header.key :][:1]:  # files that were joined end to end
+            again = pc.starts_with(self.column(header.key, rows), name[0] or " ")
+            odd |= again.fill_null(False).to_numpy(zero_copy_only=False)
         odd[-FOOT_ROWS:] = True
         keep, blank, remarks = np.ones(len(rows), bool), [], []
         for i in np.flatnonzero(odd):

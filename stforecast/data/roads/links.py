@@ -105,6 +105,8 @@ def from_table(table: Table, sensors: Sequence[str], options: GraphOptions) -> L
     ends = [lead, lead + 1]
     if table.headed:
         ends = sorted(sorted(range(lead, width), key=lambda i: -_overlap(table, i, known))[:2])
+        if options.match == "id" and sorted(_overlap(table, i, known) > 0 for i in ends) == [False, True]:
+            raise InputError(f"{table.source}: only one of its columns holds sensor ids. {SHAPES}")
         table.notes.append(f"Took the roads to run from {' to '.join(shown(table.names[i]) for i in ends)}.")
     return _edges(table, ends, options)
 
@@ -155,7 +157,7 @@ def _bare_matrix(table: Table, known: set[str], options: GraphOptions) -> Links 
     values = _numbers(table, range(width), options)
     ids = table.names if table.headed else None
     if topped:
-        ids, values = [f"{value:.0f}" if value % 1 == 0 else "" for value in values[0]], values[1:]
+        ids, values = [f"{value:.0f}" if value.is_integer() else "" for value in values[0]], values[1:]
         if "" in ids or len(set(ids)) < width:
             return None
     if width <= 3 and not table.headed:
