@@ -1,6 +1,6 @@
 """Find and cure attention sinks in any PyTorch model.
 
-The Lightning callback is `stforecast.diagnosis.callback.ProbeCallback`, apart because Lightning is slow to import.
+`ProbeCallback` stays in `stforecast.diagnosis.callback`, because Lightning is slow to import.
 """
 
 from stforecast.diagnosis.cure import regularize

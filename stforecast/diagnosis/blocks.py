@@ -122,7 +122,7 @@ class Surroundings:
         return passed_on and inner.output.edge.node is call.output.edge.node
 
     def _is_whole_model(self, call: Call) -> bool:
-        """Whether it is a model that embeds its readings. Its forecast may have the input's shape by chance."""
+        """Whether it embeds the readings. Such a model's forecast has the input's shape only by chance."""
         inner = self._inner(call)
         if call.key[0] or inner is None:
             return False

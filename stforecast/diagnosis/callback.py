@@ -24,8 +24,8 @@ _LOGGED = (
 class ProbeCallback(pl.Callback):
     """Probes the same windows as training goes, without changing its course.
 
-    Each layer's figures go to the trainer's loggers as `probe/LAYER/FIGURE`, and the heat maps to TensorBoard.
-    `history` maps the number of finished epochs, from 0, to `Diagnosis.to_dict()`, and is kept in checkpoints.
+    Each layer's figures go to the loggers as `probe/LAYER/FIGURE`, and the heat maps to TensorBoard.
+    `history` maps the number of finished epochs, from 0, to `Diagnosis.to_dict()`. Checkpoints keep it.
 
     Args:
         inputs: A few windows, as for `probe`.

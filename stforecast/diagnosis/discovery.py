@@ -1,5 +1,6 @@
 """Which softmaxes of a model are temporal attention, and what to call them."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +24,6 @@ class Found:
 
     name: str
     module: str
-    site: int  # its place among all softmaxes of a run
     holder: CallKey  # the innermost module call around it
     place: int  # its place among the softmaxes of that call
     axes: Axes
@@ -81,7 +81,6 @@ def discover(model: nn.Module, inputs: Inputs, layers: Sequence[str] | None) -> 
             Found(
                 name=unique(module),
                 module=module,
-                site=site.index,
                 holder=holder.key,
                 place=holder.sites.index(site.index),
                 axes=axes[site.index],
@@ -172,7 +171,14 @@ def _checked_patterns(model: nn.Module, layers: Sequence[str] | None) -> list[st
     # A module held under two names is traced under its first, and the model itself is shown by its class.
     first = {id(module): name for name, module in model.named_modules()}
     aliases = {name: first[id(module)] for name, module in model.named_modules(remove_duplicate=False)}
-    patterns = [({type(model).__name__: ""} | aliases).get(pattern, pattern) for pattern in patterns]
+    aliases.setdefault(type(model).__name__, "")
+    for name, module in model.named_modules():
+        # A list of modules is never called, and an nn.Softmax counts as part of its parent.
+        if isinstance(module, nn.ModuleList | nn.ModuleDict) and len(module):
+            aliases[name] = f"{name}.*"
+        elif isinstance(module, nn.Softmax):
+            aliases[name] = name.rpartition(".")[0]
+    patterns = [aliases.get(re.sub(r"#\d+$", "", pattern), pattern) for pattern in patterns]
     for pattern in patterns:
         if not any(_matches(name, pattern) for name in names):
             nearest = get_close_matches(pattern, names[1:], n=5, cutoff=0)
@@ -186,13 +192,13 @@ def _checked_patterns(model: nn.Module, layers: Sequence[str] | None) -> list[st
 def _override(
     patterns: list[str], sites: list[Site], attentions: set[int], reasons: dict[int, str]
 ) -> dict[int, str]:
-    """The reasons to skip under `layers`. A named module gives its temporal attention, or failing that all."""
+    """The reasons to skip under `layers`. A named module gives its temporal attention, or else all."""
     chosen: set[int] = set()
     for pattern in patterns:
         held: dict[str, set[int]] = {}
         for site in sites:
-            if name := next(([c.key[0]] for c in site.calls if _matches(c.key[0], pattern)), None):
-                held.setdefault(name[0], set()).add(site.index)
+            if call := next((call for call in site.calls if _matches(call.key[0], pattern)), None):
+                held.setdefault(call.key[0], set()).add(site.index)
         if not any(indices & attentions for indices in held.values()):
             cause = next((reasons[min(indices)] for indices in held.values()), "no softmax ran inside it")
             raise InputError(

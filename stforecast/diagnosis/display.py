@@ -52,7 +52,7 @@ def _beside(layer: dict[str, Any], key: str, form: str) -> str:
 
 
 def _path_shares(layer: dict[str, Any]) -> str:
-    """Each path's share of the squared Jacobian. They add up to 100, and one that opposes the rest is negative."""
+    """Each path's share of the squared Jacobian. One that opposes the rest is negative."""
     total = np.array(layer["sensitivity"], dtype=float)
     if not (energy := np.sum(total**2)) > 0:
         return "-"
@@ -125,6 +125,7 @@ def _about_forecast(forecast: dict[str, Any]) -> list[str]:
         for step in sorted({0, len(distance) - 1}):
             alike = f" (correlation {correlation[step]:.3f})" if np.isfinite(correlation[step]) else ""
             sentences.append(
-                f"Forecast step {step + 1} is on average {distance[step]:.3g} from a copy of the last reading{alike}."
+                f"Forecast step {step + 1} is on average {distance[step]:.3g} from a copy of the last "
+                f"reading{alike}."
             )
     return sentences

@@ -1,5 +1,6 @@
 """Heat maps of a diagnosis, on scales that do not turn noise into a pattern."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -27,23 +28,24 @@ def draw(diagnosis: Mapping[str, Any]) -> "Figure":
     panels = figure.subfigures(rows, 1, squeeze=False)[:, 0]
     for panel, layer in zip(panels, layers, strict=False):
         panel.suptitle(f"{layer['name']}: {layer['verdict']}", fontweight="bold", parse_math=False)
-        grid = panel.add_gridspec(2, 6, width_ratios=[2.6, 1, 1, 1, 1, 2.6])
+        heads = layer["head_attention"]
+        columns = max(math.ceil(min(len(heads), _MOST_HEADS) / 2), 2)
+        grid = panel.add_gridspec(2, columns + 2, width_ratios=[2.6, *[1] * columns, 2.6])
         axes = panel.add_subplot(grid[:, 0])
         image = _attention(axes, layer["attention"], layer["uniform_attention"])
         _label(axes, "attention / uniform", "key step", "query step")
         bar = panel.colorbar(image, ax=axes, extend="both", shrink=0.8)
         bar.set_ticks([-3, -2, -1, 0, 1, 2, 3], labels=["1/8", "1/4", "1/2", "1", "2", "4", "8"])
-        heads = layer["head_attention"]
         # With more heads than room, the sunk ones must not be those left out.
         shown = sorted(range(len(heads)), key=lambda head: not layer["head_verdicts"][head].endswith("sink"))
         for place, head in enumerate(sorted(shown[:_MOST_HEADS]) if len(heads) > 1 else []):
-            axes = panel.add_subplot(grid[place // 4, 1 + place % 4], xticks=[], yticks=[])
+            axes = panel.add_subplot(grid[place // columns, 1 + place % columns], xticks=[], yticks=[])
             _attention(axes, heads[head], layer["uniform_attention"])
             axes.set_title(f"head {head}", fontsize="small")
         if layer["sensitivity"] is not None:
-            axes = panel.add_subplot(grid[:, 5])
+            axes = panel.add_subplot(grid[:, -1])
             panel.colorbar(_sensitivity(axes, layer["sensitivity"]), ax=axes, extend="min", shrink=0.8)
-            _label(axes, "sensitivity", "input step", "output step")
+            _label(axes, "sensitivity, any residual included", "input step", "output step")
     if influence is not None:
         axes = panels[-1].add_subplot()
         values = np.array(influence, dtype=float)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -78,7 +79,7 @@ class Inputs:
 
 def _checked_axis(readings: Tensor, time_axis: int) -> int:
     shape = list(readings.shape)
-    if not isinstance(time_axis, int) or not -len(shape) <= time_axis < len(shape):
+    if not isinstance(time_axis, Integral) or not -len(shape) <= time_axis < len(shape):
         raise InputError(
             f"time_axis={time_axis!r} is not an axis of the inputs, whose shape is {shape}. "
             "Pass the position of the axis that holds the steps."
@@ -87,4 +88,4 @@ def _checked_axis(readings: Tensor, time_axis: int) -> int:
         raise InputError(f"The inputs are empty: their shape is {shape}. Pass at least one window.")
     if torch.isinf(readings).any():
         raise InputError("The inputs hold infinite values. Fill them as the model's training data was.")
-    return time_axis % len(shape)
+    return int(time_axis) % len(shape)

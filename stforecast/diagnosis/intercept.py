@@ -79,7 +79,7 @@ class AttentionMode(TorchFunctionMode):
         return self.other(func, args, kwargs)
 
 
-def _opened(function: FunctionType) -> FunctionType:
+def _opened(function: Any) -> FunctionType:
     """torch's own code for `function`, less the first step, which would hand the call back to the mode."""
     names = {**function.__globals__, "has_torch_function": lambda _: False}
     return FunctionType(function.__code__, names, function.__name__, function.__defaults__)

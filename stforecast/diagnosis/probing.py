@@ -11,10 +11,10 @@ from stforecast.diagnosis.discovery import Found, discover, why_none
 from stforecast.diagnosis.forecast import examine_forecast
 from stforecast.diagnosis.inputs import Inputs
 from stforecast.diagnosis.replay import PATHS, Replay
-from stforecast.diagnosis.result import Diagnosis, Layer, off_diagonal_mean
+from stforecast.diagnosis.result import Diagnosis, Layer, Skipped, off_diagonal_mean
 from stforecast.diagnosis.sandbox import check_model, differentiating
 from stforecast.diagnosis.sweep import checked_lengths, sweep
-from stforecast.diagnosis.verdict import ADVICE, judge, summarise
+from stforecast.diagnosis.verdict import judge, summarise
 
 
 def probe(
@@ -43,22 +43,29 @@ def probe(
     with differentiating():
         given = Inputs(inputs, time_axis)
         discovery = discover(model, given, layers)
-        results = []
+        results, skipped = [], list(discovery.skipped)
         for found in discovery.found:
             layer = _examine(model, given, found, exact, jacobians)
-            results.append(replace(layer, sweep=sweep(model, given, found, swept, exact)) if swept else layer)
+            if layer is None:
+                skipped.append(Skipped(found.name, "whether it runs depends on the attention before it"))
+            elif swept:
+                results.append(replace(layer, sweep=sweep(model, given, found, swept, exact)))
+            else:
+                results.append(layer)
         return Diagnosis(
             model=type(model).__name__,
             exact=bool(exact),
             layers=results,
-            skipped=discovery.skipped,
+            skipped=skipped,
             forecast=examine_forecast(model, given, exact=exact, jacobians=jacobians),
-            note="" if results else why_none(discovery.skipped, given),
+            note="" if results else why_none(skipped, given),
         )
 
 
-def _examine(model: nn.Module, inputs: Inputs, found: Found, exact: bool, jacobians: bool) -> Layer:
+def _examine(model: nn.Module, inputs: Inputs, found: Found, exact: bool, jacobians: bool) -> Layer | None:
     replay = Replay(model, inputs, found)
+    if not replay.reached:
+        return None
     layer = _from_weights(replay, found)
     jacobian = replay.jacobian() if jacobians else None
     if jacobian is None:
@@ -94,17 +101,17 @@ def _examine(model: nn.Module, inputs: Inputs, found: Found, exact: bool, jacobi
 
 def _from_weights(replay: Replay, found: Found) -> Layer:
     maps = summarise(replay.weights, replay.allowed, found.heads)
-    verdict, reason, head_verdicts = judge(maps, found.has_diagonal)
+    verdict, reason, advice, head_verdicts = judge(maps, found.has_diagonal)
     diagonal, uniform_diagonal = maps.diagonal() if found.has_diagonal else (None, None)
     top_step, top_mass, uniform_top_mass = maps.top_step()
+    if not found.has_diagonal:
+        reason += " Its queries are not its keys, so it has no diagonal."
     layer = Layer(
         name=found.name,
         module=found.module,
         verdict=verdict,
-        reason=reason
-        if found.has_diagonal
-        else f"{reason} Its queries are not its keys, so it has no diagonal.",
-        advice=ADVICE[verdict],
+        reason=reason,
+        advice=advice,
         attention=maps.attention.mean(0),
         uniform_attention=maps.uniform.mean(0),
         head_attention=maps.attention,

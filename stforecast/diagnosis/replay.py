@@ -17,10 +17,11 @@ PATHS = ("residual", "value", "weight")
 
 
 class Replay(Trace):
-    """`uniform` spreads the weights evenly over what the mask allows. `change` edits the block's arguments."""
+    """`uniform` spreads the weights evenly over what the mask allows. `change` edits the block's inputs."""
 
     weights: Tensor  # [map, query, key]
     allowed: Tensor
+    _site: Site
 
     def __init__(
         self,
@@ -33,6 +34,7 @@ class Replay(Trace):
     ) -> None:
         super().__init__([found.block.call] if found.block else [])
         self._found, self._uniform, self._change = found, uniform, change
+        self.reached = False  # discovery ran on other weights, and a router may choose otherwise on these
         self._start: Point | None = None
         self._end: Point | None = None
         self.run(model, inputs, differentiable=False)
@@ -46,8 +48,10 @@ class Replay(Trace):
             return [tensor + nudge if i in moving else tensor for i, tensor in enumerate(arguments)]
 
     def weigh(self, site: Site, scores: Tensor, weights: Tensor) -> Tensor | None:
-        if site.index != self._found.site:
+        holder = site.calls[-1]
+        if holder.key != self._found.holder or holder.sites.index(site.index) != self._found.place:
             return None
+        self.reached, self._site = True, site
         allowed = unmasked(scores)
         # A row masked throughout by a finite number is not masked at all.
         allowed |= ~allowed.any(site.axis, keepdim=True) & (weights > 0)
@@ -76,8 +80,8 @@ class Replay(Trace):
         return Jacobian(self._end, block.out_axis, self._start, block.in_axis, sequences)
 
     def by_path(self, cotangent: Tensor) -> list[Tensor]:
-        """The gradient at the block's input, then its PATHS. The residual is all that bypasses the attention."""
-        site = self.sites[self._found.site]
+        """The gradient at the block's input, then its PATHS. All that bypasses the attention is residual."""
+        site = self._site
         assert self._start is not None and self._end is not None and site.weights is not None
         total, at_weights, *at_values = pull(
             [self._end], [cotangent], [self._start, site.weights, *site.values]

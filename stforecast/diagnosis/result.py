@@ -37,7 +37,7 @@ class Sweep:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Layer:
-    """One temporal attention and its block. Matrices are [query, key]; None means not defined or not measured.
+    """One temporal attention and its block. Matrices are [query, key]; None is undefined or unmeasured.
 
     Each `uniform_` figure is what uniform attention gives under the same mask, in the same block.
     """
@@ -71,7 +71,8 @@ class Layer:
     sweep: Sweep | None = None
 
     def __repr__(self) -> str:
-        return f"Layer({self.name!r}, {self.verdict}, query={len(self.attention)}, key={self.attention.shape[1]})"
+        queries, keys = self.attention.shape
+        return f"Layer({self.name!r}, {self.verdict}, query={queries}, key={keys})"
 
 
 @dataclass(frozen=True, eq=False)

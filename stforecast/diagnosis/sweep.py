@@ -1,7 +1,8 @@
 """How a block's off-diagonal sensitivity decays as the window grows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -16,13 +17,13 @@ from stforecast.errors import InputError
 
 
 def checked_lengths(lengths: Sequence[int]) -> list[int]:
-    whole = isinstance(lengths, Sequence) and all(isinstance(n, int) and n >= 2 for n in lengths)
+    whole = isinstance(lengths, Collection) and all(isinstance(n, Integral) and n >= 2 for n in lengths)
     if not whole or len(set(lengths)) < 2:
         raise InputError(
             f"lengths={lengths!r} cannot give a slope. Pass two or more different window lengths, "
             "each at least 2, such as [12, 24, 48, 96]."
         )
-    return sorted(set(lengths))
+    return sorted(set(map(int, lengths)))
 
 
 def sweep(model: nn.Module, inputs: Inputs, found: Found, lengths: list[int], exact: bool) -> Sweep:

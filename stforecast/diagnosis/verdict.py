@@ -14,12 +14,12 @@ LEANING = 0.25
 DIFFUSE = 0.25  # the share of a row's weight that would have to move to make it uniform
 _FORCED = 0.9  # with this share of rows left a single key, the mask is itself the pattern
 
-ADVICE = {
+_ADVICE = {
     "diagonal-sink": "Retrain with regularize(model, inputs, diagonal='penalty') or 'dropout', and compare "
     "validation errors. The residual already carries each step forward.",
     "position-sink": "Diagonal control will not help. A sink on the last step may be sound, as it is the "
     "freshest reading; elsewhere, check padding and position embeddings, or add a spare key.",
-    "diffuse": "There is no sink to cure. If the model is trained, try a mean over time in this layer's "
+    "diffuse": "No sink to cure: the layer mostly averages. If training is over, try a plain mean in its "
     "place, or stronger position embeddings.",
     "mixing": "Nothing to cure: the layer chooses among other steps.",
     "undetermined": "Look at the map of each head, and probe more windows or a later checkpoint.",
@@ -80,17 +80,21 @@ def summarise(weights: Tensor, allowed: Tensor, heads: Heads) -> Maps:
     )
 
 
-def judge(maps: Maps, has_diagonal: bool) -> tuple[str, str, tuple[str, ...]]:
-    """The layer's verdict, the reason for it, and each head's verdict."""
+def judge(maps: Maps, has_diagonal: bool) -> tuple[str, str, str, tuple[str, ...]]:
+    """The layer's verdict, the reason for it, advice, and each head's verdict."""
     heads = tuple(_judge(maps.of_head(head), has_diagonal)[0] for head in range(len(maps.attention)))
     verdict, reason = _judge(maps, has_diagonal)
+    advice = _ADVICE[verdict]
     sunk = [f"head {head} is a {each}" for head, each in enumerate(heads) if each.endswith("sink")]
     if sunk and not verdict.endswith("sink"):
         verdict = "mixing" if verdict == "mixing" and "mixing" in heads else "undetermined"
         reason = f"The layer as a whole has no sink, but {', '.join(sunk)}."
+        advice = "A sunk head may be idle, or the layer's way to keep a step. See the map of each head."
+    elif sunk and len(sunk) < len(heads):
+        reason += f" Of its {len(heads)} heads, {len(sunk)} sank."
     if maps.forced:
         reason += " The mask leaves each step one key, so uniform here means without the mask."
-    return verdict, reason, heads
+    return verdict, reason, advice, heads
 
 
 def _excess(observed: np.ndarray | float, uniform: np.ndarray | float) -> np.ndarray:

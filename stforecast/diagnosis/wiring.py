@@ -65,7 +65,7 @@ class Survey(Trace):
 
 
 def weighed_values(site: Site) -> Point | None:
-    """A tensor shaped like the weights, each entry a function of just the value that its weight multiplies."""
+    """Shaped like the weights, with each entry a function of just the value that its weight multiplies."""
     if site.weights is None or not site.mixed:
         return None
     (gradient,) = pull(site.mixed, [point.noise() for point in site.mixed], [site.weights], graph=True)
@@ -104,7 +104,7 @@ def find_axes(site: Site) -> Axes | str:
         return Axes(query - ndim, site.axis - ndim)
     if others and site.shape[others[0]] == size and shared(site.axis):  # normalised over its queries
         return Axes(site.axis - ndim, others[0] - ndim)
-    return "it has one set of weights for each sequence (pooling, gating or auto-correlation), not a map of queries by keys"
+    return "its weights have no axis of queries, as in pooling, gating and auto-correlation"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,225 @@
+"""What foreign models do, each in the fewest lines that show it."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from stforecast.diagnosis import probe, regularize
+from stforecast.errors import InputError, InputWarning
+
+from .planted import HEADS, SENSORS, STEPS, WIDTH, Block, Model, causal, encoder, full_norms, windows
+
+
+class Around(nn.Module):
+    """A model from a function of it and its inputs."""
+
+    def __init__(self, function, **modules):
+        super().__init__()
+        self.function = function
+        for name, module in modules.items():
+            self.add_module(name, module)
+
+    def forward(self, *args):
+        return self.function(self, *args)
+
+
+def attend(x):
+    return (x @ x.mT / 8).softmax(-1) @ x
+
+
+def names(model, inputs, **options):
+    return [layer.name for layer in probe(model, inputs, jacobians=False, **options).layers]
+
+
+def test_layers_come_in_call_order_even_without_residuals():
+    blocks = {name: Block(residual=False) for name in "abcd"}
+    model = Around(lambda m, x: m.a(m.b(m.c(m.d(x, 2)[0])[0], 2)[0])[0], **blocks)
+    diagnosis = probe(model, windows(sensors=STEPS), jacobians=False)
+    assert [layer.name for layer in diagnosis.layers] == ["c", "a"]
+    assert [skipped.name for skipped in diagnosis.skipped] == ["d", "b"]
+    assert all("axis 2" in skipped.reason for skipped in diagnosis.skipped)
+
+
+def test_one_module_with_a_spatial_and_a_temporal_softmax():
+    model = Around(lambda m, x: attend(attend(x).transpose(1, 2)).transpose(1, 2))
+    x = windows(sensors=STEPS)
+    diagnosis = probe(model, x, jacobians=False)
+    steps = attend(x).transpose(1, 2)
+    (layer,), (_,) = diagnosis.layers, diagnosis.skipped
+    np.testing.assert_allclose(layer.attention, (steps @ steps.mT / 8).softmax(-1).mean((0, 1)), atol=1e-6)
+    expected = (steps @ steps.mT / 8 - 3 * torch.eye(STEPS)).softmax(-1) @ steps
+    torch.testing.assert_close(regularize(model, x, strength=3)(x), expected.transpose(1, 2))
+
+
+def test_one_module_called_over_space_and_then_time():
+    model, x = Around(lambda m, x: m.block(m.block(x, 2)[0], 1)[0], block=Block()), windows(sensors=STEPS)
+    assert names(model, x) == ["block"]
+    fixed, middle = regularize(model, x, strength=3), model.block(x, 2)[0]
+    model.block.attention.bias = -3 * torch.eye(STEPS)
+    for _ in range(2):
+        torch.testing.assert_close(fixed(x), model.block(middle, 1)[0])
+
+
+def test_weights_made_in_one_module_and_used_beside_another():
+    """As in ASTGCN: time comes last, softmax is over the first T, and a graph masks the spatial weights."""
+
+    def forward(m, x):
+        graph = torch.eye(SENSORS) + torch.eye(SENSORS).roll(1, 0)
+        return x.mT @ (m.space(x @ m.time(x)) * graph)
+
+    time = Around(lambda m, x: (x.mT @ x / 4).softmax(1))
+    model = Around(forward, time=time, space=Around(lambda m, x: (x @ x.mT).softmax(1)))
+    x = torch.randn(3, SENSORS, STEPS)
+    diagnosis = probe(model, x, time_axis=-1, exact=True)
+    (layer,), (skipped,) = diagnosis.layers, diagnosis.skipped
+    assert (layer.name, skipped.name) == ("time", "space")
+    assert "axis 1" in skipped.reason
+    np.testing.assert_allclose(layer.attention, time(x).mT.mean(0), atol=1e-6)
+    np.testing.assert_allclose(layer.sensitivity, full_norms(lambda x: x @ time(x), x, 3, 2, 2), rtol=1e-4)
+
+
+def _frozen(m, x):
+    with torch.no_grad():
+        return m.encoder(x)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda m, x: m.encoder(x.detach()),
+        lambda m, x: m.encoder(x.data),
+        lambda m, x: m.encoder(x.mul_(1)),
+        lambda m, x: checkpoint(m.encoder, x, use_reentrant=False),
+        lambda m, x: {"loss": None, "forecast": m.encoder(x), "kept": x.detach().numpy()},
+        _frozen,
+    ],
+    ids=["detach", "data", "in place", "checkpoint", "dict", "no_grad"],
+)
+def test_what_stands_between_the_inputs_and_autograd(forward):
+    model, x = Around(forward, encoder=encoder(1)), torch.randn(2, 4, WIDTH)
+    diagnosis = probe(model, x, exact=True)
+    expected = full_norms(model.encoder, x, 2)
+    np.testing.assert_allclose(diagnosis.layers[0].sensitivity, expected, rtol=1e-4)
+    np.testing.assert_allclose(diagnosis.forecast.influence, expected, rtol=1e-4)
+
+
+def test_attention_after_a_recurrent_layer_and_a_strided_convolution():
+    def forward(m, x):
+        return m.encoder(m.convolution(m.gru(x)[0].mT).mT)
+
+    gru, convolution = nn.GRU(3, WIDTH, batch_first=True), nn.Conv1d(WIDTH, WIDTH, 3, stride=2)
+    model = Around(forward, gru=gru, convolution=convolution, encoder=encoder(1))
+    (layer,) = probe(model, torch.randn(2, 13, 3)).layers
+    assert layer.attention.shape == layer.sensitivity.shape == (6, 6)
+
+
+def test_a_decoders_cross_attention_has_no_diagonal():
+    model = nn.Transformer(WIDTH, HEADS, 1, 1, 16, batch_first=True)
+    inputs = {"src": torch.randn(3, STEPS, WIDTH), "tgt": torch.randn(3, STEPS, WIDTH), "tgt_mask": causal()}
+    masses = [layer.uniform_diagonal_mass for layer in probe(model, inputs, jacobians=False).layers]
+    assert masses == [pytest.approx(1 / STEPS), pytest.approx(causal().softmax(-1).diag().mean()), None]
+    with pytest.warns(InputWarning, match=r"no diagonal in decoder\.layers\.0\.multihead_attn"):
+        regularize(model, inputs)
+
+
+@pytest.mark.parametrize("options", [{"is_causal": True}, {"attn_mask": causal() == 0}])
+def test_masks_of_the_fused_kernel(options):
+    model = Around(lambda m, x: F.scaled_dot_product_attention(x, x, x, scale=0.1, **options))
+    x = torch.randn(3, STEPS, WIDTH)
+    (layer,) = probe(model, x, jacobians=False).layers
+    np.testing.assert_allclose(layer.attention, (x @ x.mT / 10 + causal()).softmax(-1).mean(0), atol=1e-6)
+    np.testing.assert_allclose(layer.uniform_attention, causal().softmax(-1), atol=1e-6)
+
+
+def test_queries_picked_for_each_sequence_get_no_verdict():
+    def forward(m, x):
+        picked = x.norm(dim=-1).argsort(-1)[..., None].expand_as(x)
+        return torch.zeros_like(x).scatter(1, picked, (x.gather(1, picked) @ x.mT).softmax(-1) @ x)
+
+    model, x = Around(forward), torch.randn(3, STEPS, WIDTH)
+    (layer,) = probe(model, x, jacobians=False).layers
+    assert layer.verdict == "undetermined"
+    with pytest.raises(InputError, match="no diagonal"):
+        regularize(model, x)
+
+
+@pytest.mark.parametrize(
+    ("forward", "reason"),
+    [
+        (lambda m, x: attend(x), "mixes axis 2"),
+        (lambda m, x: attend(x.mean(1)[:, :, None]), "single key"),
+        (lambda m, x: (x.sum(-1, keepdim=True).softmax(1) * x).sum(1), "pooling"),
+        (lambda m, x: attend(x.flatten(1, 2)), "time and axis 2"),
+        (lambda m, x: x.softmax(-1), "multiply nothing"),
+        (lambda m, x: torch.randn(SENSORS, SENSORS).softmax(-1) @ x, "axis 2"),
+    ],
+)
+def test_softmaxes_that_are_not_temporal_attention(forward, reason):
+    diagnosis = probe(Around(forward), windows(), jacobians=False)
+    assert not diagnosis.layers
+    assert reason in diagnosis.skipped[0].reason
+    assert reason in diagnosis.note
+
+
+@pytest.mark.parametrize(
+    ("layers", "expected"),
+    [
+        (["layers.1"], ["layers.1"]),
+        (["layers"], ["layers.0", "layers.1"]),
+        (["*.self_attn"], ["layers.0.self_attn", "layers.1.self_attn"]),
+    ],
+)
+def test_layers_chooses_the_blocks(layers, expected):
+    assert names(encoder(), torch.randn(3, STEPS, WIDTH), layers=layers) == expected
+
+
+def test_layers_may_name_the_softmax_module():
+    assert names(Model("nn.Softmax"), windows(), layers=["time.attention.softmax"]) == ["time.attention"]
+
+
+def test_a_layer_that_the_real_run_does_not_reach_is_skipped():
+    def forward(m, x):
+        mixed = m.first(x)
+        return (m.unused if torch.equal(mixed, x) else m.used)(mixed)
+
+    modules = {name: Around(lambda m, x: attend(x)) for name in ("first", "used", "unused")}
+    diagnosis = probe(Around(forward, **modules), torch.randn(3, STEPS, WIDTH), jacobians=False)
+    assert [layer.name for layer in diagnosis.layers] == ["first"]
+    assert "whether it runs" in diagnosis.skipped[0].reason
+
+
+def test_layers_overrides_what_was_found():
+    (layer,) = probe(Model(), windows(), layers=["space"]).layers
+    assert layer.name == "space"
+    assert layer.sensitivity.shape == (SENSORS, SENSORS)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_other_precisions(dtype):
+    model, x = Model(), windows()
+    (expected,) = probe(model, x).layers
+    (layer,) = probe(model.to(dtype), x.to(dtype)).layers
+    np.testing.assert_allclose(layer.sensitivity, expected.sensitivity, rtol=0.1)
+
+
+def test_patchtst():
+    transformers = pytest.importorskip("transformers")
+    sizes = {"d_model": WIDTH, "num_attention_heads": HEADS, "num_hidden_layers": 1, "ffn_dim": 16}
+    config = transformers.PatchTSTConfig(
+        num_input_channels=5, context_length=20, patch_length=4, patch_stride=4, prediction_length=3, **sizes
+    )
+    model = transformers.PatchTSTForPrediction(config).eval()
+    inputs, seen = {"past_values": torch.randn(2, 20, 5)}, []
+    block = model.model.encoder.layers[0]
+    with block.register_forward_pre_hook(lambda _, a, k: seen.append([*a, *k.values()][0]), with_kwargs=True):
+        model(**inputs)
+    diagnosis = probe(model, inputs, exact=True)
+    (layer,) = diagnosis.layers
+    assert layer.name == "model.encoder.layers.0"
+    assert diagnosis.forecast.influence.shape == (3, 20)
+    expected = full_norms(lambda x: block(x)[0], seen[0].detach(), 10, 2, 2)
+    np.testing.assert_allclose(layer.sensitivity, expected, rtol=1e-3)
+    assert probe(regularize(model, inputs, "mask"), inputs, jacobians=False).layers[0].diagonal_mass == 0

@@ -1,0 +1,92 @@
+import io
+import json
+import math
+import subprocess
+import sys
+
+import pytest
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.loggers import TensorBoardLogger
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch import nn
+
+from stforecast.diagnosis import draw, probe
+from stforecast.diagnosis.callback import ProbeCallback
+from stforecast.errors import InputError
+
+from .planted import STEPS, WIDTH, Model, encoder, windows
+
+
+def test_the_table_gives_each_figure_beside_uniform_attentions():
+    diagnosis = probe(Model(bias=8 * torch.eye(STEPS)), windows())
+    (layer,), text = diagnosis.layers, " ".join(str(diagnosis).split())
+    assert f"time diagonal-sink {layer.diagonal_mass:.3f} (0.143) {layer.entropy:.2f} (1.95)" in text
+    assert layer.advice in text
+    assert "space: it mixes axis 2" in text
+
+
+def test_json_is_strict_and_enough_to_draw_from():
+    x = windows()
+    x[0, 0, 0] = math.nan
+    saved = json.loads(json.dumps(probe(Model(), x).to_dict(), allow_nan=False))
+    assert list(saved) == ["format", "model", "exact", "layers", "skipped", "forecast", "note"]
+    assert saved["layers"][0]["entropy"] is None
+    assert draw(saved).subfigs[0].get_suptitle() == "time: undetermined"
+
+
+def test_module_names_stay_text():
+    model, name = nn.Sequential(), r"<script>$\nope{$"
+    model.add_module(name, encoder(1))
+    diagnosis = probe(model, torch.randn(2, STEPS, WIDTH))
+    html = diagnosis._repr_html_()
+    assert "<script>" not in html
+    assert "&lt;script&gt;" in html
+    figure = diagnosis.figure()
+    figure.savefig(io.BytesIO(), dpi=30)
+    assert figure.subfigs[0].get_suptitle().startswith(name)
+
+
+def test_the_import_leaves_out_lightning_and_matplotlib():
+    code = "import sys, stforecast.diagnosis; print({'pytorch_lightning', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+class Learner(pl.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.model = Model()
+
+    def training_step(self, x):
+        return self.model(nn.functional.dropout(x)).square().mean()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.5)
+
+
+def fit(callbacks, logger=False):
+    torch.manual_seed(0)
+    learner = Learner()
+    quiet = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
+    trainer = pl.Trainer(max_epochs=4, accelerator="cpu", callbacks=callbacks, logger=logger, **quiet)
+    trainer.fit(learner, torch.utils.data.DataLoader(windows(), batch_size=3))
+    return learner.model
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_callback_follows_training_without_changing_it(tmp_path):
+    x, logger = windows(), TensorBoardLogger(tmp_path)
+    callback = ProbeCallback(x, module="model", every=4)
+    watched = fit([callback], logger)
+    torch.testing.assert_close(watched.state_dict(), fit([]).state_dict(), rtol=0, atol=0)
+    assert list(callback.history) == [0, 4]
+    assert callback.history[4] == probe(watched, x, jacobians=False).to_dict() != callback.history[0]
+    events = EventAccumulator(logger.log_dir).Reload()
+    logged = [event.value for event in events.Scalars("probe/time/diagonal_mass")]
+    assert logged == pytest.approx([each["layers"][0]["diagonal_mass"] for each in callback.history.values()])
+    assert len(events.Images("probe")) == 2
+    resumed = ProbeCallback(x)
+    resumed.load_state_dict(callback.state_dict())
+    assert resumed.history == callback.history
+    with pytest.raises(InputError, match="Choose from: model"):
+        fit([ProbeCallback(x, module="net")])
