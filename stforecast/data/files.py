@@ -80,7 +80,7 @@ def _unpack(packed: Opened, stream: IO[bytes], stack: ExitStack) -> Opened:
     file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     with stream:
         while block := stream.read(BLOCK):
-            check_unpacked(packed.source, packed.size, file.tell() + len(block))
+            check_unpacked(packed.source, packed.file.tell(), file.tell() + len(block))
             try:
                 file.write(block)
             except OSError as error:

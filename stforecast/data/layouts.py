@@ -153,6 +153,7 @@ def _sensor_readings(table: Table, free: list[int], timed: bool) -> list[int]:
         raise InputError(
             f"{table.source}: no column holds readings; it has {listed(table.names)}. "
             "Give a table with a column of times and a column of numbers for each sensor."
+            + (" If its cells were not split, give --separator." if table.separator and len(free) < 3 else "")
         )
     if words:
         warnings.warn(f"{table.source}: left out {listed(words)}: no numbers there.", InputWarning, 2)

@@ -14,7 +14,7 @@ from stforecast.data.spelling import counted, kind_of, shown, tidy
 from stforecast.data.table import Table
 from stforecast.errors import InputError
 
-BATCH = 2**18  # cells held as Python strings at once
+BATCH = 2**11  # cells held as Python strings at once: few, or the garbage collector keeps visiting them
 FOOT_ROWS = 10
 ROW = pa.large_list(pa.large_string())
 
