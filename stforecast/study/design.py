@@ -103,7 +103,8 @@ def read_design(path: Path, out: Path, trusted: tuple[str, ...] = ()) -> Design:
     variants = []
     for name, given in file.variants.items():
         changes = dict(given or {})
-        own_reference, grid = str(changes.pop("reference", reference)), changes.pop("grid", None) or {}
+        own_reference, grid = changes.pop("reference", reference), changes.pop("grid", None) or {}
+        own_reference = name if own_reference is None else str(own_reference)
         for each in reference, own_reference:
             if each not in file.variants:
                 raise InputError(
