@@ -64,8 +64,9 @@ def train(
     write_report([finished], folder.path / REPORT)
     if finished.training.ended == "diverged":
         raise InputError(
-            f"{folder.path}: the loss became NaN or infinite in epoch {len(finished.training.epochs) + 1}. The "
-            f"run was finished with its best weights, from epoch {finished.training.best_epoch}. {DIVERGED}"
+            f"{folder.path}: the loss became NaN or infinite in epoch {len(finished.training.epochs) + 1}. "
+            f"The run was finished with its best weights, from epoch {finished.training.best_epoch}. "
+            + DIVERGED
         )
     return Run(folder.path, factory)
 

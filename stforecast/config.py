@@ -54,7 +54,7 @@ class ProtocolConfig(Settings):
         train, test = self.train or train, self.test or test
         if train + test > 0.999:
             raise InputError(
-                f"protocol.train ({train}) and protocol.test ({test}) leave nothing to validate on. Lower one."
+                f"protocol.train ({train}) and protocol.test ({test}) leave no validation. Lower one."
             )
         return train, test
 
@@ -228,7 +228,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping) and not prefix:
             flat |= flatten(value, f"{key}.")

@@ -1,4 +1,4 @@
-"""Arguments in, library call, result out. Each command imports its library when it runs, to keep `--help` quick."""
+"""Arguments in, library call, result out. Commands import their library late, for a quick `--help`."""
 
 import click
 

@@ -11,7 +11,10 @@ from stforecast.cli.printing import print_json
 
 
 @click.command(
-    epilog="\b\nExamples:\n  stforecast evaluate runs/city\n  stforecast evaluate runs/city next-month.csv --whole"
+    epilog="""\b
+Examples:
+  stforecast evaluate runs/city
+  stforecast evaluate runs/city next-month.csv --whole"""
 )
 @click.argument("run", type=PATH)
 @click.argument("data", required=False)

@@ -85,7 +85,7 @@ class Examples:
     def arrays(self, series: Series, window: int) -> dict[str, np.ndarray]:
         """The last `horizon` of each example's readings are the targets of its forecast."""
         medians, largest = (sorted(offers, key=lambda offer: offer[0]) for offers in self.offers)
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for name, (_, start, sensor, forecast) in (
             ("typical", medians[len(medians) // 2]),
             ("worst", largest[-1]),

@@ -24,7 +24,7 @@ class _SparseProduct(torch.autograd.Function):
         )
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return _SparseProduct.apply(gradient, *ctx.matrices), None, None
 
 

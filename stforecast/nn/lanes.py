@@ -5,7 +5,7 @@ fills no vector register. With the sequences as the last axis, every operation r
 them at once. Here a batch is `[channel, time * sequence]`.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -23,7 +23,7 @@ def over_time(model: TimeThenSpace, steps: Tensor) -> Tensor:
         x = _linear(model.embed, steps.permute(2, 1, 0).flatten(1).to(dtype))
         x = (x.unflatten(1, (window, -1)) + model.position.T[..., None].to(dtype)).flatten(1)
         for block in model.temporal:
-            x = _block(block, x, window)
+            x = _block(cast(TemporalBlock, block), x, window)
         by_channel = model.reduce.weight.unflatten(1, (window, -1)).mT.flatten(1)
         return torch.addmm(model.reduce.bias.to(dtype), x.view(-1, len(steps)).T, by_channel.T.to(dtype))
 
@@ -31,7 +31,7 @@ def over_time(model: TimeThenSpace, steps: Tensor) -> Tensor:
 def _block(block: TemporalBlock, x: Tensor, window: int) -> Tensor:
     attended = _attention(block.attention, _norm(block.norm, x), window)
     x = x + attended if block.residual else attended
-    norm, widen, _, narrow = block.feedforward
+    norm, widen, _, narrow = cast(Any, block.feedforward)
     return x + _linear(narrow, _linear(widen, _norm(norm, x)).relu_())
 
 
@@ -72,7 +72,7 @@ class _Products(torch.autograd.Function):
         return _products(a, b)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         a, b = ctx.saved_tensors
         return _products(b.transpose(1, 2), gradient.transpose(1, 2)), _products(a.transpose(1, 2), gradient)
 

@@ -73,7 +73,7 @@ class TimeThenSpace(nn.Module):
         own: Tensor | None = None,
         over_time: Callable[[Self, Tensor], Tensor] | None = None,
     ) -> Tensor:
-        """The trainer alone gives `own`, the readings for the profile to leave out, and a faster `over_time`."""
+        """The trainer alone gives `own`, readings for the profile to leave out, and a faster `over_time`."""
         if x.shape[1:] != self.input_shape:
             expected = ", ".join(map(str, self.input_shape))
             raise InputError(f"The model takes [batch, {expected}], not {list(x.shape)}.")

@@ -30,7 +30,8 @@ def check_vacant(folder: RunFolder, resume: bool, overwrite: bool) -> None:
             return
         if folder.has(SCORES):
             raise InputError(
-                f"{folder.path}: it holds a finished run. Choose another --out, or replace it with --overwrite."
+                f"{folder.path}: it holds a finished run. Choose another --out, or replace it with "
+                "--overwrite."
             )
         raise InputError(
             f"{folder.path}: it holds an unfinished run. Go on with --resume, start again with --overwrite, "

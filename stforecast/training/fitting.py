@@ -1,6 +1,7 @@
 """Running Lightning's trainer on a problem, in this process or in several."""
 
 import os
+from contextlib import closing
 from multiprocessing.queues import SimpleQueue
 
 import numpy as np
@@ -61,7 +62,8 @@ def fit(forecaster: Forecaster, problem: Problem, plan: Plan, folder: RunFolder,
     """Train until the folder's checkpoint says that the run has ended."""
     learner = Learner(forecaster, problem, plan, folder)
     readings, calendar = sample_windows(problem)
-    learner.watchers.append(Board(learner, forecaster.features(readings[:4], calendar[:4])).epoch_done)
+    board = Board(learner, forecaster.features(readings[:4], calendar[:4]))
+    learner.watchers.append(board.epoch_done)
     callbacks: list[pl.Callback] = []
     if progress:
         callbacks.append(bar := ProgressBar(learner))
@@ -69,7 +71,7 @@ def fit(forecaster: Forecaster, problem: Problem, plan: Plan, folder: RunFolder,
     # Left to itself, Lightning would take a scheduler's variables for a request to train across nodes.
     environment = LightningEnvironment()
     unused = problem.config.model.foreign
-    with quiet("pytorch_lightning", "lightning_fabric", "torch"):
+    with quiet("pytorch_lightning", "lightning_fabric", "torch"), closing(board):
         trainer = pl.Trainer(
             accelerator=plan.device,
             devices=plan.devices,
@@ -89,7 +91,7 @@ def fit(forecaster: Forecaster, problem: Problem, plan: Plan, folder: RunFolder,
             trainer.fit(learner)
         except SystemExit as stop:
             # Lightning turns Ctrl-C and SIGTERM into an exit, which is not a library's to take.
-            if isinstance(stop, SIGTERMException):
+            if isinstance(stop, SIGTERMException | Terminated):
                 raise Terminated from None
             raise KeyboardInterrupt from None
 

@@ -1,4 +1,4 @@
-"""What a run is trained on: the series, its graph and its split, read and checked before anything is written."""
+"""What a run is trained on: the series, its graph and its split, checked before anything is written."""
 
 import hashlib
 import platform

@@ -117,7 +117,7 @@ class Run:
             )
         series = replace(series, values=series.values[-window:], index=series.index[-window:])
         if np.isnan(series.values[..., 0]).all():
-            message = f"{series.source}: its last {window} rows hold no reading, so the forecast rests on the clock."
+            message = f"{series.source}: its last {window} rows are empty, so the forecast rests on the time."
             warnings.warn(message, InputWarning, stacklevel=2)
         (predicted,) = forecast(self._forecaster, series.values[None], series.calendar()[None])
         require_finite(predicted)

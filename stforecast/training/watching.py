@@ -1,6 +1,7 @@
 """What a user sees of a run while it trains: the progress bar and TensorBoard."""
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 import pytorch_lightning as pl
@@ -58,6 +59,7 @@ class Board:
 
     def __init__(self, learner: Learner, inputs: Tensor) -> None:
         self.learner, self.inputs = learner, inputs
+        self.writer: SummaryWriter | None = None  # opened on first use, so by the one process that writes
 
     def epoch_done(self) -> None:
         learner = self.learner
@@ -66,7 +68,8 @@ class Board:
             layers = probe(learner.forecaster.model, self.inputs.to(learner.device), jacobians=False).layers
         except InputError:  # the probe at the end of the run says why
             layers = []
-        with writable(logs), SummaryWriter(str(logs)) as writer:
+        with writable(logs):
+            writer = self.writer = self.writer or SummaryWriter(str(logs))
             writer.add_scalar("mae/train", learner.state.epochs[-1]["train_mae"], epoch)
             writer.add_scalar("mae/val", learner.state.epochs[-1]["val_mae"], epoch)
             writer.add_scalar("learning_rate", learner.updater.optimizers[0].param_groups[0]["lr"], epoch)
@@ -79,3 +82,9 @@ class Board:
                 writer.add_image(
                     f"attention/{layer.name}", shades.contiguous().kron(zoom), epoch, dataformats="HW"
                 )
+            writer.flush()
+
+    def close(self) -> None:
+        if self.writer is not None:
+            with suppress(OSError):  # `epoch_done` has reported it
+                self.writer.close()

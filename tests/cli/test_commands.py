@@ -56,7 +56,7 @@ def test_runs_land_in_a_new_folder_by_default(roads, command, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     for extra in [], [], ["--resume"]:
         command("train", roads.csv, *command.quick, *extra)
-    assert sorted(os.listdir("runs")) == ["speeds", "speeds-2"]
+    assert sorted(run.name for run in (tmp_path / "runs").iterdir()) == ["speeds", "speeds-2"]
 
 
 def test_bad_data_gets_one_message_and_leaves_no_run(roads, command, tmp_path):

@@ -56,7 +56,7 @@ def test_a_run_killed_at_any_write_resumes_to_the_same_result(
     with pytest.raises(Killed):
         train_quickly(out=tmp_path)
     assert train_quickly(out=tmp_path, resume=True).metrics == trained.metrics
-    assert sorted(os.listdir(tmp_path)) == sorted(os.listdir(trained.path))
+    assert {file.name for file in tmp_path.iterdir()} == {file.name for file in trained.path.iterdir()}
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(trained, train_quickly, tmp_path, monkeypatch):
@@ -146,4 +146,4 @@ def test_two_processes_train_one_run(trained, train_quickly):
     assert two.metrics["test"]["model"]["mae"] == pytest.approx(one.metrics["test"]["model"]["mae"], rel=1e-4)
     assert two.evaluate()["test"] == two.metrics["test"]
     assert (two._folder.details["test.model"][1] == trained._folder.details["test.model"][1]).all()
-    assert len(os.listdir(two.path / "tensorboard")) == len(os.listdir(one.path / "tensorboard"))
+    assert len(list(two.path.glob("tensorboard/*"))) == 1
