@@ -132,9 +132,10 @@ class Surroundings:
         """The axis whose step i draws on row i of the weights, and whether the rows are picked instead."""
         entry, queries = self._entry(call), self.site.shape[self.axes.query]
         in_axis = self.origins[entry].axis
-        candidates = [
-            axis for axis, size in enumerate(output.shape) if size in (queries, entry.shape[in_axis])
-        ]
+        lengths = {queries} | {
+            each.shape[in_axis] for each in call.inputs.values() if each.ndim == entry.ndim
+        }
+        candidates = [axis for axis, size in enumerate(output.shape) if size in lengths]
         for axis in sorted(candidates, key=lambda axis: axis != in_axis):
             common = min(queries, output.shape[axis])
             if all(self._draws_on_own_row(output, axis, step) for step in {0, common // 2}):

@@ -194,8 +194,9 @@ def _install(
             {found.place: found.axes for found in targets if found.holder == (name, number)}
             for number in range(max(discovery.calls[name]) + 1)
         ]
-        if all(places == by_call[0] for places in by_call):
-            forward_of(name).places = by_call[:1]
+        # A decoder's first calls are too short to be recognised, and in training it makes only one.
+        if name in discovery.stepping or all(places == by_call[0] for places in by_call):
+            forward_of(name).places = [max(by_call, key=len)]
         else:  # one module serves both time and space, so its calls must be counted
             forward_of(name).places = by_call
             forward_of("").restarts.append(forward_of(name))

@@ -37,6 +37,7 @@ class Discovery:
     found: list[Found]
     skipped: list[Skipped]
     calls: dict[str, set[int]]  # for each module that holds a softmax, the calls in which it ran one
+    stepping: set[str]  # modules whose keys grow by one at each call, as a decoder's do step by step
 
 
 def discover(model: nn.Module, inputs: Inputs, layers: Sequence[str] | None) -> Discovery:
@@ -74,7 +75,9 @@ def discover(model: nn.Module, inputs: Inputs, layers: Sequence[str] | None) -> 
             continue
         own = _own_calls(site, set(axes))
         around = Surroundings(site, axes[site.index], own, origins[site.index], inputs.window)
-        block = around.block([call for call in own if any(_matches(call.key[0], p) for p in patterns or ())])
+        named = [call for call in own if any(_matches(call.key[0], p) for p in patterns or ())]
+        usual = around.block([])
+        block = around.block(named) if named else usual
         holder = site.calls[-1]
         module = block.call[0] if block and not block.ends_at_mix else _own_name(site, set(axes))
         found.append(
@@ -85,7 +88,8 @@ def discover(model: nn.Module, inputs: Inputs, layers: Sequence[str] | None) -> 
                 place=holder.sites.index(site.index),
                 axes=axes[site.index],
                 block=block,
-                heads=around.heads(block) if block else Heads(),
+                # A named module may be handed its heads already split, and they would pass for sequences.
+                heads=around.heads(usual) if usual else Heads(),
                 has_diagonal=_has_diagonal(model, site, axes[site.index], own[0], sites)
                 and not (block and block.picked),
             )
@@ -95,7 +99,7 @@ def discover(model: nn.Module, inputs: Inputs, layers: Sequence[str] | None) -> 
     calls: dict[str, set[int]] = {}
     for module, number in (call.key for site in sites for call in site.calls):
         calls.setdefault(module, set()).add(number)
-    return Discovery(found, skipped, calls)
+    return Discovery(found, skipped, calls, _stepping(sites))
 
 
 def why_none(skipped: list[Skipped], inputs: Inputs) -> str:
@@ -126,6 +130,13 @@ def _first_look(model: nn.Module, inputs: Inputs) -> tuple[dict[int, Axes], dict
     axes = {index: result for index, result in results.items() if isinstance(result, Axes)}
     reasons = {index: result for index, result in results.items() if isinstance(result, str)}
     return axes, reasons, {call.key for index in axes for call in _own_calls(survey.sites[index], set(axes))}
+
+
+def _stepping(sites: list[Site]) -> set[str]:
+    keys: dict[str, list[int]] = {}
+    for site in sites:
+        keys.setdefault(site.calls[-1].key[0], []).append(site.shape[site.axis])
+    return {name for name, n in keys.items() if len(n) > 2 and n == list(range(n[0], n[0] + len(n)))}
 
 
 def _own_calls(site: Site, attentions: set[int]) -> list[Call]:

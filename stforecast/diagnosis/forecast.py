@@ -16,15 +16,20 @@ from stforecast.diagnosis.tracing import Trace
 def examine_forecast(model: nn.Module, inputs: Inputs, *, exact: bool, jacobians: bool) -> Forecast:
     trace = Trace()
     trace.run(model, inputs, differentiable=jacobians)
-    output = next((t for t in tensors_in(trace.output) if t.is_floating_point() and t.ndim), None)
-    if output is None:
+    outputs = [t for t in tensors_in(trace.output) if t.is_floating_point() and t.ndim]
+    if not outputs:
         return Forecast(note="The model returned no floating-point tensor to take as its forecast.")
+    output = outputs[0]
     if not output.isfinite().all():
         return Forecast(note="The forecast is not finite. Check the inputs for NaN, and the weights.")
     axis = _horizon_axis(output.shape, inputs)
     steps = output.detach()[None] if axis is None else output.detach().movedim(axis, 0)
     cut = _forecast_channels(inputs, steps.shape[1:])
     notes, distance, correlation, influence, error = [], None, None, None, None
+    if len(outputs) > 1:
+        notes.append(
+            f"The first of its {len(outputs)} outputs, {list(output.shape)}, is taken as the forecast."
+        )
     if cut is None:
         notes.append(
             f"The output, {list(output.shape)}, does not line up with the readings, so no copy is measured."

@@ -5,7 +5,6 @@ from dataclasses import fields, is_dataclass
 from numbers import Integral
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
@@ -32,7 +31,8 @@ def tensors_in(value: Any) -> list[Tensor]:
 class Inputs:
     """One call's arguments, and which of them run along time.
 
-    The readings are the first floating-point tensor among those with the most axes.
+    The readings are the first floating-point tensor that has the same batch and steps as the one with the
+    most axes, and is no mask. That passes over a graph given before them, and wider time features after.
     """
 
     def __init__(self, inputs: Any, time_axis: int) -> None:
@@ -54,14 +54,21 @@ class Inputs:
                 "inputs holds no floating-point tensor, so nothing can be differentiated. "
                 "Pass the readings as a tensor of floats, alone or in tuples, lists and dicts."
             )
-        first = max(floats, key=lambda i: floats[i].ndim)
+        widest = max(floats.values(), key=lambda leaf: leaf.ndim)
+        self.time_axis = _checked_axis(widest, time_axis)
+        self.window = widest.shape[self.time_axis]
+        leading = widest.shape[: max(self.time_axis + 1, 2)]
+        first = next(
+            i
+            for i, leaf in floats.items()
+            if leaf is widest or (leaf.shape[: len(leading)] == leading and len(leaf.unique()) > 2)
+        )
         self.readings: Tensor = floats[first].detach()
-        self.time_axis = _checked_axis(self.readings, time_axis)
-        self.window = self.readings.shape[self.time_axis]
+        if self.readings.isinf().any():
+            raise InputError("The inputs hold infinite values. Fill them as the model's training data was.")
         # Positions of the readings, then of other series such as a decoder's inputs.
-        self._series = [first] + [
-            i for i, leaf in floats.items() if leaf is not floats[first] and leaf.ndim == self.readings.ndim
-        ]
+        ranks = (self.readings.ndim, widest.ndim)
+        self._series = [first] + [i for i, leaf in floats.items() if leaf.ndim in ranks]
 
     def __str__(self) -> str:
         tensors = tensors_in(self._leaves)
@@ -86,6 +93,4 @@ def _checked_axis(readings: Tensor, time_axis: int) -> int:
         )
     if readings.numel() == 0:
         raise InputError(f"The inputs are empty: their shape is {shape}. Pass at least one window.")
-    if torch.isinf(readings).any():
-        raise InputError("The inputs hold infinite values. Fill them as the model's training data was.")
     return int(time_axis) % len(shape)

@@ -70,7 +70,12 @@ class AttentionMode(TorchFunctionMode):
             scores, axis = named["input"], named.get("dim", named.get("axis"))
             if axis is None:  # F.softmax's deprecated default
                 axis = 0 if scores.ndim in (0, 1, 3) else 1
-            return self.softmax(scores, axis, named.get("dtype"))
+            rows, keys = scores.shape if scores.ndim == 2 and axis in (1, -1) else (0, 0)
+            if not rows > keys > 1 or rows % keys:
+                return self.softmax(scores, axis, named.get("dtype"))
+            # These may be square maps, flattened to [batch * query, key].
+            square = self.other(torch.reshape, (scores, (-1, keys, keys)), {})
+            return self.other(torch.reshape, (self.softmax(square, -1, named.get("dtype")), (rows, keys)), {})
         if func is F.scaled_dot_product_attention:
             return self.fused(Fused(*args, **kwargs))
         if func is F.multi_head_attention_forward:

@@ -32,7 +32,7 @@ def probe(
     Args:
         model: It is run in eval mode.
         inputs: Real windows, as a tensor, a tuple of arguments or a dict of keyword arguments.
-        time_axis: The axis of the steps in the readings: the first float tensor with the most axes.
+        time_axis: The axis of the steps in the readings, which must come before any other series.
         layers: Module names or globs to probe, in place of those found unaided.
         exact: Compute the Jacobians' norms instead of estimating them.
         lengths: Window lengths over which to fit the decay of each block's off-diagonal sensitivity.

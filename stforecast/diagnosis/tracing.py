@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -76,6 +76,7 @@ class Trace(AttentionMode):
         self._stack: list[Call] = []
         self._counts: Counter[str] = Counter()
         self._weights_of = WeakTensorKeyDictionary()
+        self._thaw = ExitStack()
 
     def weigh(self, site: Site, scores: Tensor, weights: Tensor) -> Tensor | None:
         """The weights to use and follow at this site, or None to leave it alone."""
@@ -94,7 +95,7 @@ class Trace(AttentionMode):
     def run(self, model: nn.Module, inputs: Inputs, *, differentiable: bool, wake: bool = False) -> None:
         args, kwargs, series = inputs.fresh(differentiable)
         self.series = [Point(leaf) for leaf in series if differentiable]
-        with borrowed(model, wake=wake):
+        with borrowed(model, wake=wake), self._thaw:
             for name, module in model.named_modules():
                 if not isinstance(module, nn.Softmax) or module is model:
                     module.register_forward_pre_hook(partial(self._before, name), with_kwargs=True)
@@ -171,6 +172,10 @@ class Trace(AttentionMode):
         if function in (Tensor.numpy, Tensor.__array__):
             return function(args[0].detach(), *args[1:], **kwargs)
         tensors = tensors_in((args, kwargs))
+        for tensor in tensors:
+            # A layer built inside forward(), or kept in a plain list, was not frozen with the model.
+            if isinstance(tensor, nn.Parameter) and tensor.requires_grad:
+                self._thaw.callback(tensor.requires_grad_(False).requires_grad_)
         if function in _LIKE:
             tensors = tensors[:1]
         if not any(tensor.requires_grad for tensor in tensors):
@@ -178,6 +183,8 @@ class Trace(AttentionMode):
         if function in _DETACH:
             return args[0]
         with _recording():
+            if function is torch.tensor and args and isinstance(args[0], Tensor):  # it detaches too
+                return args[0].to(kwargs.get("device"), kwargs.get("dtype"), copy=True)
             site = next((self._weights_of[t] for t in tensors if t in self._weights_of), None)
             if site is None:
                 return function(*args, **kwargs)

@@ -84,7 +84,7 @@ def find_axes(site: Site) -> Axes | str:
         return "it has a single key (one step or one patch), so there is nothing to choose between"
     weighed = weighed_values(site)
     if weighed is None:
-        return "its weights multiply nothing that depends on the inputs"
+        return "its weights multiply nothing that autograd can trace to the inputs"
 
     def shared(axis: int) -> bool:
         # Even and odd indices, since a graph or a band applied after the softmax lets only neighbours share.
@@ -117,6 +117,10 @@ class Origin:
     def axis(self) -> int:
         """The axis that best tells the keys apart."""
         return max(range(len(self.shares)), key=lambda axis: separation(self.shares[axis]))
+
+    @property
+    def size(self) -> int:
+        return self.shares[self.axis].shape[1]
 
     @property
     def strength(self) -> float:
@@ -167,22 +171,22 @@ def find_origins(
 def why_not_temporal(site: Site, axes: Axes, origins: list[Origin], inputs: Inputs) -> str | None:
     """None if the keys stand for steps of the input series, given their origins in those, readings first."""
     keys, time = site.shape[axes.key], inputs.time_axis
-    unknown = (
-        "its keys match no axis of the inputs; if they are steps, name it in layers"
-        if site.scores
-        else "its weights are constants, as in a learned graph, and its keys are not steps"
-    )
-    origin = next((origin for origin in origins if origin.strength >= FAINT), None)
+
+    def tells(origin: Origin) -> bool:
+        if origin.strength >= DISTINCT:
+            return True
+        return origin.strength >= FAINT and (origin.axis == time or origin.size == keys)
+
+    origin = next(filter(tells, origins), None)
     if origin is None:
-        return unknown
+        if site.scores is None:
+            return "its weights are constants, as in a learned graph, and its keys are not steps"
+        return "its keys match no axis of the inputs; if they are steps, name it in layers"
     pinned = [axis for axis in range(len(origin.shares)) if axis != time and origin.pins(axis)]
     if pinned and separation(origin.shares[time]) >= DISTINCT:
         return f"its keys run over time and axis {pinned[0]} of the inputs at once"
     if origin.axis != time:
-        size = origin.shares[origin.axis].shape[1]
-        if origin.strength < DISTINCT and size != keys:
-            return unknown
-        return f"it mixes axis {origin.axis} of the inputs (size {size}), not time_axis={time}"
+        return f"it mixes axis {origin.axis} of the inputs (size {origin.size}), not time_axis={time}"
     if origin.strength >= DISTINCT or origin.in_order() or keys == inputs.window:
         return None
     return "each of its keys is a blend of all steps; if they stand for steps, name it in layers"

@@ -35,6 +35,11 @@ def _keys_first(layer, q, k, v, bias):
     return (v.mT @ _scores(q, k, bias).mT.softmax(dim=-2)).mT
 
 
+def _flattened(layer, q, k, v, bias):
+    scores = _scores(q, k, bias)
+    return scores.flatten(0, -2).softmax(1).view_as(scores) @ v
+
+
 # Each takes [batch, sensor, head, time, width] three times, and a bias on [query, key].
 SPELLINGS = {
     "torch.softmax": lambda layer, q, k, v, bias: torch.softmax(_scores(q, k, bias), -1) @ v,
@@ -47,6 +52,7 @@ SPELLINGS = {
     "heads in batch": _heads_in_batch,
     "heads last": _heads_last,
     "keys first": _keys_first,
+    "flattened": _flattened,
     "fused": lambda layer, q, k, v, bias: F.scaled_dot_product_attention(q, k, v, attn_mask=bias),
     "MultiheadAttention": None,
     "MultiheadAttention, no weights": None,

@@ -91,19 +91,80 @@ def _frozen(m, x):
     [
         lambda m, x: m.encoder(x.detach()),
         lambda m, x: m.encoder(x.data),
+        lambda m, x: m.encoder(torch.tensor(x, dtype=torch.float32)),
         lambda m, x: m.encoder(x.mul_(1)),
         lambda m, x: checkpoint(m.encoder, x, use_reentrant=False),
         lambda m, x: {"loss": None, "forecast": m.encoder(x), "kept": x.detach().numpy()},
         _frozen,
     ],
-    ids=["detach", "data", "in place", "checkpoint", "dict", "no_grad"],
+    ids=["detach", "data", "torch.tensor", "in place", "checkpoint", "dict", "no_grad"],
 )
+@pytest.mark.filterwarnings("ignore:To copy construct")
 def test_what_stands_between_the_inputs_and_autograd(forward):
     model, x = Around(forward, encoder=encoder(1)), torch.randn(2, 4, WIDTH)
     diagnosis = probe(model, x, exact=True)
     expected = full_norms(model.encoder, x, 2)
     np.testing.assert_allclose(diagnosis.layers[0].sensitivity, expected, rtol=1e-4)
     np.testing.assert_allclose(diagnosis.forecast.influence, expected, rtol=1e-4)
+
+
+def test_layers_that_the_model_does_not_register():
+    """As in DSTAGNN, which builds a LayerNorm at each call."""
+    listed = [nn.Linear(WIDTH, WIDTH)]
+    model, x = Around(lambda m, x: nn.LayerNorm(WIDTH)(x + attend(listed[0](x)))), torch.randn(2, 4, WIDTH)
+    (layer,) = probe(model, x, exact=True).layers
+    np.testing.assert_allclose(layer.sensitivity, full_norms(model, x, 2), rtol=1e-4)
+    assert listed[0].weight.requires_grad
+
+
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda x, wider: (x, wider),
+        lambda x, wider: (torch.rand(SENSORS, SENSORS), x),
+        lambda x, wider: (torch.ones_like(x), x, wider),
+    ],
+    ids=["time features after", "graph before", "mask before"],
+)
+def test_the_readings_are_told_from_other_inputs(arrange):
+    x = torch.randn(3, STEPS)
+    inputs = arrange(x, torch.rand(3, STEPS, 2))
+    place = [each is x for each in inputs].index(True)
+    forecast = probe(Around(lambda m, *given: (given[place][:, -1:], given[0])), inputs).forecast
+    assert forecast.influence.tolist() == [[0] * (STEPS - 1) + [1]]
+    assert forecast.copy_distance.tolist() == [0]
+    assert "first of its 2 outputs, [3, 1]" in forecast.note
+
+
+def test_a_decoder_whose_own_inputs_show_its_steps():
+    """As in transformers' time series models: the past reaches each step through the scaling alone."""
+
+    def forward(m, past, future):
+        return attend(future - past.mean(1, keepdim=True) + F.pad(past[:, -1:], (0, 0, 0, 4)))
+
+    (layer,) = probe(Around(forward), (torch.randn(3, STEPS, WIDTH), torch.randn(3, 5, WIDTH))).layers
+    assert layer.attention.shape == (5, 5)
+
+
+def test_a_decoder_that_goes_step_by_step_only_in_eval_is_regularized_in_training():
+    def forward(m, x):
+        if m.training:
+            return m.decoder(x)
+        return torch.stack([m.decoder(x[:, :n])[:, -1] for n in range(1, 5)], 1)
+
+    model, x = Around(forward, decoder=Around(lambda m, x: attend(x))), torch.randn(3, 4, WIDTH)
+    expected = (x @ x.mT / 8 - 2 * torch.eye(4)).softmax(-1) @ x
+    torch.testing.assert_close(regularize(model, x)(x), expected)
+
+
+def test_a_named_module_that_is_handed_its_heads_already_split():
+    def forward(m, x):
+        return m.inner(x.unflatten(-1, (HEADS, -1)).transpose(1, 2)).transpose(1, 2).flatten(2)
+
+    model = Around(forward, inner=Around(lambda m, x: attend(x)))
+    model = Around(lambda m, x: x + m.block(x.tanh()), block=model)
+    (layer,) = probe(model, torch.randn(3, STEPS, WIDTH), layers=["block.inner"], jacobians=False).layers
+    assert (layer.name, len(layer.head_attention)) == ("block.inner", HEADS)
 
 
 def test_attention_after_a_recurrent_layer_and_a_strided_convolution():
@@ -134,12 +195,14 @@ def test_masks_of_the_fused_kernel(options):
     np.testing.assert_allclose(layer.uniform_attention, causal().softmax(-1), atol=1e-6)
 
 
-def test_queries_picked_for_each_sequence_get_no_verdict():
-    def forward(m, x):
-        picked = x.norm(dim=-1).argsort(-1)[..., None].expand_as(x)
-        return torch.zeros_like(x).scatter(1, picked, (x.gather(1, picked) @ x.mT).softmax(-1) @ x)
+@pytest.mark.parametrize(("picks", "keys"), [(STEPS, STEPS), (3, STEPS), (3, 5)])
+def test_queries_picked_for_each_sequence_get_no_verdict(picks, keys):
+    def forward(m, x, memory):
+        picked = x.norm(dim=-1).topk(picks).indices[..., None].expand(-1, -1, WIDTH)
+        return torch.zeros_like(x).scatter(1, picked, (x.gather(1, picked) @ memory.mT).softmax(-1) @ memory)
 
     model, x = Around(forward), torch.randn(3, STEPS, WIDTH)
+    x = (x, x if keys == STEPS else torch.randn(3, keys, WIDTH))
     (layer,) = probe(model, x, jacobians=False).layers
     assert layer.verdict == "undetermined"
     with pytest.raises(InputError, match="no diagonal"):
