@@ -22,7 +22,7 @@ Examples:
 def report(runs: tuple[Path, ...], out: Path | None) -> None:
     """Write a report of one run, or compare several.
 
-    The first run is the reference. Runs that differ only in their seed are pooled.
+    The first run is the reference. The differences pool runs that differ only in their seed.
     """
     from stforecast.reporting.page import write_report
     from stforecast.training.folder import REPORT, RunFolder

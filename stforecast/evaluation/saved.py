@@ -52,6 +52,10 @@ def score_saved(path: Path, zeros: str = "missing") -> Scored:
             f"{path}: its values are too large to square and sum. Save them in the data's units."
         )
 
+    if blank + (near if zeros == "missing" else 0) == target.size:
+        remedy = "If the zeros are readings, add --zeros real." if near else SAVE
+        raise InputError(f"{path}: every target is missing, so there is nothing to score. {remedy}")
+
     notes = [
         f"Took {near:,} zero targets as missing; --zeros real scores them."
         if zeros == "missing"

@@ -75,9 +75,9 @@ def _by_state(breakdown: Mapping[str, Any], form: str, data: str) -> Table:
         ],
         f"Test error at low readings and at the others, on {data}",
         [
-            f"A target is low when it is under {CONGESTED_BELOW:.0%} of its sensor's {FREE_FLOW_PERCENTILE}th "
-            "percentile in training. That is congestion only if the readings are speeds: a low count or "
-            "occupancy is a quiet road."
+            f"A target is low when it is under {CONGESTED_BELOW:.0%} of its sensor's "
+            f"{FREE_FLOW_PERCENTILE}th percentile in training. That is congestion only if the readings are "
+            "speeds: a low count or occupancy is a quiet road."
         ],
     )
 

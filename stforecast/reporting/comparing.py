@@ -44,18 +44,19 @@ def comparisons(runs: Mapping[str, RunFolder]) -> list[Comparison]:
     if not others:
         own = [run for _, run in first.values()]
         return [
-            (_name(first), baseline.replace("_", " "), difference(own, own, len(BASELINES), baseline))
-            for baseline in BASELINES
+            (_name([*first.values()]), name.replace("_", " "), difference(own, own, len(BASELINES), name))
+            for name in BASELINES
         ]
     found = []
     for seeds in others:
         # Equal seeds pair first. The rest are independent, so pairing them in order is as sound as any way.
         shared = [seed for seed in first if seed in seeds]
         ours, theirs = (
-            [each[seed][1] for seed in (*shared, *sorted({*each} - {*shared}))][: min(len(first), len(seeds))]
+            [each[seed] for seed in (*shared, *sorted({*each} - {*shared}))][: min(len(first), len(seeds))]
             for each in (seeds, first)
         )
-        found.append((_name(seeds), _name(first), difference(ours, theirs, len(others))))
+        paired = difference([run for _, run in ours], [run for _, run in theirs], len(others))
+        found.append((_name(ours), _name(theirs), paired))
     return found
 
 
@@ -72,9 +73,8 @@ def _by_settings(runs: Mapping[str, RunFolder]) -> list[Seeds]:
     return [seeds for _, seeds in families]
 
 
-def _name(seeds: Seeds) -> str:
-    name = next(iter(seeds.values()))[0]
-    return name if len(seeds) == 1 else f"{name} and its other seeds"
+def _name(pooled: Sequence[tuple[str, RunFolder]]) -> str:
+    return pooled[0][0] + (f" +{len(pooled) - 1}" if len(pooled) > 1 else "")
 
 
 def _by_window(run: RunFolder, forecaster: str) -> np.ndarray:

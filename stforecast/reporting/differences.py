@@ -25,20 +25,20 @@ def difference_table(comparisons: Sequence[Comparison], data: str, family: int) 
         [
             name,
             reference,
+            verdict(found),
             Number(found.seeds, "d"),
             Number(found.mean, f"+{form_for(found.reference)}"),
             *(Number(found.percent(value), "+.2f") for value in (found.mean, found.low, found.high)),
             Number(found.percent(found.detectable), ".2f"),
-            verdict(found),
         ]
         for name, reference, found in comparisons
     ]
     return Table(
-        ["forecaster", "reference", "seeds", "MAE", "mean", "low", "high", "detectable", "verdict"],
+        ["forecaster", "reference", "verdict", "seeds", "MAE", "mean", "low", "high", "detectable"],
         rows,
         f"Paired differences in overall test MAE on {data}",
         _method([found for *_, found in comparisons], family),
-        ["", "", "", "", *["% of the reference"] * 4, ""],
+        [*[""] * 5, *["% of the reference"] * 4],
     )
 
 
@@ -46,7 +46,8 @@ def _method(found: Sequence[Difference], family: int) -> list[str]:
     blocks = " or ".join(map(str, sorted({each.blocks for each in found})))
     sources = "seeds and " if any(each.seeds > 1 for each in found) else ""
     notes = [
-        f"Below zero is better. Low and high bound a {LEVEL:.0%} interval over {sources}{blocks} blocks of time"
+        "Below zero is better.",
+        f"Low and high bound a {LEVEL:.0%} interval over {sources}{blocks} blocks of time"
         + (f", corrected for {family} comparisons." if family > 1 else "."),
         f"A true difference of the detectable size would be found {POWER:.0%} of the time.",
     ]
@@ -90,7 +91,7 @@ def difference_plot(comparisons: Sequence[Comparison]) -> Figure:
             parts.append(tag("circle", cx=place(mean), cy=y, r=4.5, fill=colour))
     graphic = picture("Differences with their intervals", bottom + 44, parts)
     return Figure(
-        "Differences, with their intervals", graphic, "One that crosses zero is no evidence either way."
+        "Differences, with their intervals", graphic, "An interval that crosses zero leaves the sign open."
     )
 
 

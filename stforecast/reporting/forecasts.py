@@ -10,6 +10,8 @@ from stforecast.errors import InputError
 from stforecast.files import write_whole
 from stforecast.reporting.table import inert
 
+EXCEL_ROWS = 2**20
+
 
 def _delimited(frame: pd.DataFrame, separator: str) -> str:
     return frame.assign(sensor=frame["sensor"].map(inert)).to_csv(index=False, sep=separator)
@@ -20,6 +22,12 @@ def _with_text_times(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _excel(frame: pd.DataFrame) -> bytes:
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    if len(frame) >= EXCEL_ROWS:
+        raise InputError(f"a sheet holds {EXCEL_ROWS - 1:,} rows, and the forecast has {len(frame):,}")
+    if frame["sensor"].map(ILLEGAL_CHARACTERS_RE.search).any():
+        raise InputError("a sensor's id holds a control character, which a sheet cannot")
     buffer = io.BytesIO()
     if frame["timestamp"].dt.tz is not None:  # Excel has no time zones
         frame = _with_text_times(frame)
@@ -35,7 +43,7 @@ FORMATS: dict[str, Callable[[pd.DataFrame], str | bytes]] = {
     ".tsv": lambda frame: _delimited(frame, "\t"),
     ".parquet": lambda frame: frame.to_parquet(index=False),
     ".xlsx": _excel,
-    ".json": lambda frame: _with_text_times(frame).to_json(orient="records", double_precision=6),
+    ".json": lambda frame: _with_text_times(frame).to_json(orient="records", double_precision=15),
 }
 
 
@@ -45,4 +53,12 @@ def forecast_writer(out: Path, readings: Path) -> Callable[[pd.DataFrame], None]
         raise InputError(f"{out}: its ending names no format. End it in one of {', '.join(FORMATS)}.")
     if out.resolve() == readings.resolve():
         raise InputError(f"{out}: the forecast would replace the readings. Choose another --out.")
-    return lambda frame: write_whole(out, FORMATS[out.suffix.lower()](frame))
+
+    def write(frame: pd.DataFrame) -> None:
+        try:
+            content = FORMATS[out.suffix.lower()](frame)
+        except InputError as error:
+            raise InputError(f"{out}: {error}. Write .csv or .parquet instead.") from None
+        write_whole(out, content)
+
+    return write

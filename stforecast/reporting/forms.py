@@ -18,24 +18,33 @@ LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
     "±": r"$\pm$",
 }
 
 
 def as_text(table: Table) -> str:
-    header = [list(table.header)]
-    if table.bands:
-        header.insert(0, [text for band, size in spans(table) for text in (band, *[""] * (size - 1))])
-    rows = [*header, *([_line(str(cell)) for cell in row] for row in table.rows)]
+    rows = [table.header, *([_line(str(cell)) for cell in row] for row in table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    bands, last = [], -1
+    for band, size in spans(table):
+        last += size
+        room = sum(widths[last - size + 1 : last + 1]) + 2 * (size - 1)
+        widths[last] += max(len(band) - room, 0)
+        bands.append(band.center(room, "-") if band and size > 1 else band.rjust(room))
     pads = [str.rjust if numeric else str.ljust for numeric in table.numeric]
     lines = [
         "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()
         for row in rows
     ]
     return "\n".join(
-        filter(None, [_line(table.title), *lines, *(textwrap.fill(n, WIDTH) for n in table.notes)])
+        filter(None, [_line(table.title), "  ".join(bands).rstrip(), *lines, *map(wrapped, table.notes)])
     )
+
+
+def wrapped(text: str) -> str:
+    """For a terminal. A path or a name is never split."""
+    return textwrap.fill(_line(text), WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def as_markdown(table: Table) -> str:
@@ -46,12 +55,12 @@ def as_markdown(table: Table) -> str:
     rule = ["---:" if numeric else ":---" for numeric in table.numeric]
     rows = [map(cell, table.flat_header), rule, *(map(cell, row) for row in table.rows)]
     body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    parts = [f"**{markdown_text(table.title)}**", body, markdown_text(" ".join(table.notes))]
+    parts = [f"**{markdown_text(table.title)}**", body, markdown_text(table.caption)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$#]|:(?=//)", r"\\\g<0>", _line(text))
+    return re.sub(r"[\\`*_\[\]<>|&~$#]|:(?=//)|(?<=www)\.", r"\\\g<0>", _line(text))
 
 
 def as_latex(table: Table) -> str:
@@ -73,7 +82,7 @@ def as_latex(table: Table) -> str:
         r"% Needs \usepackage{booktabs}",
         r"\begin{table*}",
         r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-        rf"\caption{{{latex_text(' '.join([f'{table.title}.', *table.notes]))}}}",
+        rf"\caption{{{latex_text(f'{table.title}. {table.caption}')}}}",
         rf"\begin{{tabular}}{{{''.join('r' if numeric else 'l' for numeric in table.numeric)}}}",
         r"\toprule",
         *([row(bands), " ".join(rules)] if bands else []),

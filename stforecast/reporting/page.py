@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from stforecast.errors import InputError
@@ -18,7 +19,7 @@ from stforecast.reporting.table import Table
 from stforecast.training.folder import DETAILS, PROBE, SCORES, TABLES, RunFolder
 
 APART = "These runs differ in their data or protocol. Each group stands alone: do not rank across groups."
-BOLD = "Bold is the lowest in its column, which alone does not make a difference real."
+POOLED = "+N stands for N more runs that differ from the named one only in their seed."
 
 
 def write_report(runs: Sequence[RunFolder], out: Path) -> None:
@@ -36,21 +37,18 @@ def report(runs: Sequence[RunFolder]) -> Document:
         some = f" That holds for {', '.join(simulated)}." if len(simulated) < len(named) else ""
         warnings.append(scores.SIMULATED + some)
     warnings += [
-        f"{name} diverged, and was finished with its weights from epoch {run.training.best_epoch}."
+        f"The run {name} diverged, and was finished with its weights from epoch {run.training.best_epoch}."
         for name, run in named.items()
         if run.training.ended == "diverged"
     ]
-    sections = [
-        Section(
-            "Scores" if len(groups) == 1 else f"Group {number}: {_first(group).record.data.name}",
-            _scores(group),
-        )
-        for number, group in enumerate(groups, 1)
-    ]
+    titles = scores.group_titles(
+        [(run.record.data.name, run.record.data.hash, run.metrics["protocol"]) for run in map(_first, groups)]
+    )
+    sections = [Section(title, _scores(group)) for title, group in zip(titles, groups, strict=True)]
     sheet = Table(scores.SHEET_HEADER, [row for group in groups for row in _sheet_rows(group)])
     if len(named) > 1:
         each = [Section(name, _close_look(run), folded=True) for name, run in named.items()]
-        lead = ", ".join(named)
+        lead = f"A report of {', '.join(named)}."
         return Document(f"{len(named)} runs", lead, warnings, [*sections, Section("Each run", each)], sheet)
     ((name, run),) = named.items()
     lead = (
@@ -99,13 +97,15 @@ def _scores(group: Mapping[str, RunFolder]) -> list[Block]:
         notes = [
             f"In the data's units, with {scores.protocol_label(protocol)}.",
             *scores.zeros_notes(protocol["zeros"], run.metrics["zero_targets"]),
-            BOLD,
         ]
         table = scores.paper_table(rows, freq, f"Test errors on {_data(run)}", notes)
+    differences = difference_table(found, _data(run), len(found))
+    if any(each.seeds > 1 for *_, each in found):
+        differences = replace(differences, notes=[*differences.notes, POOLED])
     return [
         table,
         Figures([scores.error_curve(rows, freq, "mae"), difference_plot(found)]),
-        difference_table(found, _data(run), len(found)),
+        differences,
     ]
 
 

@@ -1,5 +1,6 @@
 """Errors by step ahead, as tables and as a curve: of runs, of a study's variants or of saved predictions."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -70,6 +71,25 @@ def protocol_label(protocol: Mapping[str, Any]) -> str:
         f"window {protocol['window']}, horizon {protocol['horizon']}, zeros {protocol['zeros']}; "
         f"{windows['train']:,} training, {windows['val']:,} validation and {windows['test']:,} test windows"
     )
+
+
+def group_titles(groups: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[str]:
+    """Headings that say what sets each group apart, from its data's name, its hash and its protocol."""
+    if len(groups) < 2:
+        return ["Scores"] * len(groups)
+    versions = Counter(name for name, _ in {group[:2] for group in groups})
+    facts = [
+        {
+            "data": name if versions[name] == 1 else f"{name}, hash {digest[:8]}",
+            **{key: f"{key} {protocol[key]}" for key in ("window", "horizon", "zeros")},
+        }
+        for name, digest, protocol in groups
+    ]
+    telling = [key for key in facts[0] if len({each[key] for each in facts}) > 1]
+    return [
+        f"Group {number}: {', '.join(each[key] for key in telling) or 'its own split'}"
+        for number, each in enumerate(facts, 1)
+    ]
 
 
 def zeros_notes(zeros: str, zero_targets: int) -> list[str]:

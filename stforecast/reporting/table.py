@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 UNDEFINED = "n/a"
+BOLD = "Bold is the lowest in its column, which alone does not make a difference real."
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,12 @@ class Table:
     def flat_header(self) -> list[str]:
         bands = self.bands or [""] * len(self.header)
         return [f"{band}: {name}" if band else name for band, name in zip(bands, self.header, strict=True)]
+
+    @property
+    def caption(self) -> str:
+        """The notes, for the forms that have bold type."""
+        marked = any(isinstance(cell, Number) and cell.best for row in self.rows for cell in row)
+        return " ".join([*self.notes, BOLD] if marked else self.notes)
 
     @property
     def numeric(self) -> list[bool]:

@@ -38,6 +38,16 @@ class StudyFile(Settings):
         default=None, description="The variant that the others are compared with. Default: the first."
     )
 
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        content = read_yaml(path)
+        for key in content:
+            if key not in ("seed", *cls.model_fields) and key in (*SHORTHANDS, *Config.dotted_keys()):
+                raise InputError(
+                    f"{path}: '{key}' is a setting of a run. Move it under `config` or a variant."
+                )
+        return cls.parse(content, str(path))
+
     @field_validator("seeds", "grid_seeds", mode="before")
     @classmethod
     def _listed(cls, seeds: Any) -> Any:
@@ -96,7 +106,7 @@ class Design:
 
 def read_design(path: Path, out: Path, trusted: tuple[str, ...] = ()) -> Design:
     """Check every variant's settings before anything runs. `trusted` are the models that may be imported."""
-    file = StudyFile.parse(read_yaml(path), str(path))
+    file = StudyFile.read(path)
     base = _dotted(read_yaml(Path(file.config)) if isinstance(file.config, str) else file.config or {})
     reference = file.reference or next(iter(file.variants))
     grid_seeds = file.grid_seeds or file.seeds
@@ -111,6 +121,8 @@ def read_design(path: Path, out: Path, trusted: tuple[str, ...] = ()) -> Design:
                     f"{path}: the reference '{each}' is no variant. Choose from {', '.join(file.variants)}."
                 )
         try:
+            if own := [key for key in ("data", "graph") if not isinstance(changes.get(key, {}), Mapping)]:
+                raise InputError(f"it sets `{own[0]}`, which all variants share. Give it a study of its own.")
             settings = base | _dotted(changes)
             candidates = tuple(
                 _candidate(name, settings, point, out, trusted) for point in _points(grid, len(grid_seeds))

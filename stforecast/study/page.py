@@ -19,24 +19,17 @@ APART = "These variants differ in their data or protocol. Each group stands alon
 
 def study_document(summary: Summary) -> Document:
     groups, variants = summary["groups"], summary["variants"]
-    sections = [
-        Section("Scores" if len(groups) == 1 else f"Group {number}", _scores(summary, group))
-        for number, group in enumerate(groups, 1)
-    ]
-    for title, table in (
-        ("Attention", _attention(summary)),
-        ("Grids", _grids(summary)),
-        ("Settings and cost", _cost(summary)),
-    ):
-        if table.rows:
-            sections.append(Section(title, [table]))
-    shared = [(key, str(value)) for key, value in _shared_settings(summary).items()]
+    titles = scores.group_titles([(group["data"], group["hash"], group["protocol"]) for group in groups])
+    sections = [Section(title, _scores(summary, group)) for title, group in zip(titles, groups, strict=True)]
+    if any(variant["attention"] for variant in variants.values()):
+        sections.append(Section("Attention", [_attention(summary, key) for key in FIGURES]))
+    if any(variant["grid"] for variant in variants.values()):
+        sections.append(Section("Grids", [_grids(summary)]))
     if groups:
-        sections[-1] = Section(
-            sections[-1].title,
-            [*sections[-1].blocks, Section("Settings that all share", [Facts("", shared)], folded=True)],
-        )
-    lead = f"A study of {', '.join(variants)}, with seeds {_listed(summary['seeds'])}."
+        shared = Facts("", [(key, str(value)) for key, value in _shared_settings(summary).items()])
+        folded = Section("Settings that all share", [shared], folded=True)
+        sections.append(Section("Settings and cost", [_cost(summary), folded]))
+    lead = f"A study of {', '.join(variants)}, with {_seeds(summary['seeds'])}."
     return Document(summary["name"], lead, _warnings(summary), sections, _sheet(summary))
 
 
@@ -44,22 +37,25 @@ def _warnings(summary: Summary) -> list[str]:
     warnings = [APART] if len(summary["groups"]) > 1 else []
     if any(group["simulated"] for group in summary["groups"]):
         warnings.append(scores.SIMULATED)
-    warnings += [f"Failed, and left out: {label}. {cause}" for label, cause in summary["failed"].items()]
+    by_cause: dict[str, list[str]] = {}
+    for label, cause in summary["failed"].items():
+        by_cause.setdefault(cause, []).append(label)
+    warnings += [f"Failed, and left out: {'; '.join(labels)}. {cause}" for cause, labels in by_cause.items()]
     for name, variant in summary["variants"].items():
         if variant["diverged"]:
             warnings.append(
-                f"{name} diverged with seeds {_listed(variant['diverged'])}; its best weights count."
+                f"The variant {name} diverged with {_seeds(variant['diverged'])}; its best weights count."
             )
         if variant["seeds"] and variant["reference"] is not None and not variant["difference"]:
             warnings.append(
-                f"{name} is not compared with {variant['reference']}: "
+                f"The variant {name} is not compared with {variant['reference']}: "
                 "they have no finished seed in common on the same data and protocol."
             )
     return warnings
 
 
-def _listed(seeds: list[int]) -> str:
-    return ", ".join(map(str, seeds))
+def _seeds(seeds: list[int]) -> str:
+    return f"seed{'s' if len(seeds) > 1 else ''} {', '.join(map(str, seeds))}"
 
 
 def _data(group: Summary) -> str:
@@ -76,9 +72,9 @@ def _scores(summary: Summary, group: Summary) -> list[Block]:
     rows = scores.entries([(name, each["test"]) for name, each in variants.items()], group["baselines"])
     notes = [
         f"In the data's units, with {scores.protocol_label(group['protocol'])}.",
-        f"Mean ± standard deviation over seeds {_listed(summary['seeds'])}.",
+        f"Mean ± standard deviation over {_seeds(summary['seeds'])}.",
         *(
-            f"{name} has only seeds {_listed(each['seeds'])}."
+            f"{name} has only {_seeds(each['seeds'])}."
             for name, each in variants.items()
             if each["seeds"] != summary["seeds"]
         ),
@@ -103,26 +99,22 @@ def _figure(spread: Summary | None, key: str, form: str) -> Number:
     return Number(spread[key] if spread else None, form)
 
 
-def _attention(summary: Summary) -> Table:
-    rows: list[list[Cell]] = []
-    for name, variant in summary["variants"].items():
-        for layer, found in variant["attention"].items():
-            verdicts = ", ".join(f"{count} {verdict}" for verdict, count in found["verdicts"].items())
-            rows += [
-                [
-                    name,
-                    Number(variant["config"]["protocol.window"], "d"),
-                    layer,
-                    verdicts,
-                    label,
-                    *(_figure(found[key], part, "#.3g") for part in ("mean", "low", "high")),
-                    _figure(found[f"uniform_{key}"], "mean", "#.3g"),
-                ]
-                for key, label in FIGURES.items()
-            ]
+def _attention(summary: Summary, key: str) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            name,
+            *(_figure(found[key], part, "#.3g") for part in ("mean", "low", "high")),
+            _figure(found[f"uniform_{key}"], "mean", "#.3g"),
+            Number(variant["config"]["protocol.window"], "d"),
+            layer,
+            ", ".join(f"{count} {verdict}" for verdict, count in found["verdicts"].items()),
+        ]
+        for name, variant in summary["variants"].items()
+        for layer, found in variant["attention"].items()
+    ]
     notes = [f"Low and high bound a {summary['level']:.0%} t interval over seeds, each on its own.", UNIFORM]
-    header = ["variant", "window", "layer", "verdicts", "figure", "mean", "low", "high", "uniform"]
-    return Table(header, rows, "Temporal attention after training", notes)
+    header = ["variant", "mean", "low", "high", "uniform", "window", "layer", "verdicts"]
+    return Table(header, rows, f"{FIGURES[key].capitalize()} after training", notes)
 
 
 def _grids(summary: Summary) -> Table:
@@ -136,8 +128,13 @@ def _grids(summary: Summary) -> Table:
         for name, variant in summary["variants"].items()
         for point in variant["grid"]
     ]
-    note = f"The mean over seeds {_listed(summary['grid_seeds'])}. Test errors play no part in the choice."
-    return Table(["variant", "settings", "validation MAE", "outcome"], rows, "Grids", [note])
+    note = f"The mean over {_seeds(summary['grid_seeds'])}. Test errors play no part in the choice."
+    return Table(
+        ["variant", "settings", "validation MAE", "outcome"],
+        rows,
+        "Settings chosen on validation data",
+        [note],
+    )
 
 
 def _shared_settings(summary: Summary) -> dict[str, Any]:
@@ -161,7 +158,7 @@ def _cost(summary: Summary) -> Table:
                 }
             ),
             Number(variant["parameters"], ",d"),
-            Number(variant["seconds"]["mean"], ",.0f"),
+            Number(variant["seconds"]["mean"], ",.1f"),
         ]
         for name, variant in finished.items()
     ]

@@ -1,11 +1,10 @@
 """A study's results as files, and as text."""
 
 import json
-import textwrap
 
 from stforecast.files import write_whole
 from stforecast.reporting.document import FORMS, write_document
-from stforecast.reporting.forms import WIDTH, as_text
+from stforecast.reporting.forms import as_text, wrapped
 from stforecast.study.page import study_document
 from stforecast.study.progress import Progress
 from stforecast.study.summary import summarise
@@ -23,10 +22,7 @@ def write_results(progress: Progress) -> str:
     return "\n\n".join(
         [
             *map(as_text, document.tables()),
-            *(
-                textwrap.fill(warning, WIDTH, break_long_words=False, break_on_hyphens=False)
-                for warning in document.warnings
-            ),
+            *map(wrapped, document.warnings),
             f"The study is in {out}; open report.html there.",
         ]
     )

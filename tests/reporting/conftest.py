@@ -1,0 +1,65 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+
+from stforecast.study.design import read_design
+from stforecast.study.progress import Progress
+from stforecast.study.writing import write_results
+from stforecast.training.folder import TABLES, RunFolder
+
+
+@pytest.fixture(scope="session")
+def odd():
+    """A name that HTML, Markdown, LaTeX and a spreadsheet would each act on."""
+    return r'=1+1 <img src=x> "a,b" *c*|[d](e) \input{f} $g_h$ 5% &amp;'
+
+
+@pytest.fixture(scope="session")
+def study(roads, train_quickly, odd, tmp_path_factory):
+    """A study's folder, with its runs trained in this process. One variant and one sensor have odd names."""
+    out = tmp_path_factory.mktemp("study")
+    roads.frame.rename(columns={roads.frame.columns[0]: odd}).to_csv(data := out / "speeds.csv")
+    file = {
+        "data": str(data),
+        "seeds": [0, 1],
+        "config": {"window": 7, "horizon": 3, "epochs": 1, "train.steps_per_epoch": 2},
+        "variants": {"plain": {}, odd: {"attention": "clock-causal"}},
+    }
+    (out / "study.yaml").write_text(yaml.safe_dump(file, sort_keys=False))
+    progress = Progress(read_design(out / "study.yaml", out))
+    for job in progress.open_jobs():
+        train_quickly(data, job.folder, job.config.flat())
+    write_results(progress)
+    return out
+
+
+@pytest.fixture(scope="session")
+def runs(study, odd, tmp_path_factory):
+    """The study's runs: plain-0, plain-1, one with the odd name, and clock-1."""
+    folder = tmp_path_factory.mktemp("runs")
+    variants = json.loads((study / "summary.json").read_text())["variants"]
+    sources = [run for variant in variants.values() for run in variant["runs"]]
+    names = "plain-0", "plain-1", odd, "clock-1"
+    return [shutil.copytree(study / run, folder / name) for run, name in zip(sources, names, strict=True)]
+
+
+@pytest.fixture
+def edited(trained, tmp_path):
+    """Copies the trained run, as if it had `sensors` sensors with locations."""
+
+    def edit(sensors=11):
+        run = RunFolder(shutil.copytree(trained.path, tmp_path / "copy"))
+        rng = np.random.default_rng(0)
+        ids = [f"station-{number:09d}-northbound" for number in range(sensors)]
+        run.write_json("run.json", run.record.model_dump(mode="json") | {"sensors": ids})
+        run.metrics["breakdown"]["sensor"] = [None, *rng.uniform(1, 9, sensors - 1)]
+        run.write_json("metrics.json", run.metrics)
+        places = rng.normal([36, -119], 1, (sensors, 2))
+        places[1] = np.nan
+        run.write_arrays(TABLES, run.tables | {"coordinates": places})
+        return run.path
+
+    return edit

@@ -1,0 +1,104 @@
+"""The pages in real Chromium."""
+
+import csv
+import io
+import shutil
+from urllib.parse import unquote
+
+import numpy as np
+import pytest
+
+LAPTOP, PHONE = 1280, 360
+# What sticks out of the screen, other than inside a box that scrolls, and labels that leave their figure.
+CLIPPED = """() => [
+    ...[...document.querySelectorAll('body *:not(.scroll *, svg *)')]
+        .filter(it => it.getBoundingClientRect().right > innerWidth + 1),
+    ...[...document.querySelectorAll('svg text')].filter(it => {
+        const own = it.getBoundingClientRect(), frame = it.ownerSVGElement.getBoundingClientRect();
+        return own.left < frame.left - 2 || own.right > frame.right + 2;
+    }),
+].map(it => it.outerHTML.slice(0, 150))"""
+SMALLEST_LABEL = """() => Math.min(...[...document.querySelectorAll('svg text')].map(it => {
+    const scale = it.getScreenCTM();
+    return parseFloat(getComputedStyle(it).fontSize) * Math.hypot(scale.a, scale.b);
+}))"""
+
+
+@pytest.fixture(scope="module")
+def tab():
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if chromium is None:
+        pytest.skip("Chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+
+
+@pytest.fixture
+def visit(tab):
+    """Opens a page with everything unfolded, and checks what every page must hold to."""
+    requests, complaints = [], []
+    tab.on("request", lambda request: requests.append(request.url))
+    tab.on(
+        "console", lambda message: complaints.append(message.text)
+    )  # a request that was blocked shows here
+
+    def visit(path):
+        tab.goto(path.as_uri())
+        tab.evaluate("document.querySelectorAll('details').forEach(it => it.open = true)")
+        for width in LAPTOP, PHONE:
+            tab.set_viewport_size({"width": width, "height": 800})
+            assert tab.evaluate("document.documentElement.scrollWidth") <= width
+            assert tab.evaluate(CLIPPED) == []
+            assert tab.evaluate(SMALLEST_LABEL) > 9.5
+        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+        assert complaints == []
+        assert tab.locator("script, img").count() == 0
+        return tab
+
+    return visit
+
+
+def test_the_page_that_training_writes(visit, trained):
+    page = visit(trained.path / "report.html")
+    titles = " / ".join(page.locator("figcaption, p.title").all_text_contents())
+    for part in (
+        "Test errors", "MAE at every step", "Typical", "Worst", "Error by sensor", "Error by time of day",
+        "low readings", "Attention / uniform", "Sensitivity / uniform", "Training and cost", "To repeat it",
+    ):  # fmt: skip
+        assert part in titles
+    scores = trained.metrics["test"]["model"]
+    shown = [float(cell) for cell in page.locator("tbody tr").first.locator(".number").all_text_contents()]
+    assert shown[::3] == pytest.approx(
+        [scores["mae"][0], scores["mae"][2], scores["overall"]["mae"]], abs=1e-3
+    )
+
+
+def test_odd_names_stay_text_among_several_runs(visit, command, runs, odd, tmp_path):
+    command("report", runs[2], runs[0], runs[1], "--out", tmp_path / "several.html")
+    page = visit(tmp_path / "several.html")
+    assert page.locator("td").first.text_content() == odd
+    assert odd in page.locator("summary").all_text_contents()
+    assert any(hint.startswith(f"{odd}: ") for hint in page.locator("svg title").all_text_contents())
+    download = unquote(page.locator("a[download]").first.get_attribute("href").partition(",")[2])
+    assert f"'{odd}" in [row[0] for row in csv.reader(io.StringIO(download))]
+
+
+def test_the_page_of_a_study(visit, study, odd):
+    cells = visit(study / "report.html").locator("table").first.locator("td").all_text_contents()
+    assert odd in cells and " ± " in cells[1]
+
+
+def test_the_page_of_saved_predictions(visit, command, odd, tmp_path):
+    np.savez(saved := tmp_path / f"{odd}.npz", prediction=np.ones((5, 12, 3)), target=np.full((5, 12, 3), 3))
+    command("score", saved, "--out", tmp_path / "saved.html")
+    assert visit(tmp_path / "saved.html").locator("td").all_text_contents()[:2] == [odd, "2.000"]
+
+
+def test_8600_sensors_on_a_map_take_under_10_mb(visit, command, edited):
+    command("report", run := edited(sensors=8600))
+    assert (run / "report.html").stat().st_size < 10**7
+    page = visit(run / "report.html")
+    dots = page.locator("[aria-label='Map of the error'] path").evaluate_all(
+        "paths => paths.map(it => it.getAttribute('d')).join('')"
+    )
+    assert dots.count("M") == 8599  # one has no location

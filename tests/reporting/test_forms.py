@@ -1,0 +1,100 @@
+import csv
+import io
+import json
+import shutil
+import subprocess
+from html import unescape
+from xml.etree import ElementTree
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from stforecast.errors import InputError
+from stforecast.reporting.forecasts import forecast_writer
+from stforecast.reporting.forms import as_csv, as_latex, as_markdown, as_text
+from stforecast.reporting.table import Number, Table, inert
+
+names = st.text(r"""\`*_[]()<>|&~$#!:/=+-@"',;%{}^ab é""", min_size=1).map(str.strip).filter(bool)
+
+
+def table_of(name):
+    return Table(["name", "MAE"], [[name, Number(-1.23456, sd=0.5, best=True)]], "Errors")
+
+
+@given(names)
+def test_any_name_comes_back_from_a_markdown_parser(name):
+    html = MarkdownIt().enable(["table", "strikethrough"]).render(as_markdown(table_of(name)))
+    cell, number = ElementTree.fromstring(f"<page>{html}</page>").iter("td")
+    assert (cell.text, len(cell)) == (name, 0), unescape(html)
+    assert number.find("strong").text == "-1.235 ± 0.500"
+
+
+@given(names)
+def test_any_name_is_one_harmless_csv_cell_beside_unrounded_figures(name):
+    header, (cell, *figures) = csv.reader(io.StringIO(as_csv(table_of(name))))
+    assert cell in (name, f"'{name}") and cell[0] not in "=+-@"
+    assert (header, figures) == (["name", "MAE", "MAE sd"], ["-1.23456", "0.5"])
+
+
+def test_an_id_that_is_a_number_needs_no_apostrophe():
+    assert list(map(inert, ["-17", "007", "\t=A1", "-1+2"])) == ["-17", "007", "'\t=A1", "'-1+2"]
+
+
+def test_latex_escapes_every_special_character():
+    row = as_latex(table_of("[a]\\b{c}$_^#&%~<--\n>")).splitlines()[-4]
+    assert row == (
+        r"{[}a{]}\textbackslash{}b\{c\}\$\_\textasciicircum{}\#\&\%\textasciitilde{}"
+        r"\textless{}-{}- \textgreater{} & \textbf{$-$1.235 $\pm$ 0.500} \\"
+    )
+
+
+@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX")
+def test_a_studys_tables_compile(study, tmp_path):
+    tables = (study / "report.tex").read_text()
+    (tmp_path / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{chr(10)}{tables}\end{{document}}"
+    )
+    subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, check=True, capture_output=True)
+    assert r"\input{f}" in subprocess.check_output(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, text=True)
+
+
+def test_no_control_character_reaches_a_terminal():
+    text = as_text(Table(["name"], [["a\x1b[2J\nb"]], "c\x07", ["d\x1b"]))
+    assert text.splitlines() == ["c", "name", "a [2J b", "d"]
+
+
+def forecast_of(sensors):
+    times = pd.Timestamp("2024-06-04T17:00+05:30")
+    return pd.DataFrame({"timestamp": times, "sensor": sensors, "step": 1, "forecast": -1.25e-7})
+
+
+def test_sensor_ids_stay_text_in_every_forecast_file(odd, tmp_path):
+    sensors = [odd, "007", "#N/A"]
+    for ending in "csv", "tsv", "xlsx", "json", "parquet":
+        forecast_writer(tmp_path / f"out.{ending}", tmp_path / "recent.csv")(forecast_of(sensors))
+    for ending, separator in ("csv", ","), ("tsv", "\t"):
+        rows = list(
+            csv.DictReader((tmp_path / f"out.{ending}").read_text().splitlines(), delimiter=separator)
+        )
+        assert [row["sensor"] for row in rows] == [f"'{odd}", "007", "#N/A"]
+        assert float(rows[0]["forecast"]) == -1.25e-7
+    cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active["B"][1:]
+    assert [(cell.value, cell.data_type) for cell in cells] == [(sensor, "s") for sensor in sensors]
+    assert json.loads((tmp_path / "out.json").read_text())[0] == {
+        "timestamp": "2024-06-04T17:00:00+05:30",
+        "sensor": odd,
+        "step": 1,
+        "forecast": -1.25e-7,
+    }
+    assert list(pd.read_parquet(tmp_path / "out.parquet")["sensor"]) == sensors
+
+
+@pytest.mark.parametrize(("sensor", "rows", "cause"), [("a\x01", 1, "control"), ("a", 2**20, "1,048,575")])
+def test_what_excel_cannot_hold_is_refused(tmp_path, sensor, rows, cause):
+    with pytest.raises(InputError, match=rf"out\.xlsx: .*{cause}.*\.parquet"):
+        forecast_writer(tmp_path / "out.xlsx", tmp_path / "recent.csv")(forecast_of([sensor] * rows))
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,166 @@
+import json
+import shutil
+import statistics
+
+import pandas as pd
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from stforecast.cli import cli
+from stforecast.study import running, workers
+from stforecast.training.folder import RunFolder
+
+MODELS = """
+import os
+def raises(): raise RuntimeError("a bug in the model")
+def dies(): os._exit(9)
+"""
+FILE = {
+    "seeds": [0, 1],
+    "grid_seeds": [0],
+    "config": {"window": 7, "horizon": 3, "epochs": 1, "train.steps_per_epoch": 2},
+    "variants": {"plain": {}, "penalty": {"diagonal": "penalty", "grid": {"model.strength": [0.5, 8]}}},
+}
+GRID = "runs/penalty/model.strength={}/seed-0/metrics.json"
+
+
+class InProcess(workers.Workers):
+    """Spares each test the seconds that a worker takes to start."""
+
+    def start(self, job):
+        self.busy[job.label] = job
+
+    def finished(self):
+        _, job = self.busy.popitem()
+        return job, workers._train(job, *self.arguments[:2])
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+@pytest.fixture(scope="module")
+def finished(roads, tmp_path_factory):
+    """A study run by a real worker, which one variant kills and in which another raises."""
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "models.py").write_text(MODELS)
+    raises, dies = (f"{folder / 'models.py'}:{name}" for name in ("raises", "dies"))
+    failing = {"dies": {"grid": {"model": [dies, raises]}}, "raises": {"model": raises}}
+    file = FILE | {"data": str(roads.csv), "variants": failing | FILE["variants"], "reference": "plain"}
+    (folder / "study.yaml").write_text(yaml.safe_dump(file, sort_keys=False))
+    arguments = "study", folder / "study.yaml", "--out", folder / "out", "--workers", 1
+    result = CliRunner().invoke(cli, [*map(str, arguments), "--model", raises, "--model", dies])
+    return folder / "out", result
+
+
+@pytest.fixture
+def again(finished, roads, tmp_path, monkeypatch):
+    """The arguments that run a copy of that study, in `tmp_path / "out"`, without its failing variants."""
+    monkeypatch.setattr(running, "Workers", InProcess)
+    shutil.copytree(finished[0], tmp_path / "out")
+
+    def arguments(**changes):
+        file = FILE | {"data": str(roads.csv)} | changes
+        (tmp_path / "study.yaml").write_text(yaml.safe_dump(file, sort_keys=False))
+        return "study", tmp_path / "study.yaml", "--out", tmp_path / "out"
+
+    return arguments
+
+
+def test_failed_runs_are_named_and_do_not_end_the_study(finished):
+    out, result = finished
+    summary = read(out / "summary.json")
+    assert result.exit_code == 1 and "4 of its runs failed" in result.stderr
+    assert {name: each["seeds"] for name, each in summary["variants"].items()} == {
+        "dies": [], "raises": [], "plain": [0, 1], "penalty": [0, 1],
+    }  # fmt: skip
+    for cause in "status 9", "a bug in the model", "raises, seed 0; raises, seed 1":
+        assert cause in (out / "report.html").read_text()
+
+
+def test_the_figures_are_those_of_the_runs(finished):
+    out, _ = finished
+    variants, table = (
+        read(out / "summary.json")["variants"],
+        pd.read_csv(out / "report.csv", index_col="variant"),
+    )
+    for name in "plain", "penalty":
+        maes = [
+            RunFolder(out / run).metrics["test"]["model"]["overall"]["mae"] for run in variants[name]["runs"]
+        ]
+        expected = statistics.mean(maes), statistics.stdev(maes)
+        assert tuple(table.loc[name, ["mae", "mae sd"]]) == pytest.approx(expected) and expected[1] > 0
+    penalty = table.loc["penalty"]
+    assert penalty["difference"] == pytest.approx(penalty["mae"] - table.loc["plain", "mae"], abs=1e-6)
+    assert penalty["low"] < penalty["difference"] < penalty["high"] and penalty["detectable"] > 0
+    mass = variants["penalty"]["attention"]["temporal.0"]
+    assert mass["diagonal_mass"]["mean"] < mass["uniform_diagonal_mass"]["mean"] == pytest.approx(1 / 7)
+    assert len(list(out.glob("runs/penalty/*/seed-1"))) == 1  # only the winner gets the other seeds
+
+
+@pytest.mark.parametrize(("winner", "loser"), [(0.5, 8), (8, 0.5)])
+def test_validation_picks_the_winner_whatever_the_test_says(command, again, tmp_path, winner, loser):
+    for strength, val, test in (winner, 1, 9), (loser, 2, 0.1):
+        metrics = read(path := tmp_path / "out" / GRID.format(strength))
+        metrics["val"]["model"]["overall"]["mae"], metrics["test"]["model"]["overall"]["mae"] = val, test
+        path.write_text(json.dumps(metrics))
+    command(*again(seeds=[0]))
+    penalty = read(tmp_path / "out/summary.json")["variants"]["penalty"]
+    assert (penalty["config"]["model.strength"], penalty["test"]["overall"]["mae"]["mean"]) == (winner, 9)
+
+
+def test_only_what_is_missing_is_trained_and_ends_the_same(command, again, finished, tmp_path):
+    (tmp_path / "out/runs/plain/seed-1/metrics.json").unlink()
+    progress = command(*again()).stderr
+    assert "Runs to train: 1," in progress and progress.count("validation MAE") == 1
+    before, after = (
+        read(out / "summary.json")["variants"]["plain"] for out in (finished[0], tmp_path / "out")
+    )
+    assert after["test"] == before["test"]
+
+
+def test_comparisons_stay_within_a_protocol_and_are_corrected_for_their_number(command, again, tmp_path):
+    def interval(**variants):
+        output = command(*again(seeds=[0], variants=FILE["variants"] | variants)).stdout
+        summary = read(tmp_path / "out/summary.json")
+        found = summary["variants"]["penalty"]["difference"]
+        return found["high"] - found["low"], summary, output
+
+    alone, *_ = interval()
+    among, summary, output = interval(mask={"diagonal": "mask"}, long={"window": 9})
+    assert among > alone and summary["comparisons"] == 2
+    assert [group["variants"] for group in summary["groups"]] == [["plain", "penalty", "mask"], ["long"]]
+    assert summary["variants"]["long"]["difference"] is None and "long is not compared" in output
+
+
+def test_runs_of_other_settings_or_data_are_never_mixed_in(command, again, roads, tmp_path):
+    assert "train.epochs was 1 and is now 2" in command.refused(*again(config=FILE["config"] | {"epochs": 2}))
+    (roads.frame + 1).to_csv(tmp_path / "other.csv")
+    assert "hash of the readings" in command.refused(*again(data=str(tmp_path / "other.csv")))
+
+
+def test_a_damaged_run_fails_alone(again, tmp_path):
+    (tmp_path / "out/runs/plain/seed-1/metrics.json").write_text("{")
+    assert CliRunner().invoke(cli, list(map(str, again()))).exit_code == 1
+    summary = read(tmp_path / "out/summary.json")
+    assert "damaged" in summary["failed"]["plain, seed 1"]
+    assert summary["variants"]["penalty"]["difference"]["seeds"] == 1
+
+
+def test_bad_data_and_a_taken_folder_get_one_message(command, again, tmp_path):
+    assert "absent.csv" in command.refused(*again(data="absent.csv"))
+    assert "--workers" in command.refused(*again(), "--workers", 0)
+    assert "a single run" in command.refused(*again(), "--out", tmp_path / "out/runs/plain/seed-0")
+    assert "cannot write" in command.refused(*again(), "--out", tmp_path / "study.yaml")
+    with RunFolder(tmp_path / "out").locked():
+        assert "another process" in command.refused(*again())
+
+
+def test_an_interrupted_study_says_how_to_go_on(again, monkeypatch):
+    def interrupt(self):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(InProcess, "finished", interrupt)
+    result = CliRunner().invoke(cli, list(map(str, again(seeds=[5]))))
+    assert result.exit_code == 130 and "To go on" in result.stderr
