@@ -1,7 +1,7 @@
 """The Time-then-Space model."""
 
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import torch
 from scipy import sparse
@@ -13,13 +13,16 @@ from stforecast.nn.attention import TemporalAttention, TemporalBlock
 from stforecast.nn.calendar import DailyProfile, TimeEmbedding
 from stforecast.nn.graph import SPACES, FixedMixing, GraphLayer, LearnedMixing
 
+NAMED_CHANNELS = 4
+
 
 class TimeThenSpace(nn.Module):
     """Attention over each sensor's window, then graph convolution over sensors.
 
     Maps `[batch, window, sensor, channel]` to `[batch, horizon, sensor, 1]`, in scaled units. The
     channels are the reading, the time of day in [0, 1), the weekday from 0 to 6, 1 where the reading
-    was observed, and then any further inputs.
+    was observed, and then any further inputs. With fewer `channels`, the model does without the rest.
+    `config` holds keys of a recipe's `model` section. Keyword-only arguments are the trainer's, and private.
     """
 
     def __init__(
@@ -29,19 +32,19 @@ class TimeThenSpace(nn.Module):
         horizon: int,
         channels: int = 4,
         adjacency: sparse.csr_array | None = None,
-        config: ModelConfig | None = None,
+        config: ModelConfig | Mapping[str, Any] | None = None,
         *,
         weekly: bool = False,
         profile: DailyProfile | None = None,
     ) -> None:
         super().__init__()
-        config = config or ModelConfig()
+        config = config if isinstance(config, ModelConfig) else ModelConfig.parse(config or {})
         width, hidden = config.width, config.hidden
         self.input_shape = (window, sensors, channels)
         self.horizon = horizon
         self.dropout = config.dropout
 
-        self.embed = nn.Linear(channels - 2, width, bias=False)
+        self.embed = nn.Linear(max(channels, NAMED_CHANNELS) - 2, width, bias=False)
         self.position = nn.Parameter(torch.randn(window, width) * 0.3)
         self.temporal = nn.Sequential(*(_temporal_block(config) for _ in range(config.blocks)))
         self.reduce = nn.Linear(window * width, hidden)
@@ -77,6 +80,8 @@ class TimeThenSpace(nn.Module):
         if x.shape[1:] != self.input_shape:
             expected = ", ".join(map(str, self.input_shape))
             raise InputError(f"The model takes [batch, {expected}], not {list(x.shape)}.")
+        if x.shape[-1] < NAMED_CHANNELS:
+            x = nn.functional.pad(x, (0, NAMED_CHANNELS - x.shape[-1]), value=1)
         calendar = x[:, :, 0, 1:3]
         x = x.permute(2, 0, 1, 3)  # [sensor, batch, time, channel], so that a graph product is one matrix's
         reading, observed, further = x[..., 0], x[..., 3] > 0, x[..., 4:]
