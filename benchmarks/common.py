@@ -1,0 +1,53 @@
+"""What the benchmarks share: the real files, a timer for ratios, and the command in a process of its own."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+DATA = Path(os.environ.get("STFORECAST_SAMPLES", Path(__file__).resolve().parents[2] / "shared" / "data"))
+LA_GRAPH = DATA / "metr-la/adj_mx.pkl"
+WEEK = DATA / "metr-la/week.csv"
+# The arguments of `stforecast train` for each file.
+FILES: dict[str, list[object]] = {
+    "week": [WEEK, "--graph", LA_GRAPH],
+    "ten-sensors": [DATA / "metr-la/ten-sensors.h5", "--graph", LA_GRAPH],
+    "den-haag": [
+        *(DATA / "den-haag/DH.h5", "--zeros", "real"),
+        *("--graph", DATA / "den-haag/adj_mx.pkl", "--graph-match", "position"),
+    ],
+}
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+
+def command(*arguments: object) -> list[str]:
+    return [sys.executable, "-m", "stforecast", *map(str, arguments)]
+
+
+def run(*arguments: object) -> Cost:
+    """The whole command's time and peak memory."""
+    start = time.perf_counter()
+    process = subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {' '.join(command(*arguments))}")
+    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9)  # Linux counts KiB
+
+
+def median_seconds(works: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """They take turns, so that a busy spell of the machine slows all alike. The first turn is a warm-up."""
+    times: dict[str, list[float]] = {name: [] for name in works}
+    for _ in range(1 + rounds):
+        for name, work in works.items():
+            start = time.perf_counter()
+            work()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(each[1:]) for name, each in times.items()}
