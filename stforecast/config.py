@@ -15,13 +15,13 @@ MOST_STEPS = 2016  # in a window or a horizon: a week of 5-minute readings
 DEFAULT_STRENGTH = {"none": 0.0, "mask": 0.0, "dropout": 0.5, "penalty": 2.0}
 
 # What a model changes in the default recipe: the peers train as they are usually trained.
-_PEER = {"optimizer": "adamw", "batch_size": 32, "averaging": 0, "clip": 5}
+_PEER = {"optimizer": "adamw", "batch_size": 32, "weight_decay": 0.01, "averaging": 0, "clip": 5}
 RECIPES: dict[str, dict[str, Any]] = {
     "tts": {},
     "stid": {"train": {**_PEER, "epochs": 40, "learning_rate": 4e-3}},
     "graph-wavenet": {"train": {**_PEER, "epochs": 20, "learning_rate": 4e-3}},
 }
-FOREIGN_RECIPE = {"train": {**_PEER, "learning_rate": 1e-3}}
+FOREIGN_RECIPE = {"train": {**_PEER, "epochs": 10, "learning_rate": 1e-3}}
 
 
 def diagonal_strength(diagonal: str, strength: float | None) -> float:
@@ -32,7 +32,7 @@ def diagonal_strength(diagonal: str, strength: float | None) -> float:
     if diagonal == "dropout" and not 0 <= strength <= 1:
         raise InputError(f"The strength of dropout is a probability, from 0 to 1, not {strength}.")
     if not strength >= 0:
-        raise InputError(f"The strength must be 0 or more, not {strength}.")
+        raise InputError(f"The strength is subtracted from a score, so it must be 0 or more, not {strength}.")
     return strength
 
 
@@ -119,7 +119,7 @@ class ModelConfig(Settings):
 class TrainConfig(Settings):
     """The optimisation."""
 
-    epochs: int = Field(default=10, ge=1, le=100_000, description="Passes over the training windows.")
+    epochs: int = Field(default=6, ge=1, le=100_000, description="Passes over the training windows.")
     seed: int = Field(default=0, ge=0, lt=2**32, description="Seed of everything random.")
     batch_size: int | None = Field(
         default=None, ge=1, description="Windows a step, on each device. Default: by the size of the network."
@@ -137,7 +137,7 @@ class TrainConfig(Settings):
     schedule: Literal["linear", "cosine"] = Field(
         default="linear", description="How the rates fall to 0, after rising for a tenth of the run."
     )
-    weight_decay: float = Field(default=0.01, ge=0, description="Decoupled weight decay.")
+    weight_decay: float = Field(default=0.1, ge=0, description="Decoupled weight decay.")
     clip: float = Field(default=1.0, gt=0, description="Largest norm of the gradient.")
     averaging: float = Field(
         default=0.1,

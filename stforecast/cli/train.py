@@ -57,7 +57,7 @@ def demo(out: Path | None, resume: bool, overwrite: bool) -> None:
         f"Simulated data, not real traffic: {len(series.sensors)} sensors, {len(series.index):,} steps.",
         err=True,
     )
-    _train("demo", series, out, resume, graph=graph, overwrite=overwrite, epochs=6)
+    _train("demo", series, out, resume, graph=graph, overwrite=overwrite)
 
 
 def _train(name: str, data: Any, out: Path | None, resume: bool, **options: Any) -> None:

@@ -1,7 +1,6 @@
 """`regularize`: diagonal control for the temporal attention of a model whose source stays as it is."""
 
 import copy
-import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from stforecast.config import diagonal_strength
 from stforecast.diagnosis.discovery import Discovery, Found, discover, why_none
 from stforecast.diagnosis.inputs import Inputs, tensors_in
 from stforecast.diagnosis.intercept import AttentionMode, Fused, unmasked
@@ -19,8 +19,6 @@ from stforecast.diagnosis.sandbox import check_model, differentiating
 from stforecast.diagnosis.tracing import Trace
 from stforecast.diagnosis.wiring import Axes
 from stforecast.errors import InputError, InputWarning
-
-_DEFAULT_STRENGTH = {"none": 0.0, "mask": 0.0, "dropout": 0.5, "penalty": 2.0}
 
 
 def regularize(
@@ -46,7 +44,7 @@ def regularize(
         layers: As in `probe`.
     """
     check_model(model)
-    control = _checked_control(diagonal, strength)
+    control = _Control(diagonal, diagonal_strength(diagonal, strength))
     with differentiating():
         given = Inputs(inputs, time_axis)
         discovery = discover(model, given, layers)
@@ -76,7 +74,7 @@ class _Control:
         eye = torch.eye(shape[axes.query], shape[axes.key], dtype=torch.bool, device=scores.device)
         eye = axes.spread(eye, scores.ndim)
         if self.diagonal == "penalty":
-            return scores - self.strength * eye.to(scores.dtype)
+            return scores - min(self.strength, torch.finfo(scores.dtype).max / 4) * eye.to(scores.dtype)
         # A row with no other key keeps its own: it would turn NaN, or leak through a finite mask.
         removed = (unmasked(scores) & ~eye).any(axis, keepdim=True)
         if self.diagonal == "dropout":
@@ -133,22 +131,6 @@ class _Forward:
             return self.original(*args, **kwargs)
         with _Controlling(self.control, places):
             return self.original(*args, **kwargs)
-
-
-def _checked_control(diagonal: str, strength: float | None) -> _Control:
-    if diagonal not in _DEFAULT_STRENGTH:
-        raise InputError(f"diagonal={diagonal!r} is not known. Choose from: {', '.join(_DEFAULT_STRENGTH)}.")
-    strength = _DEFAULT_STRENGTH[diagonal] if strength is None else strength
-    if diagonal == "dropout" and not 0 <= strength <= 1:
-        raise InputError(
-            f"strength={strength} is no probability. For diagonal dropout, pass one from 0 to 1."
-        )
-    if diagonal == "penalty" and not 0 <= strength < math.inf:
-        raise InputError(
-            f"strength={strength} is no penalty. Pass a finite number of 0 or more, which is subtracted "
-            "from the diagonal's scores."
-        )
-    return _Control(diagonal, float(strength))
 
 
 def _with_diagonal(discovery: Discovery, inputs: Inputs) -> list[Found]:

@@ -53,10 +53,10 @@ def test_no_temporal_attention_is_a_note_for_probe_and_an_error_for_regularize(m
 @pytest.mark.parametrize(
     ("diagonal", "strength", "message"),
     [
-        ("masked", None, "Choose from: none, mask, dropout, penalty"),
-        ("dropout", 2, "no probability"),
-        ("penalty", -1, "no penalty"),
-        ("penalty", math.nan, "no penalty"),
+        ("masked", None, "Choose from none, mask, dropout, penalty"),
+        ("dropout", 2, "is a probability"),
+        ("penalty", -1, "must be 0 or more"),
+        ("penalty", math.nan, "must be 0 or more"),
     ],
 )
 def test_a_bad_control(diagonal, strength, message):
