@@ -32,7 +32,7 @@ class Inputs:
     """One call's arguments, and which of them run along time.
 
     The readings are the first floating-point tensor that has the same batch and steps as the one with the
-    most axes, and is no mask. That passes over a graph given before them, and wider time features after.
+    most axes, and is no mask. That passes over a square graph before them, and wider time features after.
     """
 
     def __init__(self, inputs: Any, time_axis: int) -> None:
@@ -54,7 +54,7 @@ class Inputs:
                 "inputs holds no floating-point tensor, so nothing can be differentiated. "
                 "Pass the readings as a tensor of floats, alone or in tuples, lists and dicts."
             )
-        widest = max(floats.values(), key=lambda leaf: leaf.ndim)
+        widest = max(floats.values(), key=lambda leaf: (leaf.ndim, leaf.shape != leaf.shape[:1] * 2))
         self.time_axis = _checked_axis(widest, time_axis)
         self.window = widest.shape[self.time_axis]
         leading = widest.shape[: max(self.time_axis + 1, 2)]

@@ -173,11 +173,10 @@ def why_not_temporal(site: Site, axes: Axes, origins: list[Origin], inputs: Inpu
     keys, time = site.shape[axes.key], inputs.time_axis
 
     def tells(origin: Origin) -> bool:
-        if origin.strength >= DISTINCT:
-            return True
         return origin.strength >= FAINT and (origin.axis == time or origin.size == keys)
 
-    origin = next(filter(tells, origins), None)
+    distinct = [origin for origin in origins if origin.strength >= DISTINCT]
+    origin = next(iter(distinct or filter(tells, origins)), None)
     if origin is None:
         if site.scores is None:
             return "its weights are constants, as in a learned graph, and its keys are not steps"

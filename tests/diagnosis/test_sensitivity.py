@@ -78,14 +78,19 @@ def test_uniform_reference_is_the_same_block_with_flat_scores():
     np.testing.assert_allclose(layer.uniform_sensitivity, expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("batch", "sensors"), [(4, 11), (32, 41)], ids=["row by row", "rows dealt out"])
-def test_estimate_is_close_and_its_error_bars_are_true(batch, sensors):
-    block, x = Block(), windows(6, sensors, batch)
-    (estimate,), (exact,) = (probe(block, x, exact=exact).layers for exact in (False, True))
-    assert 0 < relative_error(estimate.sensitivity, exact.sensitivity) < 0.05
-    deviations = (estimate.sensitivity - exact.sensitivity) / estimate.standard_error
-    assert 0.5 < np.sqrt(np.mean(deviations**2)) < 1.5
-    np.testing.assert_allclose(sum(estimate.contributions.values()), estimate.sensitivity, rtol=1e-5)
+@pytest.mark.parametrize(
+    ("batch", "sensors", "draws"), [(4, 11, 8), (32, 41, 1)], ids=["row by row", "rows dealt out"]
+)
+def test_estimate_is_close_and_its_error_bars_are_true(batch, sensors, draws):
+    """A row's entries share their sign vectors, so one small matrix is too few errors to judge by."""
+    deviations = []
+    for _ in range(draws):
+        block, x = Block(), windows(6, sensors, batch)
+        (estimate,), (exact,) = (probe(block, x, exact=exact).layers for exact in (False, True))
+        assert 0 < relative_error(estimate.sensitivity, exact.sensitivity) < 0.05
+        np.testing.assert_allclose(sum(estimate.contributions.values()), estimate.sensitivity, rtol=1e-5)
+        deviations.append((estimate.sensitivity - exact.sensitivity) / estimate.standard_error)
+    assert 0.5 < np.sqrt(np.mean(np.square(deviations))) < 1.5
 
 
 def test_a_single_window_is_computed_since_that_is_cheaper():
