@@ -11,7 +11,10 @@ from stforecast.config import resolve
 
 
 @click.command(
-    epilog="\b\nExamples:\n  stforecast inspect speeds.csv --graph roads.csv\n  stforecast inspect flows.npz --start 2018-01-01 --freq 5min"
+    epilog="""\b
+Examples:
+  stforecast inspect speeds.csv --graph roads.csv
+  stforecast inspect flows.npz --start 2018-01-01 --freq 5min"""
 )
 @click.argument("data")
 @graph_file

@@ -43,17 +43,17 @@ def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[
 def _check_meaning(series: Series, record: Record) -> None:
     if series.freq != record.freq:
         raise InputError(
-            f"{series.source}: its readings are {series.freq.total_seconds() / 60:g} min apart, and the run's "
-            f"are {record.freq_seconds / 60:g} min. Give readings at the run's interval, or use --resample."
+            f"{series.source}: its readings are {series.freq.total_seconds() / 60:g} min apart, and the "
+            f"run's are {record.freq_seconds / 60:g} min. Give readings at that interval, or use --resample."
         )
     if len(series.channels) != len(record.channels):
         raise InputError(
             f"{series.source}: it gives {', '.join(series.channels)}, and the run reads "
             f"{', '.join(record.channels)}. Name them with --value-column and --input-columns."
         )
-    found, wanted = (", ".join(channels) for channels in (series.channels, record.channels))
-    if UNNAMED not in (series.channels, record.channels) and found.casefold() != wanted.casefold():
-        _warn(f"{series.source}: its {found} is taken for the run's {wanted}.")
+    for found, wanted in zip(series.channels, record.channels, strict=True):
+        if UNNAMED[0] not in (found, wanted) and found.casefold() != wanted.casefold():
+            _warn(f"{series.source}: its {found} is taken for the run's {wanted}.")
     if series.zeros != record.zeros:
         raise InputError(
             f"The run was trained with --zeros {record.zeros}, and that cannot change. Leave it out."
@@ -80,12 +80,14 @@ def _by_id(series: Series, sensors: tuple[str, ...]) -> Series:
         )
     if absent:
         _warn(
-            f"{series.source}: it lacks {len(absent)} of the run's sensors, taken as missing: {_some(absent)}."
+            f"{series.source}: it lacks {len(absent)} of the run's sensors, taken as missing: "
+            f"{_some(absent)}."
         )
     used = set(columns.tolist())
     if unknown := [sensor for column, sensor in enumerate(series.sensors) if column not in used]:
         _warn(
-            f"{series.source}: {len(unknown)} of its sensors are not in the run, and are ignored: {_some(unknown)}."
+            f"{series.source}: {len(unknown)} of its sensors are not in the run, and are ignored: "
+            f"{_some(unknown)}."
         )
     values = series.values[:, columns]
     values[:, columns < 0] = np.nan

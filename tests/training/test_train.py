@@ -132,8 +132,9 @@ def test_further_channels_are_read_but_not_forecast(train_quickly, roads):
     assert forecast.between(15, 90).all() and not forecast.equals(
         run.predict(long.assign(flow=9))["forecast"]
     )
-    with pytest.raises(InputError, match="flow"):
-        run.predict(roads.frame)
+    with pytest.warns(stforecast.InputWarning, match="no column 'flow'; it counts as missing"):
+        without = run.predict(roads.frame)["forecast"]
+    assert without.equals(run.predict(long.assign(flow=long["flow"].where(long.index == 0)))["forecast"])
 
 
 @pytest.mark.parametrize(("sensors", "batch"), [(2, 12), (1100, 3), (8600, 1)])
