@@ -22,7 +22,9 @@ def trained(file: str, model: str, seed: int) -> RunFolder:
     folder = RunFolder(Path("runs/accuracy", file, f"{model}-{seed}"))
     epochs = ["--epochs", EPOCHS[file, model]] if (file, model) in EPOCHS else []
     if not folder.has(SCORES):
-        run("train", *FILES[file], "--model", model, "--seed", seed, *epochs, "--out", folder.path, "--resume")
+        run(
+            "train", *FILES[file], "--model", model, "--seed", seed, *epochs, "--out", folder.path, "--resume"
+        )
     return folder
 
 

@@ -40,7 +40,7 @@ WORLDS = {
 
 
 def drift(rng: np.random.Generator, shape: tuple[int, ...], memory: float) -> np.ndarray:
-    """Stationary AR(1) noise of variance 1, averaged over each window's targets so that neighbours overlap."""
+    """Stationary AR(1) noise of variance 1, averaged over each window's targets, so neighbours overlap."""
     shocks = rng.standard_normal((*shape[:-1], shape[-1] + SPAN))
     shocks[..., 1:] *= np.sqrt(1 - memory**2)
     sums = signal.lfilter([1], [1, -memory], shocks).cumsum(-1)
@@ -63,7 +63,7 @@ def simulated_errors(world: World, gain: float, rng: np.random.Generator) -> np.
 
 
 def trials(world: World, gain: float, count: int, seed: int = 0) -> dict[str, float]:
-    """The share of studies with any claim, of comparisons that find a gain, and the same for simpler tests."""
+    """The share of studies with any claim, of comparisons that find a gain, and the same for a t-test."""
     rng = np.random.default_rng(seed)
     blocks = block_count(world.windows, SPAN, SPAN, 86400 / DAY)
     outcomes = []

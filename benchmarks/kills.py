@@ -17,7 +17,12 @@ from stforecast.training.folder import CHECKPOINT, RECORD, SCORES, WEIGHTS, RunF
 
 KILLS = 20
 SETTINGS = {"train.epochs": 4, "train.steps_per_epoch": 12}
-STAGES = {SCORES: "scored", WEIGHTS: "scoring", CHECKPOINT: "after a checkpoint", RECORD: "before any checkpoint"}
+STAGES = {
+    SCORES: "scored",
+    WEIGHTS: "scoring",
+    CHECKPOINT: "after a checkpoint",
+    RECORD: "before any checkpoint",
+}
 
 
 def begun(data: Path, out: Path) -> subprocess.Popen[bytes]:
@@ -45,7 +50,9 @@ def main() -> None:
             time.sleep(rng.uniform(0, lasts))
             process.kill()
             process.wait()
-            stages[next((stage for file, stage in STAGES.items() if folder.has(file)), "an empty folder")] += 1
+            stages[
+                next((stage for file, stage in STAGES.items() if folder.has(file)), "an empty folder")
+            ] += 1
             resumed = stforecast.train(data, out=folder.path, config=SETTINGS, resume=True, progress=False)
             different += resumed.metrics != whole.metrics
     print(f"{KILLS - different} of {KILLS} resumed to the same metrics. Killed: {dict(stages)}")

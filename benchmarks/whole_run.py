@@ -15,7 +15,9 @@ def main() -> None:
         week = run("train", *FILES["week"], "--out", f"{folder}/week")
         epoch = steps * (before + median_seconds({"plain": step}, 5)["plain"]) / 2
         print(f"plain epoch  {epoch:4.0f} s")
-        print(f"week         {week.seconds:4.0f} s  {week.gigabytes:.2f} GB  {week.seconds / epoch:.2f} epochs")
+        print(
+            f"week         {week.seconds:4.0f} s  {week.gigabytes:.2f} GB  {week.seconds / epoch:.2f} epochs"
+        )
 
 
 if __name__ == "__main__":

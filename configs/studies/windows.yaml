@@ -1,0 +1,18 @@
+# Trained attention over longer windows, with and without its residual. benchmarks/decay.py fits the exponent.
+# Only the attention is of interest, so little is set aside for scoring.
+data: ../shared/data/metr-la/ten-sensors.h5
+graph: ../shared/data/metr-la/adj_mx.pkl
+seeds: [0, 1, 2, 3, 4]
+config:
+  protocol: {train: 0.96, test: 0.02}
+  model: {graph_layers: 1, profile: false}
+  train: {epochs: 1, steps_per_epoch: 200, batch_size: 16}
+variants:
+  residual-12: {window: 12, reference: null}
+  residual-24: {window: 24, reference: null}
+  residual-48: {window: 48, reference: null}
+  residual-96: {window: 96, reference: null}
+  no-residual-12: {window: 12, model.residual: false, reference: null}
+  no-residual-24: {window: 24, model.residual: false, reference: null}
+  no-residual-48: {window: 48, model.residual: false, reference: null}
+  no-residual-96: {window: 96, model.residual: false, reference: null}
