@@ -1,0 +1,50 @@
+import importlib
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import stforecast
+from stforecast.study.design import read_design
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *ROOT.glob("*/README.md"), *ROOT.glob("docs/*.md")]
+
+
+def test_the_public_names_are_those_listed():
+    listed = set(re.findall(r"^\| `(stforecast[\w.]+)`", (ROOT / "docs/python.md").read_text(), re.MULTILINE))
+    offered = {"stforecast.diagnosis.callback.ProbeCallback"}
+    for package in "stforecast", "stforecast.nn", "stforecast.diagnosis":
+        offered |= {f"{package}.{name}" for name in importlib.import_module(package).__all__}
+    assert listed == offered - {"stforecast.nn"}
+    for name in listed:
+        module, _, attribute = name.rpartition(".")
+        assert callable(getattr(importlib.import_module(module), attribute))
+    members = {name for name in dir(stforecast.Run) if not name.startswith("_")}
+    assert members == {"path", "metrics", "sensors", "model", "predict", "evaluate", "export", "probe"}
+
+
+def test_the_reference_is_that_of_todays_program():
+    made = runpy.run_path(str(ROOT / "docs/make_reference.py"))
+    assert made["PAGE"].read_text() == made["reference"](), "run python docs/make_reference.py"
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.parent.name[0] != "."], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("study", sorted(ROOT.glob("configs/studies/*.yaml")), ids=lambda path: path.name)
+def test_every_study_has_variants_of_its_own(study, monkeypatch, tmp_path):
+    monkeypatch.chdir(ROOT)
+    variants = read_design(study, tmp_path).variants
+    configs = [candidate.config for variant in variants for candidate in variant.candidates]
+    assert len(set(configs)) == len(configs) > 1
