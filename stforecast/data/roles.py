@@ -6,13 +6,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stforecast.data.readings import Request
-from stforecast.data.spelling import HOUR_NAME, ID_NAME, SENSOR_NAME, STEP_NAME, TIME_NAME, listed, shown
+from stforecast.data.spelling import (
+    COUNTER_NAME,
+    HOUR_NAME,
+    ID_NAME,
+    SENSOR_NAME,
+    STEP_NAME,
+    TIME_NAME,
+    UNNAMED_TIME,
+    listed,
+    shown,
+)
 from stforecast.data.table import Table, as_text, lower_text
 from stforecast.errors import InputError
 
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
-# Counted since 1970, or a spreadsheet's days.
-UNNAMED_TIME = r"^[12]\d{9}|^1(?:\.\d+)?e\+(?:0?9|1\d)|^[34]\d{4}[.,]\d{4}"
 
 
 def flagged(table: Table, flag: str, name: str | None, request: Request) -> list[int]:
@@ -60,12 +68,8 @@ def _dates(table: Table, request: Request) -> list[int]:
     large = [i for i in named if _mostly(table, i, r"^\d{5}|e\+")]
     if request.options.start:  # which says that these count steps, unless they count seconds since 1970
         return [i for i in large if _mostly(table, i, UNNAMED_TIME)][:1]
-    if (
-        table.names
-        and not large
-        and _mostly(table, 0, UNNAMED_TIME)
-        and not (table.headed and table.names[0])
-    ):
+    unnamed = table.names and (not (table.headed and table.names[0]) or 0 in table.named(COUNTER_NAME))
+    if unnamed and not large and _mostly(table, 0, UNNAMED_TIME):
         return [0]
     return (large or [i for i in named if table.kind(i) == "text"])[:1]
 

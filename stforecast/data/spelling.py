@@ -66,6 +66,8 @@ TIME_NAME = re.compile(
     r"(?:.* )?(?:date ?time|time ?stamps?|times?|dates?|epoch|unix|datum|zeit|zeitstempel|fecha|tijd)(?: .*)?"
     "|ts|ds|dt|t"
 )
+# Counted since 1970, or a spreadsheet's days.
+UNNAMED_TIME = r"^[12]\d{9}|^1(?:\.\d+)?e\+(?:0?9|1\d)|^[34]\d{4}[.,]\d{4}"
 HOUR_NAME = re.compile("hour|hr|hour of day|heure|stunde|uur|hora")
 CALENDAR_NAME = re.compile(
     rf"year|month|week|day|minute|weekday|day ?of ?week|dow|holiday|{HOUR_NAME.pattern}"

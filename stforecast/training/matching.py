@@ -10,6 +10,7 @@ import numpy as np
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
+from stforecast.data.spelling import id_key
 from stforecast.errors import InputError, InputWarning
 from stforecast.training.problem import zone_name
 from stforecast.training.record import Record
@@ -64,13 +65,10 @@ def _by_id(series: Series, sensors: tuple[str, ...]) -> Series:
     if series.sensors == sensors:
         return series
     place = {sensor: column for column, sensor in enumerate(series.sensors)}
-    # Letter case is no difference, unless it is all that tells two sensors apart.
-    for ids in series.sensors, sensors:
-        if len({sensor.casefold() for sensor in ids}) < len(ids):
-            break
-    else:
-        folded = {sensor.casefold(): column for sensor, column in place.items()}
-        place = {sensor: folded[sensor.casefold()] for sensor in sensors if sensor.casefold() in folded}
+    # Letter case and number format are no difference, unless they are all that tells two sensors apart.
+    if all(len(set(map(id_key, ids))) == len(ids) for ids in (series.sensors, sensors)):
+        folded = {id_key(sensor): column for sensor, column in place.items()}
+        place = {sensor: folded[id_key(sensor)] for sensor in sensors if id_key(sensor) in folded}
     columns = np.array([place.get(sensor, -1) for sensor in sensors])
     absent = [sensor for sensor, column in zip(sensors, columns, strict=True) if column < 0]
     if len(absent) == len(sensors):

@@ -35,9 +35,10 @@ def test_times_since_1970(unit, name, speeds, save, read, assert_holds):
     assert_holds(read(save(speeds.set_axis(ticks).to_csv())), speeds.tz_localize("UTC"))
 
 
-def test_a_spreadsheets_serial_days(speeds, save, read, assert_holds):
+@pytest.mark.parametrize("header", ["timestamp", "", "index"])
+def test_a_spreadsheets_serial_days(speeds, save, read, assert_holds, header):
     days = (speeds.index - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")
-    assert_holds(read(save(speeds.set_axis(days).to_csv())), speeds)
+    assert_holds(read(save(speeds.set_axis(days.rename(header)).to_csv())), speeds)
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,13 @@ def test_sensors_are_matched_by_id(trained, roads):
         pd.testing.assert_frame_equal(trained.predict(other), trained.predict(recent))
 
 
+def test_ids_that_a_spreadsheet_has_reformatted_are_matched(train_quickly, roads):
+    table = roads.frame.iloc[:, :3].set_axis(["0017", "773869", "9"], axis=1)
+    run = train_quickly(table)
+    saved = table.set_axis(["17", "773,869", "9.0"], axis=1).iloc[:, ::-1]
+    pd.testing.assert_frame_equal(run.predict(saved), run.predict(table))
+
+
 def test_an_absent_sensor_is_missing_with_a_warning(trained, roads):
     recent = roads.frame.tail(WINDOW)
     with pytest.warns(InputWarning, match=r"lacks 1 .*sim-003"):

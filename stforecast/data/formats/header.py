@@ -9,6 +9,7 @@ from stforecast.data.formats.opened import Hints
 from stforecast.data.spelling import (
     TIME_NAME,
     TOTAL_NAME,
+    UNNAMED_TIME,
     Kind,
     counted,
     id_key,
@@ -143,7 +144,11 @@ def _holds_ids(rows: list[list[str]], profile: list[Kind], hints: Hints) -> bool
         labelled = len(set(labels)) == len(later) and all(re.fullmatch(r"[^.,]+", label) for label in labels)
         if profile[corner] == "text":
             return labelled and (not lead or sorted(labels[: len(ids)]) == sorted(ids[: len(labels)]))
-        return labelled or bool(lead)
+        return (
+            labelled
+            or bool(lead)
+            or 2 * sum(bool(re.match(UNNAMED_TIME, each)) for each in labels) > len(later)
+        )
     if hints.graph or not lead.isdecimal() or lead in ids:  # a graph's shape tells
         return False
     ids.insert(0, lead)

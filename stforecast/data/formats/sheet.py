@@ -59,6 +59,7 @@ class Sheet:
             raise InputError(f"{self.source}: the file is empty. Download or export it again.")
         check_sensors(self.source, max(map(len, head.values())) - 1)
         header = find_header(head, hints)
+        check_sensors(self.source, header.width - header.timed)
         notes = list(header.notes)
         bare = header.names is None and header.body == min(head) and self.separator  # nothing lies above
         rows, blank = self._body(rows if bare else rows[rows >= header.body], header, notes)
