@@ -2,8 +2,8 @@
 
     python benchmarks/time_warp.py [FIGURE]
 
-The memory is a smooth random signal. The queries are a noisy copy of it on a random, monotone clock, and
-the target is that copy without its noise. Nothing but the attention leads from the memory to the output.
+The memory is a smooth random signal. The queries are a noisy copy of half its channels, on a random, monotone
+clock, and the target is the other half on that clock. So the task takes alignment, and not only denoising.
 """
 
 import math
@@ -40,11 +40,11 @@ def draw(count: int, ratio: float, generator: torch.Generator) -> Task:
         angles = math.pi * times[..., None] * torch.arange(1, weights.shape[1] // 2 + 1)
         return torch.cat([angles.sin(), angles.cos()], -1) @ weights / math.sqrt(weights.shape[1] / 2)
 
-    signal, steps = normal(2 * WAVES, CHANNELS), round(ratio * SOURCE)
+    signal, steps = normal(2 * WAVES, 2 * CHANNELS), round(ratio * SOURCE)
     rate = (0.6 * waves(shares(steps), normal(6, 1)))[..., 0].exp()
     clock = (rate.cumsum(1) - rate / 2) / rate.sum(1, keepdim=True)
-    target = waves(clock, signal)
-    copy = target + NOISE * normal(steps, CHANNELS)
+    shown, target = waves(clock, signal).chunk(2, -1)
+    copy = shown + NOISE * normal(steps, CHANNELS)
     return Task(waves(shares(SOURCE), signal), copy, target, clock * SOURCE - 0.5)
 
 
@@ -57,8 +57,8 @@ class Aligner(nn.Module):
         super().__init__()
         self.positions = positions
         self.encoders = nn.ModuleList(
-            nn.Sequential(nn.Conv1d(CHANNELS + 8, WIDTH, 3, padding=1), nn.GELU(), nn.Conv1d(WIDTH, WIDTH, 1))
-            for _ in range(2)
+            nn.Sequential(nn.Conv1d(channels + 8, WIDTH, 3, padding=1), nn.GELU(), nn.Conv1d(WIDTH, WIDTH, 1))
+            for channels in (CHANNELS, 2 * CHANNELS)
         )
         self.attention = TemporalAttention(WIDTH, 1, kind)
         self.head = nn.Linear(WIDTH, CHANNELS)

@@ -23,8 +23,8 @@ eval "$(_STFORECAST_COMPLETE=bash_source stforecast)"
 """
 SETTINGS = """## Settings
 
-Give a key in a YAML file (`--config`), as `--set KEY=VALUE`, or by its flag where it has one. `--set` overrides
-the flags, and they override the file. The defaults are the default recipe.
+Give a key in a YAML file (`--config`), as `--set KEY=VALUE`, or by its flag where it has one. `--set`
+overrides the flags, and they override the file. The defaults are the default recipe.
 """
 
 
@@ -41,9 +41,9 @@ def command_lines(name: str, command: click.Command) -> list[str]:
     records = [
         each.get_help_record(context)
         for each in command.params
-        if each.name not in READING + GRAPH or name == "score"
+        if isinstance(each, click.Option) and (each.name not in READING + GRAPH or name == "score")
     ]
-    if rows := [row(f"`{record[0]}`", record[1]) for record in records if record]:
+    if rows := [row(f"`{record[0]}`", record[1]) for record in records]:
         lines += [row("Flag", "Meaning"), "|---|---|", *rows, ""]
     names = {each.name for each in command.params}
     if sections := [f"[`{key}`](#{key})" for key, flags in shared.items() if names >= set(flags)]:

@@ -89,7 +89,10 @@ class ModelConfig(Settings):
     embeddings: bool = Field(default=True, description="Embed the sensor, time of day and day of week.")
     profile: bool = Field(default=True, description="Read each sensor's usual readings around this time.")
     dropout: float = Field(
-        default=0.2, ge=0, lt=1, description="Chance in training of hiding an embedding or the profile."
+        default=0.2,
+        ge=0,
+        lt=1,
+        description="Chance in training of hiding an embedding; half that for a window.",
     )
 
     @field_validator("name")

@@ -10,7 +10,7 @@ from stforecast.cli.printing import print_json
 
 
 def _lengths(ctx: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
-    return None if text is None else [click.INT.convert(part, parameter, ctx) for part in text.split(",")]
+    return None if text is None else [click.INT(part, parameter, ctx) for part in text.split(",")]
 
 
 @click.command(

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from stforecast.config import MOST_STEPS
 from stforecast.diagnosis.blocks import Block
 from stforecast.diagnosis.discovery import Found
 from stforecast.diagnosis.inputs import Inputs
@@ -17,11 +18,13 @@ from stforecast.errors import InputError
 
 
 def checked_lengths(lengths: Sequence[int]) -> list[int]:
-    whole = isinstance(lengths, Collection) and all(isinstance(n, Integral) and n >= 2 for n in lengths)
+    whole = isinstance(lengths, Collection) and all(
+        isinstance(n, Integral) and 2 <= int(n) <= MOST_STEPS for n in lengths
+    )
     if not whole or len(set(lengths)) < 2:
         raise InputError(
             f"lengths={lengths!r} cannot give a slope. Pass two or more different window lengths, "
-            "each at least 2, such as [12, 24, 48, 96]."
+            f"each from 2 to {MOST_STEPS}, such as [12, 24, 48, 96]."
         )
     return sorted(set(map(int, lengths)))
 

@@ -55,7 +55,7 @@ def _ticks(times: pd.DatetimeIndex) -> list[tuple[float, str]]:
     rough = (minutes.max() - minutes.min()) / 5
     period = next((each for each in TICK_MINUTES if each >= rough), int(rough))
     form = "%H:%M" if period < 720 else "%a %Hh" if period < 1440 else "%b %d"
-    return [(row, f"{times[row]:{form}}") for row in np.flatnonzero(np.diff(minutes // period) > 0) + 1]
+    return [(int(row), f"{times[row]:{form}}") for row in np.flatnonzero(np.diff(minutes // period) > 0) + 1]
 
 
 def coverage_table(intervals: Mapping[str, Any], freq_seconds: float, data: str) -> Table:

@@ -142,7 +142,7 @@ def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _points(grid: Any, seeds: int) -> list[dict[str, Any]]:
-    axes = _dotted(grid) if isinstance(grid, Mapping) else {"": None}
+    axes: dict[str, Any] = _dotted(grid) if isinstance(grid, Mapping) else {"": None}
     if not all(isinstance(values, list) and values for values in axes.values()):
         raise InputError("a grid lists the values of each key, as in `grid: {model.strength: [1, 2]}`.")
     for key, values in axes.items():

@@ -101,7 +101,7 @@ def _variant(variant: Variant, runs: Runs, found: Difference | None, progress: P
 
 def _over_seeds(values: Sequence[float | None]) -> dict[str, Any] | None:
     found = spread(values)
-    return found and asdict(found) | {"values": list(values)}
+    return None if found is None else asdict(found) | {"values": list(values)}
 
 
 def _scores(by_seed: Sequence[Scores]) -> Scores | None:

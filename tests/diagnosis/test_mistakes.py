@@ -64,7 +64,7 @@ def test_a_bad_control(diagonal, strength, message):
         regularize(Model(), windows(), diagonal, strength)
 
 
-@pytest.mark.parametrize("lengths", [[12], [12, 12], [1, 12], 12])
+@pytest.mark.parametrize("lengths", [[12], [12, 12], [1, 12], [12, 99_999], 12])
 def test_lengths_that_give_no_slope(lengths):
     with pytest.raises(InputError, match="cannot give a slope"):
         probe(Model(), windows(), lengths=lengths)

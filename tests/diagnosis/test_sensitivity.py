@@ -87,10 +87,13 @@ def test_estimate_is_close_and_its_error_bars_are_true(batch, sensors, draws):
     for _ in range(draws):
         block, x = Block(), windows(6, sensors, batch)
         (estimate,), (exact,) = (probe(block, x, exact=exact).layers for exact in (False, True))
-        assert 0 < relative_error(estimate.sensitivity, exact.sensitivity) < 0.05
+        assert relative_error(estimate.sensitivity, exact.sensitivity) < 0.05
         np.testing.assert_allclose(sum(estimate.contributions.values()), estimate.sensitivity, rtol=1e-5)
-        deviations.append((estimate.sensitivity - exact.sensitivity) / estimate.standard_error)
-    assert 0.5 < np.sqrt(np.mean(np.square(deviations))) < 1.5
+        estimated = estimate.standard_error > 0  # the others were cheaper to compute
+        deviations.extend(
+            (estimate.sensitivity - exact.sensitivity)[estimated] / estimate.standard_error[estimated]
+        )
+    assert len(deviations) >= 36 and 0.5 < np.sqrt(np.mean(np.square(deviations))) < 1.5
 
 
 def test_a_single_window_is_computed_since_that_is_cheaper():

@@ -15,11 +15,16 @@ from tsl.metrics.torch import MaskedMAE
 
 @pytest.fixture
 def dataset(roads):
-    return DatetimeDataset(roads.frame.ffill().bfill(), mask=roads.frame.notna().to_numpy())
+    observed = roads.frame.notna().to_numpy()
+    return DatetimeDataset(roads.frame.ffill().bfill(), mask=observed, similarity_score="correntropy")
 
 
 def test_a_tsl_dataset_trains_as_its_table_does(dataset, train_quickly, trained, roads):
     assert train_quickly(dataset, graph=roads.adjacency).metrics["test"] == trained.metrics["test"]
+
+
+def test_a_dataset_whose_similarity_fails_trains_without_a_graph(dataset, train_quickly, roads):
+    assert train_quickly(dataset).metrics["test"] == train_quickly(roads.frame).metrics["test"]
 
 
 @pytest.mark.parametrize("channels", [1, 3])
