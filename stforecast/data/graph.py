@@ -63,8 +63,10 @@ def default_graph(source: Any, sensors: Sequence[str], options: GraphOptions = D
     if is_tsl_dataset(source):
         if source.similarity_score is None:
             return None
-        # Its edge list is transposed, and its dense layout is not.
-        matrix = source.get_connectivity(threshold=options.threshold, layout="dense")
+        try:  # its edge list is transposed, and its dense layout is not
+            matrix = source.get_connectivity(threshold=options.threshold, layout="dense")
+        except NotImplementedError:  # a bare DatetimeDataset must name a similarity, and computes none
+            return None
         content = Array(tsl_name(source), np.asarray(matrix))
         return _graph(content, sensors, options.model_copy(update={"kind": "weights"}))
     if (entry := catalogue.entry_of(source)) is None:

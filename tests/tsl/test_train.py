@@ -23,7 +23,7 @@ def test_a_tsl_dataset_trains_as_its_table_does(dataset, train_quickly, trained,
     assert train_quickly(dataset, graph=roads.adjacency).metrics["test"] == trained.metrics["test"]
 
 
-def test_a_dataset_whose_similarity_fails_trains_without_a_graph(dataset, train_quickly, roads):
+def test_a_dataset_that_computes_no_similarity_trains_without_a_graph(dataset, train_quickly, roads):
     assert train_quickly(dataset).metrics["test"] == train_quickly(roads.frame).metrics["test"]
 
 
