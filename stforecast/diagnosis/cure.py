@@ -51,7 +51,11 @@ def regularize(
         targets = _with_diagonal(discovery, given)
         twin = _twin(model)
         forwards = _install(twin, targets, discovery, control)
-        Trace().run(twin, given, differentiable=False)
+        if not _is_finite(twin, given) and _is_finite(model, given):
+            raise InputError(
+                f"With diagonal={diagonal!r}, the output of {type(model).__name__} is not finite. A mask "
+                "after its softmax may leave a step no weight at all. Use diagonal='penalty'."
+            )
     for name, forward in forwards.items():
         if forward.places and not forward.used:
             raise InputError(
@@ -59,6 +63,12 @@ def regularize(
                 "Call it as an attribute of its parent module."
             )
     return twin
+
+
+def _is_finite(model: nn.Module, inputs: Inputs) -> bool:
+    trace = Trace()
+    trace.run(model, inputs, differentiable=False)
+    return not any(output.isnan().any() for output in tensors_in(trace.output))
 
 
 @dataclass(frozen=True)

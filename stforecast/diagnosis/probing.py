@@ -69,7 +69,7 @@ def _examine(model: nn.Module, inputs: Inputs, found: Found, exact: bool, jacobi
     layer = _from_weights(replay, found)
     jacobian = replay.jacobian() if jacobians else None
     if jacobian is None:
-        missing = " No module around it has an axis of steps, so it has no sensitivity."
+        missing = " Its rows could not be traced to the steps of a module, so it has no sensitivity."
         return replace(layer, reason=layer.reason + missing) if jacobians else layer
     norms = jacobian.norms(exact, replay.by_path)
     del replay, jacobian  # one graph at a time
@@ -125,6 +125,10 @@ def _from_weights(replay: Replay, found: Found) -> Layer:
         uniform_top_step_mass=uniform_top_mass,
         distance_from_uniform=float(maps.distance.mean()),
     )
+    if replay.masked_later:
+        return _undetermined(
+            layer, "Its weights are masked after the softmax, so the map is not what it uses."
+        )
     if found.block and found.block.picked:
         return _undetermined(
             layer, "It picks its queries anew for each sequence, so a row of its map is no one step."

@@ -14,6 +14,7 @@ from stforecast.diagnosis.jacobian import Jacobian
 from stforecast.diagnosis.tracing import Call, Finished, Site, Trace
 
 PATHS = ("residual", "value", "weight")
+_KEPT = 0.95  # of the weights that are not zero: a narrower type rounds a few away, and a mask many
 
 
 class Replay(Trace):
@@ -35,6 +36,7 @@ class Replay(Trace):
         super().__init__([found.block.call] if found.block else [])
         self._found, self._uniform, self._change = found, uniform, change
         self.reached = False  # discovery ran on other weights, and a router may choose otherwise on these
+        self.masked_later = False
         self._start: Point | None = None
         self._end: Point | None = None
         self.run(model, inputs, differentiable=False)
@@ -56,11 +58,13 @@ class Replay(Trace):
         # A row masked throughout by a finite number is not masked at all.
         allowed |= ~allowed.any(site.axis, keepdim=True) & (weights > 0)
         self.weights, self.allowed = self._found.axes.maps(weights.detach()), self._found.axes.maps(allowed)
-        if self._found.block is None:
-            raise Finished
         if self._uniform:
             return (allowed / allowed.sum(site.axis, keepdim=True).clamp_min(1)).to(weights)
         return weights
+
+    def carry(self, site: Site, function: Callable, weights: Tensor) -> None:
+        if weights.shape == site.shape and function is not nn.functional.dropout:
+            self.masked_later |= bool(weights.count_nonzero() < _KEPT * self.weights.count_nonzero())
 
     def mix(self, site: Site) -> None:
         if self._found.block and self._found.block.ends_at_mix:

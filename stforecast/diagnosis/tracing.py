@@ -89,6 +89,9 @@ class Trace(AttentionMode):
     def leave(self, call: Call) -> None:
         """A tapped call has returned."""
 
+    def carry(self, site: Site, function: Callable, weights: Tensor) -> None:
+        """`function` has made `weights` from a followed site's, on their way to the values."""
+
     def mix(self, site: Site) -> None:
         """A followed site's weights have met their values."""
 
@@ -200,6 +203,7 @@ class Trace(AttentionMode):
             for tensor in tensors_in(result):
                 if tensor.requires_grad:
                     self._weights_of[tensor] = site
+                    self.carry(site, function, tensor)
             return result
         # An alias separates this use of the values from others, such as a residual.
         aliases = {id(tensor): tensor.view_as(tensor) for tensor in values}

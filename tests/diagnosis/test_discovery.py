@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+from stforecast import InputError
 from stforecast.diagnosis import probe, regularize
-from stforecast.errors import InputError, InputWarning
 
 from .planted import HEADS, SENSORS, STEPS, WIDTH, Block, Model, causal, encoder, full_norms, windows
 
@@ -134,6 +134,19 @@ def test_the_readings_are_told_from_other_inputs(arrange):
     assert forecast.influence.tolist() == [[0] * (STEPS - 1) + [1]]
     assert forecast.copy_distance.tolist() == [0]
     assert "first of its 2 outputs, [3, 1]" in forecast.note
+
+
+def test_a_mask_after_the_softmax_gets_no_verdict_and_no_broken_cure():
+    def forward(m, x):
+        weights = (x @ x.mT / 8).softmax(-1).tril()
+        return x + weights / weights.sum(-1, keepdim=True) @ x
+
+    model, x = Around(forward), torch.randn(3, STEPS, WIDTH)
+    (layer,) = probe(model, x).layers
+    assert layer.verdict == "undetermined" and "masked after the softmax" in layer.reason
+    with pytest.raises(InputError, match="not finite"):
+        regularize(model, x, "mask")
+    assert regularize(model, x, "penalty")(x).isfinite().all()
 
 
 def test_a_decoder_whose_own_inputs_show_its_steps():
