@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stforecast.data.options import ReadOptions
+from stforecast.data.readings import Request
 from stforecast.data.spelling import COMPACT_TIME, MONTHS, TIME, ZONE_HOURS, shown
 from stforecast.data.table import lower_text
 from stforecast.data.zones import zone_of_offsets
@@ -30,7 +30,7 @@ SERIAL_DAYS = (20_000, 100_000)  # a spreadsheet's days since 1899-12-30: 1954 t
 SERIAL_1970 = 25_569
 
 
-def parse_times(cells: pa.Array, options: ReadOptions, where: Where, notes: list[str]) -> pd.DatetimeIndex:
+def parse_times(cells: pa.Array, request: Request, where: Where) -> pd.DatetimeIndex:
     """One timestamp in nanoseconds for each cell, NaT where it is empty."""
     if pa.types.is_timestamp(cells.type):
         return _typed_times(cells, where)
@@ -48,9 +48,9 @@ def parse_times(cells: pa.Array, options: ReadOptions, where: Where, notes: list
     numeric = _matches(text, r"^\d+(?:[.,]\d+)?(?:e\+?\d+)?$")
     if numeric.mean() > 0.5:
         refuse(~numeric, NOT_A_TIME)
-        times = _counted_times(text, refuse, notes)
+        times = _counted_times(text, refuse, request.notes)
     else:
-        times = _written_times(text, options, refuse, notes)
+        times = _written_times(text, request, refuse)
     return times.take(codes, allow_fill=True, fill_value=pd.NaT)
 
 
@@ -103,18 +103,19 @@ def _number(text: pa.Array) -> np.ndarray:
     return digits.cast(pa.float64()).to_numpy()
 
 
-def _written_times(
-    text: pa.Array, options: ReadOptions, refuse: Refuse, notes: list[str]
-) -> pd.DatetimeIndex:
+def _written_times(text: pa.Array, request: Request, refuse: Refuse) -> pd.DatetimeIndex:
+    options, notes = request.options, request.notes
     parts = pc.extract_regex(text, TIME)
     refuse(parts.is_null().to_numpy(zero_copy_only=False), NOT_A_TIME)
-    days = _days(parts, options.date_order, refuse, notes)
+    days = _days(parts, request, refuse)
 
     hour, minute, seconds = (_number(parts.field(name)) for name in ("hour", "minute", "seconds"))
     twelve, afternoon = _matches(parts.field("half"), "."), _matches(parts.field("half"), "p")
     refuse((minute > 59) | (seconds >= 60) | (twelve & (hour > 12)), NOT_A_TIME)
     seconds = np.where(twelve, hour % 12 + 12 * afternoon, hour) * 3600 + minute * 60 + seconds
-    refuse(seconds > 86_400, NOT_A_TIME)  # 24:00 is the next midnight
+    refuse(seconds > 86_400, NOT_A_TIME)
+    if (seconds == 86_400).any():
+        notes.append("Took 24:00 for the next midnight, so a reading may be dated by its interval's end.")
     wall = days * 86_400 * 10**9 + np.round(seconds * 1e6).astype(np.int64) * 1000
 
     zones = pc.binary_join_element_wise(*(parts.field(f).cast(pa.string()) for f in ("zone", "offset")), "|")
@@ -125,6 +126,8 @@ def _written_times(
         spellings = ["|"]
     if spellings == ["|"]:
         return pd.DatetimeIndex(wall.view("datetime64[ns]"))
+    if any(zone.startswith("cst") for zone in spellings):
+        notes.append("Took CST for US Central time. The time of day is as written in any case.")
     bare = _matches(zones, r"^\|$")
     if bare.mean() < 0.5:
         refuse(bare, "has no UTC offset, and other rows have one. Give it one.")
@@ -150,7 +153,7 @@ def _offset_seconds(zone: str, offset: str) -> int:
     return ZONE_HOURS.get(zone, 0) * 3600 + sign * (int(hours) * 3600 + int(minutes) * 60)
 
 
-def _days(parts: pa.StructArray, given: str | None, refuse: Refuse, notes: list[str]) -> np.ndarray:
+def _days(parts: pa.StructArray, request: Request, refuse: Refuse) -> np.ndarray:
     """Days since 1970, in the one order of fields that the column allows."""
     fields = [parts.field(name) for name in ("first", "second", "third")]
     months = [pc.index_in(pc.utf8_slice_codeunits(f, 0, 3), pa.array(MONTHS)).fill_null(-1) for f in fields]
@@ -169,6 +172,7 @@ def _days(parts: pa.StructArray, given: str | None, refuse: Refuse, notes: list[
         days = start.astype("datetime64[D]") + day - 1
         return days.astype(np.int64), (month < 1) | (month > 12) | (days.astype("datetime64[M]") != start)
 
+    given = request.date_order or request.options.date_order
     orders = [given] if given else ["dmy"]
     if not given and not _matches(parts.field("mark"), r"\.").all():  # nobody writes month.day.year
         orders.append("mdy")
@@ -195,5 +199,7 @@ def _days(parts: pa.StructArray, given: str | None, refuse: Refuse, notes: list[
         if rivals[0][0] < 5 * span:
             flags = " or ".join(f"--date-order {other}" for other in [order, *(rival[1] for rival in rivals)])
             refuse(rivals[0][2] != days, f"does not show which field is the day. Give {flags}.")
-        notes.append(f"Read the dates as {order}, which puts the days together; --date-order says otherwise.")
+        request.notes.append(f"Read the dates as {order}, which puts the days together (--date-order).")
+    if not (year_first | (named[0] > 0) | (named[1] > 0)).all():
+        request.date_order = order
     return days

@@ -1,15 +1,19 @@
 """The readings in a file, or in a folder of files."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pyarrow.compute as pc
+
 from stforecast.data.caltrans import from_station_export, is_station_export
-from stforecast.data.files import open_file
+from stforecast.data.files import PACKINGS, open_file
 from stforecast.data.formats.opened import Hints
 from stforecast.data.layouts import from_array, from_table
 from stforecast.data.readings import Readings, Request, join
 from stforecast.data.spelling import LATITUDE_NAME, ORIGIN_NAME, TIME_NAME, counted, listed
-from stforecast.data.table import Array, Table
+from stforecast.data.table import Array, Table, as_text
 from stforecast.errors import InputError
 
 NO_DATA = re.compile(
@@ -24,18 +28,35 @@ def read_file(path: Path, request: Request) -> Readings:
 
 
 def read_folder(folder: Path, request: Request) -> Readings:
-    parts, others = [], []
+    parts, names, others = [], [], []
     for path in _files(folder):
         if (readings := _read_unless_graph(path, request)) is None:
             others.append(path.name)
         else:
             parts.append(readings)
+            names.append(Path(path.name.removesuffix(path.suffix * (path.suffix in PACKINGS))).stem)
     if not parts:
         raise InputError(f"{folder}: the folder holds no file of readings. Give one that does, or a file.")
     request.notes.append(f"Read {counted(len(parts), 'file')} from the folder.")
     if others:
         request.notes.append(f"Left out {listed(others)}: graphs or locations, not readings.")
+    if _one_for_each_sensor(parts):
+        request.notes.append("Took each file for one sensor, named as the file is.")
+        parts = [
+            replace(part, sensors=[name], codes=np.zeros(len(part.values), np.int64))
+            for part, name in zip(parts, names, strict=True)
+        ]
     return join(str(folder), parts)
+
+
+def _one_for_each_sensor(parts: list[Readings]) -> bool:
+    """Each file has one column of readings, named for the quantity, and the files share their times."""
+    first = parts[0]
+    if len(parts) < 2 or len(first.sensors) > 1 or re.search(r"\d", first.sensors[0]):
+        return False
+    if any(part.sensors != first.sensors or part.codes is not None or part.stamps is None for part in parts):
+        return False
+    return pc.mean(pc.is_in(as_text(first.stamps), as_text(parts[1].stamps))).as_py() > 0.5
 
 
 def _files(folder: Path) -> list[Path]:

@@ -101,4 +101,5 @@ def _series(readings: Readings, request: Request, close_gaps: bool = False) -> S
         readings.source,
         tuple(dict.fromkeys(request.notes)),
         zeros_found=found,
+        date_order=request.date_order,
     )

@@ -25,6 +25,7 @@ class Request:
     options: ReadOptions
     run_freq: pd.Timedelta | None = None
     notes: list[str] = field(default_factory=list)
+    date_order: str | None = None  # once it is settled, for dates that are written in numbers alone
 
     def absent(self, source: str, flag: str, name: str, names: Sequence[str]) -> None:
         """A flag names a column that is not there: a typing mistake, unless a run's options are reused."""

@@ -20,6 +20,7 @@ from stforecast.data.spelling import (
 from stforecast.data.table import Table, as_text, lower_text
 from stforecast.errors import InputError
 
+HALF = r"^[ap]\.?m\.?$"
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
 
 
@@ -50,7 +51,9 @@ def time_columns(table: Table, request: Request) -> list[int]:
     clocks = _start(table, clocks, "a time of day")[:1] or hours + minutes
     clocks = clocks or [i for i in table.named("time") if i not in columns and table.kind(i) == "number"]
     if clocks and not _has_time_of_day(table, columns[0]):
-        return columns + clocks
+        return (
+            columns + clocks + [i for i in table.named("am ?pm|meridiem|period") if _mostly(table, i, HALF)]
+        )
     return columns
 
 
@@ -107,6 +110,10 @@ def stamps_of(table: Table, columns: list[int]) -> pa.Array:
     def joined(parts: list[pa.Array], mark: str) -> pa.Array:
         return pc.binary_join_element_wise(*parts, pa.scalar(mark, pa.large_string()))
 
+    if _mostly(table, columns[-1], HALF):
+        return joined(
+            [lower_text(stamps_of(table, columns[:-1])), lower_text(table.column(columns[-1]))], " "
+        )
     parts = [pc.replace_substring_regex(lower_text(table.column(i)), r"^(\d+)\.0$", r"\1") for i in columns]
     split = 3 if len(columns) >= 3 and _mostly(table, columns[0], r"^\d{4}(?:\.0)?$") else 1
     date = pc.replace_substring_regex(joined(parts[:split], "-"), MIDNIGHT, "")

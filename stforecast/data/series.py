@@ -30,6 +30,7 @@ class Series:
     notes: tuple[str, ...] = ()
     split: tuple[float, float] | None = None  # published (train, test) fractions
     zeros_found: ZeroReport = ZeroReport()
+    date_order: str | None = None  # of dates that were written like 01/02/2024
 
     def __post_init__(self) -> None:
         shape = (len(self.index), len(self.sensors), len(self.channels))

@@ -32,7 +32,8 @@ MISSING = frozenset(
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
-ZONE_HOURS |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+ZONE_HOURS |= {"bst": 1, "jst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
+ZONE_HOURS |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
 _DATE = (
@@ -74,7 +75,9 @@ CALENDAR_NAME = re.compile(
 )
 STEP_NAME = re.compile("(?:time ?)?(?:step|slot)s?|time ?(?:idx|index)")
 COUNTER_NAME = re.compile(rf"(?:index|idx|id|row|row number|no|nr|level 0|{STEP_NAME.pattern})?")
-TOTAL_NAME = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|totaal|average|avg|mean)")
+TOTAL_NAME = re.compile(
+    rf"(?:grand )?(?:totals?|sum|summe|gesamt|totaal|average|avg|mean)|(?:total (?:of )?)?all {_THING}s"
+)
 _END = rf"(?: ?{_THING})?(?: ?(?:{_KEY}|idx|index))?"
 ORIGIN_NAME = re.compile(rf"(?:from|source|src|origin|start|upstream|von|u|i){_END}|{_THING} ?(?:from|1|a)")
 DESTINATION_NAME = re.compile(

@@ -46,8 +46,8 @@ def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.Dateti
     if options.start:
         request.notes.append("Ignored --start: the rows have their own times.")
     if readings.date_order and not options.date_order:
-        options = options.model_copy(update={"date_order": readings.date_order})
-    times = parse_times(readings.stamps, options, readings.where, request.notes)
+        request.date_order = readings.date_order
+    times = parse_times(readings.stamps, request, readings.where)
     readings, times = _drop_timeless(readings, times, "it has no time. Fill it in, or remove the row.")
 
     if options.timezone is None:
@@ -88,7 +88,7 @@ def _count_from_start(readings: Readings, steps: int, request: Request) -> pd.Da
             "or name a column with --time-column."
         )
     try:
-        start = parse_times(pa.array([options.start]), options, lambda _: "--start", [])[0]
+        start = parse_times(pa.array([options.start]), Request(options), lambda _: "--start")[0]
     except InputError:
         start = pd.NaT
     if pd.isna(start):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
@@ -17,28 +18,37 @@ from stforecast.training.record import Record
 
 UNNAMED = ("value",)  # the channels of a wide table
 LAYOUT = ("time_column", "sensor_column", "value_column", "input_columns", "table")
+SPELLING = ("date_order", "decimal")  # a file may be misread by these, and give no sign of it
 
 
 def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any]) -> Series:
-    """`given` overrides the options of training. Those that name columns lapse for a plain wide table."""
+    """`given` overrides the options of training, which lapse for a plain wide table that they do not fit."""
     inherited = trained.model_dump(exclude={"start"}, exclude_none=True) | {"zeros": record.zeros}
-    options = ReadOptions.parse(inherited | dict(given))
-    try:
-        series = read_series(source, options, freq=record.freq)
-    except InputError as error:
-        plain = ReadOptions.parse(
-            {key: value for key, value in inherited.items() if key not in LAYOUT} | dict(given)
-        )
-        if plain == options:
-            raise
+    attempts = [inherited]
+    if record.date_order:
+        attempts.append(inherited | {"date_order": record.date_order})
+    attempts.append({key: value for key, value in inherited.items() if key not in LAYOUT + SPELLING})
+    errors: dict[ReadOptions, InputError] = {}
+    for attempt in attempts:
+        if (options := ReadOptions.parse(attempt | dict(given))) in errors:
+            continue
         try:
-            series = read_series(source, plain, freq=record.freq)
-        except InputError:
-            raise error from None
-        if series.channels not in (UNNAMED, record.channels):
-            raise
-    _check_meaning(series, record)
-    return _in_zone(_by_id(series, record.sensors), record.timezone)
+            series = read_series(source, options, freq=record.freq)
+        except InputError as error:
+            errors[options] = error
+            continue
+        if errors and attempt is attempts[-1] and series.channels not in (UNNAMED, record.channels):
+            break
+        reused = [
+            f"--{key.replace('_', '-')} {attempt[key]}" for key in SPELLING if key in attempt.keys() - given
+        ]
+        if reused and not isinstance(getattr(source, "index", None), pd.DatetimeIndex):
+            _warn(
+                f"{series.source}: read with {' '.join(reused)}, as in training. Give the flag to change it."
+            )
+        _check_meaning(series, record)
+        return _in_zone(_by_id(series, record.sensors), record)
+    raise next(iter(errors.values()))
 
 
 def _check_meaning(series: Series, record: Record) -> None:
@@ -92,9 +102,19 @@ def _by_id(series: Series, sensors: tuple[str, ...]) -> Series:
     return replace(series, values=values, sensors=sensors)
 
 
-def _in_zone(series: Series, zone: str | None) -> Series:
+def _in_zone(series: Series, record: Record) -> Series:
     """The model knows the time of day in the zone of its training data."""
-    if zone is None or series.index.tz is None or zone_name(series) == zone:
+    zone = record.timezone
+    if series.index.tz is None or (zone and zone_name(series) == zone):
+        return series
+    if zone is None:
+        now, then = series.index[-1], pd.Timestamp(record.end)
+        # An offset beside bare training times is that of the road, unless it is UTC's.
+        if now.utcoffset() != then.utcoffset() and (then.tz or not now.utcoffset()):
+            _warn(
+                f"{series.source}: its times are in UTC{now:%z}, and training's were not. Unless that is the "
+                "road's time of day as training had it, give --timezone."
+            )
         return series
     index = series.index.tz_convert(zone)
     if not index.tz_localize(None).equals(series.index.tz_localize(None)):

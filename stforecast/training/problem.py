@@ -72,6 +72,7 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
         end=series.index[-1].isoformat(),
         freq_seconds=series.freq.total_seconds(),
         timezone=zone_name(series),
+        date_order=series.date_order,
         zeros=series.zeros,
         fractions=fractions,
         mean=scaler.mean,

@@ -33,6 +33,7 @@ class Record(Settings):
     end: str
     freq_seconds: float = Field(gt=0)
     timezone: str | None  # only a named zone, since a bare offset says nothing of other seasons
+    date_order: str | None = None  # settles a recent file that covers too few days to show its own
     zeros: Literal["missing", "real"]
     fractions: tuple[float, float]  # of the windows, that train and that test
     mean: tuple[float, ...]  # of each channel, over the training rows

@@ -178,6 +178,12 @@ def test_files_without_times_follow_in_natural_order(tmp_path, read):
     assert read(tmp_path, **TIMES).values[:, 0, 0].tolist() == [1, 2, 10]
 
 
+def test_a_folder_with_a_file_for_each_sensor(speeds, read, assert_holds, tmp_path):
+    for sensor, ending in zip(speeds, ["csv", "csv.gz", "csv"], strict=True):
+        speeds[sensor].dropna().rename("speed").to_csv(tmp_path / f"{sensor}.{ending}")
+    assert_holds(read(tmp_path), speeds[["0017", "9001", "773869"]])
+
+
 def test_an_empty_folder(tmp_path, read):
     with pytest.raises(InputError, match="no file of readings"):
         read(tmp_path)

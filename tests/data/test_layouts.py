@@ -73,6 +73,10 @@ def test_a_sensor_called_station_is_no_column_of_ids(speeds, read, assert_holds)
     assert_holds(read(counts), counts)
 
 
+def test_a_sum_over_all_sites_is_no_sensor(speeds, read, assert_holds):
+    assert_holds(read(speeds.assign(**{"All Sites": speeds.sum(axis=1)})), speeds)
+
+
 def test_one_sensors_columns_as_channels(speeds, read):
     series = read(speeds, value_column="9001", input_columns=["0017"])
     np.testing.assert_array_equal(series.values[:, 0], speeds[["9001", "0017"]].to_numpy(np.float32))

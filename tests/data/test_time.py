@@ -46,6 +46,7 @@ def test_a_spreadsheets_serial_days(speeds, save, read, assert_holds, header):
     [
         {"Date": "%d/%m/%Y", "Time": "%H:%M"},
         {"date": "%Y-%m-%d", "time": "%H%M"},
+        {"Date": "%m/%d/%Y", "Time": "%I:%M", "AM/PM": "%p"},
         {"Date": "%Y%m%d", "Time": "%H:%M:%S"},
         {"date": "%Y-%m-%d", "hour": "%H", "minute": "%M"},
         {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M"},
@@ -54,6 +55,12 @@ def test_a_spreadsheets_serial_days(speeds, save, read, assert_holds, header):
 def test_a_time_in_several_columns(columns, speeds, save, read, assert_holds):
     frame = speeds.assign(**{name: speeds.index.strftime(spelling) for name, spelling in columns.items()})
     assert_holds(read(save(frame[[*columns, *speeds]].to_csv(index=False))), speeds)
+
+
+@pytest.mark.parametrize(("name", "offset"), [("CST", "-06:00"), ("BST", "+01:00"), ("AEST", "+10:00")])
+def test_a_zones_abbreviation(name, offset, speeds, save, read, assert_holds):
+    written = speeds.set_axis(speeds.index.strftime(f"%m/%d/%Y %I:%M %p {name}"))
+    assert_holds(read(save(written.to_csv())), speeds.tz_localize(offset))
 
 
 def test_day_and_month_are_never_guessed_from_one_day(read):

@@ -98,6 +98,27 @@ def test_recent_readings_in_utc_are_put_on_the_clock_of_training(train_quickly, 
         pd.testing.assert_frame_equal(run.predict(local.tz_convert("UTC")), run.predict(local))
 
 
+def test_utc_beside_bare_training_times_gets_a_warning(trained, roads):
+    utc = roads.frame.tz_localize("Europe/Berlin").tz_convert("UTC")
+    with pytest.warns(InputWarning, match=r"UTC\+0000.*--timezone"):
+        trained.predict(utc)
+    assert trained.predict(utc, timezone="Europe/Berlin")["forecast"].equals(
+        trained.predict(roads.frame)["forecast"]
+    )
+
+
+def test_a_run_remembers_how_its_files_were_spelled_and_says_so(train_quickly, roads, tmp_path):
+    recent, american = roads.frame.tail(WINDOW), {"date_format": "%m/%d/%Y %H:%M", "sep": ";", "decimal": ","}
+    roads.frame.to_csv(tmp_path / "all.csv", **american)
+    recent.to_csv(tmp_path / "one-day.csv", **american)
+    recent.to_csv(tmp_path / "plain.csv")
+    run = train_quickly(tmp_path / "all.csv", decimal="comma")
+    expected = run.predict(recent)
+    with pytest.warns(InputWarning, match="--date-order mdy --decimal comma, as in training"):
+        pd.testing.assert_frame_equal(run.predict(tmp_path / "one-day.csv"), expected)
+    pd.testing.assert_frame_equal(run.predict(tmp_path / "plain.csv"), expected)
+
+
 def test_a_run_trained_on_a_long_table_also_reads_a_wide_one(train_quickly, roads):
     long = roads.frame.melt(ignore_index=False, var_name="where", value_name="mph").reset_index(names="when")
     run = train_quickly(long, time_column="when", sensor_column="where", value_column="mph")

@@ -106,7 +106,10 @@ def from_table(table: Table, sensors: Sequence[str], options: GraphOptions) -> L
     if table.headed:
         ends = sorted(sorted(range(lead, width), key=lambda i: -_overlap(table, i, known))[:2])
         if options.match == "id" and sorted(_overlap(table, i, known) > 0 for i in ends) == [False, True]:
-            raise InputError(f"{table.source}: only one of its columns holds sensor ids. {SHAPES}")
+            raise InputError(
+                f"{table.source}: only one of its columns holds sensor ids, and none a latitude in degrees. "
+                + SHAPES
+            )
         table.notes.append(f"Took the roads to run from {' to '.join(shown(table.names[i]) for i in ends)}.")
     return _edges(table, ends, options)
 

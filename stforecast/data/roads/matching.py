@@ -79,9 +79,8 @@ def _by_id(
             f"{source}: it lacks {len(absent):,} of the data's {len(sensors):,} sensors "
             f"({listed(absent, 3)}), and has {listed(unused, 3)} instead. {remedy}."
         )
-    notes.append(
-        f"Matched {counted(matched, 'sensor')} by id, and ignored {len(unused):,} that the data lacks."
-    )
+    ignored = f", and ignored {len(unused):,} that the data lacks" if unused else ""
+    notes.append(f"Matched {counted(matched, 'sensor')} by id{ignored}.")
     if absent:
         warnings.warn(
             f"{source}: it lacks {len(absent):,} of the data's sensors: {listed(absent, 3)}.", InputWarning, 2
