@@ -103,25 +103,28 @@ def tested(model: Aligner, task: Task) -> tuple[float, float, Tensor]:
     return float(error), float(distance), maps
 
 
+def compared(by_seed: np.ndarray, form: str) -> str:
+    """`[kind, seed]` to both means, and the paired difference. The table's intervals hold together at 95%."""
+    sdpa, clock = by_seed
+    change = 100 * (clock - sdpa) / sdpa.mean()
+    half = stats.t.ppf(1 - 0.025 / (2 * len(POSITIONS) * len(RATIOS)), SEEDS - 1) * stats.sem(change)
+    low, mean, high = change.mean() + np.array([-half, 0, half])
+    return f"{sdpa.mean():{form}} | {clock.mean():{form}} | {mean:+.0f}% ({low:+.0f} to {high:+.0f})"
+
+
 def main(out: str | None = None) -> None:
     tasks = {ratio: draw(TESTS, ratio, torch.Generator().manual_seed(1000)) for ratio in RATIOS}
-    critical = stats.t.ppf(1 - 0.025 / (len(POSITIONS) * len(RATIOS)), SEEDS - 1)
     figure = Figure((10.5, 5.6), layout="constrained")
     panels = figure.subplots(len(RATIOS), len(POSITIONS) * len(KINDS), sharex=True)
-    print("| Positions | Ratio | MAE, SDPA | MAE, clock | Difference | Steps off, SDPA | Steps off, clock |")
-    print("|:--|--:|--:|--:|--:|--:|--:|")
+    print("| Positions | Ratio | MAE: SDPA | clock | difference | Steps off: SDPA | clock | difference |")
+    print("|:--|--:|--:|--:|--:|--:|--:|--:|")
     for group, positions in enumerate(POSITIONS):
         models = [[trained(kind, positions, seed) for seed in range(SEEDS)] for kind in KINDS]
         for row, (ratio, task) in enumerate(tasks.items()):
             results = [[tested(model, task) for model in by_seed] for by_seed in models]
             errors, distances = np.moveaxis([[each[:2] for each in by_seed] for by_seed in results], 2, 0)
-            gain = 100 * (errors[1] - errors[0]) / errors[0].mean()
-            half = critical * stats.sem(gain)
-            print(
-                f"| {positions} | {ratio} | {errors[0].mean():.3f} | {errors[1].mean():.3f} | "
-                f"{gain.mean():+.0f}% ({gain.mean() - half:+.0f} to {gain.mean() + half:+.0f}) | "
-                f"{distances[0].mean():.2f} | {distances[1].mean():.2f} |"
-            )
+            figures = (compared(errors, ".3f"), compared(distances, ".2f"))
+            print(f"| {positions} | {ratio} | {' | '.join(figures)} |")
             for column, (kind, by_seed) in enumerate(zip(KINDS, results, strict=True)):
                 panel = panels[row, group * len(KINDS) + column]
                 panel.imshow(by_seed[0][2][0], aspect="auto", cmap="Blues", vmin=0, vmax=0.6)

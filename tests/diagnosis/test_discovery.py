@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from stforecast import InputError
+from stforecast import InputError, InputWarning
 from stforecast.diagnosis import probe, regularize
 
 from .planted import HEADS, SENSORS, STEPS, WIDTH, Block, Model, causal, encoder, full_norms, windows
