@@ -47,7 +47,7 @@ def main() -> None:
         for kill in range(KILLS):
             folder = RunFolder(Path(name, f"killed-{kill}"))
             process = begun(data, folder.path)
-            time.sleep(rng.uniform(0, lasts))
+            time.sleep(lasts * (kill + rng.random()) / KILLS)  # one in each twentieth of the run
             process.kill()
             process.wait()
             stages[
