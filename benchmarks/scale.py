@@ -37,10 +37,11 @@ def main() -> None:
             files = folder / "speeds.parquet", "--graph", folder / "roads.csv", "--out", folder / "run"
             cost = run("train", *files, "--epochs", 1)
             result = RunFolder(folder / "run")
+            steps = result.record.steps
             epoch, page = result.training.epochs[0].seconds, (result.path / "report.html").stat().st_size
         first = first or (cost.seconds, epoch)
         print(
-            f"{sensors:5} sensors {result.record.steps:5} steps: "
+            f"{sensors:5} sensors {steps:5} steps: "
             f"command {cost.seconds:4.0f} s ({cost.seconds / first[0]:4.1f}x), "
             f"epoch {epoch:5.1f} s ({epoch / first[1]:4.1f}x), "
             f"peak {cost.gigabytes:.2f} GB, series {series:.3f} GB, report {page / 1e6:.2f} MB"
