@@ -169,7 +169,7 @@ def _days(parts: pa.StructArray, request: Request, refuse: Refuse) -> np.ndarray
         refuse((year < YEARS[0]) | (year > YEARS[1]), WRONG_YEAR)
         month, day = np.where(mdy, first, second), np.select([ymd, mdy], [third, second], first)
         start = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-        days = start.astype("datetime64[D]") + day - 1
+        days = start.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
         return days.astype(np.int64), (month < 1) | (month > 12) | (days.astype("datetime64[M]") != start)
 
     given = request.date_order or request.options.date_order

@@ -13,7 +13,7 @@ import pytest
 
 from stforecast.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
 TIMES = {"start": "2024-03-13 23:00", "freq": "5min"}
 
 

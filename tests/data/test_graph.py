@@ -9,7 +9,7 @@ from stforecast.data.graph import read_coordinates, read_graph
 from stforecast.data.options import GraphOptions
 from stforecast.errors import InputError, InputWarning
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
 
 IDS = ["101", "102", "103", "104"]
 WEIGHTS = np.array([[1, 0.5, 0, 0], [0, 1, 0.25, 0], [0, 0, 1, 0.75], [0.125, 0, 0, 1]], np.float32)

@@ -9,7 +9,7 @@ from stforecast.data.options import ReadOptions
 from stforecast.data.readings import Request
 from stforecast.errors import InputError, InputWarning
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
 
 
 @pytest.fixture

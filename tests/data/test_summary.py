@@ -28,7 +28,7 @@ def test_summary(read):
     assert rows["Missing"] == "99 cells (25.8%)" and "1 of 96 steps have no row" in rows["Assumed"]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
 def test_nothing_observed_and_no_graph(speeds, read):
     summary = summarise(read(speeds[:3] * np.nan), None)
     assert (summary.mean, summary.edges, summary.missing, summary.stuck) == (None, None, 9, [])

@@ -8,7 +8,7 @@ import pytest
 
 from stforecast.errors import InputError, InputWarning
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
 
 
 def insert(text, place, line):

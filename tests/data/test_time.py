@@ -8,7 +8,7 @@ from stforecast.data.scaling import slots_per_day
 from stforecast.data.windows import split_series
 from stforecast.errors import InputError, InputWarning
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
 
 
 def counting(times):

@@ -125,7 +125,10 @@ def test_a_signal_stops_cleanly_and_prints_the_command_that_resumes(roads, comma
         str(tmp_path / "a b"),
     ]
     with subprocess.Popen(
-        [sys.executable, "-m", "stforecast", *arguments], stderr=subprocess.PIPE, text=True
+        [sys.executable, "-m", "stforecast", *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
     ) as process:
         next(line for line in process.stderr if line.startswith("epoch"))
         process.send_signal(sent)
