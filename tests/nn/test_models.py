@@ -159,6 +159,16 @@ def loss_and_gradient(**paths):
     )
 
 
+def test_a_step_in_pieces_equals_the_whole(monkeypatch):
+    _, whole_error, whole_gradient = loss_and_gradient()
+    monkeypatch.setattr("stforecast.training.step.PIECES_FROM", 0)
+    monkeypatch.setattr("stforecast.training.step.PIECE", 1)
+    monkeypatch.setattr("stforecast.training.step.VECTOR", 4)
+    _, error, gradient = loss_and_gradient(lanes=True)
+    torch.testing.assert_close(error, whole_error)
+    assert (gradient - whole_gradient).norm() < 1e-4 * whole_gradient.norm()
+
+
 @pytest.mark.parametrize(("paths", "tolerance"), [({"compile": True}, 1e-4), ({"bf16": True}, 0.1)])
 def test_fast_steps_equal_the_plain_one(paths, tolerance):
     _, plain_error, plain_gradient = loss_and_gradient()
