@@ -30,8 +30,10 @@ $(BIN)/pip:
 	$(BIN)/pip install -q torch==2.13.0 -e .
 	touch $@
 
+# pip writes bytecode on one core. A few files of torch are for newer Pythons, so failures are ignored.
 .venv/.developing: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/pip install -q --no-compile -e ".[dev]"
+	$(BIN)/python -m compileall -qq -j0 -x '/tests/|/transformers/models/' .venv/lib || true
 	touch $@ .venv/.installed
 
 # conda-forge's torch-scatter fixes the version of torch, so pip is kept from replacing it.

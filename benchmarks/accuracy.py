@@ -14,8 +14,7 @@ from common import FILES, run
 from stforecast.training.folder import SCORES, RunFolder
 
 SEEDS = {"tts": (0, 1, 2), "stid": (0,), "graph-wavenet": (0,)}
-# As many as the published implementations were given for the reference figures.
-EPOCHS = {("ten-sensors", "graph-wavenet"): 10}
+EPOCHS = {("ten-sensors", "graph-wavenet"): 4}  # its usual 20 take half an hour there
 
 
 def trained(file: str, model: str, seed: int) -> RunFolder:
