@@ -1,0 +1,66 @@
+data:
+  start: null
+  freq: null
+  zeros: null
+  time_column: null
+  sensor_column: null
+  value_column: null
+  input_columns: []
+  resample: null
+  timezone: null
+  date_order: null
+  decimal: null
+  table: null
+  header: null
+  separator: null
+  encoding: null
+graph:
+  match: id
+  kind: auto
+  threshold: 0.1
+  neighbours: 8
+  absent: auto
+  column: null
+  table: null
+  decimal: null
+protocol:
+  window: 7
+  horizon: 3
+  train: null
+  test: null
+  purge: false
+model:
+  name: own_model.py:Encoder
+  diagonal: penalty
+  strength: null
+  attention: sdpa
+  residual: true
+  constant_variance: false
+  width: 16
+  heads: 2
+  blocks: 1
+  feedforward: 32
+  hidden: 64
+  space: diffusion
+  graph_layers: 3
+  learned_graph: 16
+  embeddings: true
+  profile: true
+  dropout: 0.2
+train:
+  epochs: 2
+  seed: 0
+  batch_size: 8
+  steps_per_epoch: null
+  optimizer: adamw
+  learning_rate: 0.001
+  muon_rate: 0.02
+  schedule: linear
+  weight_decay: 0.01
+  clip: 5.0
+  averaging: 0.0
+  patience: 10
+  device: auto
+  devices: 1
+  precision: auto
+  compile: auto
