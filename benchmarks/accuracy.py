@@ -11,7 +11,7 @@ from pathlib import Path
 
 from common import FILES, run
 
-from stforecast.training.folder import SCORES, RunFolder
+from stforecast.runs.folder import SCORES, RunFolder
 
 SEEDS = {"tts": (0, 1, 2), "stid": (0,), "graph-wavenet": (0,)}
 EPOCHS = {("ten-sensors", "graph-wavenet"): 4}  # its usual 20 take half an hour there

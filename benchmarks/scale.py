@@ -11,7 +11,7 @@ import pandas as pd
 from common import run
 
 from stforecast.data.simulate import simulate
-from stforecast.training.folder import RunFolder
+from stforecast.runs.folder import RunFolder
 
 EDGES_PER_SENSOR = 200_000 / 8600
 SIZES = [(860, 4), (8600, 4), (860, 40)]  # sensors, and days of 15-minute readings

@@ -11,10 +11,10 @@ from torch_geometric.nn import GCNConv
 
 from stforecast.config import resolve
 from stforecast.data.windows import Windows
+from stforecast.runs.problem import Problem, prepare
 from stforecast.training.fitting import initial_forecaster
 from stforecast.training.optimizers import Updater
 from stforecast.training.plan import Plan, make_plan
-from stforecast.training.problem import Problem, prepare
 from stforecast.training.step import Step
 
 PLAIN_BATCH = 32

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from stforecast import nn
     from stforecast.api import load, train
     from stforecast.diagnosis import probe, regularize
-    from stforecast.training.run import Run
+    from stforecast.runs.run import Run
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "InputWarning", "Run", "load", "nn", "probe", "regularize", "train"]
@@ -18,7 +18,7 @@ __all__ = ["InputError", "InputWarning", "Run", "load", "nn", "probe", "regulari
 _HOMES = {
     "train": "api",
     "load": "api",
-    "Run": "training.run",
+    "Run": "runs.run",
     "probe": "diagnosis",
     "regularize": "diagnosis",
 }

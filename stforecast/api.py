@@ -7,11 +7,11 @@ from typing import Any
 from stforecast.config import resolve
 from stforecast.errors import InputError
 from stforecast.reporting.page import write_report
+from stforecast.runs.folder import REPORT, RunFolder
+from stforecast.runs.problem import prepare
+from stforecast.runs.run import Run
 from stforecast.training.claiming import check_vacant, default_folder
-from stforecast.training.folder import REPORT, RunFolder
 from stforecast.training.foreign import Factory, factory_name
-from stforecast.training.problem import prepare
-from stforecast.training.run import Run
 
 
 def train(

@@ -22,7 +22,7 @@ Examples:
 @settings_flags(READING + GRAPH)
 def inspect(data: str, graph: Path | None, as_json: bool, **flags: Any) -> None:
     """Show what was read from DATA, and what was assumed."""
-    from stforecast.data.graph import default_graph, read_graph
+    from stforecast.data.graphs.read import default_graph, read_graph
     from stforecast.data.read import read_series
     from stforecast.data.summary import summarise
 

@@ -70,7 +70,7 @@ def probe(
     if figure:
         import io
 
-        from stforecast.files import write_whole
+        from stforecast.io.writing import write_whole
 
         diagnosis.figure().savefig(image := io.BytesIO(), format=figure.suffix[1:].lower(), dpi=150)
         write_whole(figure, image.getvalue())

@@ -25,7 +25,7 @@ def report(runs: tuple[Path, ...], out: Path | None) -> None:
     The first run is the reference. The differences pool runs that differ only in their seed.
     """
     from stforecast.reporting.page import write_report
-    from stforecast.training.folder import REPORT, RunFolder
+    from stforecast.runs.folder import REPORT, RunFolder
 
     out = out or (runs[0] if len(runs) == 1 else Path()) / REPORT
     write_report([RunFolder.open(run) for run in runs], out)

@@ -29,7 +29,7 @@ def score(predictions: Path, as_json: bool, zeros: str, freq: str | None, out: P
 
     PREDICTIONS is an .npz file that holds `prediction` and `target`, each [window, step, sensor].
     """
-    from stforecast.data.timing import parse_interval
+    from stforecast.data.time.timing import parse_interval
     from stforecast.evaluation.saved import score_saved
     from stforecast.reporting.document import check_out, write_document
     from stforecast.reporting.saved import saved_document, saved_text

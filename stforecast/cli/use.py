@@ -27,7 +27,7 @@ def evaluate(
 ) -> None:
     """Score a run again, on its own data or on DATA."""
     from stforecast.reporting.terminal import scores_text
-    from stforecast.training.folder import RunFolder
+    from stforecast.runs.folder import RunFolder
 
     record = RunFolder.open(run).record
     metrics = stforecast.load(run, model).evaluate(data, whole=whole, **given(flags))

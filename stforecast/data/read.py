@@ -9,19 +9,19 @@ from typing import Any
 import pandas as pd
 
 from stforecast.data import catalogue
-from stforecast.data.folders import read_file, read_folder
-from stforecast.data.frames import FRAME, clean_window, is_tsl_dataset, tsl_frame, tsl_name
-from stforecast.data.grid import find_grid
-from stforecast.data.layouts import from_array, from_table
+from stforecast.data.health.screening import judge_zeros, mask_zeros, screen
 from stforecast.data.options import ReadOptions
-from stforecast.data.placing import merge_repeats, place
-from stforecast.data.readings import Readings, Request
-from stforecast.data.screening import judge_zeros, mask_zeros, screen
 from stforecast.data.series import Series, ZeroReport
-from stforecast.data.spelling import counted
-from stforecast.data.table import Array, from_frame
-from stforecast.data.timing import date_rows
+from stforecast.data.tables.folders import read_file, read_folder
+from stforecast.data.tables.frames import FRAME, clean_window, is_tsl_dataset, tsl_frame, tsl_name
+from stforecast.data.tables.layouts import from_array, from_table
+from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.time.grid import find_grid
+from stforecast.data.time.placing import merge_repeats, place
+from stforecast.data.time.timing import date_rows
 from stforecast.errors import InputError, InputWarning
+from stforecast.io.spelling import counted
+from stforecast.io.table import Array, from_frame
 
 DEFAULTS = ReadOptions()
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stforecast.data.graph import Graph
-from stforecast.data.readings import chunks
+from stforecast.data.graphs.read import Graph
 from stforecast.data.series import Series
-from stforecast.data.spelling import counted, listed
-from stforecast.data.timing import spell_interval
+from stforecast.data.tables.readings import chunks
+from stforecast.data.time.timing import spell_interval
+from stforecast.io.spelling import counted, listed
 
 STUCK_TIME, STUCK_STEPS = pd.Timedelta(hours=12), 12  # one value for both of these, or longer
 ZERO_LOOKS = {

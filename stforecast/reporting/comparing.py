@@ -7,7 +7,7 @@ import numpy as np
 from stforecast.evaluation.statistics import Difference, block_count, compare
 from stforecast.reporting.differences import Comparison
 from stforecast.reporting.scores import BASELINES
-from stforecast.training.folder import DETAILS, SCORES, RunFolder
+from stforecast.runs.folder import DETAILS, SCORES, RunFolder
 
 Seeds = dict[int, tuple[str, RunFolder]]  # runs that differ in nothing else, with their names
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import stforecast
 from stforecast.errors import InputError
-from stforecast.files import write_whole
+from stforecast.io.writing import write_whole
 from stforecast.reporting import forms
 from stforecast.reporting.table import Table
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from stforecast.errors import InputError
-from stforecast.files import write_whole
+from stforecast.io.writing import write_whole
 from stforecast.reporting.table import inert
 
 EXCEL_ROWS = 2**20

@@ -16,7 +16,7 @@ from stforecast.reporting.document import Block, Document, Figures, Section, che
 from stforecast.reporting.examples import CASES, coverage_table, example
 from stforecast.reporting.provenance import provenance_blocks
 from stforecast.reporting.table import Table
-from stforecast.training.folder import DETAILS, PROBE, SCORES, TABLES, RunFolder
+from stforecast.runs.folder import DETAILS, PROBE, SCORES, TABLES, RunFolder
 
 APART = "These runs differ in their data or protocol. Each group stands alone: do not rank across groups."
 POOLED = "+N stands for N more runs that differ from the named one only in their seed."

@@ -9,8 +9,8 @@ import yaml
 from stforecast.reporting.document import Block, Code, Facts, Figure, Figures, Section
 from stforecast.reporting.scores import data_label, protocol_label
 from stforecast.reporting.svg import COLOURS, Axes, round_ticks
-from stforecast.training.folder import CONFIG, RunFolder
-from stforecast.training.record import Source, Training
+from stforecast.runs.folder import CONFIG, RunFolder
+from stforecast.runs.record import Source, Training
 
 
 def provenance_blocks(run: RunFolder) -> list[Block]:

@@ -6,7 +6,7 @@ from typing import Any
 from stforecast.reporting.forms import as_text
 from stforecast.reporting.scores import data_label, terminal_table
 from stforecast.reporting.table import Table, figure
-from stforecast.training.folder import RunFolder
+from stforecast.runs.folder import RunFolder
 
 
 def scores_text(metrics: Mapping[str, Any], freq_seconds: float, source: str) -> str:

@@ -1,8 +1,8 @@
 """Where a study stands, read from its run folders: what is done, who won each grid, and what is left."""
 
 from stforecast.errors import InputError
+from stforecast.runs.folder import SCORES, RunFolder
 from stforecast.study.design import Candidate, Design, Job, Variant
-from stforecast.training.folder import SCORES, RunFolder
 
 
 class Progress:

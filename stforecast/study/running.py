@@ -6,12 +6,12 @@ from contextlib import closing
 
 from stforecast.config import Config
 from stforecast.errors import InputError
+from stforecast.runs.folder import CONFIG, RECORD, RunFolder
+from stforecast.runs.problem import prepare
+from stforecast.runs.record import Record
 from stforecast.study.design import Design, Job
 from stforecast.study.progress import Progress
 from stforecast.study.workers import Setup, Workers
-from stforecast.training.folder import CONFIG, RECORD, RunFolder
-from stforecast.training.problem import prepare
-from stforecast.training.record import Record
 
 
 def run_study(design: Design, workers: int, say: Callable[[str], None], setup: Setup = None) -> Progress:

@@ -9,9 +9,9 @@ from stforecast.evaluation.metrics import METRICS, Scores
 from stforecast.evaluation.statistics import LEVEL, POWER, Difference, spread
 from stforecast.reporting.comparing import by_footing, difference, footing
 from stforecast.reporting.scores import BASELINES
+from stforecast.runs.folder import PROBE, RunFolder
 from stforecast.study.design import Variant
 from stforecast.study.progress import Progress
-from stforecast.training.folder import PROBE, RunFolder
 
 FORMAT = 1
 PROBED = ("diagonal_mass", "diagonal_sensitivity", "off_diagonal_sensitivity", "entropy")

@@ -2,7 +2,7 @@
 
 import json
 
-from stforecast.files import write_whole
+from stforecast.io.writing import write_whole
 from stforecast.reporting.document import FORMS, write_document
 from stforecast.reporting.forms import as_text, wrapped
 from stforecast.study.page import study_document

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from stforecast.training.folder import CHECKPOINT, RunFolder
+from stforecast.runs.folder import CHECKPOINT, RunFolder
 
 
 @dataclass

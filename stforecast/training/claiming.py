@@ -4,9 +4,9 @@ import itertools
 from pathlib import Path
 
 from stforecast.errors import InputError
-from stforecast.files import PARTIAL
-from stforecast.training.folder import CONFIG, LOCK, RECORD, SCORES, RunFolder
-from stforecast.training.problem import Problem
+from stforecast.io.writing import PARTIAL
+from stforecast.runs.folder import CONFIG, LOCK, RECORD, SCORES, RunFolder
+from stforecast.runs.problem import Problem
 
 
 def default_folder(data: object, resume: bool) -> Path:

@@ -16,13 +16,13 @@ from stforecast.data.windows import Windows, row_chunks
 from stforecast.errors import InputError, Terminated
 from stforecast.nn.forecaster import Forecaster
 from stforecast.nn.tts import TimeThenSpace
-from stforecast.training.folder import RunFolder
+from stforecast.runs.folder import RunFolder
+from stforecast.runs.problem import Problem
 from stforecast.training.foreign import Factory
 from stforecast.training.memory import explaining_memory
 from stforecast.training.models import build_forecaster
 from stforecast.training.module import Learner
 from stforecast.training.plan import Plan
-from stforecast.training.problem import Problem
 from stforecast.training.quiet import quiet
 from stforecast.training.seeding import seed_all
 from stforecast.training.watching import Board, ProgressBar

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import torch
 
-from stforecast.data.limits import GIB, free_memory
 from stforecast.errors import InputError
+from stforecast.io.limits import GIB, free_memory
+from stforecast.runs.problem import Problem
 from stforecast.training.plan import Plan
-from stforecast.training.problem import Problem
 
 REMEDY = "Lower --batch-size, then --window, model.width or model.blocks."
 

@@ -14,8 +14,8 @@ from stforecast.nn.forecaster import Forecaster
 from stforecast.nn.graph_wavenet import GraphWaveNet
 from stforecast.nn.stid import STID
 from stforecast.nn.tts import TimeThenSpace
+from stforecast.runs.record import Record
 from stforecast.training.foreign import Factory, blaming, call_factory, find_factory, named_arguments
-from stforecast.training.record import Record
 
 USUAL_CHANNELS = 3  # the scaled reading, the time of day and the weekday
 

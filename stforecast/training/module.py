@@ -11,12 +11,12 @@ from torch import Tensor
 
 from stforecast.data.windows import Windows
 from stforecast.nn.forecaster import Forecaster
+from stforecast.runs.folder import CHECKPOINT, RunFolder
+from stforecast.runs.problem import Problem
+from stforecast.runs.scoring import overall_mae
 from stforecast.training.checkpoint import Checkpoint
-from stforecast.training.folder import CHECKPOINT, RunFolder
 from stforecast.training.optimizers import Updater
 from stforecast.training.plan import Plan
-from stforecast.training.problem import Problem
-from stforecast.training.scoring import overall_mae
 from stforecast.training.seeding import seed_all
 from stforecast.training.step import Step
 

@@ -7,7 +7,7 @@ import torch
 
 from stforecast.errors import InputError
 from stforecast.nn.attention import SHORT_WINDOW
-from stforecast.training.problem import Problem
+from stforecast.runs.problem import Problem
 
 BATCH_SEQUENCES = 3300  # windows times sensors in a step
 LEAST_STEPS = 64  # in an epoch, so that short data still gets enough updates

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from stforecast.data.graph import read_graph
+from stforecast.data.graphs.read import read_graph
 from stforecast.data.options import GraphOptions
 from stforecast.diagnosis.inputs import Inputs
 from stforecast.errors import InputError, InputWarning

@@ -13,17 +13,17 @@ from stforecast.evaluation.baselines import HistoricalAverage
 from stforecast.evaluation.breakdown import congestion_thresholds
 from stforecast.evaluation.intervals import Intervals
 from stforecast.nn.forecaster import Forecaster
-from stforecast.training import folder as files
+from stforecast.runs import folder as files
+from stforecast.runs.folder import RunFolder
+from stforecast.runs.problem import Problem
+from stforecast.runs.record import FORMAT, Training
+from stforecast.runs.scoring import score_beside_baselines, validate
 from stforecast.training.checkpoint import Checkpoint
 from stforecast.training.claiming import check_same, check_vacant
 from stforecast.training.fitting import fit, fit_in_processes, initial_forecaster, sample_windows
-from stforecast.training.folder import RunFolder
 from stforecast.training.foreign import Factory
 from stforecast.training.memory import check_step_fits, explaining_memory
 from stforecast.training.plan import Plan, make_plan
-from stforecast.training.problem import Problem
-from stforecast.training.record import FORMAT, Training
-from stforecast.training.scoring import score_beside_baselines, validate
 from stforecast.training.seeding import seeded
 from stforecast.training.weights import to_bytes
 

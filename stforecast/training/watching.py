@@ -12,8 +12,8 @@ from tqdm.auto import tqdm
 
 from stforecast.diagnosis import probe
 from stforecast.errors import InputError
-from stforecast.files import writable
-from stforecast.training.folder import TENSORBOARD
+from stforecast.io.writing import writable
+from stforecast.runs.folder import TENSORBOARD
 from stforecast.training.module import Learner
 
 PIXELS = 192  # across an attention map

@@ -12,7 +12,7 @@ import pytest
 from stforecast.data import catalogue
 from stforecast.data.catalogue import CATALOGUE as PUBLISHED
 from stforecast.data.catalogue import Entry, File
-from stforecast.data.graph import default_graph
+from stforecast.data.graphs.read import default_graph
 from stforecast.errors import InputError, InputWarning
 
 FLOWS = np.arange(1.0, 61).reshape(10, 3, 2)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from stforecast.data.graph import read_coordinates, read_graph
+from stforecast.data.graphs.read import read_coordinates, read_graph
 from stforecast.data.options import GraphOptions
 from stforecast.errors import InputError, InputWarning
 

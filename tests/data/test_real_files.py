@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data.graph import read_coordinates, read_graph
+from stforecast.data.graphs.read import read_coordinates, read_graph
 from stforecast.data.options import GraphOptions
 from stforecast.errors import InputError, InputWarning
 

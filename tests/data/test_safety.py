@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data import limits
-from stforecast.data.graph import read_graph
+from stforecast.data.graphs.read import read_graph
 from stforecast.errors import InputError
+from stforecast.io import limits
 
 TIMES = {"start": "2024-01-01", "freq": "5min"}
 

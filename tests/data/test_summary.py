@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data.graph import read_graph
+from stforecast.data.graphs.read import read_graph
 from stforecast.data.summary import summarise
 
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import yaml
 
+from stforecast.runs.folder import TABLES, RunFolder
 from stforecast.study.design import read_design
 from stforecast.study.progress import Progress
 from stforecast.study.writing import write_results
-from stforecast.training.folder import TABLES, RunFolder
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from stforecast.reporting.comparing import by_footing, comparisons
 from stforecast.reporting.page import report
 from stforecast.reporting.scores import shown_steps, step_label
 from stforecast.reporting.svg import Axes
-from stforecast.training.folder import RunFolder
+from stforecast.runs.folder import RunFolder
 
 
 def mae(run, forecaster="model"):

@@ -8,8 +8,8 @@ import yaml
 from click.testing import CliRunner
 
 from stforecast.cli import cli
+from stforecast.runs.folder import RunFolder
 from stforecast.study import running, workers
-from stforecast.training.folder import RunFolder
 
 MODELS = """
 import os

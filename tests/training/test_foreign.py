@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 import stforecast
 from stforecast import InputError
-from stforecast.training.folder import RunFolder
+from stforecast.runs.folder import RunFolder
 from stforecast.training.foreign import find_factory
 
 MODELS = Path(__file__).with_name("foreign_models.py")

@@ -8,9 +8,10 @@ import sys
 import pytest
 import torch
 
-from stforecast import InputError, files
-from stforecast.training import folder as run_files
-from stforecast.training.folder import RunFolder
+from stforecast import InputError
+from stforecast.io import writing as files
+from stforecast.runs import folder as run_files
+from stforecast.runs.folder import RunFolder
 
 
 class Killed(BaseException):

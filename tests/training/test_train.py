@@ -13,10 +13,11 @@ from stforecast import InputError
 from stforecast.config import resolve
 from stforecast.data.simulate import simulate
 from stforecast.data.windows import Windows
-from stforecast.training import module, scoring
-from stforecast.training.folder import RunFolder
+from stforecast.runs import scoring
+from stforecast.runs.folder import RunFolder
+from stforecast.runs.problem import prepare
+from stforecast.training import module
 from stforecast.training.plan import make_plan
-from stforecast.training.problem import prepare
 
 
 def test_a_run_folder_is_complete(trained):

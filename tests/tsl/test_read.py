@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data.graph import default_graph
+from stforecast.data.graphs.read import default_graph
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.errors import InputError

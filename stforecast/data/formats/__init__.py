@@ -1,1 +1,0 @@
-"""One module for each file format. `stforecast.data.files` registers them."""

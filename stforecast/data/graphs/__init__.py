@@ -1,0 +1,1 @@
+"""From a file of roads or coordinates to one adjacency. `read` runs the steps."""

@@ -1,0 +1,216 @@
+"""Matrices and edge lists, as one list of links."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stforecast.data.options import GraphOptions
+from stforecast.data.tables.layouts import refuse_repeated_ids
+from stforecast.data.tables.numbers import read_numbers
+from stforecast.data.tables.readings import no_column
+from stforecast.errors import InputError
+from stforecast.io.limits import check_memory, check_sensors
+from stforecast.io.spelling import (
+    COUNTER_NAME,
+    DESTINATION_NAME,
+    ID_NAME,
+    ORIGIN_NAME,
+    counted,
+    id_key,
+    listed,
+    shown,
+)
+from stforecast.io.table import Table
+
+DISTANCE_NAME = re.compile(
+    r".*(?:cost|dist|length|lange|entfernung|time|duration).*|(?:.* )?(?:k?m|met[er]+s|miles?)"
+)
+WEIGHT_NAME = re.compile(r".*(?:weight|similarity|gewicht|poids|adj).*|w")
+SHAPES = "Give a square matrix, an edge list (from, to, distance) or coordinates (id, latitude, longitude)."
+
+
+@dataclass
+class Links:
+    source: str
+    ids: list[str] | None
+    size: int
+    origins: np.ndarray  # places among the file's own sensors
+    destinations: np.ndarray
+    values: np.ndarray  # float64; a matrix's zeros are not listed
+    form: Literal["matrix", "sparse matrix", "edge list"]
+    kind: Literal["weights", "distances"] | None = None  # where a column's name tells
+    notes: list[str] = field(default_factory=list)
+
+
+def from_matrix(source: str, matrix: Any, ids: list[str] | None) -> Links:
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
+        raise InputError(f"{source}: it holds a {matrix.dtype.name} array of shape {matrix.shape}. {SHAPES}")
+    size = matrix.shape[0]
+    check_sensors(source, size)
+    if ids is not None:
+        refuse_repeated_ids(source, ids)
+        if len(ids) != size:
+            raise InputError(f"{source}: it has {len(ids):,} ids for {size:,} sensors. Save it again.")
+    if sparse.issparse(matrix):
+        entries = sparse.coo_array(matrix, copy=True)
+        entries.sum_duplicates()
+        entries.eliminate_zeros()
+        links = Links(
+            source, ids, size, entries.row, entries.col, entries.data.astype(float), "sparse matrix"
+        )
+    else:
+        check_memory(
+            64 * int(np.count_nonzero(matrix)), f"{source}: its links", "Give an edge list of near pairs."
+        )
+        rows, columns = np.nonzero(matrix)
+        with np.errstate(invalid="ignore"):
+            links = Links(source, ids, size, rows, columns, matrix[rows, columns].astype(float), "matrix")
+    if (wrong := ~(links.values >= 0)).any():
+        first = int(wrong.argmax())
+        i, j = (shown(ids[k]) if ids else k for k in (links.origins[first], links.destinations[first]))
+        raise _bad_value(f"{source}, from sensor {i} to {j}", links.values[first])
+    return links
+
+
+def _bad_value(where: str, value: float) -> InputError:
+    what = "missing (NaN)" if np.isnan(value) else f"negative ({value:g})"
+    return InputError(
+        f"{where}: the weight or distance is {what}. For no road, give a weight of 0 or a distance of inf."
+    )
+
+
+def from_table(table: Table, sensors: Sequence[str], options: GraphOptions) -> Links:
+    rows, width = len(table.rows), len(table.names)
+    origins, destinations = table.named(ORIGIN_NAME), table.named(DESTINATION_NAME)
+    if not rows:
+        raise InputError(f"{table.source}: it has no rows. {SHAPES}")
+    known = {id_key(sensor) for sensor in sensors}
+    if (matrix := _labelled_matrix(table, known, options)) is not None:
+        return matrix
+    if origins and destinations:
+        ends = [max(found, key=lambda i: _overlap(table, i, known)) for found in (origins, destinations)]
+        return _edges(table, ends, options)
+    if (matrix := _bare_matrix(table, known, options)) is not None:
+        return matrix
+    lead = int(table.headed and width > 2 and bool(COUNTER_NAME.fullmatch(table.plain_names[0])))
+    if not 2 <= width - lead <= (8 if table.headed else 3) or table.kind(0) == "time":
+        raise InputError(
+            f"{table.source}: it has {counted(rows, 'row')} of {counted(width, 'column')}. {SHAPES}"
+        )
+    ends = [lead, lead + 1]
+    if table.headed:
+        ends = sorted(sorted(range(lead, width), key=lambda i: -_overlap(table, i, known))[:2])
+        if options.match == "id" and sorted(_overlap(table, i, known) > 0 for i in ends) == [False, True]:
+            raise InputError(
+                f"{table.source}: only one of its columns holds sensor ids, and none a latitude in degrees. "
+                + SHAPES
+            )
+        table.notes.append(f"Took the roads to run from {' to '.join(shown(table.names[i]) for i in ends)}.")
+    return _edges(table, ends, options)
+
+
+def _overlap(table: Table, column: int, known: set[str]) -> float:
+    """The share of a column's values that are sensors, in steps too coarse for chance to tell."""
+    ids = table.labels(column)[1]
+    return round(4 * sum(id_key(name) in known for name in ids) / min(len(ids), len(known)))
+
+
+def _numbers(table: Table, columns: Sequence[int], options: GraphOptions) -> np.ndarray:
+    check_memory(8 * len(table.rows) * len(columns), f"{table.source}: its cells", "Give an edge list.")
+    return read_numbers(table, columns, options.decimal, np.float64, "--graph-decimal")
+
+
+def _cells(table: Table, column: int) -> list[str]:
+    codes, names = table.labels(column)
+    return [names[code] for code in codes]
+
+
+def _labelled_matrix(table: Table, known: set[str], options: GraphOptions) -> Links | None:
+    """Ids along the top and down the side, in any order."""
+    if not table.headed or len(table.names) != len(table.rows) + 1:
+        return None
+    ids, side = table.names[1:], [id_key(name) for name in _cells(table, 0)]
+    refuse_repeated_ids(table.source, [name for name in ids if name])
+    if sorted(side) == sorted(map(id_key, ids)) and len(set(side)) == len(side):
+        order = pd.Index(side).get_indexer([id_key(name) for name in ids])
+    elif side == [str(i) for i in range(len(side))] and not table.names[0]:  # pandas' row numbers
+        order = np.arange(len(side))
+    elif len(side) > 8 or known.intersection(map(id_key, ids)):
+        odd = next((name for name in ids if id_key(name) not in side), ids[0])
+        raise InputError(f"{table.source}: {shown(odd)} has a column but no row of its own. Give it one.")
+    else:
+        return None
+    numbered = ids == [str(i) for i in range(len(ids))] and not table.names[0]
+    values = _numbers(table, range(1, len(table.names)), options)[order]
+    return from_matrix(table.source, values, None if numbered else ids)
+
+
+def _bare_matrix(table: Table, known: set[str], options: GraphOptions) -> Links | None:
+    rows, width = len(table.rows), len(table.names)
+    topped = not table.headed and rows == width + 1  # perhaps by a row of ids that are numbers
+    if (rows != width and not topped) or any(table.kind(i) == "text" for i in range(min(width, 2))):
+        return None
+    if table.headed and width <= 8 and not known.intersection(map(id_key, table.names)):
+        return None
+    values = _numbers(table, range(width), options)
+    ids = table.names if table.headed else None
+    if topped:
+        ids, values = [f"{value:.0f}" if value.is_integer() else "" for value in values[0]], values[1:]
+        if "" in ids or len(set(ids)) < width:
+            return None
+    if width <= 3 and not table.headed:
+        # A short edge list has the same shape. A matrix has one value all along its diagonal.
+        ends = {id_key(name) for column in range(min(width, 2)) for name in _cells(table, column)}
+        even = np.diagonal(values).tolist() in ([0] * width, [1] * width)
+        if width > 1 and not even and (ends <= known or width != len(known)):
+            return None
+    return from_matrix(table.source, values, None if ids == [str(i) for i in range(width)] else ids)
+
+
+def _edges(table: Table, ends: list[int], options: GraphOptions) -> Links:
+    (origins, first), (destinations, second) = (table.labels(column) for column in ends)
+    names = np.array([*first, *second], object)
+    codes, ids = pd.factorize(np.stack([origins, destinations + len(first)], axis=1).ravel())
+    merged, ids = pd.factorize(names[ids])  # in order of appearance
+    pairs = merged[codes].reshape(-1, 2)
+    if "" in ids:
+        row, end = np.argwhere(pairs == list(ids).index(""))[0]
+        raise InputError(f"{table.where(row, ends[end])}: no sensor id. Fill it in, or remove the row.")
+    links = Links(
+        table.source, list(ids), len(ids), pairs[:, 0], pairs[:, 1], np.ones(len(pairs)), "edge list"
+    )
+    if (column := _value_column(table, ends, options)) is None:
+        links.kind = "weights"
+        return links
+    links.values = _numbers(table, [column], options)[:, 0]
+    if (wrong := ~(links.values >= 0)).any():
+        raise _bad_value(table.where(int(wrong.argmax()), column), links.values[wrong.argmax()])
+    if WEIGHT_NAME.fullmatch(table.plain_names[column]):
+        links.kind = "weights"
+    elif DISTANCE_NAME.fullmatch(table.plain_names[column]) and not np.isin(links.values, (0, 1)).all():
+        links.kind = "distances"
+    return links
+
+
+def _value_column(table: Table, ends: list[int], options: GraphOptions) -> int | None:
+    if options.column is not None:
+        if (column := table.find(options.column)) is None:
+            raise no_column(table.source, "--graph-column", options.column, table.names)
+        return column
+    ids = [i for name in (COUNTER_NAME, ID_NAME, ORIGIN_NAME, DESTINATION_NAME) for i in table.named(name)]
+    free = [i for i in range(len(table.names)) if i not in ends and i not in ids]
+    named = [i for i in table.named(WEIGHT_NAME) + table.named(DISTANCE_NAME) if i in free]
+    choices = sorted(set(named)) or [i for i in free if table.kind(i) == "number" or not table.headed]
+    if len(choices) > 1:
+        raise InputError(
+            f"{table.source}: the weights or distances could be any of "
+            f"{listed([table.names[i] for i in choices])}. Choose with --graph-column."
+        )
+    if choices and len(free) > 1:
+        table.notes.append(f"Took the links' values from {shown(table.names[choices[0]])} (--graph-column).")
+    return choices[0] if choices else None

@@ -1,0 +1,122 @@
+"""From a source of roads to one adjacency in the order of the data's sensors."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stforecast.data import catalogue
+from stforecast.data.graphs.links import SHAPES, from_matrix, from_table
+from stforecast.data.graphs.locations import coordinate_columns, link_nearest, locate
+from stforecast.data.graphs.matching import match
+from stforecast.data.graphs.weights import weigh
+from stforecast.data.options import GraphOptions
+from stforecast.data.tables.frames import is_tsl_dataset, tsl_name
+from stforecast.errors import InputError, InputWarning
+from stforecast.io.formats import open_file
+from stforecast.io.opened import Hints
+from stforecast.io.table import Array, Table, from_frame
+
+DEFAULTS = GraphOptions()
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    adjacency: sparse.csr_array  # float32 [sensor, sensor]; A[i, j] > 0 is a road from i to j
+    notes: tuple[str, ...] = ()
+    coordinates: np.ndarray | None = None  # [sensor, 2]: latitude and longitude, NaN where unknown
+
+    @property
+    def edges(self) -> int:
+        """Without self-loops."""
+        return int(self.adjacency.count_nonzero() - np.count_nonzero(self.adjacency.diagonal()))
+
+
+def read_graph(source: Any, sensors: Sequence[str], options: GraphOptions = DEFAULTS) -> Graph:
+    """Read a matrix, an edge list or coordinates from a path, an array, a sparse matrix or a DataFrame."""
+    with _opened(source, sensors, options) as content:
+        graph = _graph(content, sensors, options)
+    if not graph.edges and len(sensors) > 1:
+        warnings.warn(f"{content.source}: it links no two of the data's sensors.", InputWarning, 2)
+    return graph
+
+
+def read_coordinates(source: Any, sensors: Sequence[str], options: GraphOptions = DEFAULTS) -> np.ndarray:
+    """float64 [sensor, 2]: latitude and longitude, NaN where unknown."""
+    with _opened(source, sensors, options) as content:
+        if isinstance(content, Array) and content.values.shape == (len(sensors), 2):
+            content = from_frame(pd.DataFrame(content.values, columns=["lat", "lon"]), content.source)
+        if isinstance(content, Array) or not (columns := coordinate_columns(content)):
+            raise InputError(f"{content.source}: no coordinates. Give a table of id, latitude and longitude.")
+        return locate(content, columns, sensors, options)
+
+
+def default_graph(source: Any, sensors: Sequence[str], options: GraphOptions = DEFAULTS) -> Graph | None:
+    """The graph that comes with a catalogue entry or a tsl dataset."""
+    if is_tsl_dataset(source):
+        if source.similarity_score is None:
+            return None
+        try:  # its edge list is transposed, and its dense layout is not
+            matrix = source.get_connectivity(threshold=options.threshold, layout="dense")
+        except NotImplementedError:  # a bare DatetimeDataset must name a similarity, and computes none
+            return None
+        content = Array(tsl_name(source), np.asarray(matrix))
+        return _graph(content, sensors, options.model_copy(update={"kind": "weights"}))
+    if (entry := catalogue.entry_of(source)) is None:
+        return None
+    graph = read_graph(catalogue.obtain(entry, entry.graph), sensors, options)
+    if entry.locations is None:
+        return graph
+    try:
+        return replace(graph, coordinates=read_coordinates(catalogue.obtain(entry, entry.locations), sensors))
+    except InputError as error:  # they only serve the map
+        return replace(graph, notes=(*graph.notes, f"There are no coordinates for a map. {error}"))
+
+
+@contextmanager
+def _opened(source: Any, sensors: Sequence[str], options: GraphOptions) -> Iterator[Table | Array]:
+    if isinstance(source, str | os.PathLike):
+        path, hints = Path(source).expanduser(), Hints(graph=True, table=options.table)
+        with open_file(path, hints) as content:
+            # Pairs of ids that are words look like a header.
+            if isinstance(content, Array) or len(content.names) != 2 or not _headless(content, sensors):
+                yield content
+                return
+        with open_file(path, replace(hints, header="no")) as content:
+            yield content
+    elif isinstance(source, pd.DataFrame):
+        yield from_frame(source, "the graph")
+    elif sparse.issparse(source):
+        yield Array("the graph", source)
+    else:
+        try:
+            values = np.asarray(source, float)
+        except (TypeError, ValueError):
+            raise InputError(f"cannot read a graph from this {type(source).__name__}. {SHAPES}") from None
+        yield Array("the graph", values)
+
+
+def _headless(table: Table, sensors: Sequence[str]) -> bool:
+    return table.headed and table.kind(0) != "number" and any(name in sensors for name in table.names)
+
+
+def _graph(content: Table | Array, sensors: Sequence[str], options: GraphOptions) -> Graph:
+    if isinstance(content, Array):
+        links = from_matrix(content.source, content.values, content.ids)
+    elif columns := coordinate_columns(content):
+        coordinates = locate(content, columns, sensors, options)
+        matrix = link_nearest(coordinates, options, content.notes)
+        return Graph(matrix, tuple(content.notes), coordinates)
+    else:
+        links = from_table(content, sensors, options)
+    complete = links.form != "edge list"
+    places = match(links.source, links.ids, links.size, sensors, options, links.notes, complete)
+    matrix = weigh(links, places, len(sensors), options)
+    return Graph(matrix, tuple(dict.fromkeys([*content.notes, *links.notes])))

@@ -1,0 +1,93 @@
+"""The readings in a file, or in a folder of files."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from stforecast.data.tables.caltrans import from_station_export, is_station_export
+from stforecast.data.tables.layouts import from_array, from_table
+from stforecast.data.tables.readings import Readings, Request, join
+from stforecast.errors import InputError
+from stforecast.io.formats import PACKINGS, open_file
+from stforecast.io.opened import Hints
+from stforecast.io.spelling import LATITUDE_NAME, ORIGIN_NAME, TIME_NAME, counted, listed
+from stforecast.io.table import Array, Table, as_text
+
+NO_DATA = re.compile(
+    r"[._~].*|(?:readme|licen[cs]e|thumbs|desktop)\b.*|.*\.(?:md|pdf|png|jpg|html|json|ya?ml)"
+)
+
+
+def read_file(path: Path, request: Request) -> Readings:
+    if (readings := _read_unless_graph(path, request)) is None:
+        raise InputError(f"{path}: it holds a graph or locations, not readings. Give it to --graph.")
+    return readings
+
+
+def read_folder(folder: Path, request: Request) -> Readings:
+    parts, names, others = [], [], []
+    for path in _files(folder):
+        if (readings := _read_unless_graph(path, request)) is None:
+            others.append(path.name)
+        else:
+            parts.append(readings)
+            names.append(Path(path.name.removesuffix(path.suffix * (path.suffix in PACKINGS))).stem)
+    if not parts:
+        raise InputError(f"{folder}: the folder holds no file of readings. Give one that does, or a file.")
+    request.notes.append(f"Read {counted(len(parts), 'file')} from the folder.")
+    if others:
+        request.notes.append(f"Left out {listed(others)}: graphs or locations, not readings.")
+    if _one_for_each_sensor(parts):
+        request.notes.append("Took each file for one sensor, named as the file is.")
+        parts = [
+            replace(part, sensors=[name], codes=np.zeros(len(part.values), np.int64))
+            for part, name in zip(parts, names, strict=True)
+        ]
+    return join(str(folder), parts)
+
+
+def _one_for_each_sensor(parts: list[Readings]) -> bool:
+    """Each file has one column of readings, named for the quantity, and the files share their times."""
+    first = parts[0]
+    if len(parts) < 2 or len(first.sensors) > 1 or re.search(r"\d", first.sensors[0]):
+        return False
+    if any(part.sensors != first.sensors or part.codes is not None or part.stamps is None for part in parts):
+        return False
+    return pc.mean(pc.is_in(as_text(first.stamps), as_text(parts[1].stamps))).as_py() > 0.5
+
+
+def _files(folder: Path) -> list[Path]:
+    """In natural order, day2 before day10, which is the order of time if the files give none."""
+    paths = [path for path in folder.rglob("*") if path.is_file()]
+    paths = [p for p in paths if not any(NO_DATA.fullmatch(n.lower()) for n in p.relative_to(folder).parts)]
+    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+
+
+def _read_unless_graph(path: Path, request: Request) -> Readings | None:
+    options = request.options
+    hints = Hints(False, options.table, options.header, options.separator, options.encoding)
+    with open_file(path, hints) as content:
+        if _is_graph(content):
+            return None
+        if isinstance(content, Array):
+            readings = from_array(content, request)
+        elif is_station_export(content):
+            readings = from_station_export(content, request)
+        else:
+            readings = from_table(content, request)
+        request.notes.extend(content.notes)
+        return readings
+
+
+def _is_graph(content: Table | Array) -> bool:
+    if isinstance(content, Array):
+        square = content.ids is not None and content.values.shape == (len(content.ids),) * 2
+        return square and content.stamps is None
+    if not content.named(LATITUDE_NAME) and not content.named(ORIGIN_NAME):
+        return False
+    return not any(content.kind(i) in ("time", "clock") for i in range(len(content.names))) and not any(
+        content.named(name) for name in (TIME_NAME, "year")
+    )

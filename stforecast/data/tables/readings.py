@@ -1,0 +1,134 @@
+"""Readings in the order of their file: what each layout gives, and the grid takes."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from stforecast.data.options import ReadOptions
+from stforecast.errors import InputError, InputWarning
+from stforecast.io.limits import check_memory, check_sensors
+from stforecast.io.spelling import listed, plain, shown
+from stforecast.io.table import as_text
+
+CHUNK = 2**22  # cells handled at once, so that temporaries stay small beside the series
+
+
+@dataclass
+class Request:
+    """What the caller asked for, and what was assumed on the way."""
+
+    options: ReadOptions
+    run_freq: pd.Timedelta | None = None
+    notes: list[str] = field(default_factory=list)
+    date_order: str | None = None  # once it is settled, for dates that are written in numbers alone
+
+    def absent(self, source: str, flag: str, name: str, names: Sequence[str]) -> None:
+        """A flag names a column that is not there: a typing mistake, unless a run's options are reused."""
+        if self.run_freq is None:
+            raise no_column(source, flag, name, names)
+        if flag == "--input-columns":
+            warnings.warn(f"{source}: no column {shown(name)}; it counts as missing.", InputWarning, 2)
+
+
+def no_column(source: str, flag: str, name: str, names: Sequence[str]) -> InputError:
+    spelled = {plain(other): other for other in names if other}
+    close = get_close_matches(plain(name), list(spelled)[:1000], n=1)
+    remedy = f"Did you mean {shown(spelled[close[0]])}?" if close else f"It has {listed(names, 15)}."
+    return InputError(f"{source}: there is no {shown(name)} for {flag}. {remedy}")
+
+
+@dataclass(frozen=True)
+class Readings:
+    source: str
+    values: np.ndarray  # float32 [row, sensor, channel], or [row, 1, channel] where there are `codes`
+    sensors: list[str]
+    channels: list[str]
+    where: Callable[[int], str]  # a row's place in its file
+    stamps: pa.Array | None = None  # each row's time, as written
+    codes: np.ndarray | None = None  # each row's sensor, in a long table
+    date_order: str | None = None  # where the format fixes it
+    counts_steps: bool = False  # the stamps are no times, but number the steps from --start
+
+    @property
+    def tracks(self) -> np.ndarray:
+        """Rows of one track follow each other in time: a sensor's rows, or all those of a wide table."""
+        return np.zeros(len(self.values), np.int64) if self.codes is None else self.codes
+
+    def take(self, rows: np.ndarray) -> "Readings":
+        where = self.where  # and not `self`, whose values can then be freed
+        return replace(
+            self,
+            values=self.values[rows],
+            where=lambda row: where(int(rows[row])),
+            stamps=None if self.stamps is None else self.stamps.take(rows),
+            codes=None if self.codes is None else self.codes[rows],
+        )
+
+    def sensor(self, row: int, column: int) -> str:
+        return self.sensors[column if self.codes is None else self.codes[row]]
+
+
+def chunks(values: np.ndarray) -> list[slice]:
+    """Runs of rows that hold about CHUNK cells."""
+    size = max(CHUNK // max(values[:1].size, 1), 1)
+    return [slice(first, first + size) for first in range(0, len(values), size)]
+
+
+def join(source: str, parts: Sequence[Readings]) -> Readings:
+    """The files of a folder as one. Their times are parsed together, since one day's dates are ambiguous."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+
+    def layout(part: Readings) -> tuple[object, ...]:
+        named = part.codes is not None or len(part.channels) > 1
+        return (
+            part.codes is None,
+            part.stamps is None,
+            part.counts_steps,
+            named and [plain(name) for name in part.channels],
+        )
+
+    for part in parts:
+        if layout(part) != layout(first) or (part.stamps is None and part.sensors != first.sensors):
+            raise InputError(
+                f"{part.source}: its columns differ from those of {first.source}. "
+                "Keep only readings of one layout in the folder."
+            )
+    place = {sensor: i for i, sensor in enumerate(dict.fromkeys(s for part in parts for s in part.sensors))}
+    check_sensors(source, len(place))
+    starts = np.cumsum([0, *(len(part.values) for part in parts)])
+    shape = (int(starts[-1]), len(place) if first.codes is None else 1, len(first.channels))
+    check_memory(4 * shape[0] * shape[1] * shape[2], f"{source}: its files together")
+
+    values, codes = np.full(shape, np.nan, np.float32), []
+    for start, part in zip(starts, parts, strict=False):
+        columns = np.array([place[sensor] for sensor in part.sensors])
+        values[start : start + len(part.values), columns if part.codes is None else [0]] = part.values
+        if part.codes is not None:
+            codes.append(columns[part.codes])
+    stamps = [part.stamps for part in parts if part.stamps is not None]
+    if len({stamp.type for stamp in stamps}) > 1:
+        stamps = [as_text(stamp) for stamp in stamps]
+    wheres = [part.where for part in parts]
+
+    def where(row: int) -> str:
+        file = int(np.searchsorted(starts, row, side="right")) - 1
+        return wheres[file](row - starts[file])
+
+    return Readings(
+        source,
+        values,
+        list(place),
+        first.channels,
+        where,
+        pa.concat_arrays(stamps) if stamps else None,
+        np.concatenate(codes) if codes else None,
+        first.date_order,
+        first.counts_steps,
+    )

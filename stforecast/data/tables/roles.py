@@ -1,0 +1,189 @@
+"""Which columns of a table hold the time and the sensor."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stforecast.data.tables.readings import Request
+from stforecast.errors import InputError
+from stforecast.io.spelling import (
+    COUNTER_NAME,
+    HOUR_NAME,
+    ID_NAME,
+    SENSOR_NAME,
+    STEP_NAME,
+    TIME_NAME,
+    UNNAMED_TIME,
+    listed,
+    shown,
+)
+from stforecast.io.table import Table, as_text, lower_text
+
+HALF = r"^[ap]\.?m\.?$"
+PLACES = {"station", "road", "link", "loop", "site", "arc"}
+
+
+def flagged(table: Table, flag: str, name: str | None, request: Request) -> list[int]:
+    """The column that a flag names, or the columns of FIRST+SECOND."""
+    if name is None:
+        return []
+    columns = []
+    for part in [name] if table.find(name) is not None else name.split("+"):
+        if (column := table.find(part)) is None:
+            request.absent(table.source, flag, part, table.names)
+            return []
+        columns.append(column)
+    return columns
+
+
+def time_columns(table: Table, request: Request) -> list[int]:
+    """One column, a date and a time of day, the fields from year to minute, or none."""
+    columns = flagged(table, "--time-column", request.options.time_column, request) or _dates(table, request)
+    hours = table.named(HOUR_NAME)[:1]
+    minutes = table.named("minute|min")[:1] if hours else []
+    if not columns:
+        fields = [table.named(name) for name in ("year", "month", "day")]
+        return [found[0] for found in fields] + hours + minutes if all(fields) else []
+    if len(columns) > 1:
+        return columns
+    clocks = [i for i in range(len(table.names)) if table.kind(i) == "clock"]
+    clocks = _start(table, clocks, "a time of day")[:1] or hours + minutes
+    clocks = clocks or [i for i in table.named("time") if i not in columns and table.kind(i) == "number"]
+    if clocks and not _has_time_of_day(table, columns[0]):
+        return (
+            columns + clocks + [i for i in table.named("am ?pm|meridiem|period") if _mostly(table, i, HALF)]
+        )
+    return columns
+
+
+def _dates(table: Table, request: Request) -> list[int]:
+    dated = [i for i in range(len(table.names)) if table.kind(i) == "time"]
+    if len(dated) > 1:
+        # A date that is fixed for a sensor, or the day beside a timestamp, has few distinct values.
+        counts = [len(table.column(i).unique()) for i in dated]
+        dated = _start(table, [i for i, n in zip(dated, counts, strict=True) if 2 * n > max(counts)], "times")
+        request.notes.append(f"Took the times from {shown(table.names[dated[0]])} (--time-column).")
+    if dated:
+        return dated
+    # Numbers are times only under a name that says so. "travel time" holds readings, and they are small.
+    named = [i for i in table.named(TIME_NAME) if table.kind(i) in ("number", "text")]
+    large = [i for i in named if _mostly(table, i, r"^\d{5}|e\+")]
+    if request.options.start:  # which says that these count steps, unless they count seconds since 1970
+        return [i for i in large if _mostly(table, i, UNNAMED_TIME)][:1]
+    unnamed = table.names and (not (table.headed and table.names[0]) or 0 in table.named(COUNTER_NAME))
+    if unnamed and not large and _mostly(table, 0, UNNAMED_TIME):
+        return [0]
+    return (large or [i for i in named if table.kind(i) == "text"])[:1]
+
+
+def _start(table: Table, columns: list[int], what: str) -> list[int]:
+    if len(columns) <= 1:
+        return columns
+    starts = [i for i in table.named(r"(?:.* )?(?:start|begin|from|debut|von).*") if i in columns]
+    if len(starts) != 1:
+        raise InputError(
+            f"{table.source}: columns {listed([table.names[i] for i in columns])} each hold {what}. "
+            "Choose with --time-column NAME, or --time-column DATE+TIME."
+        )
+    return starts
+
+
+def _mostly(table: Table, column: int, pattern: str) -> bool:
+    found = pc.match_substring_regex(lower_text(table.column(column)[:100]), pattern)
+    return (pc.mean(found).as_py() or 0) > 0.5
+
+
+MIDNIGHT = r"[t ]+(?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?am)$"
+
+
+def _has_time_of_day(table: Table, column: int) -> bool:
+    days = pc.replace_substring_regex(lower_text(table.column(column).unique()), MIDNIGHT, "")
+    return bool(pc.any(pc.match_substring_regex(days, r":|^\d{9}|^\d{5}[.,]\d*[1-9]\d*$")).as_py())
+
+
+def stamps_of(table: Table, columns: list[int]) -> pa.Array:
+    """Each row's time as one cell."""
+    if len(columns) == 1:
+        return table.column(columns[0])
+
+    def joined(parts: list[pa.Array], mark: str) -> pa.Array:
+        return pc.binary_join_element_wise(*parts, pa.scalar(mark, pa.large_string()))
+
+    if _mostly(table, columns[-1], HALF):
+        return joined(
+            [lower_text(stamps_of(table, columns[:-1])), lower_text(table.column(columns[-1]))], " "
+        )
+    parts = [pc.replace_substring_regex(lower_text(table.column(i)), r"^(\d+)\.0$", r"\1") for i in columns]
+    split = 3 if len(columns) >= 3 and _mostly(table, columns[0], r"^\d{4}(?:\.0)?$") else 1
+    date = pc.replace_substring_regex(joined(parts[:split], "-"), MIDNIGHT, "")
+    if not parts[split:]:
+        return date
+    clock = joined([pc.utf8_lpad(part, 2, "0") for part in parts[split:]], ":")
+    if table.kind(columns[split]) == "number" and len(parts) == split + 1:
+        if pc.any(pc.match_substring_regex(clock, "[.,]")).as_py():
+            raise InputError(
+                f"{table.source}: column {shown(table.names[columns[split]])} has fractions, "
+                "which may be of an hour or of a day. Write the time of day as 08:30."
+            )
+        if pc.any(pc.match_substring_regex(clock, r"^\d{3}")).as_py():  # 830 is 08:30
+            clock = pc.replace_substring_regex(pc.utf8_lpad(clock, 4, "0"), r"^(\d\d)(\d\d)$", r"\1:\2")
+    return joined([date, clock], " ")
+
+
+def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], request: Request) -> list[int]:
+    """The columns that name each row's sensor, or none if the table is wide."""
+    if columns := flagged(table, "--sensor-column", request.options.sensor_column, request):
+        return columns
+    if stamps is None or table.channels or len(free) < 2:
+        return []
+    moments = stamps.dictionary_encode("encode").indices.to_numpy().astype(np.int64)
+    crowd = int(np.bincount(moments).max())  # the most rows at one time
+    rows, repeats = len(moments), moments.max() + 1 <= 0.75 * len(moments)
+
+    def fit(column: int) -> float:
+        """The share of rows that the time and this column tell apart; 0 if it is no column of ids."""
+        codes, ids = table.labels(column)
+        if len(ids) > max(2 * crowd, rows // 2):  # it counts rows, or holds readings
+            return 0
+        return len(pd.unique(moments * len(ids) + codes)) / rows
+
+    named = [i for i in dict.fromkeys(table.named(SENSOR_NAME) + table.named(ID_NAME)) if i in free]
+    if len(named) == len(free) and not repeats:  # such as "id 1" and "id 2"
+        return []
+    if crowd == 1:  # no time repeats, so only a name can show that the table is long
+        named = [i for i in named if _names_sensors(table, i)]
+    fits = {i: fit(i) for i in named[:8]}
+    if not any(fits.values()) and repeats and len(free) <= 64:
+        fits = {i: 1.0 for i in free if _could_be_ids(table, i, crowd) and fit(i) == 1}
+        fits = {i: 1.0 for i in fits if table.kind(i) == "text"} or fits
+    if not any(fits.values()):
+        return []
+    best = max(fits, key=lambda column: fits[column])
+    if len(fits) > 1 or not SENSOR_NAME.fullmatch(table.plain_names[best]):
+        request.notes.append(f"Took the sensor ids from {shown(table.names[best])} (--sensor-column).")
+    return [best]
+
+
+def _names_sensors(table: Table, column: int) -> bool:
+    """Not a "day type id", nor the readings of a sensor that is called "Station"."""
+    name = table.plain_names[column]
+    if name in PLACES and table.kind(column) == "number":
+        return len(table.labels(column)[1]) == 1
+    return bool(name == "id" or SENSOR_NAME.fullmatch(name) or SENSOR_NAME.fullmatch(name.partition(" ")[2]))
+
+
+def step_column(table: Table) -> int | None:
+    """The column that counts steps, in a long table without times."""
+    for i in table.named(STEP_NAME) + table.named("t|time"):
+        cells = lower_text(table.column(i))
+        whole = pc.all(pc.match_substring_regex(cells, r"^\d{1,7}$"), skip_nulls=False).as_py()
+        if whole and 2 * len(cells.unique()) <= len(cells):
+            return i
+    return None
+
+
+def _could_be_ids(table: Table, column: int, crowd: int) -> bool:
+    cells = as_text(table.column(column)).unique()
+    fractions = pc.any(pc.match_substring_regex(cells, r"^-?\d+[.,]\d*[1-9]\d*$")).as_py()
+    return len(cells) <= 1.25 * crowd and not fractions

@@ -1,0 +1,205 @@
+"""Cells to timestamps.
+
+Libraries guess the order of day and month cell by cell, or from the first cell. Only the whole column can
+tell, so the fields are split here and the order is chosen for all of them at once.
+"""
+
+import datetime
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stforecast.data.tables.readings import Request
+from stforecast.data.time.zones import zone_of_offsets
+from stforecast.errors import InputError
+from stforecast.io.spelling import COMPACT_TIME, MONTHS, TIME, ZONE_HOURS, shown
+from stforecast.io.table import lower_text
+
+Where = Callable[[int], str]
+Refuse = Callable[[np.ndarray, str], None]
+
+YEARS = (1900, 2200)
+NOT_A_TIME = "is not a date and time. Correct it, or name another column with --time-column."
+WRONG_YEAR = f"is outside the years {YEARS[0]} to {YEARS[1]}. Correct its year."
+EPOCH_UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}  # in ns
+EPOCH_SECONDS = (1e8, 7e9)  # 1973 to 2191
+SERIAL_DAYS = (20_000, 100_000)  # a spreadsheet's days since 1899-12-30: 1954 to 2173
+SERIAL_1970 = 25_569
+
+
+def parse_times(cells: pa.Array, request: Request, where: Where) -> pd.DatetimeIndex:
+    """One timestamp in nanoseconds for each cell, NaT where it is empty."""
+    if pa.types.is_timestamp(cells.type):
+        return _typed_times(cells, where)
+    coded = lower_text(cells).dictionary_encode()
+    codes = coded.indices.fill_null(-1).to_numpy()
+    if not len(text := coded.dictionary):
+        return pd.DatetimeIndex([pd.NaT] * len(cells), dtype="datetime64[ns]")
+
+    def refuse(wrong: np.ndarray, why: str) -> None:
+        if wrong.any():
+            row = int(np.argmax(codes == wrong.argmax()))
+            raise InputError(f"{where(row)}: {shown(cells[row])} {why}")
+
+    text = _spell_out(pc.replace_substring_regex(text, r"\s+", " "))
+    numeric = _matches(text, r"^\d+(?:[.,]\d+)?(?:e\+?\d+)?$")
+    if numeric.mean() > 0.5:
+        refuse(~numeric, NOT_A_TIME)
+        times = _counted_times(text, refuse, request.notes)
+    else:
+        times = _written_times(text, request, refuse)
+    return times.take(codes, allow_fill=True, fill_value=pd.NaT)
+
+
+def _typed_times(cells: pa.Array, where: Where) -> pd.DatetimeIndex:
+    instants = cells.to_numpy(zero_copy_only=False)
+    years = instants.astype("datetime64[Y]").astype(np.int64) + 1970
+    if (wrong := ~np.isnat(instants) & ((years < YEARS[0]) | (years > YEARS[1]))).any():
+        row = int(wrong.argmax())
+        raise InputError(f"{where(row)}: {shown(instants[row])} {WRONG_YEAR}")
+    times = pd.DatetimeIndex(instants.astype("datetime64[ns]"))
+    try:
+        return times.tz_localize("UTC").tz_convert(cells.type.tz) if cells.type.tz else times
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"{where(0)}: unknown time zone {shown(cells.type.tz)}. Save it as UTC.") from None
+
+
+def _matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
+
+
+def _spell_out(text: pa.Array) -> pa.Array:
+    """20240131T0805 as 2024-01-31 08:05. Most cells must agree, since an epoch can look the same."""
+    clock = r"[t _]?([0-2]\d):?([0-5]\d)"
+    if _matches(text, rf"{COMPACT_TIME}(?:$|[t _]|(?:[01]\d|2[0-4])(?:[0-5]\d){{0,2}}$)").mean() < 0.9:
+        return text
+    text = pc.replace_substring_regex(text, rf"{COMPACT_TIME}{clock}:?([0-5]\d)", r"\1-\2-\3 \4:\5:\6")
+    text = pc.replace_substring_regex(text, rf"{COMPACT_TIME}{clock}", r"\1-\2-\3 \4:\5")
+    return pc.utf8_rtrim_whitespace(pc.replace_substring_regex(text, COMPACT_TIME + "[t _]?", r"\1-\2-\3 "))
+
+
+def _counted_times(text: pa.Array, refuse: Refuse, notes: list[str]) -> pd.DatetimeIndex:
+    counts = pc.replace_substring(text, ",", ".").cast(pa.float64()).to_numpy()
+    typical = np.median(counts)
+    if SERIAL_DAYS[0] < typical < SERIAL_DAYS[1]:
+        refuse((counts < SERIAL_DAYS[0]) | (counts > SERIAL_DAYS[1]), NOT_A_TIME)
+        notes.append("Read the times as spreadsheet serial numbers.")
+        seconds = np.round((counts - SERIAL_1970) * 86_400).astype(np.int64)
+        return pd.DatetimeIndex((seconds * 10**9).view("datetime64[ns]"))
+    unit = min(EPOCH_UNITS, key=lambda unit: abs(np.log1p(typical) + np.log(EPOCH_UNITS[unit] / 1e18)))
+    seconds = counts * (EPOCH_UNITS[unit] / 1e9)
+    refuse((seconds < EPOCH_SECONDS[0]) | (seconds > EPOCH_SECONDS[1]), NOT_A_TIME)
+    notes.append(f"Read the times as {unit} since 1970.")
+    ticks = np.round(seconds * 1e3).astype(np.int64) * 10**6
+    return pd.DatetimeIndex(ticks.view("datetime64[ns]"), tz="UTC")
+
+
+def _number(text: pa.Array) -> np.ndarray:
+    """0 for a field that is absent or a word."""
+    digits = pc.if_else(pc.match_substring_regex(text, r"^\d"), pc.replace_substring(text, ",", "."), "0")
+    return digits.cast(pa.float64()).to_numpy()
+
+
+def _written_times(text: pa.Array, request: Request, refuse: Refuse) -> pd.DatetimeIndex:
+    options, notes = request.options, request.notes
+    parts = pc.extract_regex(text, TIME)
+    refuse(parts.is_null().to_numpy(zero_copy_only=False), NOT_A_TIME)
+    days = _days(parts, request, refuse)
+
+    hour, minute, seconds = (_number(parts.field(name)) for name in ("hour", "minute", "seconds"))
+    twelve, afternoon = _matches(parts.field("half"), "."), _matches(parts.field("half"), "p")
+    refuse((minute > 59) | (seconds >= 60) | (twelve & (hour > 12)), NOT_A_TIME)
+    seconds = np.where(twelve, hour % 12 + 12 * afternoon, hour) * 3600 + minute * 60 + seconds
+    refuse(seconds > 86_400, NOT_A_TIME)
+    if (seconds == 86_400).any():
+        notes.append("Took 24:00 for the next midnight, so a reading may be dated by its interval's end.")
+    wall = days * 86_400 * 10**9 + np.round(seconds * 1e6).astype(np.int64) * 1000
+
+    zones = pc.binary_join_element_wise(*(parts.field(f).cast(pa.string()) for f in ("zone", "offset")), "|")
+    coded = zones.dictionary_encode()
+    spellings = coded.dictionary.to_pylist()
+    if len(spellings) > 4 and all(zone.startswith("|-") for zone in spellings):
+        notes.append("Read times like 08:00-08:15 as intervals, each dated by its start.")
+        spellings = ["|"]
+    if spellings == ["|"]:
+        return pd.DatetimeIndex(wall.view("datetime64[ns]"))
+    if any(zone.startswith("cst") for zone in spellings):
+        notes.append("Took CST for US Central time. The time of day is as written in any case.")
+    bare = _matches(zones, r"^\|$")
+    if bare.mean() < 0.5:
+        refuse(bare, "has no UTC offset, and other rows have one. Give it one.")
+    else:
+        refuse(~bare, "has a UTC offset, and other rows have none. Give all rows one, or none.")
+    offsets = np.array([_offset_seconds(*zone.split("|")) for zone in spellings])[coded.indices.to_numpy()]
+    refuse(np.abs(offsets) > 14 * 3600, "has an impossible UTC offset. Correct it.")
+    times = pd.DatetimeIndex((wall - offsets * 10**9).view("datetime64[ns]"), tz="UTC")
+    if options.timezone:
+        return times
+    if (offsets == offsets[0]).all():
+        return times.tz_convert(datetime.timezone(datetime.timedelta(seconds=int(offsets[0]))))
+    if (zone := zone_of_offsets(times, offsets)) is None:
+        refuse(offsets != offsets[0], "changes the UTC offset as no time zone does. Give --timezone.")
+    notes.append(f"The UTC offsets follow the rules of {zone}; --timezone names another zone.")
+    return times.tz_convert(zone)
+
+
+def _offset_seconds(zone: str, offset: str) -> int:
+    digits = "".join(filter(str.isdigit, offset)) or "0"
+    hours, minutes = (digits, "0") if len(digits) <= 2 else (digits[:-2], digits[-2:])
+    sign = -1 if offset.startswith("-") else 1
+    return ZONE_HOURS.get(zone, 0) * 3600 + sign * (int(hours) * 3600 + int(minutes) * 60)
+
+
+def _days(parts: pa.StructArray, request: Request, refuse: Refuse) -> np.ndarray:
+    """Days since 1970, in the one order of fields that the column allows."""
+    fields = [parts.field(name) for name in ("first", "second", "third")]
+    months = [pc.index_in(pc.utf8_slice_codeunits(f, 0, 3), pa.array(MONTHS)).fill_null(-1) for f in fields]
+    named = [month.to_numpy() + 1 for month in months]
+    first, second, third = ((_number(f) + m).astype(np.int64) for f, m in zip(fields, named, strict=True))
+    year_first, year_last = _matches(fields[0], r"^\d{3}"), _matches(fields[2], r"^\d{3}")
+
+    def read(order: str) -> tuple[np.ndarray, np.ndarray]:
+        ymd = year_first | ((order == "ymd") & ~year_last & (named[0] == 0))
+        mdy = ~ymd & ((named[0] > 0) | ((order == "mdy") & (named[1] == 0)))
+        year = np.where(ymd, first, third)
+        year = np.where(year_first | year_last, year, year + np.where(year < 70, 2000, 1900))
+        refuse((year < YEARS[0]) | (year > YEARS[1]), WRONG_YEAR)
+        month, day = np.where(mdy, first, second), np.select([ymd, mdy], [third, second], first)
+        start = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+        days = start.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
+        return days.astype(np.int64), (month < 1) | (month > 12) | (days.astype("datetime64[M]") != start)
+
+    given = request.date_order or request.options.date_order
+    orders = [given] if given else ["dmy"]
+    if not given and not _matches(parts.field("mark"), r"\.").all():  # nobody writes month.day.year
+        orders.append("mdy")
+    if not given and not year_last.any() and not named[1].any():
+        orders.append("ymd")
+    readings = {order: read(order) for order in orders}
+    fewest_wrong = min((wrong for _, wrong in readings.values()), key=np.count_nonzero)
+    refuse(
+        fewest_wrong, "is no date in the order that the other rows use. Correct it, or check --date-order."
+    )
+
+    valid = sorted(
+        (
+            (int(np.ptp(days)) + 1, order, days)
+            for order, (days, wrong) in readings.items()
+            if not wrong.any()
+        ),
+        key=lambda reading: reading[0],
+    )
+    span, order, days = valid[0]
+    rivals = [reading for reading in valid[1:] if (reading[2] != days).any()]
+    if rivals:
+        # Readings come on days that follow each other; with the fields swapped they lie months apart.
+        if rivals[0][0] < 5 * span:
+            flags = " or ".join(f"--date-order {other}" for other in [order, *(rival[1] for rival in rivals)])
+            refuse(rivals[0][2] != days, f"does not show which field is the day. Give {flags}.")
+        request.notes.append(f"Read the dates as {order}, which puts the days together (--date-order).")
+    if not (year_first | (named[0] > 0) | (named[1] > 0)).all():
+        request.date_order = order
+    return days

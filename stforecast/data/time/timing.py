@@ -1,0 +1,101 @@
+"""When each row was read: from its cell or from --start, in the road's local time."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.time.dates import YEARS, parse_times
+from stforecast.data.time.zones import localise, parse_zone
+from stforecast.errors import InputError
+from stforecast.io.spelling import shown
+
+UNITS = {"s|secs?|seconds?": 1, "t|m|mins?|minutes?": 60, "h|hrs?|hours?": 3600, "d|days?": 86_400}
+UNITS["w|weeks?"] = 7 * 86_400
+
+
+def parse_interval(flag: str, text: str | None) -> pd.Timedelta | None:
+    """pandas' own spellings differ between its versions, and it takes a bare 5 for nanoseconds."""
+    if text is None:
+        return None
+    for unit, seconds in UNITS.items():
+        found = re.fullmatch(rf"(\d{{1,6}}(?:\.\d+)?)? ?(?:{unit})", text.strip(), re.IGNORECASE)
+        if found and 0.001 <= (length := float(found[1] or 1) * seconds) <= 366 * 86_400:
+            return pd.Timedelta(milliseconds=round(length * 1000))
+    raise InputError(f"{flag}: {shown(text)} is not an interval. Give one like 30s, 5min, 1h or 1d.")
+
+
+def spell_interval(interval: pd.Timedelta) -> str:
+    seconds = interval.total_seconds()
+    for unit, size in [("d", 86_400), ("h", 3600), ("min", 60)]:
+        if seconds % size == 0:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{seconds:g}s"
+
+
+def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.DatetimeIndex]:
+    """Each row's time. Rows with neither a time nor a reading are dropped."""
+    options = request.options
+    if readings.stamps is None:
+        return readings, _count_from_start(readings, len(readings.values), request)
+    if readings.counts_steps:
+        steps = readings.stamps.to_numpy()
+        return readings, _count_from_start(readings, int(np.ptp(steps)) + 1, request)[steps - steps.min()]
+    if options.start:
+        request.notes.append("Ignored --start: the rows have their own times.")
+    if readings.date_order and not options.date_order:
+        request.date_order = readings.date_order
+    times = parse_times(readings.stamps, request, readings.where)
+    readings, times = _drop_timeless(readings, times, "it has no time. Fill it in, or remove the row.")
+
+    if options.timezone is None:
+        if str(times.tz) == "UTC" and request.run_freq is None:
+            request.notes.append("The time of day is in UTC; --timezone gives the road's own zone.")
+        return readings, times
+    zone = parse_zone(options.timezone)
+    if times.tz is not None:
+        return readings, times.tz_convert(zone)
+    if (local := localise(times, zone, readings.tracks)) is None:
+        raise InputError(
+            f"{readings.source}: an hour comes twice when the clocks go back, and the rows are in no order "
+            "that tells which is which. Export them in order of time, or with UTC offsets."
+        )
+    why = f"the clocks of {zone} skip its time. Check --timezone, or leave it out."
+    return _drop_timeless(readings, local, why)
+
+
+def _drop_timeless(
+    readings: Readings, times: pd.DatetimeIndex, why: str
+) -> tuple[Readings, pd.DatetimeIndex]:
+    if not times.hasnans:
+        return readings, times
+    timeless = np.flatnonzero(times.isna())
+    filled = ~np.isnan(readings.values[timeless]).all(axis=(1, 2))
+    if filled.any() or len(timeless) == len(times):
+        raise InputError(f"{readings.where(timeless[filled.argmax()])}: {why}")
+    return readings.take(np.flatnonzero(times.notna())), times.dropna()
+
+
+def _count_from_start(readings: Readings, steps: int, request: Request) -> pd.DatetimeIndex:
+    options, sensors = request.options, len(readings.sensors)
+    freq = parse_interval("--freq", options.freq) or request.run_freq
+    if options.start is None or freq is None:
+        raise InputError(
+            f"{readings.source}: found {steps:,} rows of {sensors:,} sensors, but no dates and times. "
+            "Give the first row's time and the interval, as in --start 2018-01-01T00:00 --freq 5min, "
+            "or name a column with --time-column."
+        )
+    try:
+        start = parse_times(pa.array([options.start]), Request(options), lambda _: "--start")[0]
+    except InputError:
+        start = pd.NaT
+    if pd.isna(start):
+        raise InputError(f"--start: {shown(options.start)} is no clear time. Give one like 2018-01-01T00:00.")
+    if start.year + steps * freq.total_seconds() / (365 * 86_400) > YEARS[1]:
+        raise InputError(f"{readings.source}: its {steps:,} rows would end after {YEARS[1]}. Check --freq.")
+    if options.timezone:
+        zone = parse_zone(options.timezone)
+        start = start.tz_convert(zone) if start.tz else start.tz_localize(zone, True, "shift_forward")
+    return pd.date_range(start, periods=steps, freq=freq, unit="ns")

@@ -1,0 +1,104 @@
+"""A path to the table or array that it holds. A new format is one function, and one line in FORMATS."""
+
+import bz2
+import gzip
+import lzma
+import re
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import IO, Any
+
+from stforecast.errors import InputError
+from stforecast.io.arrays import read_npy, read_npz
+from stforecast.io.delimited import read_delimited
+from stforecast.io.excel import read_excel
+from stforecast.io.hdf5 import read_hdf5
+from stforecast.io.limits import check_unpacked
+from stforecast.io.opened import Hints, Opened
+from stforecast.io.parquet import read_parquet
+from stforecast.io.pickles import read_pickle
+from stforecast.io.table import Array, Table
+
+# A file with any other ending is delimited text.
+FORMATS: dict[str, Callable[[Opened], Table | Array]] = {
+    **dict.fromkeys([".h5", ".hdf", ".hdf5"], read_hdf5),
+    **dict.fromkeys([".parquet", ".pq"], read_parquet),
+    **dict.fromkeys([".pkl", ".pickle"], read_pickle),
+    **dict.fromkeys([".xlsx", ".xlsm"], read_excel),
+    ".npy": read_npy,
+    ".npz": read_npz,
+}
+PACKINGS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+UNREAD = {".xls", ".xlsb", ".ods", ".json", ".jsonl", ".geojson", ".xml", ".mat", ".pt", ".feather", ".tar"}
+WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|!--|html|head|body|\?xml)", re.IGNORECASE)
+BLOCK = 2**20
+
+
+@contextmanager
+def open_file(path: Path, hints: Hints) -> Iterator[Table | Array]:
+    """A table fetches its columns only while the file is open."""
+    with ExitStack() as stack:
+        opened, name = _open(path, hints, stack), Path(path.name.lower())
+        with opened.parsing():
+            _check_start(opened)
+            if name.suffix == ".zip":
+                archive = stack.enter_context(zipfile.ZipFile(opened.file))
+                members = [m for m in archive.namelist() if not re.search(r"/$|(?:^|/)(?:\.|__MACOSX)", m)]
+                member = opened.choose(members, [], "file")
+                opened, name = _unpack(opened, archive.open(member), stack), Path(member.lower())
+                opened = replace(opened, hints=replace(hints, table=None))
+            elif name.suffix in PACKINGS:
+                opened, name = _unpack(opened, PACKINGS[name.suffix](opened.file), stack), Path(name.stem)
+            if name.suffix in UNREAD:
+                raise InputError(
+                    f"{path}: {name.suffix} files are not read. Save it as CSV, .xlsx or Parquet."
+                )
+            content = FORMATS.get(name.suffix, read_delimited)(opened)
+        yield content
+
+
+def _open(path: Path, hints: Hints, stack: ExitStack) -> Opened:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: it is a folder or a pipe. Give the path of a file.")
+        return Opened(str(path), stack.enter_context(path.open("rb")), path.stat().st_size, hints)
+    except FileNotFoundError:
+        close = get_close_matches(path.name, [other.name for other in path.parent.glob("*")], n=1)
+        remedy = f"Did you mean {path.parent / close[0]}?" if close else "Check the path."
+        raise InputError(f"{path}: no such file. {remedy}") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
+
+
+def _unpack(packed: Opened, stream: IO[bytes], stack: ExitStack) -> Opened:
+    """To disk, since most formats seek, and since a size is only known by unpacking."""
+    file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    with stream:
+        while block := stream.read(BLOCK):
+            check_unpacked(packed.source, packed.file.tell(), file.tell() + len(block))
+            try:
+                file.write(block)
+            except OSError as error:
+                raise InputError(
+                    f"{packed.source}: cannot unpack it ({error.strerror}). Set TMPDIR to a roomy folder."
+                ) from None
+    size = file.tell()
+    file.seek(0)
+    _check_start(unpacked := replace(packed, file=file, size=size))
+    return unpacked
+
+
+def _check_start(opened: Opened) -> None:
+    start = opened.file.read(512)
+    opened.file.seek(0)
+    if not start:
+        raise InputError(f"{opened.source}: the file is empty. Download or export it again.")
+    if WEB_PAGE.match(start):
+        raise InputError(f"{opened.source}: it is a web page, not data. Download the file itself.")
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{opened.source}: it is a Git LFS pointer, not data. Run `git lfs pull`.")

@@ -1,0 +1,189 @@
+"""What a file holds, before anything is known of its meaning: a table or an array."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stforecast.errors import InputError
+from stforecast.io.spelling import MISSING, Kind, kind_of, label, plain, shown
+
+SAMPLE = 15  # cells that decide what a column holds
+_MISSING = pa.array(sorted(MISSING))
+
+
+@dataclass
+class Table:
+    """Columns are fetched one at a time, so that a large file is never held twice."""
+
+    source: str
+    names: list[str]  # "" for a column without one; positions from 0 if the table has no header
+    rows: np.ndarray  # each row's number in the file, for messages
+    column: Callable[[int], pa.Array]
+    headed: bool = True
+    channels: list[str] | None = None  # the second level of (sensor, channel) names
+    numeric: frozenset[int] = frozenset()  # columns stored as numbers, known without fetching them
+    block: Callable[[Sequence[int]], np.ndarray] | None = None  # numeric columns at once, as new float32
+    separator: str | None = None
+    blank_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # numbers of dropped ",,," rows
+    notes: list[str] = field(default_factory=list)
+    _kinds: dict[int, Kind] = field(default_factory=dict)
+
+    @cached_property
+    def plain_names(self) -> list[str]:
+        return [plain(name) for name in self.names]
+
+    def named(self, pattern: str | re.Pattern[str]) -> list[int]:
+        match = re.compile(pattern).fullmatch
+        return [i for i, name in enumerate(self.plain_names) if match(name)]
+
+    def find(self, name: str) -> int | None:
+        if name in self.names:
+            return self.names.index(name)
+        wanted = plain(name)
+        return self.plain_names.index(wanted) if wanted and wanted in self.plain_names else None
+
+    def where(self, row: int, column: int | None = None) -> str:
+        place = f"{self.source}, row {self.rows[row]}"
+        return place if column is None else f"{place}, column {shown(self.names[column] or column)}"
+
+    def row_names(self) -> Callable[[int], str]:
+        """`where` without a hold on the cells, so that a folder's files are freed one by one."""
+        source, rows = self.source, self.rows
+        return lambda row: f"{source}, row {rows[row]}"
+
+    def kind(self, column: int) -> Kind:
+        """What most of the column's cells are."""
+        if column in self.numeric:
+            return "number"
+        if column not in self._kinds:
+            self._kinds[column] = _kind(self.column(column))
+        return self._kinds[column]
+
+    def labels(self, column: int) -> tuple[np.ndarray, list[str]]:
+        """The column as ids: a code for each row, and the text of each code, in order of appearance."""
+        cells = self.column(column)
+        coded = (as_text(cells) if pa.types.is_nested(cells.type) else cells).dictionary_encode("encode")
+        texts = ["" if value != value else label(value) for value in coded.dictionary.to_pylist()]
+        merged, ids = pd.factorize(np.array(texts, dtype=object))
+        return merged[coded.indices.to_numpy()], list(ids)
+
+
+@dataclass
+class Array:
+    source: str
+    values: Any  # a NumPy array, or a scipy sparse matrix
+    ids: list[str] | None = None
+    stamps: pa.Array | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
+        return pa.array([label(cell) for cell in cells.to_pylist()], pa.large_string())
+    return cells.cast(pa.large_string())
+
+
+def lower_text(cells: pa.Array) -> pa.Array:
+    """Cells as trimmed lower-case text, null where they say that they are missing."""
+    text = as_text(cells)
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = pc.utf8_normalize(text, "NFKC")
+    text = pc.utf8_lower(pc.utf8_trim(text, " \t\r\n\x00\ufeff\u200b"))
+    return pc.if_else(pc.is_in(text, _MISSING), None, text)
+
+
+def _kind(cells: pa.Array) -> Kind:
+    if is_number(cells.type):
+        return "number"
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        return "time"
+    if len(filled := lower_text(_spread(cells, 10 * SAMPLE)).drop_null()) < SAMPLE:
+        filled = lower_text(cells).drop_null()
+    if not len(filled):
+        return "empty"
+    return Counter(map(kind_of, _spread(filled, SAMPLE).to_pylist())).most_common(1)[0][0]
+
+
+def _spread(cells: pa.Array, count: int) -> pa.Array:
+    return cells if len(cells) <= count else cells.take(np.linspace(0, len(cells) - 1, count).astype(int))
+
+
+def from_frame(frame: pd.DataFrame, source: str) -> Table:
+    """The frame's columns, after those of its index unless that only counts rows."""
+    if frame.columns.nlevels > 2:
+        raise InputError(
+            f"{source}: its columns have {frame.columns.nlevels} levels. Give them one (sensor) "
+            "or two (sensor, channel)."
+        )
+    index = frame.index
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    if isinstance(index, pd.RangeIndex) and index.name is None and index.equals(pd.RangeIndex(len(index))):
+        levels = []
+    lead = len(levels)
+    names = [label(level.name) for level in levels]
+    names += [column_name(name) for name in frame.columns.get_level_values(0).tolist()]
+    channels = None
+    if frame.columns.nlevels == 2:
+        channels = [""] * lead + [label(name) for name in frame.columns.get_level_values(1)]
+
+    def column(i: int) -> pa.Array:
+        return to_arrow(levels[i] if i < lead else frame.iloc[:, i - lead])
+
+    def block(columns: Sequence[int]) -> np.ndarray:
+        whole = list(columns) == list(range(lead, len(names)))
+        part = frame if whole else frame.iloc[:, [i - lead for i in columns]]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.array(part.to_numpy(), dtype=np.float32, order="C")
+
+    numeric = [isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes]
+    return Table(
+        source,
+        names,
+        np.arange(1, len(frame) + 1),
+        column,
+        headed=not frame.columns.equals(pd.RangeIndex(frame.shape[1])),
+        channels=channels,
+        numeric=frozenset(lead + i for i, yes in enumerate(numeric) if yes),
+        block=block,
+    )
+
+
+def column_name(name: object) -> str:
+    """pandas invents names for columns that had none."""
+    text = label(name)
+    return "" if text.startswith(("Unnamed: ", "__index_level_")) else text
+
+
+def to_arrow(cells: pd.Series | pd.Index) -> pa.Array:
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = pd.PeriodIndex(cells).to_timestamp()
+    if cells.dtype.kind == "m":  # a time of day, held as the time since midnight
+        cells = (pd.Timestamp(0) + pd.TimedeltaIndex(cells)).strftime("%H:%M:%S")
+    if isinstance(cells.dtype, pd.SparseDtype | pd.CategoricalDtype):
+        cells = pd.Series(np.asarray(cells))
+    if cells.dtype == object or cells.dtype.kind == "c":
+        if pd.api.types.infer_dtype(cells) != "datetime" or len({getattr(c, "tzinfo", 0) for c in cells}) > 1:
+            absent = np.asarray(cells.isna())
+            return pa.array([label(cell) for cell in cells], pa.large_string(), mask=absent)
+        cells = pd.DatetimeIndex(cells)
+    return flatten(pa.array(cells, from_pandas=True))
+
+
+def flatten(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.combine_chunks()
+    if pa.types.is_float16(cells.type):
+        return pa.array(cells.to_numpy(zero_copy_only=False).astype(np.float32))
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells

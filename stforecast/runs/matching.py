@@ -1,0 +1,130 @@
+"""New readings, read as a run read its own, and put in the order of its sensors."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.options import ReadOptions
+from stforecast.data.read import read_series
+from stforecast.data.series import Series
+from stforecast.errors import InputError, InputWarning
+from stforecast.io.spelling import id_key
+from stforecast.runs.problem import zone_name
+from stforecast.runs.record import Record
+
+UNNAMED = ("value",)  # the channels of a wide table
+LAYOUT = ("time_column", "sensor_column", "value_column", "input_columns", "table")
+SPELLING = ("date_order", "decimal")  # a file may be misread by these, and give no sign of it
+
+
+def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any]) -> Series:
+    """`given` overrides the options of training, which lapse for a plain wide table that they do not fit."""
+    inherited = trained.model_dump(exclude={"start"}, exclude_none=True) | {"zeros": record.zeros}
+    attempts = [inherited]
+    if record.date_order:
+        attempts.append(inherited | {"date_order": record.date_order})
+    attempts.append({key: value for key, value in inherited.items() if key not in LAYOUT + SPELLING})
+    errors: dict[ReadOptions, InputError] = {}
+    for attempt in attempts:
+        if (options := ReadOptions.parse(attempt | dict(given))) in errors:
+            continue
+        try:
+            series = read_series(source, options, freq=record.freq)
+        except InputError as error:
+            errors[options] = error
+            continue
+        if errors and attempt is attempts[-1] and series.channels not in (UNNAMED, record.channels):
+            break
+        reused = [
+            f"--{key.replace('_', '-')} {attempt[key]}" for key in SPELLING if key in attempt.keys() - given
+        ]
+        if reused and not isinstance(getattr(source, "index", None), pd.DatetimeIndex):
+            _warn(
+                f"{series.source}: read with {' '.join(reused)}, as in training. Give the flag to change it."
+            )
+        _check_meaning(series, record)
+        return _in_zone(_by_id(series, record.sensors), record)
+    raise next(iter(errors.values()))
+
+
+def _check_meaning(series: Series, record: Record) -> None:
+    if series.freq != record.freq:
+        raise InputError(
+            f"{series.source}: its readings are {series.freq.total_seconds() / 60:g} min apart, and the "
+            f"run's are {record.freq_seconds / 60:g} min. Give readings at that interval, or use --resample."
+        )
+    if len(series.channels) != len(record.channels):
+        raise InputError(
+            f"{series.source}: it gives {', '.join(series.channels)}, and the run reads "
+            f"{', '.join(record.channels)}. Name them with --value-column and --input-columns."
+        )
+    for found, wanted in zip(series.channels, record.channels, strict=True):
+        if UNNAMED[0] not in (found, wanted) and found.casefold() != wanted.casefold():
+            _warn(f"{series.source}: its {found} is taken for the run's {wanted}.")
+    if series.zeros != record.zeros:
+        raise InputError(
+            f"The run was trained with --zeros {record.zeros}, and that cannot change. Leave it out."
+        )
+
+
+def _by_id(series: Series, sensors: tuple[str, ...]) -> Series:
+    if series.sensors == sensors:
+        return series
+    place = {sensor: column for column, sensor in enumerate(series.sensors)}
+    # Letter case and number format are no difference, unless they are all that tells two sensors apart.
+    if all(len(set(map(id_key, ids))) == len(ids) for ids in (series.sensors, sensors)):
+        folded = {id_key(sensor): column for sensor, column in place.items()}
+        place = {sensor: folded[id_key(sensor)] for sensor in sensors if id_key(sensor) in folded}
+    columns = np.array([place.get(sensor, -1) for sensor in sensors])
+    absent = [sensor for sensor, column in zip(sensors, columns, strict=True) if column < 0]
+    if len(absent) == len(sensors):
+        raise InputError(
+            f"{series.source}: none of its sensors ({_some(series.sensors)}) is one of the run's "
+            f"({_some(sensors)}). Give readings from the network that the run was trained on."
+        )
+    if absent:
+        _warn(
+            f"{series.source}: it lacks {len(absent)} of the run's sensors, taken as missing: "
+            f"{_some(absent)}."
+        )
+    used = set(columns.tolist())
+    if unknown := [sensor for column, sensor in enumerate(series.sensors) if column not in used]:
+        _warn(
+            f"{series.source}: {len(unknown)} of its sensors are not in the run, and are ignored: "
+            f"{_some(unknown)}."
+        )
+    values = series.values[:, columns]
+    values[:, columns < 0] = np.nan
+    return replace(series, values=values, sensors=sensors)
+
+
+def _in_zone(series: Series, record: Record) -> Series:
+    """The model knows the time of day in the zone of its training data."""
+    zone = record.timezone
+    if series.index.tz is None or (zone and zone_name(series) == zone):
+        return series
+    if zone is None:
+        now, then = series.index[-1], pd.Timestamp(record.end)
+        # An offset beside bare training times is that of the road, unless it is UTC's.
+        if now.utcoffset() != then.utcoffset() and (then.tz or not now.utcoffset()):
+            _warn(
+                f"{series.source}: its times are in UTC{now:%z}, and training's were not. Unless that is the "
+                "road's time of day as training had it, give --timezone."
+            )
+        return series
+    index = series.index.tz_convert(zone)
+    if not index.tz_localize(None).equals(series.index.tz_localize(None)):
+        _warn(f"{series.source}: its times are converted to {zone}, the zone of the run's training data.")
+    return replace(series, index=index)
+
+
+def _some(ids: Any) -> str:
+    return ", ".join(ids[:5]) + (", ..." if len(ids) > 5 else "")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)

@@ -1,0 +1,116 @@
+"""What a run is trained on: the series, its graph and its split, checked before anything is written."""
+
+import hashlib
+import platform
+import warnings
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import stforecast
+from stforecast.config import Config
+from stforecast.data.graphs.read import default_graph, read_coordinates, read_graph
+from stforecast.data.read import read_series
+from stforecast.data.scaling import Scaler, steps_per_day
+from stforecast.data.series import Series
+from stforecast.data.simulate import SIMULATED
+from stforecast.data.windows import Split, row_chunks, split_series
+from stforecast.errors import InputWarning
+from stforecast.runs.record import Record, Source
+
+# Days of training rows. A profile needs another day to compare each one with, and a weekday another week.
+PROFILE_FROM, WEEKLY_FROM = 2, 14
+LIBRARIES = ("torch", "pytorch-lightning", "torch-geometric", "numpy", "pandas")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    config: Config
+    record: Record
+    series: Series
+    split: Split
+    adjacency: sparse.csr_array | None
+    coordinates: np.ndarray | None
+
+
+def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
+    series = data if isinstance(data, Series) else read_series(data, config.data)
+    protocol = config.protocol
+    fractions = protocol.fractions(series.split)
+    split = split_series(series, protocol.window, protocol.horizon, fractions, protocol.purge)
+    roads = (
+        default_graph(data, series.sensors)
+        if graph is None
+        else read_graph(graph, series.sensors, config.graph)
+    )
+    if coordinates is not None:
+        coordinates = read_coordinates(coordinates, series.sensors, config.graph)
+    elif roads is not None:
+        coordinates = roads.coordinates
+    for note in (*series.notes, *(roads.notes if roads else ())):
+        warnings.warn(note, InputWarning, stacklevel=2)
+
+    seen = series.values[: split.training_rows]
+    scaler = Scaler.fit(seen)
+    daily_steps = steps_per_day(series.freq)
+    # A window and its horizon must not meet the same time of day twice, or leaving them out would leak.
+    profile = len(seen) >= PROFILE_FROM * daily_steps and split.span <= daily_steps
+    record = Record(
+        data=Source(
+            name=series.source, location=_location(data), hash=series_hash(series), notes=series.notes
+        ),
+        graph=None if roads is None else _graph_source(graph, roads.adjacency, roads.notes),
+        simulated=series.source == SIMULATED,
+        sensors=series.sensors,
+        channels=series.channels,
+        steps=len(series.index),
+        start=series.index[0].isoformat(),
+        end=series.index[-1].isoformat(),
+        freq_seconds=series.freq.total_seconds(),
+        timezone=zone_name(series),
+        date_order=series.date_order,
+        zeros=series.zeros,
+        fractions=fractions,
+        mean=scaler.mean,
+        std=scaler.std,
+        non_negative=not any((seen[rows, :, 0] < 0).any() for rows in row_chunks(seen)),
+        profile=profile,
+        weekly=len(seen) >= WEEKLY_FROM * daily_steps,
+        versions={
+            "stforecast": stforecast.__version__,
+            "python": platform.python_version(),
+            **{name: version(name) for name in LIBRARIES},
+        },
+    )
+    return Problem(config, record, series, split, None if roads is None else roads.adjacency, coordinates)
+
+
+def series_hash(series: Series) -> str:
+    digest = hashlib.sha256(repr((series.sensors, series.values.shape)).encode())
+    digest.update(series.index.tz_localize(None).to_numpy("datetime64[us]").tobytes())
+    for rows in row_chunks(series.values):
+        chunk = series.values[rows]
+        digest.update(np.where(np.isnan(chunk), np.float32("nan"), chunk).tobytes())  # NaN has many spellings
+    return digest.hexdigest()
+
+
+def zone_name(series: Series) -> str | None:
+    zone = series.index.tz
+    return None if zone is None or zone.utcoffset(None) else str(zone)
+
+
+def _graph_source(graph: Any, adjacency: sparse.csr_array, notes: tuple[str, ...]) -> Source:
+    edges = adjacency.sorted_indices().tocoo()
+    digest = hashlib.sha256(np.stack([edges.row, edges.col, edges.data], dtype=np.float64).tobytes())
+    name = str(graph) if isinstance(graph, str | Path) else "the data's own" if graph is None else "in memory"
+    return Source(name=name, location=_location(graph), hash=digest.hexdigest(), notes=notes)
+
+
+def _location(source: Any) -> str | None:
+    if not isinstance(source, str | Path):
+        return None
+    return str(Path(source).resolve()) if Path(source).exists() else str(source)
