@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 from common import LA_GRAPH, WEEK
+from stforecast.training.fitting import initial_forecaster
+from stforecast.training.optimizers import Updater
+from stforecast.training.step import Step
 from torch import Tensor, nn
 from torch_geometric.nn import GCNConv
 
 from stforecast.config import resolve
 from stforecast.data.windows import Windows
 from stforecast.runs.problem import Problem, prepare
-from stforecast.training.fitting import initial_forecaster
-from stforecast.training.optimizers import Updater
 from stforecast.training.plan import Plan, make_plan
-from stforecast.training.step import Step
 
 PLAIN_BATCH = 32
 PLAIN_SIZE = {

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from stforecast.errors import InputError, InputWarning
+from stforecast.host import left_as_found
 
 if TYPE_CHECKING:
     from stforecast import nn
@@ -24,6 +25,7 @@ _HOMES = {
 }
 
 
+@left_as_found()
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"stforecast.{_HOMES[name]}"), name)

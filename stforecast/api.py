@@ -6,14 +6,16 @@ from typing import Any
 
 from stforecast.config import resolve
 from stforecast.errors import InputError
+from stforecast.host import left_as_found
+from stforecast.models.factories import Factory, factory_name
 from stforecast.reporting.page import write_report
+from stforecast.runs.destination import check_vacant, default_folder
 from stforecast.runs.folder import REPORT, RunFolder
 from stforecast.runs.problem import prepare
 from stforecast.runs.run import Run
-from stforecast.training.claiming import check_vacant, default_folder
-from stforecast.training.foreign import Factory, factory_name
 
 
+@left_as_found()
 def train(
     data: Any,
     graph: Any = None,
@@ -25,6 +27,8 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     progress: bool = True,
+    callbacks: Any = None,
+    logger: Any = None,
     **options: Any,
 ) -> Run:
     """Train a model, score it beside the baselines, and write its run folder.
@@ -39,6 +43,8 @@ def train(
         resume: Go on with the run in `out`, or begin it if there is none.
         overwrite: Replace the run in `out`.
         progress: Show progress on standard error.
+        callbacks: Callbacks of `pytorch_lightning`, such as `ProbeCallback` or `EarlyStopping("mae/val")`.
+        logger: A logger of `pytorch_lightning`, or several, beside the run's own TensorBoard.
         options: The other flags of `stforecast train`, such as `epochs=5` or `zeros="real"`.
     """
     settings = resolve(config, options if model is None else options | {"model": factory_name(model)})
@@ -57,16 +63,18 @@ def train(
     check_vacant(folder, resume, overwrite)
     problem = prepare(data, graph, coordinates, settings)
 
-    from stforecast.training.train import DIVERGED, train_run  # Lightning takes seconds to import
+    from stforecast.runs.making import AFTER_DIVERGING, make_run  # Lightning takes seconds to import
+    from stforecast.training.trainer import Observers
 
-    train_run(problem, folder, factory, resume=resume, overwrite=overwrite, progress=progress)
+    observers = Observers.of(progress, callbacks, logger)
+    make_run(problem, folder, factory, observers, resume=resume, overwrite=overwrite)
     finished = RunFolder.open(folder.path)
     write_report([finished], folder.path / REPORT)
     if finished.training.ended == "diverged":
         raise InputError(
             f"{folder.path}: the loss became NaN or infinite in epoch {len(finished.training.epochs) + 1}. "
             f"The run was finished with its best weights, from epoch {finished.training.best_epoch}. "
-            + DIVERGED
+            + AFTER_DIVERGING
         )
     return Run(folder.path, factory)
 

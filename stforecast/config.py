@@ -2,38 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import yaml
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, SerializeAsAny, field_validator
 
 from stforecast.data.options import GraphOptions, ReadOptions
 from stforecast.errors import InputError
+from stforecast.io.limits import MOST_STEPS
+from stforecast.models import MODELS, find_model
+from stforecast.models.options import DEFAULT_MODEL, ModelOptions
 from stforecast.settings import Settings
-
-MOST_STEPS = 2016  # in a window or a horizon: a week of 5-minute readings
-DEFAULT_STRENGTH = {"none": 0.0, "mask": 0.0, "dropout": 0.5, "penalty": 2.0}
-
-# What a model changes in the default recipe: the peers train as they are usually trained.
-_PEER = {"optimizer": "adamw", "batch_size": 32, "weight_decay": 0.01, "averaging": 0, "clip": 5}
-RECIPES: dict[str, dict[str, Any]] = {
-    "tts": {},
-    "stid": {"train": {**_PEER, "epochs": 40, "learning_rate": 4e-3}},
-    "graph-wavenet": {"train": {**_PEER, "epochs": 20, "learning_rate": 4e-3}},
-}
-FOREIGN_RECIPE = {"train": {**_PEER, "epochs": 10, "learning_rate": 1e-3}}
-
-
-def diagonal_strength(diagonal: str, strength: float | None) -> float:
-    if diagonal not in DEFAULT_STRENGTH:
-        raise InputError(f"Unknown diagonal '{diagonal}'. Choose from {', '.join(DEFAULT_STRENGTH)}.")
-    if strength is None:
-        return DEFAULT_STRENGTH[diagonal]
-    if diagonal == "dropout" and not 0 <= strength <= 1:
-        raise InputError(f"The strength of dropout is a probability, from 0 to 1, not {strength}.")
-    if not strength >= 0:
-        raise InputError(f"The strength is subtracted from a score, so it must be 0 or more, not {strength}.")
-    return strength
 
 
 class ProtocolConfig(Settings):
@@ -57,66 +36,6 @@ class ProtocolConfig(Settings):
                 f"protocol.train ({train}) and protocol.test ({test}) leave no validation. Lower one."
             )
         return train, test
-
-
-class ModelConfig(Settings):
-    """The model. Keys after `strength` shape `tts` alone."""
-
-    name: str = Field(default="tts", description="tts, stid, graph-wavenet, or your own as MODULE:FACTORY.")
-    diagonal: Literal["none", "mask", "dropout", "penalty"] = Field(
-        default="none", description="What is done to a step's attention to itself."
-    )
-    strength: float | None = Field(
-        default=None, description="The penalty (default 2), or the dropout probability (default 0.5)."
-    )
-    attention: Literal["sdpa", "clock", "clock-causal"] = Field(
-        default="sdpa", description="How one step scores another."
-    )
-    residual: bool = Field(default=True, description="Keep the residual around attention.")
-    constant_variance: bool = Field(default=False, description="Give a clock one variance at every step.")
-    width: int = Field(default=16, ge=2, le=4096, description="Channels for each step of a window.")
-    heads: int = Field(default=2, ge=1, description="Attention heads; must divide `width`.")
-    blocks: int = Field(default=1, ge=1, le=100, description="Temporal attention blocks.")
-    feedforward: int = Field(default=32, ge=1, le=16384, description="Inner channels of a temporal block.")
-    hidden: int = Field(default=64, ge=2, le=4096, description="Channels for each sensor, after time.")
-    space: Literal["diffusion", "gcn"] = Field(
-        default="diffusion", description="Directed diffusion, with and against the traffic, or GCN."
-    )
-    graph_layers: int = Field(default=3, ge=0, le=100, description="Graph convolution layers.")
-    learned_graph: int = Field(
-        default=16, ge=0, le=1024, description="Rank of the learned adjacency; 0 turns it off."
-    )
-    embeddings: bool = Field(default=True, description="Embed the sensor, time of day and day of week.")
-    profile: bool = Field(default=True, description="Read each sensor's usual readings around this time.")
-    dropout: float = Field(
-        default=0.2,
-        ge=0,
-        lt=1,
-        description="Chance in training of hiding an embedding; half that for a window.",
-    )
-
-    @field_validator("name")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        if name not in RECIPES and ":" not in name:
-            raise ValueError(f"unknown model '{name}'. Choose from {', '.join(RECIPES)}, or MODULE:FACTORY.")
-        return name
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        diagonal_strength(self.diagonal, self.strength)
-        if self.width % self.heads:
-            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
-        if self.name != "tts":
-            for key, field in type(self).model_fields.items():
-                applies = key == "name" or (self.foreign and key in ("diagonal", "strength"))
-                if not applies and getattr(self, key) != field.default:
-                    raise ValueError(f"'{key}' has no effect on {self.name}. Leave it out.")
-        return self
-
-    @property
-    def foreign(self) -> bool:
-        return self.name not in RECIPES
 
 
 class TrainConfig(Settings):
@@ -148,7 +67,10 @@ class TrainConfig(Settings):
         le=1,
         description="Share of the run that the weights are averaged over; 0 for none.",
     )
-    patience: int = Field(default=10, ge=1, description="Stop after this many epochs without a better one.")
+    patience: int | None = Field(
+        default=10, ge=1, description="Stop after this many epochs without a better one; null never does."
+    )
+    probe: bool = Field(default=True, description="Probe the model's attention during and after training.")
     device: Literal["auto", "cpu", "cuda"] = Field(
         default="auto", description="auto takes a GPU if there is one."
     )
@@ -161,15 +83,37 @@ class TrainConfig(Settings):
     )
 
 
-class Config(Settings):
+class DataConfig(Settings):
+    """The part that `inspect` needs. It names no model, and so imports no torch."""
+
     data: ReadOptions = Field(default_factory=ReadOptions)
     graph: GraphOptions = Field(default_factory=GraphOptions)
+
+
+class Config(DataConfig):
     protocol: ProtocolConfig = Field(default_factory=ProtocolConfig)
-    model: ModelConfig = Field(default_factory=ModelConfig)
+    model: SerializeAsAny[ModelOptions] = Field(default_factory=lambda: find_model(DEFAULT_MODEL).Options())
     train: TrainConfig = Field(default_factory=TrainConfig)
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _as_its_models_options(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        return find_model(str(values.get("name", DEFAULT_MODEL))).Options.for_model(values)
+
+    @classmethod
+    def dotted_keys(cls) -> list[str]:
+        of_models = (f"model.{key}" for name in MODELS for key in find_model(name).Options.model_fields)
+        return [*super().dotted_keys(), *of_models]
 
     def flat(self) -> dict[str, Any]:
         return flatten(self.model_dump(mode="json"))
+
+    def chosen(self) -> tuple[str, ...]:
+        """The keys that differ from the defaults for this model."""
+        defaults = resolve({"model.name": self.model.name}).flat()
+        return tuple(key for key, value in self.flat().items() if value != defaults[key])
 
 
 # Options common enough for a flag and a keyword of their own, by the key that each stands for.
@@ -184,6 +128,7 @@ SHORTHANDS = {
     "batch_size": "train.batch_size",
     "window": "protocol.window",
     "horizon": "protocol.horizon",
+    "probe": "train.probe",
 }
 
 
@@ -195,8 +140,12 @@ def resolve(recipe: str | Path | Mapping[str, Any] | None = None, *overrides: Ma
     given: dict[str, Any] = {}
     for layer in (recipe or {}, *overrides):
         given |= {SHORTHANDS.get(key, key): value for key, value in flatten(layer).items()}
-    base = RECIPES.get(str(given.get("model.name", "tts")), FOREIGN_RECIPE)
-    return Config.parse(_nest(flatten(base) | given), source)
+    base = find_model(str(given.get("model.name", DEFAULT_MODEL))).recipe
+    return Config.parse(nest(flatten(base) | given), source)
+
+
+def resolve_data(flags: Mapping[str, Any]) -> DataConfig:
+    return DataConfig.parse(nest({SHORTHANDS[name]: value for name, value in flags.items()}))
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -240,7 +189,7 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in flat.items():
         section, dot, name = key.partition(".")

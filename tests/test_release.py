@@ -58,7 +58,10 @@ def test_it_gives_the_same_forecasts_intervals_and_scores(name):
 @pytest.mark.parametrize("name", FINISHED[1:])
 def test_its_model_takes_the_same_tensor(name):
     channels = {"own-model": 3, "further-input": 5}.get(name, 4)
-    output = load(name).model(torch.linspace(0, 0.99, 7 * 5 * channels).view(1, 7, 5, -1))
+    x = torch.linspace(-2, 2, 7 * 5 * 5).view(1, 7, 5, 5)
+    x[..., 1], x[..., 2], x[..., 3] = torch.arange(7)[:, None] / 12, 4, 1
+    x[:, -2:, 1, 0] = x[:, -2:, 1, 3] = 0  # missing
+    output = load(name).model(x[..., :channels])
     expected = np.loadtxt(FOLDER / f"expected/{name}.txt")[None, ..., None]
     np.testing.assert_allclose(output.detach(), expected, atol=1e-4)
 

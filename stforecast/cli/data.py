@@ -7,7 +7,7 @@ import click
 
 from stforecast.cli.flags import GRAPH, READING, as_json, given, graph_file, settings_flags
 from stforecast.cli.printing import print_json
-from stforecast.config import resolve
+from stforecast.config import resolve_data
 
 
 @click.command(
@@ -26,7 +26,7 @@ def inspect(data: str, graph: Path | None, as_json: bool, **flags: Any) -> None:
     from stforecast.data.read import read_series
     from stforecast.data.summary import summarise
 
-    config = resolve(None, given(flags))
+    config = resolve_data(given(flags))
     series = read_series(data, config.data)
     roads = (
         default_graph(data, series.sensors)

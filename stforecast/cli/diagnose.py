@@ -49,6 +49,10 @@ def probe(
     """Diagnose attention sinks in a run, or in your own model."""
     if figure and figure.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise click.UsageError(f"{figure}: its ending names no format. End it in .png, .svg or .pdf.")
+    if figure:
+        from stforecast.runs.outputs import check_output
+
+        check_output(figure, [weights, inputs, graph], [run] if run else [])
     if run is not None:
         if any(flag is not None for flag in (weights, inputs, time_axis, horizon, graph)):
             raise click.UsageError(
@@ -58,7 +62,7 @@ def probe(
     elif model is None or inputs is None:
         raise click.UsageError("Give a RUN, or both --model and --inputs.")
     else:
-        from stforecast.training.standalone import model_and_inputs
+        from stforecast.runs.standalone import model_and_inputs
 
         axis = 1 if time_axis is None else time_axis
         built, arguments = model_and_inputs(model, weights, inputs, axis, horizon, graph)

@@ -8,6 +8,7 @@ import click
 from pydantic.fields import FieldInfo
 
 from stforecast.config import SHORTHANDS, Config
+from stforecast.models.options import AttentionOptions
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 PATH = click.Path(path_type=Path)
@@ -41,7 +42,7 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
 
 def field_of(key: str) -> FieldInfo:
     section, _, name = key.partition(".")
-    settings: Any = Config.model_fields[section].annotation
+    settings: Any = AttentionOptions if section == "model" else Config.model_fields[section].annotation
     return settings.model_fields[name]
 
 
@@ -51,12 +52,18 @@ def choices(field: FieldInfo) -> list[str]:
 
 
 def _flag(name: str, field: FieldInfo) -> Decorator:
+    flag = name.replace("_", "-")
+    if field.annotation is bool:
+        usual = f"--{flag}" if field.default else f"--no-{flag}"
+        return click.option(
+            f"--{flag}/--no-{flag}", default=None, help=f"{field.description} Default: {usual}."
+        )
     kinds = (field.annotation, *get_args(field.annotation))
     number = next((kind for kind in (int, float) if kind in kinds), str)
     multiple = get_origin(field.annotation) is tuple
     default = "" if field.default in (None, ()) else f" Default: {field.default}."
     return click.option(
-        f"--{name.replace('_', '-')}",
+        f"--{flag}",
         type=click.Choice(choices(field), case_sensitive=False) if choices(field) else number,
         multiple=multiple,
         help=f"{field.description}{default}{' Repeat the flag for each.' if multiple else ''}",

@@ -26,7 +26,9 @@ def report(runs: tuple[Path, ...], out: Path | None) -> None:
     """
     from stforecast.reporting.page import write_report
     from stforecast.runs.folder import REPORT, RunFolder
+    from stforecast.runs.outputs import check_output
 
     out = out or (runs[0] if len(runs) == 1 else Path()) / REPORT
+    check_output(out, runs=runs)
     write_report([RunFolder.open(run) for run in runs], out)
     click.echo(f"Wrote {out}.")

@@ -1,6 +1,7 @@
 """How the program meets its shell: errors, notices, signals and the process's own settings."""
 
 import ctypes
+import io
 import os
 import signal
 import sys
@@ -21,6 +22,8 @@ class Program(click.Group):
         return list(self.commands)  # in the order of use
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+            sys.stdout.reconfigure(errors="backslashreplace")  # a name that the encoding lacks still prints
         before = signal.signal(signal.SIGTERM, _terminate)
         try:
             with warnings.catch_warnings():

@@ -62,8 +62,8 @@ def demo(out: Path | None, resume: bool, overwrite: bool) -> None:
 
 def _train(name: str, data: Any, out: Path | None, resume: bool, **options: Any) -> None:
     from stforecast.reporting.terminal import run_text
+    from stforecast.runs.destination import default_folder
     from stforecast.runs.folder import RunFolder
-    from stforecast.training.claiming import default_folder
 
     folder = out or default_folder(name, resume)
     keep_freed_memory()

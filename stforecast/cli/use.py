@@ -46,8 +46,10 @@ def evaluate(
 def predict(run: Path, recent: str, out: Path, model: str | None, **flags: Any) -> None:
     """Forecast the steps after RECENT, with 90% intervals."""
     from stforecast.reporting.forecasts import forecast_writer
+    from stforecast.runs.outputs import check_output
 
-    write = forecast_writer(out, Path(recent))
+    write = forecast_writer(out)
+    check_output(out, [recent], [run])
     frame = stforecast.load(run, model).predict(recent, **given(flags))
     write(frame)
     first, last = frame["timestamp"].iloc[[0, -1]]

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from stforecast.data.batch import Batch
 from stforecast.data.series import Series
 from stforecast.errors import InputError
 
 CHUNK_CELLS = 2**21
+SCORING_CELLS = 50_000  # of window by sensor in a batch: small enough for the processor's cache
+MOST_WINDOWS = 512
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,9 @@ class Split:
     span: int  # window + horizon
 
     @property
-    def training_rows(self) -> int:
-        """Anything fitted sees only the rows before this one."""
-        return self.train.stop + self.span - 1
+    def training_rows(self) -> slice:
+        """Anything fitted sees only these rows."""
+        return slice(self.train.start, self.train.stop + self.span - 1)
 
     def parts(self) -> dict[str, range]:
         return {"train": self.train, "val": self.val, "test": self.test}
@@ -97,14 +100,14 @@ class Windows:
     def __len__(self) -> int:
         return len(self.readings)
 
-    def __getitem__(self, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The readings and calendar that a model sees, and its targets `[batch, step, sensor]`."""
-        readings = self.readings[starts]
-        return (
-            readings[:, : self.window],
-            self.calendar[starts, : self.window],
-            readings[:, self.window :, :, 0],
-        )
+    def __getitem__(self, starts: np.ndarray) -> Batch[np.ndarray]:
+        readings, targets = np.split(self.readings[starts], [self.window], axis=1)
+        return Batch.of(readings, self.calendar[starts, : self.window], targets[..., :1])
+
+    def in_order(self, starts: range) -> list[np.ndarray]:
+        """`starts` in batches of a size that suits scoring."""
+        size = min(max(SCORING_CELLS // (self.window * self.readings.shape[2]), 1), MOST_WINDOWS)
+        return [np.array(starts[first : first + size]) for first in range(0, len(starts), size)]
 
 
 def _slide(values: np.ndarray, span: int) -> np.ndarray:

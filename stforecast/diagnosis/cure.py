@@ -11,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from stforecast.config import diagonal_strength
 from stforecast.diagnosis.discovery import Discovery, Found, discover, why_none
 from stforecast.diagnosis.inputs import Inputs, tensors_in
 from stforecast.diagnosis.intercept import AttentionMode, Fused, unmasked
@@ -19,6 +18,7 @@ from stforecast.diagnosis.sandbox import check_model, differentiating
 from stforecast.diagnosis.tracing import Trace
 from stforecast.diagnosis.wiring import Axes
 from stforecast.errors import InputError, InputWarning
+from stforecast.nn.options import diagonal_strength
 
 
 def regularize(

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stforecast.config import MOST_STEPS
 from stforecast.diagnosis.blocks import Block
 from stforecast.diagnosis.discovery import Found
 from stforecast.diagnosis.inputs import Inputs
 from stforecast.diagnosis.replay import Replay
 from stforecast.diagnosis.result import Sweep, off_diagonal_mean
 from stforecast.errors import InputError
+from stforecast.io.limits import MOST_STEPS
 
 
 def checked_lengths(lengths: Sequence[int]) -> list[int]:

@@ -22,8 +22,8 @@ class HistoricalAverage:
     table: np.ndarray  # [weekday or weekend, slot, sensor]
 
     @classmethod
-    def fit(cls, series: Series, rows: int) -> Self:
-        values, calendar = series.values[:rows, :, 0], series.calendar()[:rows]
+    def fit(cls, series: Series, rows: slice) -> Self:
+        values, calendar = series.values[rows, :, 0], series.calendar()[rows]
         slots = slots_per_day(series.freq)
         sums, counts = np.zeros((2, 2, slots, values.shape[1]))
         for readings, kind, slot in zip(values, *_place(calendar, slots), strict=True):

@@ -14,10 +14,10 @@ FREE_FLOW_PERCENTILE = 85
 CONGESTED_BELOW = 0.7  # of a sensor's free-flow reading
 
 
-def congestion_thresholds(series: Series, rows: int) -> np.ndarray:
+def congestion_thresholds(series: Series, rows: slice) -> np.ndarray:
     """`[sensor]`: the reading under which a speed counts as congested, from the training rows."""
-    values = series.values[:rows, :, 0]
-    sample = np.random.default_rng(0).permutation(rows)[: 4 * CHUNK_CELLS // values.shape[1]]
+    values = series.values[rows, :, 0]
+    sample = np.random.default_rng(0).permutation(len(values))[: 4 * CHUNK_CELLS // values.shape[1]]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a dead sensor has none
         return CONGESTED_BELOW * np.nanpercentile(values[sample], FREE_FLOW_PERCENTILE, axis=0)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from stforecast.data.batch import LEVEL
 from stforecast.evaluation.metrics import ratio, to_json
 
-LEVEL = 0.9
 MOST_CELLS = 500_000  # per step; beyond it a random sample pins the quantile as well
 
 
@@ -52,12 +52,10 @@ def _conformal_quantile(errors: np.ndarray) -> float:
 class Coverage:
     """How many observed targets fall inside their intervals, and how wide those are."""
 
-    def __init__(self, intervals: Intervals) -> None:
-        self.intervals = intervals
-        self.totals = np.zeros((3, len(intervals.half_width)))  # [inside, width or count, step]
+    def __init__(self, horizon: int) -> None:
+        self.totals = np.zeros((3, horizon))  # [inside, width or count, step]
 
-    def add(self, forecast: np.ndarray, target: np.ndarray) -> None:
-        lower, upper = self.intervals.bounds(forecast)
+    def add(self, lower: np.ndarray, upper: np.ndarray, target: np.ndarray) -> None:
         observed = ~np.isnan(target)
         cells = (lower <= target) & (target <= upper), (upper - lower) * observed, observed
         self.totals += [part.sum((0, 2), dtype=np.float64) for part in cells]

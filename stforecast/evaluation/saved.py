@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
-from stforecast.config import MOST_STEPS
 from stforecast.data.windows import row_chunks
 from stforecast.errors import InputError
 from stforecast.evaluation.metrics import Errors, Scores
-from stforecast.io.limits import check_memory, check_sensors, check_unpacked
+from stforecast.io.limits import MOST_STEPS, check_memory, check_sensors, check_unpacked
 
 ARRAYS = ("prediction", "target")
 SAVE = "Save it with numpy.savez(FILE, prediction=..., target=...), each [window, step, sensor]."

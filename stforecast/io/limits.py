@@ -7,6 +7,7 @@ from stforecast.errors import InputError
 GIB = 2**30
 MAX_SENSORS = 100_000
 MAX_STEPS = 10_000_000
+MOST_STEPS = 2016  # in a window or a horizon: a week of 5-minute readings
 MAX_UNPACKED = 256 * GIB
 MAX_RATIO = 200  # of unpacked to packed size
 ANY_RATIO = 2**28  # bytes: so few may unpack at any ratio

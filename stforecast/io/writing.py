@@ -1,5 +1,6 @@
 """Writing a file whole or not at all."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,9 +17,15 @@ def writable(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(
-            f"{path}: cannot write it ({error.strerror or error}). Free some space, or choose another place."
-        ) from None
+        raise InputError(f"{path}: cannot write it ({error.strerror or error}). {_remedy(error)}") from None
+
+
+def _remedy(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "Free some space, or choose another place."
+    if isinstance(error, PermissionError):  # on Windows, also for a file that is open
+        return "Close it if another program has it open, or choose a place where you may write."
+    return "Choose another place."
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

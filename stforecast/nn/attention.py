@@ -1,25 +1,27 @@
 """Attention over the steps of a sequence."""
 
-from collections.abc import Callable
+from pkgutil import resolve_name
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from stforecast.errors import InputError
-from stforecast.nn.clocks import ClockScores, Products
 from stforecast.nn.diagonal import DiagonalControl, never
+from stforecast.nn.layouts import BATCH_FIRST, BATCH_LAST, Products
+from stforecast.nn.options import ATTENTIONS
 
 SHORT_WINDOW = 32  # beyond it, torch's fused attention is the faster
+MANY_SEQUENCES = 128  # from which a short window is faster with the batch last
 
 
 class DotScores(nn.Module):
-    """Queries and keys `[head, width, time, batch]` to scores `[head, query, key, batch]`.
-
-    The batch comes last so that one formula serves both this file's layout and that of `lanes`.
-    """
+    """Queries and keys `[head, width, time, batch]` to scores `[head, query, key, batch]`."""
 
     causal = False
+
+    def __init__(self, heads: int, constant_variance: bool) -> None:
+        super().__init__()
 
     def forward(
         self,
@@ -30,18 +32,6 @@ class DotScores(nn.Module):
         products: Products,
     ) -> Tensor:
         return products(query * query.shape[1] ** -0.5, key)
-
-
-def _matrix_products(query: Tensor, key: Tensor) -> Tensor:
-    return (query.permute(3, 0, 2, 1) @ key.permute(3, 0, 1, 2)).permute(1, 2, 3, 0)
-
-
-# Each kind of attention, built from the number of heads and the constant-variance switch.
-KINDS: dict[str, Callable[[int, bool], nn.Module]] = {
-    "sdpa": lambda heads, constant: DotScores(),
-    "clock": lambda heads, constant: ClockScores(heads, False, constant),
-    "clock-causal": lambda heads, constant: ClockScores(heads, True, constant),
-}
 
 
 class TemporalAttention(nn.Module):
@@ -56,6 +46,9 @@ class TemporalAttention(nn.Module):
         constant_variance: Give a clock the same variance at every step, for ablation.
     """
 
+    # Our trainer turns it on. It is off for others, as it passes by the hooks of `query`, `key` and `value`.
+    batch_last = False
+
     def __init__(
         self,
         dim: int,
@@ -69,15 +62,15 @@ class TemporalAttention(nn.Module):
         super().__init__()
         if heads < 1 or dim % heads:
             raise InputError(f"dim ({dim}) must be a multiple of heads ({heads}).")
-        if kind not in KINDS:
-            raise InputError(f"Unknown attention '{kind}'. Choose from {', '.join(KINDS)}.")
+        if kind not in ATTENTIONS:
+            raise InputError(f"Unknown attention '{kind}'. Choose from {', '.join(ATTENTIONS)}.")
         self.heads = heads
         # A bias would cancel in the softmax (keys) or in a clock's standardisation, and never train.
         self.query = nn.Linear(dim, dim, bias=False)
         self.key = nn.Linear(dim, dim, bias=False)
         self.value = nn.Linear(dim, dim, bias=False)
         self.out = nn.Linear(dim, dim)
-        self.scores = KINDS[kind](heads, constant_variance)
+        self.scores = resolve_name(ATTENTIONS[kind])(heads, constant_variance)
         self.diagonal = DiagonalControl(diagonal, strength)
 
     def forward(
@@ -98,21 +91,23 @@ class TemporalAttention(nn.Module):
             query_mask = mask
         x = _blank(x, query_mask)
         source = x if memory is None else _blank(memory, mask)
-        query, key, value = (  # [batch, head, time, width]
-            layer(steps).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        short = source.shape[1] <= SHORT_WINDOW
+        fast = self.batch_last and self.training and short and x.is_cpu and len(x) >= MANY_SEQUENCES
+        layout = BATCH_LAST if fast else BATCH_FIRST
+        query, key, value = (  # [head, width, time, batch]
+            layout.project_in(layer, steps).unflatten(0, (self.heads, -1))
             for layer, steps in ((self.query, x), (self.key, source), (self.value, source))
         )
-        batch_last = query.permute(1, 3, 2, 0), key.permute(1, 3, 2, 0)
-        bias = self.score_bias(*batch_last, mask, memory is None)
-        bias = None if bias is None else bias.permute(3, 0, 1, 2)
-        if isinstance(self.scores, DotScores) and source.shape[1] > SHORT_WINDOW:
-            mixed = scaled_dot_product_attention(query, key, value, attn_mask=bias)
+        bias = self.score_bias(query, key, mask, memory is None)
+        if short or not isinstance(self.scores, DotScores):
+            scores = self.scores(query, key, query_mask, mask, layout.products)
+            weights = (scores if bias is None else scores + bias).softmax(2).to(value.dtype)
+            mixed = layout.products(value.transpose(1, 2), weights.transpose(1, 2))
         else:
-            scores = self.scores(*batch_last, query_mask, mask, _matrix_products).permute(3, 0, 1, 2)
-            mixed = (scores if bias is None else scores + bias).softmax(-1).to(value.dtype) @ value
+            mixed = _fused(query, key, value, bias)
         if mask is not None and bias is not None:
-            mixed = mixed * (bias > 1.5 * never(bias.dtype)).any(-1, keepdim=True)
-        return self.out(mixed.transpose(1, 2).flatten(2))
+            mixed = mixed * (bias > 1.5 * never(bias.dtype)).any(2)[:, None]
+        return layout.project_out(self.out, mixed.flatten(0, 1))
 
     def score_bias(
         self, query: Tensor, key: Tensor, mask: Tensor | None, attends_itself: bool
@@ -127,6 +122,12 @@ class TemporalAttention(nn.Module):
             return bias
         blocked = (~allowed).to(query.dtype) * (2 * never(query.dtype))
         return blocked if bias is None else bias + blocked
+
+
+def _fused(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+    query, key, value = (each.permute(3, 0, 2, 1) for each in (query, key, value))
+    bias = None if bias is None else bias.permute(3, 0, 1, 2)
+    return scaled_dot_product_attention(query, key, value, attn_mask=bias).permute(1, 3, 2, 0)
 
 
 def _blank(x: Tensor, mask: Tensor | None) -> Tensor:
@@ -153,10 +154,10 @@ class TemporalBlock(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.attention = attention
         self.feedforward = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, feedforward), nn.ReLU(), nn.Linear(feedforward, width)
+            nn.LayerNorm(width), nn.Linear(width, feedforward), nn.ReLU(True), nn.Linear(feedforward, width)
         )
 
     def forward(self, x: Tensor) -> Tensor:
         attended = self.attention(self.norm(x))
         x = x + attended if self.residual else attended
-        return x + self.feedforward(x)
+        return x + self.feedforward(x.flatten(0, 1)).view(x.shape)  # flat, or the ReLU would copy

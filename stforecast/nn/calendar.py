@@ -15,7 +15,7 @@ def day_slots(time_of_day: Tensor, slots: int) -> Tensor:
 
 
 class TimeEmbedding(nn.Module):
-    """`[batch, 2]`, the time of day and the weekday, to `[batch, hidden]`.
+    """The time of day and the weekday, each `[batch, 1]`, to `[batch, hidden]`.
 
     Harmonics are smooth where a table of slots would memorise each training day. Weekdays and weekends
     have their own; single days are told apart only if `weekly`, when training saw each more than once.
@@ -26,9 +26,8 @@ class TimeEmbedding(nn.Module):
         self.harmonics = nn.Linear(2 * (2 * HARMONICS + 1), hidden, bias=False)
         self.weekday = nn.Parameter(torch.zeros(7, hidden)) if weekly else None
 
-    def forward(self, calendar: Tensor) -> Tensor:
-        time_of_day, weekday = calendar[:, :1], calendar[:, 1:]
-        angles = 2 * math.pi * time_of_day * torch.arange(1, HARMONICS + 1, device=calendar.device)
+    def forward(self, time_of_day: Tensor, weekday: Tensor) -> Tensor:
+        angles = 2 * math.pi * time_of_day * torch.arange(1, HARMONICS + 1, device=weekday.device)
         waves = torch.cat([angles.sin(), angles.cos(), torch.ones_like(weekday)], -1)
         weekend = weekday >= SATURDAY
         embedded = self.harmonics(torch.cat([waves * weekend, waves * ~weekend], -1))
@@ -57,39 +56,49 @@ class DailyProfile(nn.Module):
         self.register_buffer("by_day", torch.zeros(7, slots, sensors, 2) if weekly else None)
         self.register_buffer("overall", torch.zeros(sensors, 2))
 
-    def observe(self, readings: Tensor, calendar: Tensor) -> None:
-        """Add scaled training rows `[time, sensor]`, NaN where missing, with their calendar `[time, 2]`."""
+    def observe(self, readings: Tensor, time_of_day: Tensor, weekday: Tensor) -> None:
+        """Add scaled training rows `[time, sensor]`, NaN where missing."""
         slots = self.by_kind.shape[1]
-        slot, day, moments = day_slots(calendar[:, 0], slots), calendar[:, 1].long(), _moments(readings)
+        slot, day, moments = day_slots(time_of_day, slots), weekday.long(), _moments(readings)
         self.by_kind.flatten(0, 1).index_add_(0, (day >= SATURDAY) * slots + slot, moments)
         if self.by_day is not None:
             self.by_day.flatten(0, 1).index_add_(0, day * slots + slot, moments[..., :2])
         totals = self.by_kind.sum((0, 1))
         self.overall.copy_(totals[:, 1:] / totals[:, :1].clamp(min=1))
 
-    def forward(self, calendar: Tensor, horizon: int, own: Tensor | None = None) -> Tensor:
-        """A window's calendar `[batch, window, 2]` to `[batch, window + horizon, sensor, feature]`.
+    def forward(self, time_of_day: Tensor, weekday: Tensor, horizon: int, hidden: Tensor | None) -> Tensor:
+        """The times of windows, `[batch, window]`, to `[batch, window + horizon, sensor, feature]`.
 
         The features are the mean and the spread on this kind of day and, if weekly, the mean on this
-        weekday. `own` holds the readings of a training window and its horizon.
+        weekday. `hidden` holds the readings of training windows and their horizons.
         """
         slots = self.by_kind.shape[1]
-        ahead = (
-            calendar[:, -1:, 0] + torch.arange(1, horizon + 1, device=calendar.device) / self.steps_per_day
-        )
+        ahead = time_of_day[:, -1:] + torch.arange(1, horizon + 1, device=weekday.device) / self.steps_per_day
         days_ahead = (ahead + 0.01 / slots).floor()
-        slot = day_slots(torch.cat([calendar[..., 0], ahead - days_ahead], 1), slots)
-        day = torch.cat([calendar[..., 1], calendar[:, -1:, 1] + days_ahead], 1).long() % 7
+        slot = day_slots(torch.cat([time_of_day, ahead - days_ahead], 1), slots)
+        day = torch.cat([weekday, weekday[:, -1:] + days_ahead], 1).long() % 7
         kind = (day >= SATURDAY).long()
+        moments = None if hidden is None else _moments(hidden)
 
-        left_out = self.by_kind.new_zeros(3) if own is None else _moments(own)
-        same_kind = self.by_kind[kind, slot] - left_out
-        any_day = _shrink(same_kind + self.by_kind[1 - kind, slot], self.overall, self.SENSOR_PRIOR)
-        mean, square = _shrink(same_kind, any_day, self.SLOT_PRIOR).split(1, -1)
+        def totals(table: Tensor, group: Tensor) -> Tensor:
+            return _without(table[group, slot], group * slots + slot, moments)
+
+        any_day = _without(self.by_kind[0, slot] + self.by_kind[1, slot], slot, moments)
+        any_day = _shrink(any_day, self.overall, self.SENSOR_PRIOR)
+        mean, square = _shrink(totals(self.by_kind, kind), any_day, self.SLOT_PRIOR).split(1, -1)
         features = [mean, (square - mean**2).clamp(min=1e-4).sqrt()]
         if self.by_day is not None:
-            features.append(_shrink(self.by_day[day, slot] - left_out[..., :2], mean, self.KIND_PRIOR))
+            features.append(_shrink(totals(self.by_day, day), mean, self.KIND_PRIOR))
         return torch.cat(features, -1)
+
+
+def _without(totals: Tensor, cell: Tensor, moments: Tensor | None) -> Tensor:
+    """Each step's totals, less the `moments` of every step of its window in the same `cell` of the table."""
+    if moments is None:
+        return totals
+    same = (cell[:, :, None] == cell[:, None]).to(totals.dtype)
+    with torch.autocast(totals.device.type, enabled=False):  # a rounded difference would leak
+        return totals - (same @ moments[..., : totals.shape[-1]].flatten(2)).view(totals.shape)
 
 
 def _moments(readings: Tensor) -> Tensor:

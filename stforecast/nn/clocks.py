@@ -1,12 +1,10 @@
 """Stochastic clock attention (arXiv 2509.14678): score two steps by how close their clocks are."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-Products = Callable[[Tensor, Tensor], Tensor]  # of each query with each key
+from stforecast.nn.layouts import Products
 
 EPSILON = 1e-5  # under the square root of a variance, and the least rate of a clock
 BRIDGE_MEAN_VARIANCE = 1 / 6  # the mean of p (1 - p) over [0, 1]
@@ -15,9 +13,10 @@ BRIDGE_MEAN_VARIANCE = 1 / 6  # the mean of p (1 - p) over [0, 1]
 class ClockScores(nn.Module):
     """Queries and keys `[head, width, time, batch]` to scores `[head, query, key, batch]`."""
 
-    def __init__(self, heads: int, causal: bool, constant_variance: bool = False) -> None:
+    causal = False
+
+    def __init__(self, heads: int, constant_variance: bool) -> None:
         super().__init__()
-        self.causal = causal
         self.constant_variance = constant_variance
         self.log_scale = nn.Parameter(torch.zeros(heads))
 
@@ -71,3 +70,9 @@ class ClockScores(nn.Module):
             else position * (1 - position)
         )
         return clock * clock[:, :, -1:].clamp(min=EPSILON).reciprocal(), bridge
+
+
+class CausalClockScores(ClockScores):
+    """Its clock is not divided by its total, and so needs no later step."""
+
+    causal = True

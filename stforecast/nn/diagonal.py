@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from stforecast.config import diagonal_strength
+from stforecast.nn.options import diagonal_strength
 
 
 def never(dtype: torch.dtype) -> float:

@@ -103,29 +103,70 @@ def diffusion(adjacency: sparse.csr_array) -> list[sparse.csr_array]:
 
 
 def gcn(adjacency: sparse.csr_array) -> list[sparse.csr_array]:
-    """The operator of PyTorch Geometric's `GCNConv`, whose messages travel from i to j."""
+    """PyTorch Geometric's `GCNConv`, as the matrix that it multiplies by. Messages travel from i to j."""
     from torch_geometric.nn.conv.gcn_conv import gcn_norm  # seconds to import
 
+    (source, target), weights = gcn_norm(*_edge_list(adjacency), adjacency.shape[0])
+    return [sparse.csr_array((weights.numpy(), (target.numpy(), source.numpy())), shape=adjacency.shape)]
+
+
+class _Batched(nn.Module):
+    """A layer of PyTorch Geometric, which takes a batch as so many copies of the graph, side by side."""
+
+    edges: Tensor
+    weights: Tensor
+
+    def __init__(self, layer: nn.Module, adjacency: sparse.csr_array) -> None:
+        super().__init__()
+        self.layer = layer
+        edges, weights = _edge_list(adjacency)
+        self.register_buffer("edges", edges, persistent=False)
+        self.register_buffer("weights", weights, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        copies = torch.arange(x.shape[1], device=x.device)
+        edges = (self.edges[..., None] * x.shape[1] + copies).flatten(1)
+        weights = self.weights[:, None].expand(-1, x.shape[1]).flatten().to(x.dtype)
+        return self.layer(x.flatten(0, 1), edges, weights).view(x.shape)
+
+
+def chebyshev(adjacency: sparse.csr_array, hidden: int) -> nn.Module:
+    """`ChebConv` over two hops. A spectral filter needs a symmetric graph, so roads run both ways."""
+    from torch_geometric.nn import ChebConv
+
+    return _Batched(ChebConv(hidden, hidden, K=3), adjacency.maximum(adjacency.T))
+
+
+def gat(adjacency: sparse.csr_array, hidden: int) -> nn.Module:
+    """`GATConv` over the neighbours in both directions. It is told each link's weight."""
+    from torch_geometric.nn import GATConv
+
+    return _Batched(GATConv(hidden, hidden, edge_dim=1), adjacency.maximum(adjacency.T))
+
+
+def _edge_list(adjacency: sparse.csr_array) -> tuple[Tensor, Tensor]:
     edges = adjacency.tocoo()
-    index = torch.tensor(np.stack([edges.row, edges.col]), dtype=torch.long)
-    (source, target), weights = gcn_norm(index, torch.tensor(edges.data, dtype=torch.float32), edges.shape[0])
-    return [sparse.csr_array((weights.numpy(), (target.numpy(), source.numpy())), shape=edges.shape)]
+    return torch.tensor(np.stack([edges.row, edges.col])).long(), torch.tensor(edges.data).float()
 
 
-SPACES = {"diffusion": diffusion, "gcn": gcn}
+# The ways to use the road graph: fixed matrices that all layers share, or a module for each layer.
+OPERATORS = {"diffusion": diffusion, "gcn": gcn}
+CONVOLUTIONS = {"chebyshev": chebyshev, "gat": gat}
 
 
 class GraphLayer(nn.Module):
     """A residual layer that sees each sensor's own state beside each mixing of the others'."""
 
-    def __init__(self, hidden: int, mixings: int) -> None:
+    def __init__(self, hidden: int, mixings: int, convolution: nn.Module | None = None) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(hidden)
-        self.combine = nn.Linear((1 + mixings) * hidden, hidden)
+        self.convolution = convolution
+        self.combine = nn.Linear((1 + mixings + (convolution is not None)) * hidden, hidden)
         self.out = nn.Linear(hidden, hidden)
 
     def forward(self, x: Tensor, mixings: nn.ModuleList) -> Tensor:
         own = self.norm(x)
         if torch.is_autocast_enabled(x.device.type):  # once, or `cat` would promote everything to float32
             own = own.to(torch.get_autocast_dtype(x.device.type))
-        return x + self.out(self.combine(torch.cat([own, *(mix(own) for mix in mixings)], -1)).relu_())
+        views = [own, *(mix(own) for mix in (*mixings, self.convolution) if mix is not None)]
+        return x + self.out(self.combine(torch.cat(views, -1).flatten(0, 1)).relu_()).view(x.shape)

@@ -47,12 +47,10 @@ FORMATS: dict[str, Callable[[pd.DataFrame], str | bytes]] = {
 }
 
 
-def forecast_writer(out: Path, readings: Path) -> Callable[[pd.DataFrame], None]:
+def forecast_writer(out: Path) -> Callable[[pd.DataFrame], None]:
     """Refuses a bad `out` at once, before any work is done."""
     if out.suffix.lower() not in FORMATS:
         raise InputError(f"{out}: its ending names no format. End it in one of {', '.join(FORMATS)}.")
-    if out.resolve() == readings.resolve():
-        raise InputError(f"{out}: the forecast would replace the readings. Choose another --out.")
 
     def write(frame: pd.DataFrame) -> None:
         try:

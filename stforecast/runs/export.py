@@ -8,48 +8,41 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from stforecast.data.batch import LEVEL, Batch
 from stforecast.errors import InputError
-from stforecast.evaluation.intervals import LEVEL, Intervals
+from stforecast.host import libraries_hushed
 from stforecast.io.writing import write_whole
-from stforecast.nn.forecaster import Forecaster
+from stforecast.models.factories import blaming
+from stforecast.models.forecaster import Forecaster
 from stforecast.runs.record import Record
-from stforecast.training.foreign import blaming
-from stforecast.training.quiet import quiet
 
 
 class _Served(nn.Module):
-    half_width: Tensor
+    """The forecaster, with the plain tensors that ONNX has."""
 
-    def __init__(self, forecaster: Forecaster, intervals: Intervals) -> None:
+    def __init__(self, forecaster: Forecaster) -> None:
         super().__init__()
         self.forecaster = forecaster
-        self.register_buffer("half_width", torch.tensor(intervals.half_width, dtype=torch.float32)[:, None])
 
     def forward(self, readings: Tensor, calendar: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        forecast = self.forecaster(readings, calendar)
-        lower = forecast - self.half_width
-        return (
-            forecast,
-            lower.clamp(min=0) if self.forecaster.non_negative else lower,
-            forecast + self.half_width,
-        )
+        forecast = self.forecaster(Batch.of(readings, calendar))
+        return forecast.median[..., 0], forecast.lower[..., 0], forecast.upper[..., 0]
 
 
-def export_onnx(
-    forecaster: Forecaster, intervals: Intervals, record: Record, sample: tuple[Tensor, Tensor], out: Path
-) -> None:
-    """The file is written only if onnxruntime agrees with torch on the `sample` windows."""
+def export_onnx(forecaster: Forecaster, record: Record, windows: Batch[Tensor], out: Path) -> None:
+    """The file is written only if onnxruntime agrees with torch on these `windows`."""
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: export writes ONNX. End the name in .onnx.")
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError('export needs the onnx extra. In a clone of stforecast: pip install ".[onnx]"')
     import onnxruntime
 
-    served = _Served(forecaster, intervals).eval()
+    served = _Served(forecaster).eval()
+    sample = windows.readings, torch.stack([windows.time_of_day, windows.weekday], -1)
     traced = tuple(part[[0, 0]] for part in sample)  # a batch of 1 would be taken for a fixed size
     batch = {0: torch.export.Dim("batch")}
     with (
-        quiet("torch", "onnxscript", "onnx_ir"),
+        libraries_hushed("torch", "onnxscript", "onnx_ir", "copyreg", "contextlib"),
         blaming(str(out), "exporting", "Use `predict` for this model."),
     ):
         program = torch.onnx.export(
@@ -72,7 +65,7 @@ def export_onnx(
         session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
         answer = session.run(["forecast"], {"readings": sample[0].numpy(), "calendar": sample[1].numpy()})[0]
     with torch.no_grad():
-        gap = float(np.abs(answer - forecaster(*sample).numpy()).max())
+        gap = float(np.abs(answer - served(*sample)[0].numpy()).max())
     if not gap <= 1e-3 * record.std[0]:
         raise InputError(
             f"{out}: not written, because onnxruntime's forecasts differ from torch's by up to {gap:.3g}. "

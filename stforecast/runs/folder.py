@@ -1,9 +1,9 @@
-"""The run folder on disk. Reading one needs no torch, and never runs code from it."""
+"""The run folder on disk. Reading one never runs code from it."""
 
 import json
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,11 +15,12 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 from scipy import sparse
 
-from stforecast.config import Config
+from stforecast.config import Config, flatten, nest
 from stforecast.errors import InputError
-from stforecast.evaluation.metrics import METRICS
 from stforecast.io.writing import PARTIAL, writable, write_whole
+from stforecast.runs.migrations import FORMAT_1_DEFAULTS, migrate
 from stforecast.runs.record import FORMAT, Record, Training
+from stforecast.runs.tables import stored_adjacency
 
 T = TypeVar("T")
 
@@ -35,6 +36,8 @@ SCORES = "metrics.json"  # written last: a run is finished once it exists
 REPORT = "report.html"
 TENSORBOARD = "tensorboard"
 LOCK = ".lock"
+REPLACEMENT = ".replacement"  # the run that `--overwrite` is training
+INCOMING = ".incoming"  # that run once it is whole, until its files have been copied over the old ones
 # In the order of deletion, so that a kill midway leaves an unfinished run and not a damaged one.
 FILES = (SCORES, CHECKPOINT, REPORT, PROBE, TRAINING, DETAILS, TABLES, WEIGHTS, CONFIG, RECORD)
 
@@ -59,15 +62,25 @@ class RunFolder:
         return folder
 
     def has(self, name: str) -> bool:
-        return (self.path / name).exists()
+        return self.file(name).exists()
+
+    def file(self, name: str) -> Path:
+        return (incoming if (incoming := self.path / INCOMING).is_dir() else self.path) / name
 
     @cached_property
     def record(self) -> Record:
-        return self.read(RECORD, lambda content: Record.parse(self._versioned(content), RECORD))
+        stored = self.read(RECORD, self._versioned)
+        settings = {}
+        with suppress(InputError):  # which `config` reports
+            settings = self.read(CONFIG, _settings) if stored["format"] < FORMAT else {}
+        with self.reading(RECORD):
+            return Record.parse(
+                migrate(RECORD, stored, stored["format"], settings) | {"format": FORMAT}, RECORD
+            )
 
     @cached_property
     def config(self) -> Config:
-        return self.read(CONFIG, _whole_config)
+        return self.read(CONFIG, lambda content: _stored_config(_settings(content)))
 
     @cached_property
     def training(self) -> Training:
@@ -95,12 +108,11 @@ class RunFolder:
         if self.record.graph is None:
             return None
         with self.reading(TABLES):
-            edges = self.tables["graph.weight"], (self.tables["graph.from"], self.tables["graph.to"])
-            return sparse.csr_array(edges, shape=(len(self.record.sensors),) * 2)
+            return stored_adjacency(self.tables, len(self.record.sensors))
 
     def read(self, name: str, parse: Callable[[bytes], T]) -> T:
         with self.reading(name):
-            return parse((self.path / name).read_bytes())
+            return parse(self.file(name).read_bytes())
 
     @contextmanager
     def reading(self, name: str) -> Iterator[None]:
@@ -112,7 +124,7 @@ class RunFolder:
         except (
             OSError,
             ValueError,
-            KeyError,
+            LookupError,
             TypeError,
             RuntimeError,
             SafetensorError,
@@ -151,13 +163,38 @@ class RunFolder:
     def clear(self) -> None:
         """Remove the run, and nothing else that the folder holds."""
         shutil.rmtree(self.path / TENSORBOARD, ignore_errors=True)
-        for file in [*self.path.glob(f"{PARTIAL}*"), *(self.path / name for name in FILES)]:
-            file.unlink(missing_ok=True)
+        with writable(self.path):
+            for file in [*self.path.glob(f"{PARTIAL}*"), *(self.path / name for name in FILES)]:
+                file.unlink(missing_ok=True)
+        if self.path.name == REPLACEMENT:
+            with suppress(OSError):
+                self.path.rmdir()
+
+    def replacement(self) -> "RunFolder":
+        return RunFolder(self.path / REPLACEMENT)
+
+    def take_replacement(self) -> None:
+        """One rename makes it the run that readers see, so that a kill leaves the old run or the new."""
+        with writable(self.path):
+            (self.path / REPLACEMENT).rename(self.path / INCOMING)
+        self.settle()
+
+    def settle(self) -> None:
+        """Move an incoming run's files into place."""
+        incoming, spent = self.path / INCOMING, self.path / f"{INCOMING}-copied"
+        shutil.rmtree(spent, ignore_errors=True)
+        if not incoming.is_dir():
+            return
+        self.clear()
+        for file in filter(Path.is_file, incoming.rglob("*")):
+            write_whole(self.path / file.relative_to(incoming), file.read_bytes())
+        with writable(self.path):
+            shutil.rmtree(incoming.rename(spent))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Make the folder and hold it. The system lets go of it if the process is killed."""
-        lock = FileLock(self.path / LOCK, blocking=False)
+        lock, existed = FileLock(self.path / LOCK, blocking=False), self.path.exists()
         with writable(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
@@ -169,25 +206,37 @@ class RunFolder:
         try:
             yield
         finally:
-            lock.release()
+            lock.release()  # first, since Windows will not remove a file that is held
+            with suppress(OSError):
+                if {file.name for file in self.path.iterdir()} <= {LOCK}:  # nothing came of it
+                    (self.path / LOCK).unlink(missing_ok=True)
+                    if not existed:
+                        self.path.rmdir()
 
 
 class _Newer(InputError):
     pass
 
 
-def _whole_config(content: bytes) -> Config:
-    """Refuses a cut-off file, whose missing keys would otherwise take their defaults."""
-    config = Config.parse(yaml.safe_load(content), CONFIG)
-    if config.model_dump(exclude_unset=True) != config.model_dump():
-        raise ValueError("some of its keys are missing")
-    return config
+def _settings(content: bytes) -> dict[str, Any]:
+    if not isinstance(settings := yaml.safe_load(content), dict):
+        raise ValueError("it holds no settings")
+    return settings
+
+
+def _stored_config(settings: dict[str, Any]) -> Config:
+    """An option that is younger than the run takes the value that it had `Before`, or else its default."""
+    stored, config = flatten(settings), Config.parse(settings, CONFIG)
+    if lacking := (FORMAT_1_DEFAULTS.keys() & config.flat().keys()) - stored.keys():
+        raise ValueError(f"it lacks {min(lacking)}")
+    before = flatten({name: section.values_before() for name, section in config})
+    return Config.parse(nest(before | stored), CONFIG)
 
 
 def _whole_metrics(metrics: dict[str, Any]) -> dict[str, Any]:
     test = metrics["test"]
     for scores in metrics["val"]["model"], test["model"], test["last_value"], test["historical_average"]:
-        for name in METRICS:
+        for name in {"mae", *scores["overall"]}:  # a metric that is younger than the run is not there
             if (
                 len(np.array([*scores[name], scores["overall"][name]], float))
                 != metrics["protocol"]["horizon"] + 1

@@ -3,6 +3,7 @@
 import hashlib
 import platform
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -13,17 +14,20 @@ from scipy import sparse
 
 import stforecast
 from stforecast.config import Config
+from stforecast.data.batch import Batch
 from stforecast.data.graphs.read import default_graph, read_coordinates, read_graph
 from stforecast.data.read import read_series
 from stforecast.data.scaling import Scaler, steps_per_day
 from stforecast.data.series import Series
 from stforecast.data.simulate import SIMULATED
-from stforecast.data.windows import Split, row_chunks, split_series
+from stforecast.data.windows import Split, Windows, row_chunks, split_series
 from stforecast.errors import InputWarning
 from stforecast.runs.record import Record, Source
 
 # Days of training rows. A profile needs another day to compare each one with, and a weekday another week.
 PROFILE_FROM, WEEKLY_FROM = 2, 14
+SAMPLE_CELLS = 20_000  # of window by sensor, in the windows that a run keeps
+MOST_SAMPLES = 32
 LIBRARIES = ("torch", "pytorch-lightning", "torch-geometric", "numpy", "pandas")
 
 
@@ -36,6 +40,21 @@ class Problem:
     adjacency: sparse.csr_array | None
     coordinates: np.ndarray | None
 
+    def windows(self) -> Windows:
+        return Windows(self.series, self.config.protocol.window, self.config.protocol.horizon)
+
+    def sample(self) -> Batch[np.ndarray]:
+        """Validation windows, evenly spread, for the probe and for checks."""
+        cells, val = self.config.protocol.window * len(self.record.sensors), self.split.val
+        count = min(max(SAMPLE_CELLS // cells, 1), MOST_SAMPLES)
+        return self.windows()[np.unique(np.linspace(val[0], val[-1], count).astype(int))]
+
+    def training_rows(self) -> Iterator[Batch[np.ndarray]]:
+        """In stretches, each as one long window."""
+        seen = self.split.training_rows
+        values, calendar = self.series.values[seen], self.series.calendar()[seen]
+        return (Batch.of(values[None, rows], calendar[None, rows]) for rows in row_chunks(values))
+
 
 def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
     series = data if isinstance(data, Series) else read_series(data, config.data)
@@ -47,6 +66,7 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
         if graph is None
         else read_graph(graph, series.sensors, config.graph)
     )
+    coordinates_file = _location(coordinates)
     if coordinates is not None:
         coordinates = read_coordinates(coordinates, series.sensors, config.graph)
     elif roads is not None:
@@ -54,16 +74,16 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
     for note in (*series.notes, *(roads.notes if roads else ())):
         warnings.warn(note, InputWarning, stacklevel=2)
 
-    seen = series.values[: split.training_rows]
+    seen = series.values[split.training_rows]
     scaler = Scaler.fit(seen)
     daily_steps = steps_per_day(series.freq)
-    # A window and its horizon must not meet the same time of day twice, or leaving them out would leak.
-    profile = len(seen) >= PROFILE_FROM * daily_steps and split.span <= daily_steps
     record = Record(
         data=Source(
             name=series.source, location=_location(data), hash=series_hash(series), notes=series.notes
         ),
         graph=None if roads is None else _graph_source(graph, roads.adjacency, roads.notes),
+        coordinates=coordinates_file,
+        chosen=config.chosen(),
         simulated=series.source == SIMULATED,
         sensors=series.sensors,
         channels=series.channels,
@@ -78,7 +98,7 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
         mean=scaler.mean,
         std=scaler.std,
         non_negative=not any((seen[rows, :, 0] < 0).any() for rows in row_chunks(seen)),
-        profile=profile,
+        profile=len(seen) >= PROFILE_FROM * daily_steps,
         weekly=len(seen) >= WEEKLY_FROM * daily_steps,
         versions={
             "stforecast": stforecast.__version__,

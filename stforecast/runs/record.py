@@ -1,13 +1,17 @@
-"""What a run knows of its data and its training. Together with the config, it rebuilds the model."""
+"""The schema of what a run knows of its data and its training. With the config, it rebuilds the model.
 
-from typing import Literal
+A new field needs a default that is true of the runs stored before it, or else a migration.
+"""
+
+from typing import Literal, Self
 
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from stforecast.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
+SCORES_FORMAT = 1  # metrics.json has its own, since programs read it apart from the run
 
 
 class Source(Settings):
@@ -25,6 +29,8 @@ class Record(Settings):
     format: int = FORMAT
     data: Source
     graph: Source | None
+    coordinates: str | None = None  # the place of their file
+    chosen: tuple[str, ...]  # the settings that differed from the defaults of the day
     simulated: bool
     sensors: tuple[str, ...] = Field(min_length=1)
     channels: tuple[str, ...] = Field(min_length=1)
@@ -42,6 +48,12 @@ class Record(Settings):
     profile: bool  # training was long enough for a daily profile
     weekly: bool  # and long enough to tell the weekdays apart
     versions: dict[str, str]
+
+    @model_validator(mode="after")
+    def _scales_each_channel(self) -> Self:
+        if not len(self.mean) == len(self.std) == len(self.channels):
+            raise ValueError("its mean and std do not fit its channels")
+        return self
 
     @property
     def freq(self) -> pd.Timedelta:

@@ -12,28 +12,30 @@ import torch
 from safetensors.torch import load
 from torch import nn
 
+from stforecast.data.batch import Batch
 from stforecast.data.read import read_series
-from stforecast.data.scaling import slots_per_day
 from stforecast.data.series import Series
 from stforecast.data.windows import Windows, require_targets, split_series
 from stforecast.diagnosis import Diagnosis, probe
 from stforecast.errors import InputError, InputWarning
-from stforecast.evaluation.baselines import HistoricalAverage
-from stforecast.evaluation.intervals import Intervals
 from stforecast.evaluation.metrics import require_finite
+from stforecast.host import left_as_found
+from stforecast.models.factories import Factory
+from stforecast.models.randomness import seeded
+from stforecast.runs.building import build_forecaster
 from stforecast.runs.folder import TABLES, WEIGHTS, RunFolder
 from stforecast.runs.matching import read_like
+from stforecast.runs.outputs import check_output
 from stforecast.runs.problem import series_hash
 from stforecast.runs.scoring import forecast, score_beside_baselines
-from stforecast.training.foreign import Factory
-from stforecast.training.models import build_forecaster
-from stforecast.training.seeding import seeded
-from stforecast.training.weights import load_weights
+from stforecast.runs.tables import Tables
+from stforecast.runs.weights import load_weights
 
 
 class Run:
     """A trained model with all that it needs to forecast. `stforecast.train` and `load` return one."""
 
+    @left_as_found()
     def __init__(self, path: str | Path, model: str | Factory | None = None) -> None:
         self._folder = folder = RunFolder.open(path)
         self._record, self._config = record, config = folder.record, folder.config
@@ -44,38 +46,17 @@ class Run:
             )
         if not config.model.foreign and model not in (None, config.model.name):
             raise InputError(f"{path}: its model is the built-in {config.model.name}. Leave out --model.")
-        self._check_tables()
-        tables = folder.tables
-        self._intervals = Intervals(tuple(tables["half_width"]), record.non_negative)
-        self._sample = torch.tensor(tables["sample.readings"]), torch.tensor(tables["sample.calendar"])
-        with seeded(config.train.seed):
-            factory = model if config.model.foreign else None
-            self._forecaster = build_forecaster(
-                config, record, folder.adjacency, factory, self._sample
-            ).eval()
+        arrays = folder.tables
+        with folder.reading(TABLES):
+            self._tables = tables = Tables.from_arrays(arrays, record, config.protocol)
+        self._sample = tables.sample.map(torch.tensor)
+        factory = model if config.model.foreign else None
+        self._forecaster = build_forecaster(config, record, tables.adjacency, factory, self._sample)
+        self._forecaster.calibrate(tables.half_width)
         load_weights(self.model, folder.read(WEIGHTS, load), folder.path / WEIGHTS)
         # The columns of a forecast that never change: by step, then by sensor.
         self._steps = np.arange(config.protocol.horizon).repeat(len(record.sensors))
         self._ids = pd.Series(record.sensors * config.protocol.horizon).array
-
-    def _check_tables(self) -> None:
-        record, protocol = self._record, self._config.protocol
-        sensors, channels = len(record.sensors), len(record.channels)
-        shapes = {
-            "half_width": (protocol.horizon,),
-            "congested_below": (sensors,),
-            "historical_average": (2, slots_per_day(record.freq), sensors),
-            "sample.readings": (protocol.window, sensors, channels),
-            "sample.calendar": (protocol.window, 2),
-        }
-        tables = self._folder.tables
-        with self._folder.reading(TABLES):
-            for name, shape in shapes.items():
-                if (
-                    tables[name].shape[-len(shape) :] != shape
-                    or not len(record.mean) == len(record.std) == channels
-                ):
-                    raise ValueError(f"its {name} does not fit run.json and config.yaml")
 
     @property
     def path(self) -> Path:
@@ -93,7 +74,7 @@ class Run:
     @property
     def model(self) -> nn.Module:
         """The trained module, which works in scaled units."""
-        return self._forecaster.model
+        return self._forecaster.model.module
 
     def __repr__(self) -> str:
         protocol = self._config.protocol
@@ -119,16 +100,15 @@ class Run:
         if np.isnan(series.values[..., 0]).all():
             message = f"{series.source}: its last {window} rows are empty, so the forecast rests on the time."
             warnings.warn(message, InputWarning, stacklevel=2)
-        (predicted,) = forecast(self._forecaster, series.values[None], series.calendar()[None])
-        require_finite(predicted)
-        lower, upper = self._intervals.bounds(predicted)
+        predicted = forecast(self._forecaster, Batch.of(series.values[None], series.calendar()[None]))
+        require_finite(predicted.median)
         columns = {
             "timestamp": series.timestamps(horizon).take(self._steps + window),
             "sensor": self._ids.copy(),
             "step": self._steps + 1,
-            "forecast": predicted.ravel(),
-            "lower": lower.ravel(),
-            "upper": upper.ravel(),
+            "forecast": predicted.median.ravel(),
+            "lower": predicted.lower.ravel(),
+            "upper": predicted.upper.ravel(),
         }
         return pd.DataFrame(columns, copy=False)
 
@@ -138,7 +118,7 @@ class Run:
         Without `data`, the training data is read again. If it is gone or has changed, the stored scores
         are returned with a warning. The result is shaped as `metrics`, without `val`.
         """
-        record, protocol, tables = self._record, self._config.protocol, self._folder.tables
+        record, protocol = self._record, self._config.protocol
         if data is not None:
             series = read_like(data, record, self._config.data, options)
             for note in series.notes:
@@ -165,15 +145,10 @@ class Run:
         else:
             parts = {"test": range(len(series.index) - window - horizon + 1)}
             require_targets(series, parts["test"], window, horizon, "test")
-        with seeded(self._config.train.seed):
+        with seeded(self._config.train.seed, self._config.model.foreign):
+            windows = Windows(series, window, horizon)
             tested = score_beside_baselines(
-                self._forecaster,
-                series,
-                Windows(series, window, horizon),
-                parts["test"],
-                HistoricalAverage(tables["historical_average"]),
-                self._intervals,
-                tables["congested_below"],
+                self._forecaster.eval(), series, windows, parts["test"], self._tables
             )
         described = self.metrics["protocol"] | {
             "windows": {name: len(starts) for name, starts in parts.items()}
@@ -199,10 +174,14 @@ class Run:
         lengths: Sequence[int] | None = None,
     ) -> Diagnosis:
         """`stforecast.probe` of the model, on validation windows that the run keeps."""
-        return probe(self.model, self._forecaster.features(*self._sample), 1, layers, exact, lengths=lengths)
+        return probe(
+            self.model, self._forecaster.tensor_form(self._sample), 1, layers, exact, lengths=lengths
+        )
 
+    @left_as_found()
     def export(self, out: str | Path) -> None:
         """Write an ONNX file that takes raw readings and their calendar, and returns real units."""
         from stforecast.runs.export import export_onnx
 
-        export_onnx(self._forecaster, self._intervals, self._record, self._sample, Path(out))
+        check_output(Path(out), runs=[self.path])
+        export_onnx(self._forecaster, self._record, self._sample, Path(out))

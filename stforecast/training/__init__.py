@@ -1,1 +1,1 @@
-"""Training, the run folder, and what a finished run can do."""
+"""Lightning's part: the module, its data, its callbacks and its optimiser. It knows no model by name."""

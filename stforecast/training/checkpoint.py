@@ -1,37 +1,36 @@
 """Where a run stands after a whole epoch: enough to go on as if it had never stopped."""
 
-import io
-import pickle
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import torch
-from torch import Tensor
-
-from stforecast.runs.folder import CHECKPOINT, RunFolder
+from torch import Tensor, nn
 
 
 @dataclass
 class Checkpoint:
-    epochs: list[dict[str, float]] = field(default_factory=list)  # as `record.Epoch`
+    """It holds only tensors and plain values, so that reading it runs no code. Weights go by name."""
+
+    epochs: list[dict[str, float]] = field(default_factory=list)  # as `runs.record.Epoch`
     best_epoch: int = 0  # counted from 1; 0 until an epoch has a finite validation error
     best_weights: dict[str, Tensor] = field(default_factory=dict)
     weights: dict[str, Tensor] = field(default_factory=dict)
-    updater: dict[str, Any] = field(default_factory=dict)
+    average: dict[str, Tensor] = field(default_factory=dict)
+    optimizer: dict[str, dict[str, Tensor]] = field(default_factory=dict)
+    step: int = 0
+    callbacks: dict[str, Any] = field(default_factory=dict)  # the states of the user's own
     ended: Literal["finished", "stopped early", "diverged"] | None = None
     compiled: bool = False
 
-    def save(self, folder: RunFolder) -> None:
-        buffer = io.BytesIO()
-        torch.save(vars(self), buffer)
-        folder.write(CHECKPOINT, buffer.getvalue())
+    def restore(self, module: nn.Module) -> None:
+        """Give `module` the latest weights. Raises unless everything here fits it."""
+        if not self.epochs:
+            return
+        module.load_state_dict(self.weights)
+        for name, parameter in trainable(module).items():
+            held = [self.average[name], *self.optimizer.get(name, {}).values()]
+            if any(each.shape not in ((), parameter.shape) for each in held):
+                raise ValueError(f"its state for {name} has another shape")
 
-    @classmethod
-    def load(cls, folder: RunFolder) -> "Checkpoint":
-        if not folder.has(CHECKPOINT):
-            return cls()
-        with folder.reading(CHECKPOINT):
-            try:
-                return cls(**torch.load(folder.path / CHECKPOINT, map_location="cpu", weights_only=True))
-            except (pickle.UnpicklingError, EOFError):
-                raise ValueError("it is cut off, or holds more than tensors and so could run code") from None
+
+def trainable(module: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}

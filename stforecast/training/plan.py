@@ -1,20 +1,24 @@
-"""How a run will be computed: the device, the batch, and which fast paths pay."""
+"""How a run will be computed: the device, the batch, which fast paths pay, and whether it fits in memory."""
 
 import platform
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 
-from stforecast.errors import InputError
-from stforecast.nn.attention import SHORT_WINDOW
-from stforecast.runs.problem import Problem
+from stforecast.config import Config, TrainConfig
+from stforecast.errors import InputError, InputWarning
+from stforecast.io.limits import GIB, free_memory
+from stforecast.models import find_model
+from stforecast.models.base import Task
 
 BATCH_SEQUENCES = 3300  # windows times sensors in a step
 LEAST_STEPS = 64  # in an epoch, so that short data still gets enough updates
 LARGEST_BATCH = 128
-LANES_FROM = 128  # sequences in a step
-# Multiply-adds by the temporal blocks' linear layers over a run, from which compiling them repays its time.
-COMPILE_FROM = 2e11
+COMPILE_FROM = 2e11  # multiply-adds in the compiled parts over a run, from which compiling repays its time
+TO_SAVE_MEMORY = "Lower --batch-size, then --window, model.width or model.blocks."
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,6 @@ class Plan:
     batch_size: int  # on each device
     steps_per_epoch: int
     bf16: bool
-    lanes: bool
     compile: bool
 
     def hardware(self) -> str:
@@ -32,38 +35,62 @@ class Plan:
         return name if self.devices == 1 else f"{self.devices} x {name}"
 
 
-def make_plan(problem: Problem) -> Plan:
-    train, model = problem.config.train, problem.config.model
-    gpus = torch.cuda.device_count()
-    device = train.device if train.device != "auto" else "cuda" if gpus else "cpu"
-    if device == "cuda" and gpus < train.devices:
-        raise InputError(
-            f"train.devices asks for {train.devices} GPUs, and torch finds {gpus}. "
-            "Lower it, or use --set train.device=cpu."
-        )
-    windows, sensors = len(problem.split.train), len(problem.record.sensors)
+def make_plan(config: Config, task: Task, windows: int) -> Plan:
+    """For so many training windows."""
+    train, model = config.train, find_model(config.model.name)
+    device, cost = _device(train), model.cost(task, config.model)
     if windows < train.devices:
         raise InputError(f"train.devices is {train.devices}, with {windows} training windows. Lower it.")
-    by_size = min(round(BATCH_SEQUENCES / sensors), windows // LEAST_STEPS, LARGEST_BATCH) // train.devices
+    by_size = (
+        min(round(BATCH_SEQUENCES / task.sensors), windows // LEAST_STEPS, LARGEST_BATCH) // train.devices
+    )
     batch_size = min(train.batch_size or max(by_size, 1), windows // train.devices)
     steps = windows // (batch_size * train.devices)
     steps = min(train.steps_per_epoch or steps, steps)
 
-    tokens = train.epochs * steps * batch_size * sensors * problem.config.protocol.window
-    work = tokens * model.blocks * model.width * (4 * model.width + 2 * model.feedforward)
-    ours = model.name == "tts"
-    return Plan(
-        device,
-        train.devices,
-        batch_size,
-        steps,
-        bf16=ours and has_bf16(device) if train.precision == "auto" else train.precision == "bf16",
-        lanes=device == "cpu"
-        and problem.config.protocol.window <= SHORT_WINDOW
-        and batch_size * sensors >= LANES_FROM,
-        compile=ours
-        and (device == "cpu" and work >= COMPILE_FROM if train.compile == "auto" else train.compile),
+    bf16 = (
+        model.tolerates_bf16 and has_bf16(device) if train.precision == "auto" else train.precision == "bf16"
     )
+    repays = device == "cpu" and train.epochs * steps * batch_size * cost.compilable_work >= COMPILE_FROM
+
+    # The system kills a process that outgrows its memory, with no message. So refuse beforehand.
+    needed = (batch_size * cost.floats_per_window + cost.floats) * (2 if bf16 else 4) * train.devices
+    if device == "cpu" and needed > (free := free_memory()):
+        raise InputError(
+            f"A training step on {batch_size} windows of {task.sensors:,} sensors needs at least "
+            f"{needed / GIB:,.1f} GiB of memory, and {free / GIB:.1f} GiB is free. {TO_SAVE_MEMORY}"
+        )
+    return Plan(
+        device, train.devices, batch_size, steps, bf16, repays if train.compile == "auto" else train.compile
+    )
+
+
+def _device(train: TrainConfig) -> str:
+    gpus = 0 if train.device == "cpu" else torch.cuda.device_count()
+    if not gpus and train.device != "cuda":
+        return "cpu"
+    if gpus and (fault := _gpu_fault()):
+        if train.device == "cuda":
+            raise InputError(f"torch lists a GPU but cannot use it ({fault}). Use --set train.device=cpu.")
+        warnings.warn(
+            f"Training on the CPU, since torch cannot use the GPU: {fault}", InputWarning, stacklevel=1
+        )
+        return "cpu"
+    if gpus < train.devices:
+        raise InputError(
+            f"train.devices asks for {train.devices} GPUs, and torch finds {gpus}. "
+            "Lower it, or use --set train.device=cpu."
+        )
+    return "cuda"
+
+
+def _gpu_fault() -> str | None:
+    """A GPU can be listed though its driver is too old, or this torch has no kernels for it."""
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except Exception as error:  # torch raises RuntimeError, AssertionError and classes of its own
+        return str(error).strip().partition("\n")[0] or type(error).__name__
+    return None
 
 
 def has_bf16(device: str) -> bool:
@@ -71,3 +98,14 @@ def has_bf16(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # On a CPU, torch has no class of its own for this.
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+            raise InputError(f"Out of memory. {TO_SAVE_MEMORY}") from None
+        raise

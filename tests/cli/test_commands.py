@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -15,7 +16,10 @@ from stforecast.cli import cli
 
 def program(*arguments, **environment):
     command = [sys.executable, "-X", "importtime", "-m", "stforecast", *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, check=True, env=os.environ | environment)
+    encoding = environment.get("PYTHONIOENCODING", "utf-8")
+    result = subprocess.run(
+        command, capture_output=True, encoding=encoding, check=True, env=os.environ | environment
+    )
     lines = result.stderr.splitlines()
     imported = {line.split("|")[-1].strip() for line in lines if line.startswith("import time:")}
     return result.stdout, [line for line in lines if not line.startswith("import time:")], imported
@@ -106,7 +110,48 @@ def test_a_bad_output_is_refused(trained, roads, command, tmp_path):
         (roads.csv / "a.csv", "cannot write"),
     ):
         assert expected in command.refused("predict", trained.path, roads.csv, "--out", out)
-    assert ".onnx" in command.refused("export", trained.path, "--out", roads.csv)
+    assert ".onnx" in command.refused("export", trained.path, "--out", tmp_path / "a.csv")
+
+
+def test_no_command_writes_over_data_or_a_run(train_quickly, trained, roads, command, tmp_path):
+    (days := tmp_path / "days").mkdir()
+    roads.frame[:600].to_csv(days / "a.csv")
+    roads.frame[600:].to_csv(days / "b.csv")
+    data, graph = shutil.copy(roads.csv, tmp_path), shutil.copy(roads.edges, tmp_path)
+    run = train_quickly(data, tmp_path / "run", graph=graph).path
+    (tmp_path / "link.csv").symlink_to(data)
+    (tmp_path / "link.onnx").symlink_to(run / "weights.safetensors")
+    np.savez(tmp_path / "saved.npz", prediction=np.ones((3, 2, 1)), target=np.ones((3, 2, 1)))
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*.*") if file.is_file()}
+    for *arguments, out in [
+        ("predict", run, days, "--out", days / "b.csv"),
+        ("predict", run, days, "--out", data),
+        ("predict", run, days, "--out", tmp_path / "link.csv"),
+        ("predict", run, days, "--out", graph),
+        ("predict", run, days, "--out", run / "metrics.json"),
+        ("predict", trained.path, days, "--out", run / "../run/run.json"),
+        ("report", trained.path, run, "--out", data),
+        ("export", run, "--out", tmp_path / "link.onnx"),
+    ]:
+        assert f"{out}: writing it would replace" in command.refused(*arguments, out)
+    assert before == {file: file.read_bytes() for file in tmp_path.rglob("*.*") if file.is_file()}
+    for _ in range(2):
+        command("predict", run, days, "--out", run / "forecast.csv")
+
+
+def test_an_output_that_is_open_elsewhere_gets_the_true_cause(trained, roads, command, tmp_path, monkeypatch):
+    def replace(*_):
+        raise PermissionError(errno.EACCES, "Access is denied")  # as Windows answers
+
+    monkeypatch.setattr(os, "replace", replace)
+    message = command.refused("predict", trained.path, roads.csv, "--out", tmp_path / "a.csv")
+    assert "Close it if another program has it open" in message and not os.listdir(tmp_path)
+
+
+def test_a_name_that_the_outputs_encoding_lacks_is_printed(roads, tmp_path):
+    roads.frame.assign(Łódź=np.nan).to_csv(tmp_path / "speeds.csv")
+    text, _, _ = program("inspect", tmp_path / "speeds.csv", PYTHONIOENCODING="cp1252")
+    assert "\\u0141ód\\u017a" in text
 
 
 def test_evaluate_and_probe_repeat_what_train_found(trained, roads, command):
@@ -136,8 +181,8 @@ def test_a_damaged_run_is_named(trained, command, tmp_path, name, damage):
 
 def test_a_newer_format_is_refused(trained, command, tmp_path):
     record = shutil.copytree(trained.path, tmp_path / "run") / "run.json"
-    record.write_text(json.dumps({"format": 2, "new": "key"}))
-    assert "format 2, and this stforecast reads up to 1. Upgrade" in command.refused(
+    record.write_text(json.dumps({"format": 3, "new": "key"}))
+    assert "format 3, and this stforecast reads up to 2. Upgrade" in command.refused(
         "evaluate", record.parent
     )
     assert "no such folder" in command.refused("probe", tmp_path / "absent")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from torch_geometric.nn import GCNConv
+from torch_geometric.nn import ChebConv, GATConv, GCNConv
 
-from stforecast.nn.graph import FixedMixing, diffusion, gcn
+from stforecast.nn.graph import CONVOLUTIONS, FixedMixing, diffusion, gcn
 
 
 def random_graph(sensors, density):
@@ -30,6 +30,18 @@ def test_gcn_equals_pytorch_geometric(density):
     edges, x, layer = graph.tocoo(), torch.randn(23, 5), GCNConv(5, 7, bias=False)
     expected = layer(x, torch.tensor(np.stack([edges.row, edges.col])).long(), torch.tensor(edges.data))
     torch.testing.assert_close(layer.lin(FixedMixing(*gcn(graph))(x)), expected)
+
+
+@pytest.mark.parametrize(("space", "kind"), [("chebyshev", ChebConv), ("gat", GATConv)])
+def test_a_batch_gets_what_pytorch_geometric_gives_each_window(space, kind):
+    graph = random_graph(23, 0.1)
+    convolution, x = CONVOLUTIONS[space](graph, 5), torch.randn(23, 3, 5)
+    both_ways = torch.tensor(np.maximum(graph.toarray(), graph.toarray().T))
+    edges = both_ways.nonzero().T
+    assert isinstance(convolution.layer, kind)
+    for window in range(3):
+        expected = convolution.layer(x[:, window], edges, both_ways[*edges])
+        torch.testing.assert_close(convolution(x)[:, window], expected)
 
 
 def test_diffusion_averages_with_and_against_the_traffic():

@@ -1,6 +1,6 @@
 import json
-import random
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,13 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import stforecast
-from stforecast import InputError
+from stforecast import InputError, InputWarning
 from stforecast.config import resolve
-from stforecast.data.simulate import simulate
-from stforecast.data.windows import Windows
-from stforecast.runs import scoring
+from stforecast.data import windows as windowing
+from stforecast.models.base import Task
+from stforecast.runs import making, problem
 from stforecast.runs.folder import RunFolder
-from stforecast.runs.problem import prepare
-from stforecast.training import module
+from stforecast.training.module import Learner
 from stforecast.training.plan import make_plan
 
 
@@ -43,11 +42,33 @@ def test_the_default_model_learns_to_beat_both_baselines(roads, tmp_path):
         assert test["model"]["mae"][step] < min(test[name]["mae"][step] for name in test if name != "model")
 
 
-def test_a_seed_fixes_the_metrics_and_the_callers_random_state_is_kept(trained, train_quickly, roads):
-    states = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+def test_a_seed_fixes_the_metrics(trained, train_quickly, roads):
     assert train_quickly(roads.frame, graph=roads.edges).metrics == trained.metrics
-    assert states == (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
     assert train_quickly(seed=1).metrics["val"] != trained.metrics["val"]
+
+
+def fitted(run):
+    """All that comes from the training rows. With one epoch, validation has no weights to choose."""
+    folder = RunFolder(run.path)
+    tables = [folder.tables[name].tolist() for name in ("historical_average", "congested_below")]
+    return folder.record.mean, folder.record.std, tables, (run.path / "weights.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("start", [0, 100])
+def test_nothing_is_fitted_to_a_row_outside_training(train_quickly, roads, monkeypatch, start):
+    cut = windowing.cut
+    monkeypatch.setattr(windowing, "cut", lambda *given: replace(cut(*given), train=range(start, 800)))
+    stop = 800 + 7 + 3 - 1
+
+    def with_other(*rows):
+        frame = roads.frame.fillna(60)
+        for each in rows:
+            frame.iloc[each] *= 0.3
+        return fitted(train_quickly(frame, epochs=1))
+
+    plain = with_other()
+    assert with_other(slice(start), slice(stop, None)) == plain
+    assert with_other(start) != plain != with_other(stop - 1)
 
 
 def test_rewriting_the_test_period_changes_no_validation_figure(trained, train_quickly, roads):
@@ -60,24 +81,49 @@ def test_rewriting_the_test_period_changes_no_validation_figure(trained, train_q
 
 
 def test_the_best_epoch_is_kept_and_patience_ends_the_run(train_quickly, monkeypatch):
-    real, offsets = [], iter([20, 0, 10, 10, 10])
+    real, offsets, validate = [], iter([20, 0, 10, 10, 10]), Learner.on_validation_epoch_end
 
-    def spoiled(*arguments):
-        real.append(scoring.overall_mae(*arguments))
-        return real[-1] + next(offsets)
+    def spoiled(learner):
+        validate(learner)
+        real.append(learner.mae["val"])
+        learner.mae["val"] += next(offsets)
 
-    monkeypatch.setattr(module, "overall_mae", spoiled)
+    monkeypatch.setattr(Learner, "on_validation_epoch_end", spoiled)
     run = train_quickly(epochs=9, config={"train.patience": 2})
     training = RunFolder(run.path).training
     assert (len(training.epochs), training.best_epoch, training.ended) == (4, 2, "stopped early")
     assert run.metrics["val"]["model"]["overall"]["mae"] == pytest.approx(real[1]) != real[-1]
 
 
-def test_each_test_window_is_scored_once(trained, roads, monkeypatch):
-    monkeypatch.setattr(scoring, "MOST_WINDOWS", 4)
-    windows = Windows(prepare(roads.csv, None, None, resolve()).series, 7, 3)
-    batches = [batch.tolist() for batch, *_ in scoring.forecasts(trained._forecaster, windows, range(5, 15))]
-    assert batches == [[5, 6, 7, 8], [9, 10, 11, 12], [13, 14]]
+def test_each_test_window_is_scored_once(roads, monkeypatch):
+    monkeypatch.setattr(windowing, "MOST_WINDOWS", 4)
+    batches = problem.prepare(roads.csv, None, None, resolve()).windows().in_order(range(5, 15))
+    assert [batch.tolist() for batch in batches] == [[5, 6, 7, 8], [9, 10, 11, 12], [13, 14]]
+
+
+def test_a_window_and_horizon_longer_than_a_day_keep_the_profile(train_quickly, roads):
+    hourly = roads.frame.set_axis(pd.date_range("2024-01-01", periods=len(roads.frame), freq="1h"))
+    assert train_quickly(hourly, window=24, horizon=24).model.profile.by_kind.any()
+    with pytest.warns(InputWarning, match="does without a daily profile"):
+        assert train_quickly(roads.frame.head(500)).model.profile is None
+
+
+@pytest.mark.parametrize("fault", [InputError("It has no axis."), ZeroDivisionError("by zero")])
+def test_a_run_finishes_whatever_the_probe_raises(train_quickly, trained, monkeypatch, fault):
+    def probe(*_, **__):
+        raise fault
+
+    monkeypatch.setattr(making, "probe", probe)
+    monkeypatch.setattr("stforecast.training.monitoring.probe", probe)
+    with pytest.warns(InputWarning, match=f"could not be probed.*{fault}"):
+        assert train_quickly().metrics == trained.metrics
+
+
+def test_the_probe_can_be_turned_off(roads, command, tmp_path, monkeypatch):
+    for module in "runs.making", "training.monitoring":
+        monkeypatch.setattr(f"stforecast.{module}.probe", lambda *_, **__: pytest.fail("probed"))
+    command("train", roads.csv, *command.quick, "--no-probe", "--out", tmp_path)
+    assert (tmp_path / "report.html").exists() and not (tmp_path / "probe.json").exists()
 
 
 def test_a_missing_zero_stays_masked_through_scaling(train_quickly, roads):
@@ -104,6 +150,7 @@ def test_an_outage_longer_than_a_batch_trains(train_quickly, roads):
             "diagonal": "dropout",
             "config": {"model.space": "gcn", "protocol.purge": True},
         },
+        {"config": {"model.space": "gat"}},
         {"window": 1, "horizon": 1, "diagonal": "mask"},
         {
             "window": 37,
@@ -140,8 +187,19 @@ def test_further_channels_are_read_but_not_forecast(train_quickly, roads):
 
 @pytest.mark.parametrize(("sensors", "batch"), [(2, 12), (1100, 3), (8600, 1)])
 def test_the_batch_adapts_to_the_network(sensors, batch):
-    series, graph = simulate(sensors, days=4)
-    assert make_plan(prepare(series, graph, None, resolve())).batch_size == batch
+    assert make_plan(resolve(), Task(sensors, 12, 12), windows=790).batch_size == batch
+
+
+def test_a_gpu_that_is_listed_but_unusable_gives_way_to_the_cpu(monkeypatch):
+    def ones(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nFor debugging...")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", ones)
+    with pytest.warns(InputWarning, match="on the CPU.*no kernel image is available$"):
+        assert make_plan(resolve(), Task(5, 7, 3), windows=790).device == "cpu"
+    with pytest.raises(InputError, match=r"cannot use it \(CUDA error.*train.device=cpu"):
+        make_plan(resolve({"train.device": "cuda"}), Task(5, 7, 3), windows=790)
 
 
 def test_a_step_too_large_for_memory_is_refused_beforehand(train_quickly, tmp_path):
@@ -152,7 +210,7 @@ def test_a_step_too_large_for_memory_is_refused_beforehand(train_quickly, tmp_pa
 
 
 def test_running_out_of_memory_says_what_to_lower(train_quickly, tmp_path, monkeypatch):
-    monkeypatch.setattr(module.Step, "__call__", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(Learner, "training_step", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(InputError, match=r"Out of memory\. Lower --batch-size"):
         train_quickly(out=tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -1,15 +1,20 @@
 import errno
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 
+import stforecast
 from stforecast import InputError
 from stforecast.io import writing as files
+from stforecast.nn import TimeThenSpace
 from stforecast.runs import folder as run_files
 from stforecast.runs.folder import RunFolder
 
@@ -97,6 +102,70 @@ def test_a_finished_run_is_replaced_only_on_request(train_quickly, tmp_path):
     assert train_quickly(out=tmp_path, resume=True).metrics == first
     assert train_quickly(out=tmp_path, seed=1, overwrite=True).metrics != first
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def files_of(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+
+@pytest.mark.parametrize("name", ["run.json", "checkpoint.pt", "weights.safetensors", "metrics.json"])
+def test_a_run_stays_until_its_replacement_is_whole(trained, train_quickly, tmp_path, monkeypatch, name):
+    folder = shutil.copytree(trained.path, tmp_path / "run")
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        stop_at_write(patch, name)
+        train_quickly(out=folder, seed=1, overwrite=True)
+    assert files_of(folder) == files_of(trained.path)
+    assert train_quickly(out=folder, resume=True).metrics == trained.metrics
+    if name != "run.json":
+        assert train_quickly(out=folder, seed=1, resume=True).metrics != trained.metrics
+        assert {*os.listdir(folder)} == {*os.listdir(trained.path)}
+
+
+def test_a_kill_while_the_replacement_moves_in_leaves_the_new_run(
+    trained, train_quickly, tmp_path, monkeypatch
+):
+    folder, expected = shutil.copytree(trained.path, tmp_path / "run"), train_quickly(seed=1)
+    stop_at_write(monkeypatch, "weights.safetensors", 2)
+    with pytest.raises(Killed):
+        train_quickly(out=folder, seed=1, overwrite=True)
+    assert stforecast.load(folder).evaluate()["test"] == expected.metrics["test"]
+    train_quickly(out=folder, seed=1, resume=True)
+    assert files_of(folder)["weights.safetensors"] == files_of(expected.path)["weights.safetensors"]
+    assert {*os.listdir(folder)} == {*os.listdir(trained.path)}
+    assert len(os.listdir(folder / "tensorboard")) == 1
+
+
+@pytest.mark.parametrize("model", ["AlwaysNan", "Diverging"])
+def test_a_loss_that_is_not_finite_replaces_nothing(trained, train_quickly, tmp_path, model):
+    folder = shutil.copytree(trained.path, tmp_path / "run")
+    with pytest.raises(InputError, match="NaN or infinite"):
+        train_quickly(out=folder, model=f"{Path(__file__).parent}/foreign_models.py:{model}", overwrite=True)
+    assert files_of(folder) == files_of(trained.path)
+
+
+def test_a_changed_default_does_not_reach_an_unfinished_run(unfinished, trained, train_quickly, monkeypatch):
+    monkeypatch.setattr(TimeThenSpace, "recipe", {"model": {"width": 8}, "train": {"muon_rate": 0.5}})
+    assert train_quickly(out=unfinished, resume=True).metrics == trained.metrics
+
+
+def test_a_setting_that_was_chosen_must_be_repeated(train_quickly, tmp_path):
+    train_quickly(out=tmp_path, diagonal="mask")
+    with pytest.raises(InputError, match=r"model\.diagonal was mask and is now none"):
+        train_quickly(out=tmp_path, resume=True)
+
+
+def test_a_folder_that_came_to_nothing_is_removed_once_its_lock_is_free(tmp_path, monkeypatch):
+    """As on Windows, a file that is held cannot be removed."""
+    unlink = Path.unlink
+
+    def unless_held(path, **options):
+        with FileLock(path, blocking=False):
+            unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", unless_held)
+    with RunFolder(tmp_path / "run").locked():
+        assert (tmp_path / "run").is_dir()
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_folder_that_is_no_run_is_left_alone(train_quickly, tmp_path):

@@ -13,10 +13,9 @@ from stforecast.data.graphs.read import read_graph
 from stforecast.data.options import GraphOptions
 from stforecast.diagnosis.inputs import Inputs
 from stforecast.errors import InputError, InputWarning
-from stforecast.training.foreign import call_factory, find_factory
-from stforecast.training.models import dense_adjacency
-from stforecast.training.seeding import seeded
-from stforecast.training.weights import load_weights, read_tensors
+from stforecast.models.factories import call_factory, dense_adjacency, find_factory
+from stforecast.models.randomness import seeded
+from stforecast.runs.weights import load_weights, read_tensors
 
 
 def model_and_inputs(
@@ -55,7 +54,7 @@ def model_and_inputs(
         "adjacency": adjacency,
     }
     state = None if weights is None else read_tensors(weights)
-    with seeded(0):
+    with seeded(0, foreign=True):
         model = call_factory(find_factory(name), name, offered)
     if weights is None:
         warnings.warn("No --weights were given, so the model is probed as built.", InputWarning, stacklevel=1)

@@ -26,6 +26,22 @@ class Linear(nn.Module):
         return self.head(x[..., :1].transpose(1, 3)).transpose(1, 3)
 
 
+class Gated(nn.Module):
+    """Its layers are not defined in the order of use, and one has a gradient only every other step."""
+
+    steps = 0
+
+    def __init__(self, window, horizon):
+        super().__init__()
+        self.middle, self.head = nn.Linear(32, 32), nn.Linear(32, horizon)
+        self.embed, self.sometimes = nn.Linear(window, 32), nn.Linear(32, 32)
+
+    def forward(self, x):
+        self.steps += self.training
+        hidden = self.middle(self.embed(x[..., :1].transpose(1, 3)))
+        return self.head(self.sometimes(hidden) if self.steps % 2 else hidden).transpose(1, 3)
+
+
 class Diverging(Encoder):
     """Returns NaN from its sixth training step."""
 

@@ -3,10 +3,13 @@
 import itertools
 from pathlib import Path
 
+from stforecast.config import Config
 from stforecast.errors import InputError
 from stforecast.io.writing import PARTIAL
 from stforecast.runs.folder import CONFIG, LOCK, RECORD, SCORES, RunFolder
-from stforecast.runs.problem import Problem
+from stforecast.runs.record import Record
+
+FREE_TO_CHANGE = ("train.probe",)  # on resuming: they do not affect the result
 
 
 def default_folder(data: object, resume: bool) -> Path:
@@ -48,23 +51,31 @@ def check_vacant(folder: RunFolder, resume: bool, overwrite: bool) -> None:
         )
 
 
-def check_same(folder: RunFolder, problem: Problem) -> None:
-    """Refuse to resume as anything but the run that was begun."""
-    was, now = folder.record, problem.record
-    differences = []
-    if folder.has(CONFIG):
-        before = folder.config.flat()
-        differences = [
-            f"{key} was {before[key]} and is now {value}"
-            for key, value in problem.config.flat().items()
-            if value != before[key]
-        ]
-    if was.data.hash != now.data.hash:
-        differences.append(f"the readings differ from those that it read in {was.data.name}")
-    if (was.graph and was.graph.hash) != (now.graph and now.graph.hash):
-        differences.append(f"the graph differs: it had {was.graph.name if was.graph else 'none'}")
-    if differences:
+def to_resume(folder: RunFolder, config: Config, record: Record) -> RunFolder | None:
+    """The run in `folder`, or its replacement, that was begun as this one. None if there is no run."""
+    begun = [each for each in (folder.replacement(), folder) if each.has(RECORD) and each.has(CONFIG)]
+    for each in begun:
+        if not differences(each, config, record):
+            return each
+    if begun:
         raise InputError(
-            f"{folder.path}: cannot resume, because {'; '.join(differences)}. "
+            f"{folder.path}: cannot resume, because {'; '.join(differences(begun[0], config, record))}. "
             "Repeat the first command with --resume, or choose another --out."
         )
+    return None
+
+
+def differences(folder: RunFolder, config: Config, record: Record) -> list[str]:
+    """From the run in `folder`. A setting that was left at its default, then and now, is no difference."""
+    was, before, now = folder.record, folder.config.flat(), config.flat()
+    chosen = {"model.name", *was.chosen, *config.chosen()} - {*FREE_TO_CHANGE}
+    found = [
+        f"{key} was {before[key]} and is now {now[key]}"
+        for key in now
+        if key in chosen and key in before and before[key] != now[key]
+    ]
+    if was.data.hash != record.data.hash:
+        found.append(f"the readings differ from those that it read in {was.data.name}")
+    if (was.graph and was.graph.hash) != (record.graph and record.graph.hash):
+        found.append(f"the graph differs: it had {was.graph.name if was.graph else 'none'}")
+    return found

@@ -3,13 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import pytorch_lightning as pl
 import torch
 from safetensors.torch import load_file
 
 import stforecast
 from stforecast import InputError
+from stforecast.models.factories import find_factory
 from stforecast.runs.folder import RunFolder
-from stforecast.training.foreign import find_factory
 
 MODELS = Path(__file__).with_name("foreign_models.py")
 ENCODER = f"{MODELS}:Encoder"
@@ -32,6 +33,17 @@ def test_a_cured_model_is_evaluated_and_probed_like_any_run(train_quickly, comma
         (layer,) = json.loads(command("probe", run.path, "--model", ENCODER, "--json").stdout)["layers"]
         assert layer["diagonal_mass"] == mass
     find_factory(ENCODER)(7, 3).load_state_dict(load_file(cured.path / "weights.safetensors"))
+
+
+def test_muon_takes_the_layers_between_the_first_and_the_last_that_are_called(train_quickly):
+    class Roles(pl.Callback):
+        def on_train_start(self, trainer, learner):
+            names = {each: name for name, each in learner.model.named_parameters()}
+            self.muon = [names[each] for each in trainer.optimizers[0].param_groups[1]["params"]]
+
+    options = {"window": 17, "horizon": 16, "config": {"train.optimizer": "muon"}}
+    train_quickly(model=f"{MODELS}:Gated", callbacks=(roles := Roles()), **options)
+    assert roles.muon == ["middle.weight", "sometimes.weight"]
 
 
 def test_neither_a_run_nor_a_config_imports_code_by_itself(train_quickly, roads, command, tmp_path):

@@ -2,17 +2,32 @@
 
 import itertools
 from collections.abc import Callable
+from typing import Annotated, Any, ClassVar
 
 import torch
-from scipy import sparse
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from stforecast.data.batch import Batch, Forecast
+from stforecast.models.base import PLAIN_TRAINING, Cost, Model, Task, point_forecast, step_features
+from stforecast.models.options import ModelOptions
 from stforecast.nn.graph import FixedMixing, random_walks
+from stforecast.settings import Before
 
 WIDTH, SKIP_WIDTH, HEAD_WIDTH = 32, 256, 512
 DIFFUSION_STEPS = 2
 EMBEDDING = 10
+
+
+class Options(ModelOptions):
+    """Graph WaveNet, at the paper's sizes."""
+
+    transposed: Annotated[bool, Before(False)] = Field(
+        default=True,
+        description="Mix by the transposed transition matrices, as the authors' code does and their paper "
+        "does not.",
+    )
 
 
 def _dilations(window: int) -> list[int]:
@@ -44,34 +59,35 @@ class _Diffusion(nn.Module):
         return self.norm(out.flatten(0, 2)).view(out.shape)
 
 
-class GraphWaveNet(nn.Module):
-    """`[batch, window, sensor, channel]` to `[batch, horizon, sensor, 1]`.
+class GraphWaveNet(Model):
+    """Its adaptive adjacency is dense, as published, so it is quadratic in sensors."""
 
-    Its adaptive adjacency is dense, as published, so it is quadratic in sensors.
-    """
+    Options = Options
+    recipe: ClassVar = {"train": PLAIN_TRAINING | {"epochs": 20, "learning_rate": 4e-3, "patience": None}}
 
-    def __init__(
-        self, sensors: int, window: int, horizon: int, channels: int, adjacency: sparse.csr_array | None
-    ) -> None:
-        super().__init__()
-        self.dilations = _dilations(window)
-        self.fixed = nn.ModuleList(map(FixedMixing, [] if adjacency is None else random_walks(adjacency)))
-        self.source = nn.Parameter(torch.randn(sensors, EMBEDDING))
-        self.target = nn.Parameter(torch.randn(EMBEDDING, sensors))
-        self.embed = nn.Linear(channels - 1, WIDTH)
+    def __init__(self, task: Task, options: Any) -> None:
+        super().__init__(task)
+        self.transposed = options.transposed
+        self.dilations = _dilations(task.window)
+        walks = [] if task.adjacency is None else random_walks(task.adjacency)
+        self.fixed = nn.ModuleList(FixedMixing(walk.T if self.transposed else walk) for walk in walks)
+        self.source = nn.Parameter(torch.randn(task.sensors, EMBEDDING))
+        self.target = nn.Parameter(torch.randn(EMBEDDING, task.sensors))
+        self.embed = nn.Linear(task.channels + 2, WIDTH)
         # A convolution with a kernel of 2 is a linear map of two steps; its halves are filter and gate.
         self.gates = nn.ModuleList(nn.Linear(2 * WIDTH, 2 * WIDTH) for _ in self.dilations)
         self.skips = nn.Linear(len(self.dilations) * WIDTH, SKIP_WIDTH)
         # Only its skip leaves the last layer, so that one has no graph convolution.
         self.diffusions = nn.ModuleList(_Diffusion(len(self.fixed) + 1) for _ in self.dilations[1:])
         self.head = nn.Sequential(
-            nn.ReLU(), nn.Linear(SKIP_WIDTH, HEAD_WIDTH), nn.ReLU(), nn.Linear(HEAD_WIDTH, horizon)
+            nn.ReLU(), nn.Linear(SKIP_WIDTH, HEAD_WIDTH), nn.ReLU(), nn.Linear(HEAD_WIDTH, task.horizon)
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = torch.cat([x[..., :2], x[..., 3:]], -1).permute(2, 0, 1, 3)  # [sensor, batch, time, channel]
+    def forecast(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
+        x = step_features(batch, [batch.time_of_day]).permute(2, 0, 1, 3)  # [sensor, batch, time, feature]
         hidden = self.embed(pad(x, (0, 0, sum(self.dilations) + 1 - x.shape[2], 0)))
         adaptive = (self.source @ self.target).relu().softmax(1)
+        adaptive = adaptive.T if self.transposed else adaptive
         mixings = [*self.fixed, lambda term: (adaptive @ term.flatten(1)).view(term.shape)]
         skips = []
         for dilation, gate, diffusion in itertools.zip_longest(self.dilations, self.gates, self.diffusions):
@@ -81,4 +97,8 @@ class GraphWaveNet(nn.Module):
             skips.append(gated[:, :, -1])
             if diffusion is not None:
                 hidden = diffusion(gated, now, mixings)
-        return self.head(self.skips(torch.cat(skips, -1))).permute(1, 2, 0)[..., None]
+        return point_forecast(self.head(self.skips(torch.cat(skips, -1))).permute(1, 2, 0))
+
+    @staticmethod
+    def cost(task: Task, options: Any) -> Cost:
+        return Cost(12_000 * task.sensors, 6 * task.sensors**2)

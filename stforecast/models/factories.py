@@ -10,7 +10,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from torch import nn
+import torch
+from scipy import sparse
+from torch import Tensor, nn
 
 from stforecast.errors import InputError
 
@@ -84,3 +86,8 @@ def call_factory(factory: Factory, name: str, offered: Mapping[str, Callable[[],
     if not isinstance(model, nn.Module):
         raise InputError(f"{name}: it returned a {type(model).__name__}. It must return a torch.nn.Module.")
     return model
+
+
+def dense_adjacency(adjacency: sparse.csr_array | None, sensors: int) -> Tensor:
+    """What a factory is given. With no graph, each sensor is linked to itself alone."""
+    return torch.eye(sensors) if adjacency is None else torch.tensor(adjacency.toarray(), dtype=torch.float32)

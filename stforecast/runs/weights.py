@@ -1,5 +1,6 @@
-"""Weights and inputs in files. No file is ever allowed to run code."""
+"""Weights, checkpoints and inputs in files. No file is ever allowed to run code."""
 
+import io
 import pickle
 import zipfile
 from collections.abc import Mapping
@@ -13,6 +14,10 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from stforecast.errors import InputError
+from stforecast.runs.folder import CHECKPOINT, RunFolder
+from stforecast.runs.migrations import migrate
+from stforecast.runs.record import FORMAT
+from stforecast.training.checkpoint import Checkpoint
 
 STATE_KEYS = ("state_dict", "model_state_dict", "model", "net")  # where checkpoints keep their weights
 
@@ -26,6 +31,26 @@ def to_bytes(model: nn.Module) -> bytes:
             for name, value in state.items()
         }
     )
+
+
+def save_checkpoint(folder: RunFolder, state: Checkpoint) -> None:
+    torch.save({"format": FORMAT, **vars(state)}, buffer := io.BytesIO())
+    folder.write(CHECKPOINT, buffer.getvalue())
+
+
+def load_checkpoint(folder: RunFolder, module: nn.Module) -> Checkpoint:
+    """Also gives `module` its latest weights. A run with no finished epoch has an empty one."""
+    if not folder.has(CHECKPOINT):
+        return Checkpoint()
+    with folder.reading(CHECKPOINT):
+        try:
+            content = torch.load(folder.path / CHECKPOINT, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, EOFError):
+            raise ValueError("it is cut off, or holds more than tensors and so could run code") from None
+        content = dict(content)
+        state = Checkpoint(**migrate(CHECKPOINT, content, content.pop("format", 1), module))
+        state.restore(module)
+    return state
 
 
 def read_tensors(path: Path) -> Any:

@@ -1,0 +1,60 @@
+"""What a model is given, and what it answers. Both hold NumPy arrays or torch tensors alike."""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+Array = TypeVar("Array", bound=Any)
+Other = TypeVar("Other", bound=Any)
+
+MEDIAN = 0.5
+LEVEL = 0.9  # the share of readings between a forecast's `lower` and `upper`
+LOWER, UPPER = 0.05, 0.95
+
+
+class Batch(NamedTuple, Generic[Array]):
+    """Some windows. A missing reading is NaN."""
+
+    readings: Array  # [batch, window, sensor, channel]; the channels to forecast come first
+    time_of_day: Array  # [batch, window], local, in [0, 1)
+    weekday: Array  # [batch, window], from 0 (Monday) to 6
+    targets: Array | None = None  # [batch, horizon, sensor, target]; a model sees them only in training
+
+    @classmethod
+    def of(cls, readings: Array, calendar: Array, targets: Array | None = None) -> "Batch[Array]":
+        """From a calendar as `Series.calendar` gives it, `[batch, window, 2]`."""
+        return cls(readings, calendar[..., 0], calendar[..., 1], targets)
+
+    def map(self, change: Callable[[Array], Other]) -> "Batch[Other]":
+        return Batch._make(None if field is None else change(field) for field in self)
+
+
+def outages(readings: Array) -> Array:
+    """Where zeros mean an outage. A further input's zero (no rain, say) is one only where the target's is."""
+    zero = readings == 0
+    return zero & zero[..., :1]
+
+
+class Forecast(NamedTuple, Generic[Array]):
+    """Quantiles of what each sensor will read. A point forecast has the median alone."""
+
+    quantiles: Array  # [batch, horizon, sensor, target, level]
+    levels: tuple[float, ...] = (MEDIAN,)
+
+    @property
+    def median(self) -> Array:
+        return self.at(MEDIAN)
+
+    @property
+    def lower(self) -> Array:
+        return self.at(LOWER)
+
+    @property
+    def upper(self) -> Array:
+        return self.at(UPPER)
+
+    def at(self, level: float) -> Array:
+        """`[batch, horizon, sensor, target]`."""
+        return self.quantiles[..., self.levels.index(level)]
+
+    def map(self, change: Callable[[Array], Other]) -> "Forecast[Other]":
+        return Forecast(change(self.quantiles), self.levels)

@@ -1,0 +1,24 @@
+"""The models, one to a file, and their registry. Light, because `--help` imports it."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from stforecast.errors import InputError
+
+if TYPE_CHECKING:
+    from stforecast.models.base import Model
+
+MODELS = {
+    "tts": "stforecast.models.tts:TimeThenSpace",
+    "stid": "stforecast.models.stid:STID",
+    "graph-wavenet": "stforecast.models.graph_wavenet:GraphWaveNet",
+}
+
+
+def find_model(name: str) -> "type[Model]":
+    """For MODULE:FACTORY it is the adapter, so a name alone never imports a user's code."""
+    if ":" in name:
+        return resolve_name("stforecast.models.user_model:UserModel")
+    if name not in MODELS:
+        raise InputError(f"unknown model '{name}'. Choose from {', '.join(MODELS)}, or MODULE:FACTORY.")
+    return resolve_name(MODELS[name])

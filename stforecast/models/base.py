@@ -1,0 +1,131 @@
+"""What the trainer asks of any model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from stforecast.data.batch import Batch, Forecast
+from stforecast.errors import InputError
+from stforecast.models.options import ModelOptions
+
+# The tensor form of a batch is `[batch, window, sensor, channel]`. These channels come first, and then
+# any further inputs.
+READING, TIME_OF_DAY, WEEKDAY, OBSERVED = range(4)
+NAMED_CHANNELS = 4
+
+# How the published baselines and users' models train, where the default recipe is made for our own.
+PLAIN_TRAINING = {"optimizer": "adamw", "batch_size": 32, "weight_decay": 0.01, "averaging": 0, "clip": 5}
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a model is built for."""
+
+    sensors: int
+    window: int
+    horizon: int
+    channels: int = 1  # of readings: the target, and further inputs
+    adjacency: sparse.csr_array | None = None
+    steps_per_day: float = 288
+    slots: int = 288  # of the day, in a table by time of day
+    daily: bool = False  # training is long enough to compare one day with another
+    weekly: bool = False  # and to tell the weekdays apart
+
+    @property
+    def tensor_channels(self) -> int:
+        return NAMED_CHANNELS + self.channels - 1
+
+
+class Cost(NamedTuple):
+    """Lower bounds for a training step, known before the model is built."""
+
+    floats_per_window: int = 0  # of activations
+    floats: int = 0  # of weights, gradients and optimiser state
+    compilable_work: int = 0  # multiply-adds for each window, in `worth_compiling`
+
+
+class Model(nn.Module):
+    """A subclass is built as `cls(task, options)`, and writes `forecast`. All else has a default."""
+
+    Options: ClassVar[type[ModelOptions]] = ModelOptions
+    recipe: ClassVar[dict[str, Any]] = {}  # what it changes in the default settings
+    tolerates_bf16 = False
+    _draws_no_random_numbers = True  # in eval mode, which tells the probe to leave the generators alone
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task = task
+
+    @classmethod
+    def build(cls, task: Task, options: Any) -> Self:
+        return cls(task, options)  # type: ignore[call-arg]
+
+    @staticmethod
+    def cost(task: Task, options: Any) -> Cost:
+        return Cost()
+
+    def forecast(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
+        """Both are in scaled units."""
+        raise NotImplementedError
+
+    def forward(self, x: Any) -> Any:
+        """A `Batch` to a `Forecast`, or its tensor form to medians `[batch, horizon, sensor, 1]`."""
+        return self.forecast(x) if isinstance(x, Batch) else self.forecast(self.from_tensor(x)).median
+
+    def observe(self, rows: Iterable[Batch[Tensor]]) -> None:
+        """Before training, see the scaled training rows: stretches of them, each as one long window."""
+
+    def hidden_matrices(self) -> list[Tensor]:
+        """For Muon: the weights between hidden layers, and not those of the input or the output."""
+        return linear_weights(self)[1:-1]
+
+    def speed_up_training(self) -> None:
+        """Turn on the fast paths that suit our trainer alone."""
+
+    def worth_compiling(self) -> list[nn.Module]:
+        return []
+
+    @property
+    def module(self) -> nn.Module:
+        """What `Run.model` gives, and whose weights a run stores."""
+        return self
+
+    def to_tensor(self, batch: Batch[Tensor]) -> Tensor:
+        return step_features(batch, [batch.time_of_day, batch.weekday])
+
+    def from_tensor(self, x: Tensor) -> Batch[Tensor]:
+        self.check_shape(x, self.task.tensor_channels)
+        reading = torch.where(x[..., OBSERVED] > 0, x[..., READING], torch.nan)
+        readings = torch.cat([reading[..., None], x[..., NAMED_CHANNELS:]], -1)
+        return Batch(readings, x[:, :, 0, TIME_OF_DAY], x[:, :, 0, WEEKDAY])
+
+    def check_shape(self, x: Tensor, channels: int) -> None:
+        if x.shape[1:] != (expected := (self.task.window, self.task.sensors, channels)):
+            raise InputError(
+                f"The model takes [batch, {', '.join(map(str, expected))}], not {list(x.shape)}."
+            )
+
+
+def step_features(batch: Batch[Tensor], times: list[Tensor]) -> Tensor:
+    """`[batch, window, sensor, feature]`: the reading, `times`, whether it was observed, further inputs."""
+    reading, further = batch.readings[..., :1], batch.readings[..., 1:]
+    times = [each[..., None, None].expand_as(reading) for each in times]
+    return torch.cat([filled(reading), *times, (~reading.isnan()).to(reading.dtype), filled(further)], -1)
+
+
+def filled(scaled: Tensor) -> Tensor:
+    """A missing value becomes 0, which is the mean."""
+    return torch.where(scaled.isnan(), 0, scaled)
+
+
+def linear_weights(model: nn.Module, but: Iterable[nn.Module] = ()) -> list[Tensor]:
+    return [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear) and layer not in but]
+
+
+def point_forecast(medians: Tensor) -> Forecast[Tensor]:
+    """Of one target, from `[batch, horizon, sensor]`."""
+    return Forecast(medians[..., None, None])

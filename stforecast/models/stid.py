@@ -1,0 +1,59 @@
+"""STID (Shao et al., CIKM 2022, arXiv 2208.05233): identity embeddings and an MLP, with no graph."""
+
+from typing import Annotated, Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from stforecast.data.batch import Batch, Forecast
+from stforecast.models.base import PLAIN_TRAINING, Cost, Model, Task, point_forecast, step_features
+from stforecast.models.options import ModelOptions
+from stforecast.nn.calendar import day_slots
+from stforecast.settings import Before
+
+WIDTH, LAYERS = 32, 3
+
+
+class Options(ModelOptions):
+    """STID, at the paper's sizes."""
+
+    weekday_channel: Annotated[bool, Before(False)] = Field(
+        default=True, description="Read the weekday at every step of the window, as the authors' code does."
+    )
+
+
+class STID(Model):
+    Options = Options
+    recipe: ClassVar = {"train": PLAIN_TRAINING | {"epochs": 40, "learning_rate": 4e-3, "patience": None}}
+
+    def __init__(self, task: Task, options: Any) -> None:
+        super().__init__(task)
+        self.weekday_channel = options.weekday_channel
+        self.series = nn.Linear(task.window * (task.channels + 2 + self.weekday_channel), WIDTH)
+        self.sensor, self.time_of_day = (
+            nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, WIDTH)))
+            for rows in (task.sensors, task.slots)
+        )
+        # From zero, so that a weekday absent from a short training period adds nothing, not noise.
+        self.weekday = nn.Parameter(torch.zeros(7, WIDTH))
+        hidden = 4 * WIDTH
+        self.layers = nn.ModuleList(
+            nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Dropout(0.15), nn.Linear(hidden, hidden))
+            for _ in range(LAYERS)
+        )
+        self.head = nn.Linear(hidden, task.horizon)
+
+    def forecast(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
+        times = [batch.time_of_day, batch.weekday / 7] if self.weekday_channel else [batch.time_of_day]
+        series = self.series(step_features(batch, times).transpose(1, 2).flatten(2))
+        time_of_day = self.time_of_day[day_slots(batch.time_of_day[:, -1:], self.task.slots)]
+        weekday = self.weekday[batch.weekday[:, -1:].long()]
+        hidden = torch.cat(torch.broadcast_tensors(series, self.sensor, time_of_day, weekday), -1)
+        for layer in self.layers:
+            hidden = hidden + layer(hidden)
+        return point_forecast(self.head(hidden).transpose(1, 2))
+
+    @staticmethod
+    def cost(task: Task, options: Any) -> Cost:
+        return Cost(1000 * task.sensors)

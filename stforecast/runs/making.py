@@ -1,0 +1,191 @@
+"""A whole run: take the folder, train, score the best weights, and write everything."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from stforecast.diagnosis import probe
+from stforecast.errors import InputError, InputWarning
+from stforecast.evaluation.baselines import HistoricalAverage
+from stforecast.evaluation.breakdown import congestion_thresholds
+from stforecast.models.factories import Factory
+from stforecast.models.forecaster import Forecaster
+from stforecast.models.randomness import generators_borrowed, seeded
+from stforecast.runs import folder as files
+from stforecast.runs.building import build_forecaster, task_of
+from stforecast.runs.destination import check_vacant, to_resume
+from stforecast.runs.folder import RunFolder
+from stforecast.runs.problem import Problem
+from stforecast.runs.record import SCORES_FORMAT, Training
+from stforecast.runs.scoring import score_beside_baselines, validate
+from stforecast.runs.tables import Tables
+from stforecast.runs.weights import load_checkpoint, save_checkpoint, to_bytes
+from stforecast.training.callbacks import restore_callbacks
+from stforecast.training.checkpoint import Checkpoint, trainable
+from stforecast.training.data import WindowData
+from stforecast.training.module import Learner
+from stforecast.training.plan import Plan, explaining_memory, make_plan
+from stforecast.training.trainer import Observers, fit, in_processes
+
+AFTER_DIVERGING = "Lower train.learning_rate or train.muon_rate, or check the model for a division by zero."
+
+
+def make_run(
+    problem: Problem,
+    folder: RunFolder,
+    factory: str | Factory | None,
+    observers: Observers,
+    *,
+    resume: bool,
+    overwrite: bool,
+) -> None:
+    """A run that is replaced stays as it is until the new one has ended well."""
+    with folder.locked(), explaining_memory(), generators_borrowed(problem.config.model.foreign):
+        folder.settle()
+        check_vacant(folder, resume, overwrite)
+        target = to_resume(folder, problem.config, problem.record) if resume else None
+        if target is None:
+            target = folder.replacement() if overwrite and folder.has(files.RECORD) else folder
+            target.clear()
+        else:
+            problem = _as_begun(problem, target)
+        if not target.has(files.SCORES):
+            try:
+                _train_and_score(problem, target, factory, observers)
+            except Exception:
+                if not target.has(files.CHECKPOINT):  # nothing was learned, so nothing is left behind
+                    target.clear()
+                raise
+        (target.path / files.CHECKPOINT).unlink(missing_ok=True)
+        if target is not folder:
+            if (training := RunFolder(target.path).training).ended == "diverged":
+                raise InputError(
+                    f"{folder.path}: the loss became NaN or infinite in epoch {len(training.epochs) + 1}, so "
+                    f"the run that was there is kept. The new one is in {target.path}. {AFTER_DIVERGING}"
+                )
+            folder.take_replacement()
+
+
+def _as_begun(problem: Problem, folder: RunFolder) -> Problem:
+    """With the settings and the record that the folder holds, whatever today's defaults are."""
+    train = folder.config.train.model_copy(update={"probe": problem.config.train.probe})
+    config = folder.config.model_copy(update={"train": train})
+    record = folder.record.model_copy(update={"data": problem.record.data, "graph": problem.record.graph})
+    return replace(problem, config=config, record=record)
+
+
+def _train_and_score(
+    problem: Problem, folder: RunFolder, factory: str | Factory | None, observers: Observers
+) -> None:
+    config = problem.config
+    plan = make_plan(config, task_of(config, problem.record, problem.adjacency), len(problem.split.train))
+    forecaster = _untrained(problem, factory)
+    folder.begin(config, problem.record)
+    if load_checkpoint(folder, forecaster.model.module).ended is None:
+        if plan.devices == 1:
+            _fit(problem, plan, folder, factory, observers, forecaster=forecaster)
+        else:
+            in_processes(plan.devices, partial(_fit, problem, plan, folder, factory, observers))
+    state = load_checkpoint(folder, forecaster.model.module)
+    if state.ended is None:
+        raise KeyboardInterrupt
+    if not state.best_epoch:
+        (folder.path / files.CHECKPOINT).unlink()
+        raise InputError(
+            f"{config.model.name}: its loss or forecasts were NaN or infinite in the first epoch, "
+            f"so there are no weights to keep. {AFTER_DIVERGING}"
+        )
+    if plan.devices > 1:  # the processes had copies
+        restore_callbacks(observers.callbacks, state)
+    with folder.reading(files.CHECKPOINT):
+        forecaster.model.module.load_state_dict(state.best_weights)
+    _finish(forecaster.eval(), problem, plan, folder, state)
+
+
+def _untrained(problem: Problem, factory: str | Factory | None) -> Forecaster:
+    sample = problem.sample().map(torch.tensor)
+    forecaster = build_forecaster(problem.config, problem.record, problem.adjacency, factory, sample)
+    if not trainable(forecaster):
+        raise InputError(
+            f"{problem.config.model.name}: the model has no parameter to train. Give one that has."
+        )
+    forecaster.model.observe(forecaster.scale(rows.map(torch.tensor)) for rows in problem.training_rows())
+    return forecaster
+
+
+def _fit(
+    problem: Problem,
+    plan: Plan,
+    folder: RunFolder,
+    factory: str | Factory | None,
+    observers: Observers,
+    rank: int = 0,
+    forecaster: Forecaster | None = None,
+) -> None:
+    """Go on from the folder's checkpoint. Each of several processes builds its own forecaster."""
+    forecaster = forecaster or _untrained(problem, factory)
+    fit(
+        Learner(forecaster, problem.config, plan, load_checkpoint(folder, forecaster.model.module)),
+        WindowData(problem.windows(), problem.split, plan, problem.config.train.seed),
+        replace(observers, progress=observers.progress and rank == 0),
+        partial(save_checkpoint, folder),
+        folder.path / files.TENSORBOARD,
+        forecaster.tensor_form(problem.sample().map(torch.tensor))[:4],
+    )
+
+
+def _finish(
+    forecaster: Forecaster, problem: Problem, plan: Plan, folder: RunFolder, state: Checkpoint
+) -> None:
+    config, series, split, windows = problem.config, problem.series, problem.split, problem.windows()
+    folder.write(files.WEIGHTS, to_bytes(forecaster.model.module))
+
+    with seeded(config.train.seed, config.model.foreign):  # some models are random even in eval mode
+        validated = validate(forecaster.to(plan.device), windows, split.val)
+        forecaster.calibrate(validated.half_width)
+        tables = Tables(
+            historical_average=HistoricalAverage.fit(series, split.training_rows),
+            congested_below=congestion_thresholds(series, split.training_rows),
+            half_width=validated.half_width,
+            sample=problem.sample(),
+            adjacency=problem.adjacency,
+            coordinates=problem.coordinates,
+        )
+        tested = score_beside_baselines(forecaster, series, windows, split.test, tables)
+    folder.write_arrays(files.TABLES, tables.arrays())
+    folder.write_arrays(files.DETAILS, {"val.model": validated.by_window, **tested.details})
+    if config.train.probe:
+        _write_probe(forecaster.cpu(), tables, folder)
+
+    training = {
+        "epochs": state.epochs,
+        "best_epoch": state.best_epoch,
+        "ended": state.ended,
+        "parameters": sum(parameter.numel() for parameter in forecaster.parameters()),
+        "batch_size": plan.batch_size,
+        "device": plan.hardware(),
+        "threads": torch.get_num_threads(),
+        "precision": "bf16" if plan.bf16 else "float32",
+        "compiled": state.compiled,
+    }
+    folder.write_json(files.TRAINING, Training.parse(training).model_dump(mode="json"))
+    protocol = {
+        "window": config.protocol.window,
+        "horizon": config.protocol.horizon,
+        "zeros": series.zeros,
+        "windows": {name: len(starts) for name, starts in split.parts().items()},
+    }
+    scores = {"format": SCORES_FORMAT, "protocol": protocol, "val": {"model": validated.scores}}
+    folder.write_json(files.SCORES, scores | tested.metrics)
+
+
+def _write_probe(forecaster: Forecaster, tables: Tables, folder: RunFolder) -> None:
+    """Whatever goes wrong in the probe, the training is not lost to it."""
+    try:
+        inputs = forecaster.tensor_form(tables.sample.map(torch.tensor))
+        folder.write_json(files.PROBE, probe(forecaster.model.module, inputs).to_dict())
+    except Exception as error:
+        cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        warnings.warn(f"The model could not be probed. {cause}", InputWarning, stacklevel=1)

@@ -1,0 +1,76 @@
+"""The one chain that brings an older run's files up to today's format. The files themselves stay as they are.
+
+A new option, metric or default needs no step here. A step is for a file whose layout changes.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from stforecast.config import flatten
+from stforecast.models.options import FORMAT_1_OPTIONS
+from stforecast.runs.record import FORMAT
+
+# The defaults of format 1 that were not empty. Every stored config has these keys, if its model does.
+FORMAT_1_DEFAULTS = flatten(
+    {
+        "graph": {"match": "id", "kind": "auto", "threshold": 0.1, "neighbours": 8, "absent": "auto"},
+        "protocol": {"window": 12, "horizon": 12, "purge": False},
+        "model": FORMAT_1_OPTIONS | {"name": "tts"},
+        "train": {
+            **{"epochs": 6, "seed": 0, "optimizer": "muon", "learning_rate": 4e-3, "muon_rate": 0.02},
+            **{"schedule": "linear", "weight_decay": 0.1, "clip": 1.0, "averaging": 0.1, "patience": 10},
+            **{"device": "auto", "devices": 1, "precision": "auto", "compile": "auto"},
+        },
+    }
+)
+
+
+def _record_from_1(record: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 says which settings were chosen, so that a changed default does not bar resuming."""
+    stored, defaults = flatten(config), FORMAT_1_DEFAULTS
+    if (model := stored.get("model.name", "tts")) != "tts":
+        train = {"optimizer": "adamw", "batch_size": 32, "weight_decay": 0.01, "averaging": 0, "clip": 5}
+        epochs, rate = {"stid": (40, 4e-3), "graph-wavenet": (20, 4e-3)}.get(model, (10, 1e-3))
+        defaults = defaults | flatten({"train": train | {"epochs": epochs, "learning_rate": rate}})
+    return record | {"chosen": [key for key, value in stored.items() if value not in (defaults.get(key), [])]}
+
+
+def _checkpoint_from_1(checkpoint: dict[str, Any], module: Any) -> dict[str, Any]:
+    """Format 1 kept the optimisers' state by position, and Muon's stacked by shape."""
+    from torch import nn
+
+    updater = checkpoint.pop("updater")
+    parameters = {name: each for name, each in module.named_parameters() if each.requires_grad}
+    optimizers = {"betas" in each["param_groups"][0]: each["state"] for each in updater["optimizers"]}
+    adamw, muon = optimizers.get(True, {}), optimizers.get(False)
+    linear = {layer.weight for layer in module.modules() if isinstance(layer, nn.Linear)}
+    matrices = [
+        name for name, each in parameters.items() if muon and each in linear and min(each.shape) >= 16
+    ]
+    others = [name for name in parameters if name not in matrices]
+    state = {others[place]: each for place, each in adamw.items()}
+    by_shape = defaultdict(list)
+    for name in matrices:
+        by_shape[parameters[name].shape].append(name)
+    for stacked in (each["momentum"] for each in (muon or {}).values()):
+        names = by_shape[stacked.shape[1:]]
+        if len(names) == len(stacked):  # or else some had no gradient, and which is not known
+            state |= {name: {"momentum": each.clone()} for name, each in zip(names, stacked, strict=True)}
+    for key in "weights", "best_weights":
+        checkpoint[key] = {name.removeprefix("model."): each for name, each in checkpoint[key].items()}
+    average = dict(zip(parameters, updater["average"], strict=True))
+    return checkpoint | {"step": updater["step"], "average": average, "optimizer": state}
+
+
+# From each format to the next, by file. A step takes the content, and what its reader knows of the run.
+STEPS: dict[int, dict[str, Callable[[Any, Any], Any]]] = {
+    1: {"run.json": _record_from_1, "checkpoint.pt": _checkpoint_from_1},
+}
+
+
+def migrate(name: str, content: Any, stored_format: int, context: Any) -> Any:
+    for older in range(stored_format, FORMAT):
+        if step := STEPS[older].get(name):
+            content = step(content, context)
+    return content

@@ -1,0 +1,138 @@
+"""Running Lightning's trainer, in this process or in several."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from multiprocessing.queues import SimpleQueue
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.exceptions import SIGTERMException
+from torch import Tensor
+
+from stforecast.errors import InputError, Terminated
+from stforecast.host import libraries_hushed
+from stforecast.training.callbacks import Averaging, BestEpoch, Saving, restore_callbacks
+from stforecast.training.checkpoint import Checkpoint
+from stforecast.training.data import WindowData
+from stforecast.training.module import Learner
+from stforecast.training.monitoring import AttentionMaps, Progress, RunLogger
+from stforecast.training.plan import explaining_memory
+
+TALKATIVE = ("pytorch_lightning", "lightning_fabric", "lightning_utilities", "torch")
+
+
+@dataclass(frozen=True)
+class Observers:
+    """Who follows the training, besides the run's own TensorBoard."""
+
+    progress: bool = False
+    callbacks: Sequence[pl.Callback] = ()
+    loggers: Sequence[Logger] = ()
+
+    @classmethod
+    def of(cls, progress: bool, callbacks: Any, logger: Any) -> "Observers":
+        """From one, several or none of each, as Lightning takes them."""
+        return cls(progress, _listed("callbacks", callbacks, pl.Callback), _listed("logger", logger, Logger))
+
+
+def _listed(argument: str, given: Any, kind: type) -> list[Any]:
+    items = (
+        list(given) if isinstance(given, list | tuple) else [] if given in (None, False, True) else [given]
+    )
+    for item in items:
+        if not isinstance(item, kind):
+            raise InputError(
+                f"{argument} takes instances of pytorch_lightning's {kind.__name__}, not {item!r}. "
+                "Import them from pytorch_lightning, and not from lightning.pytorch."
+            )
+    return items
+
+
+class _Trainer(pl.Trainer):
+    def _run_stage(self) -> None:
+        """Lightning's own saves and restores the global generators, which undoes other threads' draws."""
+        self.strategy.barrier("run-stage")
+        self.fit_loop.run()
+
+    def go_on_from(self, state: Checkpoint) -> None:
+        loop, epochs = self.fit_loop, len(state.epochs)
+        for progress in loop.epoch_progress.total, loop.epoch_progress.current:
+            progress.load_state_dict(dict.fromkeys(progress.state_dict(), epochs))
+        loop.epoch_loop.automatic_optimization.optim_progress.optimizer.step.total.completed = state.step
+        loop.epoch_loop._batches_that_stepped = state.step
+
+
+def fit(
+    learner: Learner,
+    data: WindowData,
+    observers: Observers,
+    save: Callable[[Checkpoint], None],
+    logs: Path,
+    sample: Tensor,
+) -> None:
+    """Train until the learner's state says that the run has ended. `sample` is for the attention maps."""
+    plan, users, logger = learner.plan, observers.callbacks, RunLogger(logs)
+    restore_callbacks(users, learner.state)
+    # Averaging comes late, so that the others see the averaged weights at the end of validation.
+    callbacks = [BestEpoch(), *users, Averaging(), Saving(save, users)]
+    callbacks += [AttentionMaps(logger, sample)] if learner.config.probe else []
+    callbacks += [Progress()] if observers.progress else []
+    distributed = DDPStrategy(broadcast_buffers=False, find_unused_parameters=learner.foreign)
+    with libraries_hushed(*TALKATIVE):
+        trainer = _Trainer(
+            accelerator=plan.device,
+            devices=plan.devices,
+            strategy="auto" if plan.devices == 1 else distributed,
+            # Or else Lightning would take a scheduler's variables for a request to train across nodes.
+            plugins=[LightningEnvironment()],
+            max_epochs=learner.config.epochs,
+            callbacks=callbacks,
+            logger=[*observers.loggers, logger],
+            enable_progress_bar=any(isinstance(each, pl.callbacks.ProgressBar) for each in users),
+            enable_model_summary=False,
+            num_sanity_val_steps=0,
+            use_distributed_sampler=False,
+        )
+        trainer.go_on_from(learner.state)
+        try:
+            trainer.fit(learner, data)
+        except SystemExit as stop:
+            # Lightning turns Ctrl-C and SIGTERM into an exit, which is not a library's to take.
+            if isinstance(stop, SIGTERMException | Terminated):
+                raise Terminated from None
+            raise KeyboardInterrupt from None
+
+
+def in_processes(count: int, work: Callable[[int], None]) -> None:
+    """Call `work(rank)` in so many new processes, set up for Lightning's DDP."""
+    errors = torch.multiprocessing.get_context("spawn").SimpleQueue()
+    shared = LightningEnvironment().main_port, max(torch.get_num_threads() // count, 1), errors, work
+    processes = torch.multiprocessing.start_processes(_process, shared, count, join=False)
+    try:
+        with libraries_hushed(*TALKATIVE):
+            while not processes.join():
+                pass
+    except torch.multiprocessing.ProcessExitedException as error:
+        cause = f"A training process stopped ({error}). If memory ran out, lower train.devices."
+        raise InputError(cause if errors.empty() else errors.get()) from None
+    finally:
+        for process in processes.processes:
+            process.kill()
+            process.join()
+
+
+def _process(rank: int, port: int, threads: int, errors: SimpleQueue, work: Callable[[int], None]) -> None:
+    os.environ.update(LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    torch.set_num_threads(threads)
+    try:
+        with explaining_memory():
+            work(rank)
+    except InputError as error:
+        errors.put(str(error))
+        raise SystemExit(1) from None
