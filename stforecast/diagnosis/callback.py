@@ -7,8 +7,8 @@ import pytorch_lightning as pl
 from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.utilities import move_data_to_device
 
-from stforecast.diagnosis.heatmaps import draw
 from stforecast.diagnosis.probing import probe
+from stforecast.diagnosis.show.heatmaps import draw
 from stforecast.errors import InputError
 
 _LOGGED = (

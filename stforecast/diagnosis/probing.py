@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from stforecast.diagnosis.discovery import Found, discover, why_none
-from stforecast.diagnosis.forecast import examine_forecast
-from stforecast.diagnosis.inputs import Inputs
-from stforecast.diagnosis.replay import PATHS, Replay
+from stforecast.diagnosis.find.discovery import Found, discover, why_none
+from stforecast.diagnosis.measure.forecast import examine_forecast
+from stforecast.diagnosis.measure.replay import PATHS, Replay
+from stforecast.diagnosis.measure.sweep import checked_lengths, sweep
+from stforecast.diagnosis.measure.verdict import judge, summarise
 from stforecast.diagnosis.result import Diagnosis, Layer, Skipped, off_diagonal_mean
-from stforecast.diagnosis.sandbox import check_model, differentiating
-from stforecast.diagnosis.sweep import checked_lengths, sweep
-from stforecast.diagnosis.verdict import judge, summarise
+from stforecast.diagnosis.trace.inputs import Inputs
+from stforecast.diagnosis.trace.isolation import check_model, differentiating
 
 
 def probe(

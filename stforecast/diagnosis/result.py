@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stforecast.diagnosis.display import as_html, as_text
-from stforecast.diagnosis.heatmaps import draw
+from stforecast.diagnosis.show.heatmaps import draw
+from stforecast.diagnosis.show.summary import as_html, as_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map_only
 
 from stforecast.data.graphs.read import read_graph
 from stforecast.data.options import GraphOptions
-from stforecast.diagnosis.inputs import Inputs
+from stforecast.diagnosis.trace.inputs import Inputs
 from stforecast.errors import InputError, InputWarning
 from stforecast.training.foreign import call_factory, find_factory
 from stforecast.training.models import dense_adjacency

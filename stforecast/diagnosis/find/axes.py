@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from stforecast.diagnosis.dependence import Point, entropy, profiles, pull, separation, sources
-from stforecast.diagnosis.inputs import Inputs
-from stforecast.diagnosis.tracing import Call, Site, Trace
+from stforecast.diagnosis.trace.gradients import Point, entropy, profiles, pull, separation, sources
+from stforecast.diagnosis.trace.inputs import Inputs
+from stforecast.diagnosis.trace.recording import Call, Site, Trace
 
 _SAMPLED_KEYS = 6
 DISTINCT = 0.5  # a separation that identifies an axis by itself

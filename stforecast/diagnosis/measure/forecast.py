@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stforecast.diagnosis.dependence import Point
-from stforecast.diagnosis.inputs import Inputs, tensors_in
-from stforecast.diagnosis.jacobian import Jacobian
+from stforecast.diagnosis.measure.jacobian import Jacobian
 from stforecast.diagnosis.result import Forecast
-from stforecast.diagnosis.tracing import Trace
+from stforecast.diagnosis.trace.gradients import Point
+from stforecast.diagnosis.trace.inputs import Inputs, tensors_in
+from stforecast.diagnosis.trace.recording import Trace
 
 
 def examine_forecast(model: nn.Module, inputs: Inputs, *, exact: bool, jacobians: bool) -> Forecast:

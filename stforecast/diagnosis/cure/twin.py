@@ -12,12 +12,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from stforecast.config import diagonal_strength
-from stforecast.diagnosis.discovery import Discovery, Found, discover, why_none
-from stforecast.diagnosis.inputs import Inputs, tensors_in
-from stforecast.diagnosis.intercept import AttentionMode, Fused, unmasked
-from stforecast.diagnosis.sandbox import check_model, differentiating
-from stforecast.diagnosis.tracing import Trace
-from stforecast.diagnosis.wiring import Axes
+from stforecast.diagnosis.find.axes import Axes
+from stforecast.diagnosis.find.discovery import Discovery, Found, discover, why_none
+from stforecast.diagnosis.trace.inputs import Inputs, tensors_in
+from stforecast.diagnosis.trace.intercept import AttentionMode, Fused, unmasked
+from stforecast.diagnosis.trace.isolation import check_model, differentiating
+from stforecast.diagnosis.trace.recording import Trace
 from stforecast.errors import InputError, InputWarning
 
 

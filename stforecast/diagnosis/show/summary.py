@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stforecast.diagnosis.heatmaps import draw
+from stforecast.diagnosis.show.heatmaps import draw
 
 _WIDTH = 100
 _NAME_WIDTH = 28

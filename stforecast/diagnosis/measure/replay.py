@@ -5,13 +5,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from stforecast.diagnosis.blocks import count_sequences
-from stforecast.diagnosis.dependence import Point, pull
-from stforecast.diagnosis.discovery import Found
-from stforecast.diagnosis.inputs import Inputs
-from stforecast.diagnosis.intercept import unmasked
-from stforecast.diagnosis.jacobian import Jacobian
-from stforecast.diagnosis.tracing import Call, Finished, Site, Trace
+from stforecast.diagnosis.find.blocks import count_sequences
+from stforecast.diagnosis.find.discovery import Found
+from stforecast.diagnosis.measure.jacobian import Jacobian
+from stforecast.diagnosis.trace.gradients import Point, pull
+from stforecast.diagnosis.trace.inputs import Inputs
+from stforecast.diagnosis.trace.intercept import unmasked
+from stforecast.diagnosis.trace.recording import Call, Finished, Site, Trace
 
 PATHS = ("residual", "value", "weight")
 _KEPT = 0.95  # of the weights that are not zero: a narrower type rounds a few away, and a mask many

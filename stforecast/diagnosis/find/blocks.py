@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import torch
 
-from stforecast.diagnosis.dependence import Point, profiles, pull, sources
-from stforecast.diagnosis.tracing import Call, CallKey, Site
-from stforecast.diagnosis.wiring import DISTINCT, Axes, Origin, count_maps
+from stforecast.diagnosis.find.axes import DISTINCT, Axes, Origin, count_maps
+from stforecast.diagnosis.trace.gradients import Point, profiles, pull, sources
+from stforecast.diagnosis.trace.recording import Call, CallKey, Site
 
 _OWN_ROW = 0.4  # how far from chance to certainty an output step must draw on its own row of weights
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from stforecast.config import MOST_STEPS
-from stforecast.diagnosis.blocks import Block
-from stforecast.diagnosis.discovery import Found
-from stforecast.diagnosis.inputs import Inputs
-from stforecast.diagnosis.replay import Replay
+from stforecast.diagnosis.find.blocks import Block
+from stforecast.diagnosis.find.discovery import Found
+from stforecast.diagnosis.measure.replay import Replay
 from stforecast.diagnosis.result import Sweep, off_diagonal_mean
+from stforecast.diagnosis.trace.inputs import Inputs
 from stforecast.errors import InputError
 
 

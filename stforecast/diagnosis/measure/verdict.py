@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from stforecast.diagnosis.blocks import Heads
-from stforecast.diagnosis.dependence import entropy, sum_to
+from stforecast.diagnosis.find.blocks import Heads
+from stforecast.diagnosis.trace.gradients import entropy, sum_to
 
 # An excess is the share of the way from uniform attention's mass to all of it.
 SINK = 0.4

@@ -9,12 +9,12 @@ from fnmatch import fnmatchcase
 
 from torch import nn
 
-from stforecast.diagnosis.blocks import Block, Heads, Surroundings
-from stforecast.diagnosis.dependence import sources
-from stforecast.diagnosis.inputs import Inputs
+from stforecast.diagnosis.find.axes import Axes, Survey, find_axes, find_origins, is_cross, why_not_temporal
+from stforecast.diagnosis.find.blocks import Block, Heads, Surroundings
 from stforecast.diagnosis.result import Skipped
-from stforecast.diagnosis.tracing import Call, CallKey, Site
-from stforecast.diagnosis.wiring import Axes, Survey, find_axes, find_origins, is_cross, why_not_temporal
+from stforecast.diagnosis.trace.gradients import sources
+from stforecast.diagnosis.trace.inputs import Inputs
+from stforecast.diagnosis.trace.recording import Call, CallKey, Site
 from stforecast.errors import InputError
 
 

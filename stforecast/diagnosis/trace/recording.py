@@ -13,10 +13,10 @@ from torch.autograd.graph import saved_tensors_hooks
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from stforecast.diagnosis.dependence import Point
-from stforecast.diagnosis.inputs import Inputs, is_float, tensors_in
-from stforecast.diagnosis.intercept import AttentionMode, Fused
-from stforecast.diagnosis.sandbox import borrowed
+from stforecast.diagnosis.trace.gradients import Point
+from stforecast.diagnosis.trace.inputs import Inputs, is_float, tensors_in
+from stforecast.diagnosis.trace.intercept import AttentionMode, Fused
+from stforecast.diagnosis.trace.isolation import borrowed
 from stforecast.errors import InputError
 
 CallKey = tuple[str, int]  # a module's name, and how often it had been called before

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stforecast.diagnosis.dependence import Point, pull, sum_to
+from stforecast.diagnosis.trace.gradients import Point, pull, sum_to
 
 TOLERANCE = 0.04  # the median relative standard error at which an estimate is done
 _DEGREES_OF_FREEDOM = 15  # before that error is believed

@@ -1,0 +1,1 @@
+"""Change the attention of a model without editing its source."""

@@ -1,0 +1,1 @@
+"""Tell which recorded softmaxes are temporal attention, and find the block and heads of each."""

@@ -1,0 +1,1 @@
+"""Run any model without changing it, and record its module calls and softmaxes."""
