@@ -1,7 +1,7 @@
 """What a probe returns."""
 
-import math
-from dataclasses import dataclass, field, fields, is_dataclass
+import json
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +11,6 @@ from stforecast.diagnosis.show.summary import as_html, as_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-def off_diagonal_mean(matrix: np.ndarray) -> float:
-    return float(matrix[~np.eye(len(matrix), dtype=bool)].mean())
 
 
 @dataclass(frozen=True)
@@ -99,7 +95,8 @@ class Diagnosis:
 
     def to_dict(self) -> dict[str, Any]:
         """Every field as strict JSON: arrays become lists, and numbers that are not finite become None."""
-        return {"format": 1, **_plain(self)}
+        text = json.dumps({"format": 1, **asdict(self)}, default=np.ndarray.tolist)
+        return json.loads(text, parse_constant=lambda _: None)
 
     def figure(self) -> "Figure":
         """Heat maps of each layer's attention and sensitivity, and of the forecast's influence."""
@@ -110,15 +107,3 @@ class Diagnosis:
 
     def _repr_html_(self) -> str:
         return as_html(self.to_dict())
-
-
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        value = {each.name: getattr(value, each.name) for each in fields(value)}
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -13,9 +13,8 @@ from stforecast.diagnosis.trace.inputs import Inputs, tensors_in
 from stforecast.diagnosis.trace.recording import Trace
 
 
-def examine_forecast(model: nn.Module, inputs: Inputs, *, exact: bool, jacobians: bool) -> Forecast:
-    trace = Trace()
-    trace.run(model, inputs, differentiable=jacobians)
+def measure_forecast(model: nn.Module, inputs: Inputs, *, exact: bool, jacobians: bool) -> Forecast:
+    trace = Trace(model, inputs, differentiable=jacobians)
     outputs = [t for t in tensors_in(trace.output) if t.is_floating_point() and t.ndim]
     if not outputs:
         return Forecast(note="The model returned no floating-point tensor to take as its forecast.")
@@ -41,11 +40,12 @@ def examine_forecast(model: nn.Module, inputs: Inputs, *, exact: bool, jacobians
         # The last axis of [batch, time, ..., channel] holds channels; the rest count as sequences.
         sizes = steps.shape[1:]
         sequences = math.prod(sizes[:-1] if len(sizes) > 1 and output.ndim == inputs.readings.ndim else sizes)
-        jacobian = Jacobian(Point(output), axis, trace.series[0], inputs.time_axis, sequences)
+        end, start = Point(output), trace.series[0]
+        jacobian = Jacobian(end, axis, start, inputs.time_axis, sequences)
         # Other channels have other units: a whole day of the clock would swamp a reading.
         counted = torch.zeros_like(inputs.readings, dtype=torch.bool)
         counted[cut or ...] = True
-        norms = jacobian.norms(exact, lambda cotangent: [jacobian.gradient(cotangent).where(counted, 0)])
+        norms = jacobian.norms(exact, lambda cotangent: [end.gradient(start, cotangent).where(counted, 0)])
         influence, error = norms.total, norms.error
     elif jacobians:
         notes.append("No gradient leads from the forecast to the inputs.")

@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stforecast.diagnosis.trace.gradients import Point, pull, sum_to
+from stforecast.diagnosis.trace.gradients import Point, private_generator, sum_to
 
-TOLERANCE = 0.04  # the median relative standard error at which an estimate is done
+_TOLERANCE = 0.04  # the median relative standard error at which an estimate is done
 _DEGREES_OF_FREEDOM = 15  # before that error is believed
 _MOST_VECTORS = 256
-_LEAST_DEALT = 256  # sequences for each output step, before a sample of them may stand for all
+_LEAST_SAMPLED = 256  # sequences for each output step, before a sample of them may stand for all
 
 # A cotangent's gradient at the input, then its parts if it is to be split.
 Backward = Callable[[Tensor], list[Tensor]]
@@ -45,16 +45,15 @@ class Jacobian:
     sequences: int
 
     def norms(self, exact: bool, backward: Backward | None = None) -> Norms:
-        passes = _Passes(self, backward or (lambda cotangent: [self.gradient(cotangent)]), exact)
-        moments, variance = (None if exact else passes.dealt()) or passes.by_rows(exact)
+        passes = _Passes(
+            self, backward or (lambda cotangent: [self.output.gradient(self.input, cotangent)]), exact
+        )
+        moments, variance = (None if exact else passes.all_rows_at_once()) or passes.row_by_row(exact)
         squares, dots = moments / self.sequences
         total = np.sqrt(squares[0])
         divisor = np.where(total > 0, total, 1.0)
         error = np.sqrt(variance) / self.sequences / (2 * divisor)  # d sqrt(s) = ds / (2 sqrt(s))
         return Norms(total, error, list(np.sqrt(squares[1:])), list(dots[1:] / divisor))
-
-    def gradient(self, cotangent: Tensor) -> Tensor:
-        return pull([self.output], [cotangent], [self.input])[0]
 
     def independent_axes(self, proven: bool) -> dict[int, int]:
         """Output axis -> input axis, where each index of the one depends on that index of the other alone."""
@@ -66,12 +65,14 @@ class Jacobian:
             matches -= {self.in_axis, *pairs.values()}
             # Any two indices differ in some bit, so these splits prove it. On a long axis, what one random
             # split misses is too little to move an estimate.
-            labels = torch.randperm(size, generator=torch.Generator().manual_seed(0))
+            labels = torch.randperm(size, generator=private_generator())
             splits = itertools.product(range(math.ceil(math.log2(size))), (0, 1))
             for bit, side in splits if proven or size < 16 else [(0, 0)]:
                 if matches:
                     chosen = (labels >> bit) % 2 == side
-                    gradient = self.gradient(self.output.noise(axis, chosen.nonzero())).abs()
+                    gradient = self.output.gradient(
+                        self.input, self.output.noise(axis, chosen.nonzero())
+                    ).abs()
                     matches = {a for a in matches if not sum_to(gradient, [a]).cpu()[~chosen].any()}
             if matches:
                 pairs[axis] = min(matches)
@@ -90,35 +91,35 @@ class _Passes:
         self._axis = jacobian.out_axis
         self._independent = jacobian.independent_axes(proven)
         self._steps = 1 if self._axis is None else self._output.shape[self._axis]
-        self._generator = torch.Generator().manual_seed(0)
+        self._generator = private_generator()
 
-    def dealt(self) -> Sums | None:
+    def all_rows_at_once(self) -> Sums | None:
         """Give each sequence another output step, so that one pass samples every row.
 
         None if that would take more than half of the sequences for each row.
         """
         shape = [size if axis in self._independent else 1 for axis, size in enumerate(self._output.shape)]
         count, steps = math.prod(shape), self._steps
-        if self._axis is None or steps < 2 or count < 2 * _LEAST_DEALT:
+        if self._axis is None or steps < 2 or count < 2 * _LEAST_SAMPLED:
             return None
         order = torch.randperm(count, generator=self._generator)
         rows = torch.arange(steps).view([steps if axis == self._axis else 1 for axis in range(len(shape))])
         first = second = drawn = np.zeros(())
         for turn in range(steps // 2):
-            dealt = (order + turn) % steps
-            signs = self._signs(self._output.shape) * (dealt.view(shape) == rows)
+            assigned = (order + turn) % steps
+            signs = self._signs(self._output.shape) * (assigned.view(shape) == rows)
             moments = self._moments(signs.to(self._output.device, self._output.dtype))
-            hands = np.eye(steps)[dealt.numpy()].T  # [output step, sequence]
-            first, second = first + hands @ moments, second + hands @ moments[0, 0] ** 2
-            drawn = drawn + hands.sum(1, keepdims=True)
+            members = np.eye(steps)[assigned.numpy()].T  # [output step, sequence]
+            first, second = first + members @ moments, second + members @ moments[0, 0] ** 2
+            drawn = drawn + members.sum(1, keepdims=True)
             mean = first / drawn
             variance = (second / drawn - mean[0, 0] ** 2).clip(0) / drawn
             # A sample understates the spread of a skewed population, hence the tighter tolerance.
-            if drawn.min() >= _LEAST_DEALT and _settled(mean[0, 0], variance, TOLERANCE / 2):
+            if drawn.min() >= _LEAST_SAMPLED and _is_precise(mean[0, 0], variance, _TOLERANCE / 2):
                 return mean * count, variance * count**2
         return None
 
-    def by_rows(self, exact: bool) -> Sums:
+    def row_by_row(self, exact: bool) -> Sums:
         """Once a row would take more sign vectors than there are unit vectors, the rest are exact."""
         rows = []
         for step in range(self._steps):
@@ -147,7 +148,7 @@ class _Passes:
             if (count - 1) * sequences >= _DEGREES_OF_FREEDOM:
                 variance = (second - first[0, 0] ** 2 / count).sum(0).clip(0) / (count - 1) / count
                 mean = first.sum(2) / count
-                if count >= _MOST_VECTORS or _settled(mean[0, 0], variance, TOLERANCE):
+                if count >= _MOST_VECTORS or _is_precise(mean[0, 0], variance, _TOLERANCE):
                     return mean, variance
         return None
 
@@ -179,6 +180,10 @@ class _Passes:
         return torch.randint(2, shape, generator=self._generator, dtype=torch.int8) * 2 - 1
 
 
-def _settled(square: np.ndarray, variance: np.ndarray, tolerance: float) -> bool:
+def _is_precise(square: np.ndarray, variance: np.ndarray, tolerance: float) -> bool:
     live = square > 0
     return not live.any() or not np.median(np.sqrt(variance[live]) / (2 * square[live])) > tolerance
+
+
+def off_diagonal_mean(matrix: np.ndarray) -> float:
+    return float(matrix[~np.eye(len(matrix), dtype=bool)].mean())

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from stforecast.config import MOST_STEPS
 from stforecast.diagnosis.find.blocks import Block
-from stforecast.diagnosis.find.discovery import Found
+from stforecast.diagnosis.find.discovery import Attention
+from stforecast.diagnosis.measure.jacobian import off_diagonal_mean
 from stforecast.diagnosis.measure.replay import Replay
-from stforecast.diagnosis.result import Sweep, off_diagonal_mean
+from stforecast.diagnosis.result import Sweep
 from stforecast.diagnosis.trace.inputs import Inputs
 from stforecast.errors import InputError
 
@@ -29,14 +30,18 @@ def checked_lengths(lengths: Sequence[int]) -> list[int]:
     return sorted(set(map(int, lengths)))
 
 
-def sweep(model: nn.Module, inputs: Inputs, found: Found, lengths: list[int], exact: bool) -> Sweep:
+def sweep_lengths(
+    model: nn.Module, inputs: Inputs, attention: Attention, lengths: list[int], exact: bool
+) -> Sweep:
     """Only the block sees the new length, so a model that is tied to its window can still be swept."""
-    if found.block is None or not found.has_diagonal:
+    if attention.block is None or not attention.has_diagonal:
         return Sweep((), (), None, "It has no diagonal, or no block with an axis of steps.")
     means, refused = {}, {}
     for length in lengths:
         try:
-            jacobian = Replay(model, inputs, found, change=partial(_resized, found.block, length)).jacobian()
+            jacobian = Replay(
+                model, inputs, attention, change=partial(_resized, attention.block, length)
+            ).jacobian()
         except InputError as error:
             refused[length] = str(error.__cause__).partition("\n")[0]
             continue

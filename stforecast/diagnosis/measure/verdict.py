@@ -12,7 +12,7 @@ from stforecast.diagnosis.trace.gradients import entropy, sum_to
 SINK = 0.4
 LEANING = 0.25
 DIFFUSE = 0.25  # the share of a row's weight that would have to move to make it uniform
-_FORCED = 0.9  # with this share of rows left a single key, the mask is itself the pattern
+_SINGLE_KEY = 0.9  # with this share of rows left a single key, the mask is itself the pattern
 
 _ADVICE = {
     "diagonal-sink": "Retrain with regularize(model, inputs, diagonal='penalty') or 'dropout', and compare "
@@ -35,12 +35,12 @@ class Maps:
     entropy: np.ndarray  # [head], in nats
     uniform_entropy: np.ndarray
     distance: np.ndarray  # [head], total variation from uniform, taken before averaging
-    forced: bool
+    single_key: bool  # the mask leaves rows no choice, so `uniform` is taken without it
 
     def of_head(self, head: int) -> "Maps":
         arrays = (self.attention, self.uniform, self.entropy, self.uniform_entropy, self.distance)
         attention, uniform, entropy, uniform_entropy, distance = (array[[head]] for array in arrays)
-        return Maps(attention, uniform, entropy, uniform_entropy, distance, self.forced)
+        return Maps(attention, uniform, entropy, uniform_entropy, distance, self.single_key)
 
     def diagonal(self) -> tuple[float, float]:
         """The mass on the diagonal, and uniform attention's."""
@@ -56,11 +56,11 @@ class Maps:
         return step, float(observed[step]), float(uniform[step])
 
 
-def summarise(weights: Tensor, allowed: Tensor, heads: Heads) -> Maps:
+def mean_maps(weights: Tensor, allowed: Tensor, heads: Heads) -> Maps:
     """Both tensors are [map, query, key]."""
     choices = allowed.sum(-1, keepdim=True)
-    forced = bool((choices <= 1).float().mean() >= _FORCED)
-    if forced:
+    single_key = bool((choices <= 1).float().mean() >= _SINGLE_KEY)
+    if single_key:
         allowed = allowed | True
     uniform = allowed / allowed.sum(-1, keepdim=True).clamp_min(1)
     weights = weights.float()
@@ -76,14 +76,14 @@ def summarise(weights: Tensor, allowed: Tensor, heads: Heads) -> Maps:
         entropy=by_head(entropy(weights).mean(-1)),
         uniform_entropy=by_head(entropy(uniform).mean(-1)),
         distance=by_head((weights - uniform).abs().sum(-1).mean(-1) / 2),
-        forced=forced,
+        single_key=single_key,
     )
 
 
 def judge(maps: Maps, has_diagonal: bool) -> tuple[str, str, str, tuple[str, ...]]:
     """The layer's verdict, the reason for it, advice, and each head's verdict."""
-    heads = tuple(_judge(maps.of_head(head), has_diagonal)[0] for head in range(len(maps.attention)))
-    verdict, reason = _judge(maps, has_diagonal)
+    heads = tuple(_verdict(maps.of_head(head), has_diagonal)[0] for head in range(len(maps.attention)))
+    verdict, reason = _verdict(maps, has_diagonal)
     advice = _ADVICE[verdict]
     sunk = [f"head {head} is a {each}" for head, each in enumerate(heads) if each.endswith("sink")]
     if sunk and not verdict.endswith("sink"):
@@ -92,7 +92,7 @@ def judge(maps: Maps, has_diagonal: bool) -> tuple[str, str, str, tuple[str, ...
         advice = "A sunk head may be idle, or the layer's way to keep a step. See the map of each head."
     elif sunk and len(sunk) < len(heads):
         reason += f" Of its {len(heads)} heads, {len(sunk)} sank."
-    if maps.forced:
+    if maps.single_key:
         reason += " The mask leaves each step one key, so uniform here means without the mask."
     return verdict, reason, advice, heads
 
@@ -101,12 +101,10 @@ def _excess(observed: np.ndarray | float, uniform: np.ndarray | float) -> np.nda
     return (observed - uniform) / np.maximum(1 - uniform, 1e-9)
 
 
-def _judge(maps: Maps, has_diagonal: bool) -> tuple[str, str]:
+def _verdict(maps: Maps, has_diagonal: bool) -> tuple[str, str]:
     if not np.isfinite(maps.attention).all():
-        return (
-            "undetermined",
-            "The attention weights are not finite. Check the inputs for NaN, and the masks.",
-        )
+        reason = "The attention weights are not finite. Check the inputs for NaN, and the masks."
+        return "undetermined", reason
     step, observed, uniform = maps.top_step()
     sinks = [(_excess(observed, uniform), "position-sink", f"Step {step}", observed, uniform)]
     if has_diagonal:

@@ -7,6 +7,7 @@ from html import escape
 from typing import Any
 
 import numpy as np
+from tabulate import tabulate
 
 from stforecast.diagnosis.show.heatmaps import draw
 
@@ -21,9 +22,7 @@ def as_text(diagnosis: dict[str, Any]) -> str:
     for title, rows in _tables(diagnosis):
         # The end of a long name is what tells layers apart. The findings give it in full.
         rows = [[n if len(n) <= _NAME_WIDTH else "..." + n[3 - _NAME_WIDTH :], *rest] for n, *rest in rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        parts.append("\n".join([title, *lines]))
+        parts.append(f"{title}\n{_table(rows, 'plain')}")
     for heading, sentences in _findings(diagnosis):
         lines = [textwrap.fill(s, _WIDTH, initial_indent="  ", subsequent_indent="    ") for s in sentences]
         parts.append("\n".join([textwrap.fill(heading, _WIDTH), *lines]))
@@ -31,22 +30,22 @@ def as_text(diagnosis: dict[str, Any]) -> str:
 
 
 def as_html(diagnosis: dict[str, Any]) -> str:
-    def each(tag: str, texts: list[str]) -> str:
-        return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
-
-    parts = []
-    for title, (headings, *rows) in _tables(diagnosis):
-        body = "".join(f"<tr>{each('td', row)}</tr>" for row in rows)
-        parts.append(f"<table>{each('caption', [title])}<tr>{each('th', headings)}</tr>{body}</table>")
+    parts = [f"<p><b>{escape(title)}</b></p>{_table(rows, 'html')}" for title, rows in _tables(diagnosis)]
     for heading, sentences in _findings(diagnosis):
-        parts.append(f"<p>{each('b', [heading])}</p><ul>{each('li', sentences)}</ul>")
+        items = "".join(f"<li>{escape(sentence)}</li>" for sentence in sentences)
+        parts.append(f"<p><b>{escape(heading)}</b></p><ul>{items}</ul>")
     image = io.BytesIO()
     draw(diagnosis).savefig(image, format="png", dpi=80)
     encoded = base64.b64encode(image.getvalue()).decode()
     return f'<div>{"".join(parts)}<img alt="Heat maps" src="data:image/png;base64,{encoded}"></div>'
 
 
-def _beside(layer: dict[str, Any], key: str, form: str) -> str:
+def _table(rows: list[list[str]], form: str) -> str:
+    # A module may be named 007 or 1e3. The form "html" escapes every cell.
+    return tabulate(rows, headers="firstrow", tablefmt=form, disable_numparse=True)
+
+
+def _beside_uniform(layer: dict[str, Any], key: str, form: str) -> str:
     value, uniform = layer[key], layer[f"uniform_{key}"]
     return "-" if value is None or uniform is None else f"{value:{form}} ({uniform:{form}})"
 
@@ -66,11 +65,17 @@ def _tables(diagnosis: dict[str, Any]) -> list[Table]:
     attention = [["layer", "verdict", "diagonal", "entropy", "top step"]]
     sensitivity = [["layer", "diagonal", "off-diagonal", "residual/value/weight %"]]
     for layer in diagnosis["layers"]:
-        top = f"{layer['top_step']}: {_beside(layer, 'top_step_mass', '.3f')}"
-        figures = [_beside(layer, "diagonal_mass", ".3f"), _beside(layer, "entropy", ".2f"), top]
+        top = f"{layer['top_step']}: {_beside_uniform(layer, 'top_step_mass', '.3f')}"
+        figures = [
+            _beside_uniform(layer, "diagonal_mass", ".3f"),
+            _beside_uniform(layer, "entropy", ".2f"),
+            top,
+        ]
         attention.append([layer["name"], layer["verdict"], *figures])
         if layer["sensitivity"] is not None:
-            figures = [_beside(layer, f"{key}_sensitivity", ".3g") for key in ("diagonal", "off_diagonal")]
+            figures = [
+                _beside_uniform(layer, f"{key}_sensitivity", ".3g") for key in ("diagonal", "off_diagonal")
+            ]
             sensitivity.append([layer["name"], *figures, _path_shares(layer)])
     how = "exact" if diagnosis["exact"] else "estimated"
     tables = [
@@ -96,11 +101,13 @@ def _findings(diagnosis: dict[str, Any]) -> list[tuple[str, list[str]]]:
     for skipped in diagnosis["skipped"]:
         by_reason.setdefault(skipped["reason"], []).append(skipped["name"])
     if by_reason:
-        findings.append(("Skipped", [f"{_some(names)}: {reason}." for reason, names in by_reason.items()]))
+        findings.append(
+            ("Skipped", [f"{_first_few(names)}: {reason}." for reason, names in by_reason.items()])
+        )
     return [*findings, (f"Whole model ({diagnosis['model']})", _about_forecast(diagnosis["forecast"]))]
 
 
-def _some(names: list[str], most: int = 8) -> str:
+def _first_few(names: list[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 

@@ -1,6 +1,5 @@
 """Asking autograd what depends on what."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -8,6 +7,11 @@ from torch import Tensor
 from torch.autograd.graph import Node, get_gradient_edge
 
 from stforecast.errors import InputError
+
+
+def private_generator() -> torch.Generator:
+    """The source of the probe's own draws: repeatable, and unseen by the rest of the program."""
+    return torch.Generator().manual_seed(0)
 
 
 class Point:
@@ -18,15 +22,21 @@ class Point:
         self.shape, self.ndim = tensor.shape, tensor.ndim
         self.dtype, self.device = tensor.dtype, tensor.device
 
+    def gradient(self, target: "Point", cotangent: Tensor) -> Tensor:
+        return backward([self], [cotangent], [target])[0]
+
     def zeros(self) -> Tensor:
         return torch.zeros(self.shape, dtype=self.dtype, device=self.device)
+
+    def ones_at(self, axis: int, index: int) -> Tensor:
+        return self.zeros().index_fill_(axis, torch.tensor(index, device=self.device), 1)
 
     def noise(self, axis: int | None = None, index: int | Tensor = 0) -> Tensor:
         """A fixed Gaussian cotangent, confined to `index` of `axis` if given.
 
         A constant one would vanish behind a LayerNorm.
         """
-        generator = torch.Generator().manual_seed(0)
+        generator = private_generator()
         if axis is None:
             return torch.randn(self.shape, generator=generator).to(self.device, self.dtype)
         noise, index = self.zeros(), torch.as_tensor(index, device=self.device).reshape(-1)
@@ -34,7 +44,7 @@ class Point:
         return noise.index_copy_(axis, index, torch.randn(shape, generator=generator).to(noise))
 
 
-def pull(
+def backward(
     outputs: Sequence[Point], cotangents: Sequence[Tensor], targets: Sequence[Point], *, graph: bool = False
 ) -> list[Tensor]:
     """One backward pass. A target that the outputs do not depend on gets zeros."""
@@ -62,7 +72,7 @@ def sum_to(tensor: Tensor, axes: Sequence[int]) -> Tensor:
     return summed.permute([sorted(axes).index(axis) for axis in axes])
 
 
-def profiles(gradient: Tensor) -> list[Tensor]:
+def energy_by_axis(gradient: Tensor) -> list[Tensor]:
     """For each axis, how the gradient's energy is spread along it. All zeros if there is none."""
     energy = gradient.float().nan_to_num(0.0, 0.0, 0.0)
     energy = (energy / energy.abs().max().clamp_min(1e-37)).square()
@@ -75,15 +85,7 @@ def entropy(distributions: Tensor) -> Tensor:
     return torch.special.entr(distributions).sum(-1)
 
 
-def separation(rows: Tensor) -> float:
-    """How well a position tells apart the distributions [row, position]: 0 if alike, 1 if disjoint.
-
-    This is the mutual information of row and position, over its largest possible value.
-    """
-    return float(entropy(rows.mean(0)) - entropy(rows).mean()) / math.log(len(rows))
-
-
-def sources(points: Sequence[Point]) -> frozenset[Node]:
+def graph_leaves(points: Sequence[Point]) -> frozenset[Node]:
     """The leaves of the graph that these points were computed from."""
     pending = [point.edge.node for point in points]
     seen, leaves = set(pending), set()

@@ -24,7 +24,7 @@ def unmasked(scores: Tensor) -> Tensor:
 
 
 @dataclass
-class Fused:
+class FusedCall:
     """The arguments of `scaled_dot_product_attention`."""
 
     query: Tensor
@@ -57,7 +57,7 @@ class AttentionMode(TorchFunctionMode):
     def softmax(self, scores: Tensor, axis: int, dtype: torch.dtype | None) -> Tensor:
         raise NotImplementedError
 
-    def fused(self, call: Fused) -> Tensor:
+    def fused(self, call: FusedCall) -> Tensor:
         raise NotImplementedError
 
     def other(self, function: Callable, args: tuple, kwargs: dict) -> Any:
@@ -77,14 +77,14 @@ class AttentionMode(TorchFunctionMode):
             square = self.other(torch.reshape, (scores, (-1, keys, keys)), {})
             return self.other(torch.reshape, (self.softmax(square, -1, named.get("dtype")), (rows, keys)), {})
         if func is F.scaled_dot_product_attention:
-            return self.fused(Fused(*args, **kwargs))
+            return self.fused(FusedCall(*args, **kwargs))
         if func is F.multi_head_attention_forward:
             with self:
-                return _opened(func)(*args, **kwargs)
+                return _without_dispatch(func)(*args, **kwargs)
         return self.other(func, args, kwargs)
 
 
-def _opened(function: Any) -> FunctionType:
+def _without_dispatch(function: Any) -> FunctionType:
     """torch's own code for `function`, less the first step, which would hand the call back to the mode."""
     names = {**function.__globals__, "has_torch_function": lambda _: False}
     return FunctionType(function.__code__, names, function.__name__, function.__defaults__)

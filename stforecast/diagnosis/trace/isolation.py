@@ -1,16 +1,17 @@
-"""Running someone else's model without leaving a mark on it."""
+"""Running someone else's model without leaving a mark on it, or on the program around it."""
 
 import copy
 import random
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from stforecast.diagnosis.trace.gradients import private_generator
 from stforecast.errors import InputError
 
 
@@ -32,29 +33,58 @@ def check_model(model: nn.Module) -> None:
 
 
 @contextmanager
-def differentiating() -> Iterator[None]:
-    """Gradients on, whatever the caller has switched off."""
-    with torch.inference_mode(False), torch.enable_grad():
+def isolated(model: nn.Module, *, fill_zeros: bool) -> Iterator[None]:
+    """Put the model in eval mode on frozen copies of its state, so that every run starts alike.
+
+    Whatever is shared by the whole process is touched only for a model that needs it, since other threads
+    would notice. Draws from Python's and NumPy's generators cannot be told by thread, so a model counts as
+    random in eval mode unless its attribute `_draws_no_random_numbers` is true.
+    """
+    with ExitStack() as stack:
+        if not getattr(model, "_draws_no_random_numbers", False):
+            stack.enter_context(_seeded(model))
+        if any(map(_is_recurrent_on_gpu, model.modules())):  # cuDNN cannot differentiate it in eval mode
+            stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+            torch.backends.cudnn.enabled = False
+        if any(map(_is_compiled, model.modules())):
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.enter_context(_frozen_copies(model, fill_zeros))
+        model.eval()
         yield
 
 
-@contextmanager
-def borrowed(model: nn.Module, *, wake: bool = False) -> Iterator[None]:
-    """Put the model in eval mode on frozen copies of its state, with fixed seeds.
+def _is_recurrent_on_gpu(module: nn.Module) -> bool:
+    return isinstance(module, nn.RNNBase) and next(module.parameters()).is_cuda
 
-    Every module gets its own attributes back afterwards, so hooks, cached tensors and changed buffers all
-    vanish, and every run starts alike. With the parameters frozen, `requires_grad` means "depends on the
-    inputs". `wake` gives all-zero parameters small values, since a gate that starts closed hides the wiring.
+
+def _is_compiled(module: nn.Module) -> bool:
+    """Whether a result of `torch.compile` is among its attributes, its methods or its forward's globals."""
+    scopes = [*map(vars, [module, *type(module).__mro__]), getattr(module.forward, "__globals__", {})]
+    functions = [each for scope in scopes for each in list(scope.values()) if isinstance(each, FunctionType)]
+    # torch.compiler.disable leaves the first mark too, and torch's own classes use it.
+    return any(
+        hasattr(each, "_torchdynamo_orig_callable") and not getattr(each, "_torchdynamo_disable", False)
+        for each in functions
+    )
+
+
+@contextmanager
+def _frozen_copies(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
+    """Every module gets its own attributes back afterwards, so hooks, caches and changed buffers all vanish.
+
+    With the parameters frozen, `requires_grad` means "depends on the inputs". `fill_zeros` gives all-zero
+    parameters small values, since a gate that starts closed hides the wiring.
     """
     copies: dict[int, Tensor] = {}
+    generator = private_generator()
 
     def stand_in(value: Any) -> Any:
         if isinstance(value, Tensor):
             if id(value) not in copies:
                 clone = value.detach().clone()
                 if isinstance(value, nn.Parameter):
-                    if wake and clone.is_floating_point() and not clone.any():
-                        clone.normal_(std=0.02)
+                    if fill_zeros and clone.is_floating_point() and not clone.any():
+                        clone.copy_(0.02 * torch.randn(clone.shape, generator=generator))
                     clone = nn.Parameter(clone, requires_grad=False)
                 copies[id(value)] = clone
             return copies[id(value)]
@@ -66,22 +96,14 @@ def borrowed(model: nn.Module, *, wake: bool = False) -> Iterator[None]:
         return value
 
     saved = [(vars(module), dict(vars(module))) for module in model.modules()]
-    with ExitStack() as stack:
-        stack.enter_context(_seeded(model))
-        # cuDNN cannot differentiate a recurrent layer in eval mode.
-        stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
-        torch.backends.cudnn.enabled = False
-        if "torch._dynamo" in sys.modules:  # slow to import, and nothing is compiled without it
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        try:
-            for attributes, originals in saved:
-                attributes.update({name: stand_in(value) for name, value in originals.items()})
-            model.eval()
-            yield
-        finally:
-            for attributes, originals in saved:
-                attributes.clear()
-                attributes.update(originals)
+    try:
+        for attributes, originals in saved:
+            attributes.update({name: stand_in(value) for name, value in originals.items()})
+        yield
+    finally:
+        for attributes, originals in saved:
+            attributes.clear()
+            attributes.update(originals)
 
 
 @contextmanager

@@ -15,21 +15,22 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from stforecast.diagnosis.trace.gradients import Point
 from stforecast.diagnosis.trace.inputs import Inputs, is_float, tensors_in
-from stforecast.diagnosis.trace.intercept import AttentionMode, Fused
-from stforecast.diagnosis.trace.isolation import borrowed
+from stforecast.diagnosis.trace.intercept import AttentionMode, FusedCall
+from stforecast.diagnosis.trace.isolation import isolated
 from stforecast.errors import InputError
 
 CallKey = tuple[str, int]  # a module's name, and how often it had been called before
+Address = tuple[CallKey, int]  # the innermost call around a softmax, and its place among that call's
 
 # These read only the type or shape of their second tensor.
-_LIKE = {Tensor.to, Tensor.type_as, Tensor.view_as, Tensor.reshape_as, Tensor.expand_as}
+_READ_SHAPE_ONLY = {Tensor.to, Tensor.type_as, Tensor.view_as, Tensor.reshape_as, Tensor.expand_as}
 _ADD = {torch.add, Tensor.add, Tensor.add_}
 # These hide a dependence from training, but the output still moves with the input.
 _DETACH = {torch.detach, Tensor.detach, Tensor.detach_, Tensor.data.__get__}  # type: ignore[attr-defined]
 
 
 @contextmanager
-def _recording() -> Iterator[None]:
+def _differentiable() -> Iterator[None]:
     """Gradients on, even under the model's no_grad, and safe from what it later changes in place."""
     with torch.enable_grad(), saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda kept: kept):
         yield
@@ -40,13 +41,17 @@ class Call:
     """One call of one module."""
 
     key: CallKey
-    sites: list[int] = field(default_factory=list)  # the softmaxes that ran during it
+    softmaxes: list[int] = field(default_factory=list)  # the index of each that ran during it
     inputs: dict[int, Point] = field(default_factory=dict)  # by position among its float arguments
     output: Point | None = None
 
+    @property
+    def module(self) -> str:
+        return self.key[0]
+
 
 @dataclass(eq=False)
-class Site:
+class Softmax:
     """One softmax that ran. It is attention if its weights go on to multiply values."""
 
     index: int
@@ -59,46 +64,38 @@ class Site:
     mixed: list[Point] = field(default_factory=list)  # the products of weights and values
     scope: Call | None = None  # the innermost call that holds both the softmax and those products
 
+    @property
+    def address(self) -> Address:
+        return self.calls[-1].key, self.calls[-1].softmaxes.index(self.index)
+
 
 class Finished(BaseException):
     """Ends a run once the part of interest is over. A model's `except Exception` must not catch it."""
 
 
 class Trace(AttentionMode):
-    """Runs the model. Subclasses choose what to follow, and may change what flows through."""
+    """One run of the model. Subclasses choose what to follow, and may change what flows through."""
 
-    def __init__(self, tapped: Container[CallKey] = ()) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        inputs: Inputs,
+        watched: Container[CallKey] = (),
+        *,
+        differentiable: bool = False,
+        fill_zeros: bool = False,
+    ) -> None:
         super().__init__()
-        self.sites: list[Site] = []
-        self.series: list[Point] = []
+        self.softmaxes: list[Softmax] = []
         self.output: Any = None
-        self._tapped = tapped
+        self._watched = watched
         self._stack: list[Call] = []
         self._counts: Counter[str] = Counter()
         self._weights_of = WeakTensorKeyDictionary()
-        self._thaw = ExitStack()
-
-    def weigh(self, site: Site, scores: Tensor, weights: Tensor) -> Tensor | None:
-        """The weights to use and follow at this site, or None to leave it alone."""
-        return None
-
-    def enter(self, call: Call, arguments: list[Tensor]) -> list[Tensor]:
-        """The float arguments that a tapped call is to receive."""
-        return arguments
-
-    def leave(self, call: Call) -> None:
-        """A tapped call has returned."""
-
-    def carry(self, site: Site, function: Callable, weights: Tensor) -> None:
-        """`function` has made `weights` from a followed site's, on their way to the values."""
-
-    def mix(self, site: Site) -> None:
-        """A followed site's weights have met their values."""
-
-    def run(self, model: nn.Module, inputs: Inputs, *, differentiable: bool, wake: bool = False) -> None:
+        self._unfreeze = ExitStack()
         args, kwargs, series = inputs.fresh(differentiable)
         self.series = [Point(leaf) for leaf in series if differentiable]
-        with borrowed(model, wake=wake), self._thaw:
+        with isolated(model, fill_zeros=fill_zeros), self._unfreeze:
             for name, module in model.named_modules():
                 if not isinstance(module, nn.Softmax) or module is model:
                     module.register_forward_pre_hook(partial(self._before, name), with_kwargs=True)
@@ -114,34 +111,51 @@ class Trace(AttentionMode):
                     f"{error}\nPass real windows, in the shape, type and device that it was trained on."
                 ) from error
 
+    def on_weights(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor | None:
+        """The weights to use and follow here, or None to leave it alone."""
+        return None
+
+    def on_enter(self, call: Call, arguments: list[Tensor]) -> list[Tensor]:
+        """The float arguments that a watched call is to receive."""
+        return arguments
+
+    def on_leave(self, call: Call) -> None:
+        """A watched call has returned."""
+
+    def on_weights_changed(self, softmax: Softmax, function: Callable, weights: Tensor) -> None:
+        """`function` has made `weights` from a followed softmax's, on their way to the values."""
+
+    def on_mix(self, softmax: Softmax) -> None:
+        """A followed softmax's weights have met their values."""
+
     def _before(self, name: str, module: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict] | None:
         call = Call((name, self._counts[name]))
         self._counts[name] += 1
         self._stack.append(call)
-        if call.key not in self._tapped:
+        if call.key not in self._watched:
             return None
         leaves, structure = tree_flatten((args, kwargs))
         # One tensor passed as query, key and value stays one tensor.
         distinct = {id(leaf): leaf for leaf in leaves if is_float(leaf)}
-        replaced = dict(zip(distinct, self.enter(call, list(distinct.values())), strict=True))
+        replaced = dict(zip(distinct, self.on_enter(call, list(distinct.values())), strict=True))
         return tree_unflatten([replaced.get(id(leaf), leaf) for leaf in leaves], structure)
 
     def _after(self, module: nn.Module, args: tuple, output: Any) -> None:
         call = self._stack.pop()
-        if call.key in self._tapped and output is not None:
+        if call.key in self._watched and output is not None:
             # A module may return its attention map, or a loss, ahead of its result.
             results = [
                 t for t in tensors_in(output) if t.requires_grad and t.ndim and t not in self._weights_of
             ]
             call.output = Point(results[0]) if results else None
-            self.leave(call)
+            self.on_leave(call)
 
     def softmax(self, scores: Tensor, axis: int, dtype: torch.dtype | None) -> Tensor:
-        with _recording():
+        with _differentiable():
             return self._record(scores, torch.softmax(scores, axis, dtype=dtype), axis)
 
-    def fused(self, call: Fused) -> Tensor:
-        with _recording():
+    def fused(self, call: FusedCall) -> Tensor:
+        with _differentiable():
             key, value = call.key, call.value
             if call.enable_gqa:
                 key, value = (
@@ -158,17 +172,17 @@ class Trace(AttentionMode):
     def _record(self, scores: Tensor, weights: Tensor, axis: int) -> Tensor:
         if weights.ndim == 0:
             return weights
-        site = Site(len(self.sites), list(self._stack), axis % weights.ndim, weights.shape)
-        self.sites.append(site)
-        for call in site.calls:
-            call.sites.append(site.index)
-        followed = self.weigh(site, scores, weights)
+        softmax = Softmax(len(self.softmaxes), list(self._stack), axis % weights.ndim, weights.shape)
+        self.softmaxes.append(softmax)
+        for call in softmax.calls:
+            call.softmaxes.append(softmax.index)
+        followed = self.on_weights(softmax, scores, weights)
         if followed is None:
             return weights
         followed = (followed if followed.requires_grad else followed.detach().requires_grad_()).clone()
-        site.scores = Point(scores) if scores.requires_grad else None
-        site.weights = Point(followed)
-        self._weights_of[followed] = site
+        softmax.scores = Point(scores) if scores.requires_grad else None
+        softmax.weights = Point(followed)
+        self._weights_of[followed] = softmax
         return followed
 
     def other(self, function: Callable, args: tuple, kwargs: dict) -> Any:
@@ -178,32 +192,32 @@ class Trace(AttentionMode):
         for tensor in tensors:
             # A layer built inside forward(), or kept in a plain list, was not frozen with the model.
             if isinstance(tensor, nn.Parameter) and tensor.requires_grad:
-                self._thaw.callback(tensor.requires_grad_(False).requires_grad_)
-        if function in _LIKE:
+                self._unfreeze.callback(tensor.requires_grad_(False).requires_grad_)
+        if function in _READ_SHAPE_ONLY:
             tensors = tensors[:1]
         if not any(tensor.requires_grad for tensor in tensors):
             return function(*args, **kwargs)
         if function in _DETACH:
             return args[0]
-        with _recording():
+        with _differentiable():
             if function is torch.tensor and args and isinstance(args[0], Tensor):  # it detaches too
                 return args[0].to(kwargs.get("device"), kwargs.get("dtype"), copy=True)
-            site = next((self._weights_of[t] for t in tensors if t in self._weights_of), None)
-            if site is None:
+            softmax = next((self._weights_of[t] for t in tensors if t in self._weights_of), None)
+            if softmax is None:
                 return function(*args, **kwargs)
-            return self._follow(site, function, args, kwargs, tensors)
+            return self._follow(softmax, function, args, kwargs, tensors)
 
     def _follow(
-        self, site: Site, function: Callable, args: tuple, kwargs: dict, tensors: list[Tensor]
+        self, softmax: Softmax, function: Callable, args: tuple, kwargs: dict, tensors: list[Tensor]
     ) -> Any:
         """Weights stay weights through dropout, reshaping and the like, until they meet the inputs again."""
         values = [t for t in tensors if t.requires_grad and t not in self._weights_of]
-        if not values or (function in _ADD and all(t.shape == site.shape for t in tensors)):
+        if not values or (function in _ADD and all(t.shape == softmax.shape for t in tensors)):
             result = function(*args, **kwargs)
             for tensor in tensors_in(result):
                 if tensor.requires_grad:
-                    self._weights_of[tensor] = site
-                    self.carry(site, function, tensor)
+                    self._weights_of[tensor] = softmax
+                    self.on_weights_changed(softmax, function, tensor)
             return result
         # An alias separates this use of the values from others, such as a residual.
         aliases = {id(tensor): tensor.view_as(tensor) for tensor in values}
@@ -212,8 +226,8 @@ class Trace(AttentionMode):
         result = function(*args, **kwargs)
         if isinstance(result, Tensor) and result.requires_grad:
             self._weights_of.pop(result, None)
-            site.scope = [call for call in site.calls if call in self._stack][-1]
-            site.values += points
-            site.mixed.append(Point(result))
-            self.mix(site)
+            softmax.scope = [call for call in softmax.calls if call in self._stack][-1]
+            softmax.values += points
+            softmax.mixed.append(Point(result))
+            self.on_mix(softmax)
         return result
