@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from stforecast.diagnosis.trace.gradients import Point, backward
-from stforecast.diagnosis.trace.inputs import Inputs
-from stforecast.diagnosis.trace.recording import Call, CallKey, Softmax, Trace
+from stforecast.diagnosis.trace.gradients import Point, backward, tracked_copy
+from stforecast.diagnosis.trace.recording import Call, Softmax, Trace
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Axes:
         return matrix[(None,) * (ndim - 2)].movedim((-2, -1), (self.query, self.key))
 
 
+@dataclass(eq=False, kw_only=True)
 class WiringTrace(Trace):
     """A run with constant weights, so that gradients follow the values alone.
 
@@ -38,11 +38,9 @@ class WiringTrace(Trace):
     deep the model is, with or without residuals.
     """
 
-    def __init__(
-        self, model: nn.Module, inputs: Inputs, axes: dict[int, Axes], watched: set[CallKey]
-    ) -> None:
-        self.axes = axes
-        super().__init__(model, inputs, watched, differentiable=True, fill_zeros=True)
+    axes: dict[int, Axes]
+    differentiable: bool = True
+    fill_zeros: bool = True
 
     def on_weights(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor:
         if (axes := self.axes.get(softmax.index)) is None:
@@ -57,10 +55,7 @@ class WiringTrace(Trace):
         received = list(arguments)
         for i, tensor in enumerate(arguments):
             if (tensor.ndim, tensor.shape[-1:]) in streams and tensor not in self._weights_of:
-                with torch.enable_grad():
-                    received[i] = (
-                        tensor if tensor.requires_grad else tensor.detach().requires_grad_()
-                    ).clone()
+                received[i] = tracked_copy(tensor)
                 call.inputs[i] = Point(received[i])
         return received
 
@@ -69,40 +64,31 @@ def weighed_values(softmax: Softmax) -> Point | None:
     """Shaped like the weights, with each entry a function of just the value that its weight multiplies."""
     if softmax.weights is None or not softmax.mixed:
         return None
-    (gradient,) = backward(
-        softmax.mixed, [point.noise() for point in softmax.mixed], [softmax.weights], graph=True
-    )
+    noise = [point.noise() for point in softmax.mixed]
+    (gradient,) = backward(softmax.mixed, noise, [softmax.weights], graph=True)
     return Point(gradient) if gradient.requires_grad else None
 
 
 def find_axes(softmax: Softmax) -> Axes | str:
     """The axes of an attention map, or why this softmax is none. All queries share the same values."""
-    if softmax.shape[softmax.axis] == 1:
+    shape, key, ndim = softmax.shape, softmax.axis, len(softmax.shape)
+    if shape[key] == 1:
         return "it has a single key (one step or one patch), so there is nothing to choose between"
     weighed = weighed_values(softmax)
     if weighed is None:
         return "its weights multiply nothing that autograd can trace to the inputs"
 
-    def shared(axis: int) -> bool:
+    def shares_values(axis: int) -> bool:
         # Even and odd indices, since a graph or a band applied after the softmax lets only neighbours share.
-        if softmax.shape[axis] == 1:
+        if shape[axis] == 1:
             return False
-        even, odd = (
-            backward(
-                [weighed], [weighed.noise(axis, torch.arange(start, softmax.shape[axis], 2))], softmax.values
-            )
-            for start in (0, 1)
-        )
-        return any((a.bool() & b.bool()).any() for a, b in zip(even, odd, strict=True))
+        even, odd = (weighed.reach(softmax.values, axis, torch.arange(i, shape[axis], 2)) for i in (0, 1))
+        return any((a & b).any() for a, b in zip(even, odd, strict=True))
 
-    ndim, size = len(softmax.shape), softmax.shape[softmax.axis]
     # Heads may share values too, so try the likeliest axis first: as long as the keys, and next to them.
-    others = sorted(
-        set(range(ndim)) - {softmax.axis}, key=lambda a: (softmax.shape[a] != size, abs(a - softmax.axis))
-    )
-    query = next((axis for axis in others if shared(axis)), None)
-    if query is not None:
-        return Axes(query - ndim, softmax.axis - ndim)
-    if others and softmax.shape[others[0]] == size and shared(softmax.axis):  # normalised over its queries
-        return Axes(softmax.axis - ndim, others[0] - ndim)
+    others = sorted(set(range(ndim)) - {key}, key=lambda axis: (shape[axis] != shape[key], abs(axis - key)))
+    if (query := next(filter(shares_values, others), None)) is not None:
+        return Axes(query - ndim, key - ndim)
+    if others and shape[others[0]] == shape[key] and shares_values(key):  # normalised over its queries
+        return Axes(key - ndim, others[0] - ndim)
     return "its weights have no axis of queries, as in pooling, gating and auto-correlation"

@@ -150,17 +150,15 @@ class BlockFinder:
         """Whether output step i draws on row i of the weights."""
         chance = 1 / self._queries
         for step in {0, min(self._queries, output.shape[axis]) // 2}:
-            by_row = energy_by_axis(output.gradient(self._weights, output.noise(axis, step)))[
-                self._axes.query
-            ]
-            if by_row[step] < chance + _OWN_ROW * (1 - chance):
+            gradient = output.gradient(self._weights, output.noise(axis, step))
+            if energy_by_axis(gradient)[self._axes.query][step] < chance + _OWN_ROW * (1 - chance):
                 return False
         return True
 
     def _picks_rows(self, output: Point, axis: int) -> bool:
         """Whether an output step draws on one row of a map at most, and not the same one in every map."""
         for step in range(output.shape[axis]):
-            rows = self._axes.maps(output.gradient(self._weights, output.noise(axis, step))).any(-1)
+            rows = self._axes.maps(*output.reach([self._weights], axis, step)).any(-1)  # [map, query]
             if rows.sum(1).max() > 1:
                 return False
             if rows.any(0).sum() > 1:

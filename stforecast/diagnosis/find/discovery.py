@@ -68,9 +68,8 @@ def discover(model: nn.Module, inputs: Inputs, layers: Sequence[str] | None) -> 
         module = block.call[0] if block and not block.ends_at_mix else _own_name(softmax, maps)
         # A named module may be handed its heads already split, and they would pass for sequences.
         heads = finder.heads(usual) if usual else Heads()
-        diagonal = has_diagonal(model, softmax, axes, own[0], softmaxes) and not (
-            block and block.picks_queries
-        )
+        picks_queries = block is not None and block.picks_queries
+        diagonal = not picks_queries and has_diagonal(model, softmax, axes, own[0], softmaxes)
         attentions.append(Attention(unique(module), module, softmax.address, axes, block, heads, diagonal))
     skipped = [Skipped(unique(_own_name(softmaxes[i], maps)), reasons[i]) for i in sorted(reasons)]
     calls = {name: n + 1 for name, n in sorted(call.key for each in softmaxes for call in each.calls)}
@@ -99,12 +98,12 @@ def why_none(skipped: list[Skipped], inputs: Inputs) -> str:
 
 def _trace_wiring(model: nn.Module, inputs: Inputs) -> tuple[WiringTrace, dict[int, str]]:
     """One run finds each map's axes, and why other softmaxes are no maps. The next uses those axes."""
-    first = WiringTrace(model, inputs, {}, set()).softmaxes
+    first = WiringTrace(model, inputs, axes={}).softmaxes
     results = dict(enumerate(map(find_axes, first)))
     axes = {index: result for index, result in results.items() if isinstance(result, Axes)}
     watched = {call.key for index in axes for call in _own_calls(first[index], set(axes))}
     del first  # one graph at a time
-    trace = WiringTrace(model, inputs, axes, watched)
+    trace = WiringTrace(model, inputs, axes=axes, watched=watched)
     if len(trace.softmaxes) != len(results):
         raise InputError(
             f"{type(model).__name__} ran {len(results)} softmaxes, then {len(trace.softmaxes)}: its "

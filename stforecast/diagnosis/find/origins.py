@@ -119,14 +119,13 @@ def has_diagonal(
 ) -> bool:
     """Whether key i is the step of query i. `call` is the outermost that holds no other attention."""
     holder = model.get_submodule(softmax.calls[-1].module)
-    # nn.MultiheadAttention can append keys that are no steps.
-    extra = (
-        (holder.bias_k is not None) + holder.add_zero_attn if isinstance(holder, nn.MultiheadAttention) else 0
-    )
-    if softmax.shape[axes.query] != softmax.shape[axes.key] - extra or _is_cross(softmax, axes, call):
+    queries, keys = axes.sizes(softmax.shape)
+    if isinstance(holder, nn.MultiheadAttention):  # it can append keys that are no steps
+        keys -= (holder.bias_k is not None) + holder.add_zero_attn
+    if softmax.scores is None or queries != keys:
+        return queries == keys
+    if _is_cross(softmax, softmax.scores, axes, call):
         return False
-    if softmax.scores is None:
-        return True
     # A decoder written in one forward(): its queries have passed an attention that the values have not.
     only_scores = graph_leaves([softmax.scores]) - graph_leaves(softmax.values)
     return not any(
@@ -134,18 +133,13 @@ def has_diagonal(
     )
 
 
-def _is_cross(softmax: Softmax, axes: Axes, call: Call) -> bool:
+def _is_cross(softmax: Softmax, scores: Point, axes: Axes, call: Call) -> bool:
     """Whether the queries come from another sequence than the values, as in a decoder."""
-    if softmax.scores is None:
-        return False
-    arguments, of_values = list(call.inputs.values()), graph_leaves(softmax.values)
-    strangers = [point for point in arguments if not graph_leaves([point]) <= of_values]
+    of_values = graph_leaves(softmax.values)
+    strangers = [point for point in call.inputs.values() if not graph_leaves([point]) <= of_values]
     if not strangers:
         return False
     query = axes.query % len(softmax.shape)
-    first, last = (
-        backward([softmax.scores], [softmax.scores.noise(query, row)], strangers)
-        for row in (0, softmax.shape[query] - 1)
-    )
+    first, last = (scores.reach(strangers, query, row) for row in (0, softmax.shape[query] - 1))
     # Two rows of scores share all their keys, and none of their queries.
-    return any(a.any() and not (a.bool() & b.bool()).any() for a, b in zip(first, last, strict=True))
+    return any(a.any() and not (a & b).any() for a, b in zip(first, last, strict=True))

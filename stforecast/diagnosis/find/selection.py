@@ -61,6 +61,5 @@ def select(
             )
         for indices in held.values():
             chosen |= (indices - set(reasons)) or (indices & maps)
-    return {
-        s.index: reasons.get(s.index, "layers does not name it") for s in softmaxes if s.index not in chosen
-    }
+    unchosen = set(range(len(softmaxes))) - chosen
+    return {index: reasons.get(index, "layers does not name it") for index in unchosen}

@@ -41,11 +41,14 @@ def measure_forecast(model: nn.Module, inputs: Inputs, *, exact: bool, jacobians
         sizes = steps.shape[1:]
         sequences = math.prod(sizes[:-1] if len(sizes) > 1 and output.ndim == inputs.readings.ndim else sizes)
         end, start = Point(output), trace.series[0]
-        jacobian = Jacobian(end, axis, start, inputs.time_axis, sequences)
         # Other channels have other units: a whole day of the clock would swamp a reading.
         counted = torch.zeros_like(inputs.readings, dtype=torch.bool)
         counted[cut or ...] = True
-        norms = jacobian.norms(exact, lambda cotangent: [end.gradient(start, cotangent).where(counted, 0)])
+
+        def backward(cotangent: Tensor) -> list[Tensor]:
+            return [end.gradient(start, cotangent).where(counted, 0)]
+
+        norms = Jacobian(end, axis, start, inputs.time_axis, backward, exact).norms(sequences)
         influence, error = norms.total, norms.error
     elif jacobians:
         notes.append("No gradient leads from the forecast to the inputs.")

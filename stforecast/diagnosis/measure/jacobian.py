@@ -20,42 +20,49 @@ _DEGREES_OF_FREEDOM = 15  # before that error is believed
 _MOST_VECTORS = 256
 _LEAST_SAMPLED = 256  # sequences for each output step, before a sample of them may stand for all
 
-# A cotangent's gradient at the input, then its parts if it is to be split.
-Backward = Callable[[Tensor], list[Tensor]]
+# Moments, [square or product with the total, part, ..., input step], and the variance of the total's square.
+Sums = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Norms:
-    """All are [output step, input step]."""
+    """[output step, input step], and [part, output step, input step]."""
 
     total: np.ndarray
     error: np.ndarray
-    parts: list[np.ndarray]
-    projections: list[np.ndarray]  # of each part on the total, so that they add up to it
+    parts: np.ndarray
+    projections: np.ndarray  # of each part on the total, so that they add up to it
 
 
-@dataclass(frozen=True)
+@dataclass
 class Jacobian:
-    """d output / d input, with the axis of the steps in each. A forecast of one step has none."""
+    """d output / d input, with the axis of the steps in each. A forecast of one step has none.
+
+    Sequences that do not depend on each other share each backward pass.
+    """
 
     output: Point
     out_axis: int | None
     input: Point
     in_axis: int
-    sequences: int
+    backward: Callable[[Tensor], list[Tensor]]  # a cotangent's gradient at the input, then any parts of it
+    exact: bool
 
-    def norms(self, exact: bool, backward: Backward | None = None) -> Norms:
-        passes = _Passes(
-            self, backward or (lambda cotangent: [self.output.gradient(self.input, cotangent)]), exact
-        )
-        moments, variance = (None if exact else passes.all_rows_at_once()) or passes.row_by_row(exact)
-        squares, dots = moments / self.sequences
+    def __post_init__(self) -> None:
+        self._independent = self._independent_axes()
+        self._steps = 1 if self.out_axis is None else self.output.shape[self.out_axis]
+        self._generator = private_generator()
+
+    def norms(self, sequences: int) -> Norms:
+        """Frobenius norms over the root of the number of sequences."""
+        moments, variance = (None if self.exact else self._all_rows_at_once()) or self._row_by_row()
+        squares, dots = moments / sequences
         total = np.sqrt(squares[0])
         divisor = np.where(total > 0, total, 1.0)
-        error = np.sqrt(variance) / self.sequences / (2 * divisor)  # d sqrt(s) = ds / (2 sqrt(s))
-        return Norms(total, error, list(np.sqrt(squares[1:])), list(dots[1:] / divisor))
+        error = np.sqrt(variance) / sequences / (2 * divisor)  # d sqrt(s) = ds / (2 sqrt(s))
+        return Norms(total, error, np.sqrt(squares[1:]), dots[1:] / divisor)
 
-    def independent_axes(self, proven: bool) -> dict[int, int]:
+    def _independent_axes(self) -> dict[int, int]:
         """Output axis -> input axis, where each index of the one depends on that index of the other alone."""
         pairs: dict[int, int] = {}
         for axis, size in enumerate(self.output.shape):
@@ -67,48 +74,31 @@ class Jacobian:
             # split misses is too little to move an estimate.
             labels = torch.randperm(size, generator=private_generator())
             splits = itertools.product(range(math.ceil(math.log2(size))), (0, 1))
-            for bit, side in splits if proven or size < 16 else [(0, 0)]:
+            for bit, side in splits if self.exact or size < 16 else [(0, 0)]:
                 if matches:
                     chosen = (labels >> bit) % 2 == side
-                    gradient = self.output.gradient(
-                        self.input, self.output.noise(axis, chosen.nonzero())
-                    ).abs()
-                    matches = {a for a in matches if not sum_to(gradient, [a]).cpu()[~chosen].any()}
+                    reached = self.output.reach([self.input], axis, chosen.nonzero())[0].float()
+                    matches = {a for a in matches if not sum_to(reached, [a]).cpu()[~chosen].any()}
             if matches:
                 pairs[axis] = min(matches)
         return pairs
 
-
-# Moments, [square or product with the total, part, ..., input step], and the variance of the total's square.
-Sums = tuple[np.ndarray, np.ndarray]
-
-
-class _Passes:
-    """The backward passes over one Jacobian. Independent sequences share each pass."""
-
-    def __init__(self, jacobian: Jacobian, backward: Backward, proven: bool) -> None:
-        self._backward, self._output, self._in_axis = backward, jacobian.output, jacobian.in_axis
-        self._axis = jacobian.out_axis
-        self._independent = jacobian.independent_axes(proven)
-        self._steps = 1 if self._axis is None else self._output.shape[self._axis]
-        self._generator = private_generator()
-
-    def all_rows_at_once(self) -> Sums | None:
+    def _all_rows_at_once(self) -> Sums | None:
         """Give each sequence another output step, so that one pass samples every row.
 
         None if that would take more than half of the sequences for each row.
         """
-        shape = [size if axis in self._independent else 1 for axis, size in enumerate(self._output.shape)]
+        shape = [size if axis in self._independent else 1 for axis, size in enumerate(self.output.shape)]
         count, steps = math.prod(shape), self._steps
-        if self._axis is None or steps < 2 or count < 2 * _LEAST_SAMPLED:
+        if self.out_axis is None or steps < 2 or count < 2 * _LEAST_SAMPLED:
             return None
         order = torch.randperm(count, generator=self._generator)
-        rows = torch.arange(steps).view([steps if axis == self._axis else 1 for axis in range(len(shape))])
+        rows = torch.arange(steps).view([steps if axis == self.out_axis else 1 for axis in range(len(shape))])
         first = second = drawn = np.zeros(())
         for turn in range(steps // 2):
             assigned = (order + turn) % steps
-            signs = self._signs(self._output.shape) * (assigned.view(shape) == rows)
-            moments = self._moments(signs.to(self._output.device, self._output.dtype))
+            signs = self._signs(self.output.shape) * (assigned.view(shape) == rows)
+            moments = self._moments(signs.to(self.output.device, self.output.dtype))
             members = np.eye(steps)[assigned.numpy()].T  # [output step, sequence]
             first, second = first + members @ moments, second + members @ moments[0, 0] ** 2
             drawn = drawn + members.sum(1, keepdims=True)
@@ -119,9 +109,9 @@ class _Passes:
                 return mean * count, variance * count**2
         return None
 
-    def row_by_row(self, exact: bool) -> Sums:
+    def _row_by_row(self) -> Sums:
         """Once a row would take more sign vectors than there are unit vectors, the rest are exact."""
-        rows = []
+        rows, exact = [], self.exact
         for step in range(self._steps):
             row = None if exact else self._estimate(step)
             if row is None:
@@ -133,7 +123,7 @@ class _Passes:
         return moments, variance
 
     def _estimate(self, step: int) -> Sums | None:
-        cotangent = self._output.zeros()
+        cotangent = self.output.zeros()
         part = self._at(cotangent, step)
         sequences = math.prod(part.shape[axis] for axis in self._independent)
         units = part.numel() // sequences
@@ -154,19 +144,19 @@ class _Passes:
 
     def _basis(self, step: int) -> Iterator[Tensor]:
         """Unit vectors, in all independent sequences at once."""
-        shape = self._at(self._output.zeros(), step).shape
+        shape = self._at(self.output.zeros(), step).shape
         choices = [[slice(None)] if axis in self._independent else range(n) for axis, n in enumerate(shape)]
         for index in itertools.product(*choices):
-            cotangent = self._output.zeros()
+            cotangent = self.output.zeros()
             self._at(cotangent, step)[index] = 1  # type: ignore[index]
             yield cotangent
 
     def _moments(self, cotangent: Tensor) -> np.ndarray:
         """[square or product with the total, part, sequence, input step]. Part 0 is the total."""
-        total, *parts = (g.to(torch.promote_types(g.dtype, torch.float32)) for g in self._backward(cotangent))
+        total, *parts = (g.to(torch.promote_types(g.dtype, torch.float32)) for g in self.backward(cotangent))
 
         def dot(a: Tensor, b: Tensor) -> Tensor:
-            summed = sum_to(a * b, [*self._independent.values(), self._in_axis])
+            summed = sum_to(a * b, [*self._independent.values(), self.in_axis])
             return summed.reshape(-1, summed.shape[-1])
 
         whole = dot(total, total)
@@ -174,7 +164,7 @@ class _Passes:
         return torch.stack(products).unflatten(0, (2, -1)).cpu().double().numpy()
 
     def _at(self, cotangent: Tensor, step: int) -> Tensor:
-        return cotangent if self._axis is None else cotangent.narrow(self._axis, step, 1)
+        return cotangent if self.out_axis is None else cotangent.narrow(self.out_axis, step, 1)
 
     def _signs(self, shape: torch.Size) -> Tensor:
         return torch.randint(2, shape, generator=self._generator, dtype=torch.int8) * 2 - 1

@@ -12,52 +12,59 @@ from stforecast.diagnosis.measure.verdict import judge, mean_maps
 from stforecast.diagnosis.result import Layer
 from stforecast.diagnosis.trace.inputs import Inputs
 
+_SINGLE_KEY = 0.9  # with this share of rows left a single key, the mask is itself the pattern
+
+# Why a map may say nothing about its layer.
+_NO_EFFECT = "The attention has no effect on its block's output, whatever its map shows."
+_MASKED_LATER = "Its weights are masked after the softmax, so the map is not what it uses."
+_PICKS_QUERIES = "It picks its queries anew for each sequence, so a row of its map is no one step."
+
 
 def measure_layer(
     model: nn.Module, inputs: Inputs, attention: Attention, exact: bool, jacobians: bool
 ) -> Layer | None:
     """None if the model's real run does not reach this attention."""
-    replay = Replay(model, inputs, attention)
+    replay = Replay(model, inputs, attention=attention)
     if not replay.reached:
         return None
     layer = _from_weights(replay, attention)
-    jacobian = replay.jacobian() if jacobians else None
-    if jacobian is None:
+    if not jacobians:
+        return layer
+    norms = replay.sensitivity(exact, by_path=True)
+    del replay  # one graph at a time
+    reference = norms and Replay(model, inputs, attention=attention, uniform=True).sensitivity(exact)
+    if not norms or not reference:
         missing = " Its rows could not be traced to the steps of a module, so it has no sensitivity."
-        return replace(layer, reason=layer.reason + missing) if jacobians else layer
-    norms = jacobian.norms(exact, replay.by_path)
-    del replay, jacobian  # one graph at a time
-    reference = Replay(model, inputs, attention, uniform=True).jacobian()
-    assert reference is not None
-    uniform = reference.norms(exact).total
+        return replace(layer, reason=layer.reason + missing)
     layer = replace(
         layer,
         sensitivity=norms.total,
         standard_error=norms.error,
-        uniform_sensitivity=uniform,
+        uniform_sensitivity=reference.total,
         paths=dict(zip(PATHS, norms.parts, strict=True)),
         contributions=dict(zip(PATHS, norms.projections, strict=True)),
     )
     if attention.has_diagonal and norms.total.shape[0] == norms.total.shape[1]:
         layer = replace(
             layer,
-            diagonal_sensitivity=float(np.diagonal(norms.total).mean()),
+            diagonal_sensitivity=float(norms.total.diagonal().mean()),
             off_diagonal_sensitivity=off_diagonal_mean(norms.total),
-            uniform_diagonal_sensitivity=float(np.diagonal(uniform).mean()),
-            uniform_off_diagonal_sensitivity=off_diagonal_mean(uniform),
+            uniform_diagonal_sensitivity=float(reference.total.diagonal().mean()),
+            uniform_off_diagonal_sensitivity=off_diagonal_mean(reference.total),
         )
     if not layer.paths["value"].any() and not layer.paths["weight"].any():
-        return _undetermined(
-            layer, "The attention has no effect on its block's output, whatever its map shows."
-        )
+        return _undetermined(layer, _NO_EFFECT)
     return layer
 
 
 def _from_weights(replay: Replay, attention: Attention) -> Layer:
-    maps = mean_maps(replay.weights, replay.allowed, attention.heads)
-    verdict, reason, advice, head_verdicts = judge(maps, attention.has_diagonal)
+    single_key = (replay.allowed.sum(-1) <= 1).float().mean() >= _SINGLE_KEY
+    maps, heads = mean_maps(replay.weights, replay.allowed | single_key, attention.heads)
+    verdict, reason, advice, head_verdicts = judge(maps, heads, attention.has_diagonal)
     diagonal, uniform_diagonal = maps.diagonal() if attention.has_diagonal else (None, None)
     top_step, top_mass, uniform_top_mass = maps.top_step()
+    if single_key:
+        reason += " The mask leaves each step one key, so uniform here means without the mask."
     if not attention.has_diagonal:
         reason += " Its queries are not its keys, so it has no diagonal."
     layer = Layer(
@@ -66,27 +73,23 @@ def _from_weights(replay: Replay, attention: Attention) -> Layer:
         verdict=verdict,
         reason=reason,
         advice=advice,
-        attention=maps.attention.mean(0),
-        uniform_attention=maps.uniform.mean(0),
-        head_attention=maps.attention,
+        attention=maps.attention,
+        uniform_attention=maps.uniform,
+        head_attention=np.stack([head.attention for head in heads]),
         head_verdicts=head_verdicts,
         diagonal_mass=diagonal,
         uniform_diagonal_mass=uniform_diagonal,
-        entropy=float(maps.entropy.mean()),
-        uniform_entropy=float(maps.uniform_entropy.mean()),
+        entropy=float(maps.entropy),
+        uniform_entropy=float(maps.uniform_entropy),
         top_step=top_step,
         top_step_mass=top_mass,
         uniform_top_step_mass=uniform_top_mass,
-        distance_from_uniform=float(maps.distance.mean()),
+        distance_from_uniform=float(maps.distance),
     )
     if replay.masked_later:
-        return _undetermined(
-            layer, "Its weights are masked after the softmax, so the map is not what it uses."
-        )
+        return _undetermined(layer, _MASKED_LATER)
     if attention.block and attention.block.picks_queries:
-        return _undetermined(
-            layer, "It picks its queries anew for each sequence, so a row of its map is no one step."
-        )
+        return _undetermined(layer, _PICKS_QUERIES)
     return layer
 
 

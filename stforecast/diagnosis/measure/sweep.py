@@ -34,22 +34,20 @@ def sweep_lengths(
     model: nn.Module, inputs: Inputs, attention: Attention, lengths: list[int], exact: bool
 ) -> Sweep:
     """Only the block sees the new length, so a model that is tied to its window can still be swept."""
-    if attention.block is None or not attention.has_diagonal:
+    if (block := attention.block) is None or not attention.has_diagonal:
         return Sweep((), (), None, "It has no diagonal, or no block with an axis of steps.")
     means, refused = {}, {}
     for length in lengths:
         try:
-            jacobian = Replay(
-                model, inputs, attention, change=partial(_resized, attention.block, length)
-            ).jacobian()
+            replay = Replay(model, inputs, attention=attention, change=partial(_resized, block, length))
         except InputError as error:
             refused[length] = str(error.__cause__).partition("\n")[0]
             continue
-        matrix = None if jacobian is None else jacobian.norms(exact).total
-        if matrix is None or matrix.shape != (length, length):
+        norms = replay.sensitivity(exact)
+        if norms is None or norms.total.shape != (length, length):
             refused[length] = "its output did not follow the new length"
         else:
-            means[length] = off_diagonal_mean(matrix)
+            means[length] = off_diagonal_mean(norms.total)
     note, exponent = "", None
     if refused:
         note = f"It does not accept {', '.join(map(str, refused))} steps: {next(iter(refused.values()))}"

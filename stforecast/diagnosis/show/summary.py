@@ -45,7 +45,7 @@ def _table(rows: list[list[str]], form: str) -> str:
     return tabulate(rows, headers="firstrow", tablefmt=form, disable_numparse=True)
 
 
-def _beside_uniform(layer: dict[str, Any], key: str, form: str) -> str:
+def _with_uniform(layer: dict[str, Any], key: str, form: str) -> str:
     value, uniform = layer[key], layer[f"uniform_{key}"]
     return "-" if value is None or uniform is None else f"{value:{form}} ({uniform:{form}})"
 
@@ -65,17 +65,13 @@ def _tables(diagnosis: dict[str, Any]) -> list[Table]:
     attention = [["layer", "verdict", "diagonal", "entropy", "top step"]]
     sensitivity = [["layer", "diagonal", "off-diagonal", "residual/value/weight %"]]
     for layer in diagnosis["layers"]:
-        top = f"{layer['top_step']}: {_beside_uniform(layer, 'top_step_mass', '.3f')}"
-        figures = [
-            _beside_uniform(layer, "diagonal_mass", ".3f"),
-            _beside_uniform(layer, "entropy", ".2f"),
-            top,
-        ]
-        attention.append([layer["name"], layer["verdict"], *figures])
+        top = f"{layer['top_step']}: {_with_uniform(layer, 'top_step_mass', '.3f')}"
+        diagonal = _with_uniform(layer, "diagonal_mass", ".3f")
+        entropy = _with_uniform(layer, "entropy", ".2f")
+        attention.append([layer["name"], layer["verdict"], diagonal, entropy, top])
         if layer["sensitivity"] is not None:
-            figures = [
-                _beside_uniform(layer, f"{key}_sensitivity", ".3g") for key in ("diagonal", "off_diagonal")
-            ]
+            means = "diagonal_sensitivity", "off_diagonal_sensitivity"
+            figures = [_with_uniform(layer, key, ".3g") for key in means]
             sensitivity.append([layer["name"], *figures, _path_shares(layer)])
     how = "exact" if diagnosis["exact"] else "estimated"
     tables = [
@@ -100,10 +96,8 @@ def _findings(diagnosis: dict[str, Any]) -> list[tuple[str, list[str]]]:
     by_reason: dict[str, list[str]] = {}
     for skipped in diagnosis["skipped"]:
         by_reason.setdefault(skipped["reason"], []).append(skipped["name"])
-    if by_reason:
-        findings.append(
-            ("Skipped", [f"{_first_few(names)}: {reason}." for reason, names in by_reason.items()])
-        )
+    if reasons := [f"{_first_few(names)}: {reason}." for reason, names in by_reason.items()]:
+        findings.append(("Skipped", reasons))
     return [*findings, (f"Whole model ({diagnosis['model']})", _about_forecast(diagnosis["forecast"]))]
 
 
@@ -126,9 +120,8 @@ def _about_forecast(forecast: dict[str, Any]) -> list[str]:
         else:
             sentences.append("No input step has a measurable influence on the forecast.")
     if forecast["copy_distance"] is not None:
-        distance, correlation = (
-            np.array(forecast[f"copy_{k}"], dtype=float) for k in ("distance", "correlation")
-        )
+        distance = np.array(forecast["copy_distance"], dtype=float)
+        correlation = np.array(forecast["copy_correlation"], dtype=float)
         for step in sorted({0, len(distance) - 1}):
             alike = f" (correlation {correlation[step]:.3f})" if np.isfinite(correlation[step]) else ""
             sentences.append(

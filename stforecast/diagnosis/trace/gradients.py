@@ -25,6 +25,10 @@ class Point:
     def gradient(self, target: "Point", cotangent: Tensor) -> Tensor:
         return backward([self], [cotangent], [target])[0]
 
+    def reach(self, targets: Sequence["Point"], axis: int, index: int | Tensor) -> list[Tensor]:
+        """True at the entries of each target on which `index` of `axis` depends."""
+        return [gradient.bool() for gradient in backward([self], [self.noise(axis, index)], targets)]
+
     def zeros(self) -> Tensor:
         return torch.zeros(self.shape, dtype=self.dtype, device=self.device)
 
@@ -42,6 +46,12 @@ class Point:
         noise, index = self.zeros(), torch.as_tensor(index, device=self.device).reshape(-1)
         shape = (*self.shape[:axis], len(index), *self.shape[axis + 1 :])
         return noise.index_copy_(axis, index, torch.randn(shape, generator=generator).to(noise))
+
+
+def tracked_copy(tensor: Tensor) -> Tensor:
+    """A copy with a place of its own in the graph, even if `tensor` is a constant."""
+    with torch.enable_grad():
+        return (tensor if tensor.requires_grad else tensor.detach().requires_grad_()).clone()
 
 
 def backward(
@@ -67,9 +77,7 @@ def backward(
 
 def sum_to(tensor: Tensor, axes: Sequence[int]) -> Tensor:
     """Sum over all axes but `axes`, which come out in the order given."""
-    others = [axis for axis in range(tensor.ndim) if axis not in axes]
-    summed = tensor.sum(others) if others else tensor
-    return summed.permute([sorted(axes).index(axis) for axis in axes])
+    return torch.einsum(tensor, list(range(tensor.ndim)), list(axes))
 
 
 def energy_by_axis(gradient: Tensor) -> list[Tensor]:

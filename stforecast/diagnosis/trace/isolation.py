@@ -33,7 +33,7 @@ def check_model(model: nn.Module) -> None:
 
 
 @contextmanager
-def isolated(model: nn.Module, *, fill_zeros: bool) -> Iterator[None]:
+def isolated(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
     """Put the model in eval mode on frozen copies of its state, so that every run starts alike.
 
     Whatever is shared by the whole process is touched only for a model that needs it, since other threads
@@ -109,15 +109,12 @@ def _frozen_copies(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
 @contextmanager
 def _seeded(model: nn.Module) -> Iterator[None]:
     gpus = sorted({parameter.get_device() for parameter in model.parameters() if parameter.is_cuda})
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(gpus, device_type="cuda"):
-        try:
-            random.seed(0)
-            np.random.seed(0)
-            # torch.manual_seed would also reseed devices whose state was not saved.
-            for generator in (torch.default_generator, *(torch.cuda.default_generators[i] for i in gpus)):
-                generator.manual_seed(0)
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
+    with torch.random.fork_rng(gpus, device_type="cuda"), ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        random.seed(0)
+        np.random.seed(0)
+        # torch.manual_seed would also reseed devices whose state was not saved.
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[i] for i in gpus)):
+            generator.manual_seed(0)
+        yield

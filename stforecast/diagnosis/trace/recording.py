@@ -13,7 +13,7 @@ from torch.autograd.graph import saved_tensors_hooks
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from stforecast.diagnosis.trace.gradients import Point
+from stforecast.diagnosis.trace.gradients import Point, tracked_copy
 from stforecast.diagnosis.trace.inputs import Inputs, is_float, tensors_in
 from stforecast.diagnosis.trace.intercept import AttentionMode, FusedCall
 from stforecast.diagnosis.trace.isolation import isolated
@@ -73,42 +73,40 @@ class Finished(BaseException):
     """Ends a run once the part of interest is over. A model's `except Exception` must not catch it."""
 
 
+@dataclass(eq=False)
 class Trace(AttentionMode):
     """One run of the model. Subclasses choose what to follow, and may change what flows through."""
 
-    def __init__(
-        self,
-        model: nn.Module,
-        inputs: Inputs,
-        watched: Container[CallKey] = (),
-        *,
-        differentiable: bool = False,
-        fill_zeros: bool = False,
-    ) -> None:
-        super().__init__()
+    model: nn.Module
+    inputs: Inputs
+    differentiable: bool = False  # with respect to the input series
+    fill_zeros: bool = False  # as in `isolated`
+    watched: Container[CallKey] = ()
+
+    def __post_init__(self) -> None:
         self.softmaxes: list[Softmax] = []
         self.output: Any = None
-        self._watched = watched
         self._stack: list[Call] = []
         self._counts: Counter[str] = Counter()
         self._weights_of = WeakTensorKeyDictionary()
         self._unfreeze = ExitStack()
-        args, kwargs, series = inputs.fresh(differentiable)
-        self.series = [Point(leaf) for leaf in series if differentiable]
-        with isolated(model, fill_zeros=fill_zeros), self._unfreeze:
-            for name, module in model.named_modules():
-                if not isinstance(module, nn.Softmax) or module is model:
+        args, kwargs, series = self.inputs.fresh(self.differentiable)
+        self.series = [Point(leaf) for leaf in series if self.differentiable]
+        with isolated(self.model, self.fill_zeros), self._unfreeze:
+            for name, module in self.model.named_modules():
+                if not isinstance(module, nn.Softmax) or module is self.model:
                     module.register_forward_pre_hook(partial(self._before, name), with_kwargs=True)
                     module.register_forward_hook(self._after, always_call=True)
             try:
                 with self:
-                    self.output = model(*args, **kwargs)
+                    self.output = self.model(*args, **kwargs)
             except Finished:
                 pass
             except Exception as error:
                 raise InputError(
-                    f"{type(model).__name__} rejected the inputs ({inputs}) with {type(error).__name__}: "
-                    f"{error}\nPass real windows, in the shape, type and device that it was trained on."
+                    f"{type(self.model).__name__} rejected the inputs ({self.inputs}) with "
+                    f"{type(error).__name__}: {error}\n"
+                    "Pass real windows, in the shape, type and device that it was trained on."
                 ) from error
 
     def on_weights(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor | None:
@@ -119,20 +117,17 @@ class Trace(AttentionMode):
         """The float arguments that a watched call is to receive."""
         return arguments
 
-    def on_leave(self, call: Call) -> None:
-        """A watched call has returned."""
-
     def on_weights_changed(self, softmax: Softmax, function: Callable, weights: Tensor) -> None:
         """`function` has made `weights` from a followed softmax's, on their way to the values."""
 
-    def on_mix(self, softmax: Softmax) -> None:
-        """A followed softmax's weights have met their values."""
+    def on_result(self, result: Point | None, *, is_mix: bool) -> None:
+        """A watched call has returned, or (`is_mix`) a followed softmax's weights have met their values."""
 
     def _before(self, name: str, module: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict] | None:
         call = Call((name, self._counts[name]))
         self._counts[name] += 1
         self._stack.append(call)
-        if call.key not in self._watched:
+        if call.key not in self.watched:
             return None
         leaves, structure = tree_flatten((args, kwargs))
         # One tensor passed as query, key and value stays one tensor.
@@ -142,13 +137,13 @@ class Trace(AttentionMode):
 
     def _after(self, module: nn.Module, args: tuple, output: Any) -> None:
         call = self._stack.pop()
-        if call.key in self._watched and output is not None:
+        if call.key in self.watched and output is not None:
             # A module may return its attention map, or a loss, ahead of its result.
             results = [
                 t for t in tensors_in(output) if t.requires_grad and t.ndim and t not in self._weights_of
             ]
             call.output = Point(results[0]) if results else None
-            self.on_leave(call)
+            self.on_result(call.output, is_mix=False)
 
     def softmax(self, scores: Tensor, axis: int, dtype: torch.dtype | None) -> Tensor:
         with _differentiable():
@@ -158,9 +153,8 @@ class Trace(AttentionMode):
         with _differentiable():
             key, value = call.key, call.value
             if call.enable_gqa:
-                key, value = (
-                    t.repeat_interleave(call.query.shape[-3] // t.shape[-3], -3) for t in (key, value)
-                )
+                groups = call.query.shape[-3] // key.shape[-3], call.query.shape[-3] // value.shape[-3]
+                key, value = key.repeat_interleave(groups[0], -3), value.repeat_interleave(groups[1], -3)
             scale = call.query.shape[-1] ** -0.5 if call.scale is None else call.scale
             scores = (call.query * scale) @ key.mT + call.bias()
             # The kernel gives a fully masked row zeros, where softmax gives NaN.
@@ -179,7 +173,7 @@ class Trace(AttentionMode):
         followed = self.on_weights(softmax, scores, weights)
         if followed is None:
             return weights
-        followed = (followed if followed.requires_grad else followed.detach().requires_grad_()).clone()
+        followed = tracked_copy(followed)
         softmax.scores = Point(scores) if scores.requires_grad else None
         softmax.weights = Point(followed)
         self._weights_of[followed] = softmax
@@ -229,5 +223,5 @@ class Trace(AttentionMode):
             softmax.scope = [call for call in softmax.calls if call in self._stack][-1]
             softmax.values += points
             softmax.mixed.append(Point(result))
-            self.on_mix(softmax)
+            self.on_result(softmax.mixed[-1], is_mix=True)
         return result
