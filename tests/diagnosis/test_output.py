@@ -1,4 +1,3 @@
-import io
 import json
 import math
 import subprocess
@@ -38,13 +37,18 @@ def test_json_is_strict_and_enough_to_draw_from():
 def test_module_names_stay_text():
     model, name = nn.Sequential(), r"<script>$\nope{$"
     model.add_module(name, encoder(1))
-    diagnosis = probe(model, torch.randn(2, STEPS, WIDTH))
+    diagnosis = probe(model, torch.randn(2, STEPS, WIDTH), jacobians=False)
     html = diagnosis._repr_html_()
     assert "<script>" not in html
-    assert "&lt;script&gt;" in html
-    figure = diagnosis.figure()
-    figure.savefig(io.BytesIO(), dpi=30)
-    assert figure.subfigs[0].get_suptitle().startswith(name)
+    assert "<td>&lt;script&gt;" in html
+    assert diagnosis.figure().subfigs[0].get_suptitle().startswith(name)
+
+
+def test_a_name_that_looks_like_a_number_stays_as_it_is():
+    model = nn.Sequential()
+    model.add_module("1e3", encoder(1).layers[0])
+    text = str(probe(model, torch.randn(2, STEPS, WIDTH), jacobians=False))
+    assert text.splitlines()[2].startswith("1e3 ")
 
 
 def test_the_import_leaves_out_lightning_and_matplotlib():
@@ -52,10 +56,16 @@ def test_the_import_leaves_out_lightning_and_matplotlib():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+lightning_advice = pytest.mark.filterwarnings("ignore:::pytorch_lightning")
+
+
 class Learner(pl.LightningModule):
     def __init__(self):
         super().__init__()
         self.model = Model()
+
+    def forward(self, x):
+        return self.model(x)
 
     def training_step(self, x):
         return self.model(nn.functional.dropout(x)).square().mean()
@@ -64,29 +74,37 @@ class Learner(pl.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.5)
 
 
-def fit(callbacks, logger=False):
+def fit(callbacks, logger=False, epochs=4, checkpoint=None):
     torch.manual_seed(0)
     learner = Learner()
     quiet = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
-    trainer = pl.Trainer(max_epochs=4, accelerator="cpu", callbacks=callbacks, logger=logger, **quiet)
-    trainer.fit(learner, torch.utils.data.DataLoader(windows(), batch_size=3))
-    return learner.model
+    trainer = pl.Trainer(max_epochs=epochs, accelerator="cpu", callbacks=callbacks, logger=logger, **quiet)
+    trainer.fit(learner, torch.utils.data.DataLoader(windows(), batch_size=3), ckpt_path=checkpoint)
+    return trainer
 
 
-@pytest.mark.filterwarnings("ignore")
+@lightning_advice
 def test_the_callback_follows_training_without_changing_it(tmp_path):
     x, logger = windows(), TensorBoardLogger(tmp_path)
     callback = ProbeCallback(x, module="model", every=4)
-    watched = fit([callback], logger)
-    torch.testing.assert_close(watched.state_dict(), fit([]).state_dict(), rtol=0, atol=0)
+    watched = fit([callback], logger).model.model
+    torch.testing.assert_close(watched.state_dict(), fit([]).model.model.state_dict(), rtol=0, atol=0)
     assert list(callback.history) == [0, 4]
     assert callback.history[4] == probe(watched, x, jacobians=False).to_dict() != callback.history[0]
     events = EventAccumulator(logger.log_dir).Reload()
     logged = [event.value for event in events.Scalars("probe/time/diagonal_mass")]
     assert logged == pytest.approx([each["layers"][0]["diagonal_mass"] for each in callback.history.values()])
     assert len(events.Images("probe")) == 2
-    resumed = ProbeCallback(x)
-    resumed.load_state_dict(callback.state_dict())
-    assert resumed.history == callback.history
     with pytest.raises(InputError, match="Choose from: model"):
         fit([ProbeCallback(x, module="net")])
+
+
+@lightning_advice
+def test_the_history_of_a_whole_lightning_module_loads_as_weights_and_goes_on(tmp_path):
+    x, checkpoint = windows(), tmp_path / "last.ckpt"
+    first, resumed = ProbeCallback(x, jacobians=True), ProbeCallback(x)
+    fit([first], epochs=1).save_checkpoint(checkpoint)
+    assert first.history[1]["layers"][0]["name"] == "model.time"
+    assert torch.load(checkpoint, weights_only=True)["callbacks"]["ProbeCallback"]["history"] == first.history
+    fit([resumed], epochs=2, checkpoint=checkpoint)
+    assert resumed.history == first.history | {2: resumed.history[2]}

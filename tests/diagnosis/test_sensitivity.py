@@ -86,13 +86,13 @@ def test_estimate_is_close_and_its_error_bars_are_true(batch, sensors, draws):
     deviations = []
     for _ in range(draws):
         block, x = Block(), windows(6, sensors, batch)
-        (estimate,), (exact,) = (probe(block, x, exact=exact).layers for exact in (False, True))
-        assert relative_error(estimate.sensitivity, exact.sensitivity) < 0.05
+        (estimate,) = probe(block, x).layers
+        # Sequences are independent, so the Jacobian of their sum holds that of each.
+        exact = full_norms(lambda x, block=block: block(x)[0].sum((0, 2)), x, batch * sensors, out_axis=0)
+        assert relative_error(estimate.sensitivity, exact) < 0.05
         np.testing.assert_allclose(sum(estimate.contributions.values()), estimate.sensitivity, rtol=1e-5)
         estimated = estimate.standard_error > 0  # the others were cheaper to compute
-        deviations.extend(
-            (estimate.sensitivity - exact.sensitivity)[estimated] / estimate.standard_error[estimated]
-        )
+        deviations.extend((estimate.sensitivity - exact)[estimated] / estimate.standard_error[estimated])
     assert len(deviations) >= 36 and 0.5 < np.sqrt(np.mean(np.square(deviations))) < 1.5
 
 

@@ -31,8 +31,12 @@ def planted(bias, spelling="torch.softmax", sensors=SENSORS):
     return diagnosis.layers[0]
 
 
-@pytest.mark.parametrize("pattern", PATTERNS)
-@pytest.mark.parametrize("spelling", SPELLINGS)
+# A spelling decides how the map and the mask are read, and these two show any mistake in either.
+@pytest.mark.parametrize(
+    ("spelling", "pattern"),
+    [(spelling, pattern) for spelling in SPELLINGS for pattern in ("shifted", "causal uniform")]
+    + [("fused", pattern) for pattern in ("diagonal", "first step", "uniform")],
+)
 def test_planted_pattern_with_as_many_sensors_as_steps(spelling, pattern):
     bias, verdict = PATTERNS[pattern]
     layer = planted(bias, spelling, sensors=STEPS)
