@@ -208,6 +208,31 @@ def test_masks_of_the_fused_kernel(options):
     np.testing.assert_allclose(layer.uniform_attention, causal().softmax(-1), atol=1e-6)
 
 
+def test_heads_in_a_single_module_that_goes_on_to_mix_sensors():
+    def split(x):
+        return (x @ projection).unflatten(-1, (HEADS, -1)).movedim(1, 3)  # [batch, sensor, head, time, :]
+
+    def forward(m, x):
+        y = attend(split(x)).movedim(3, 1).flatten(3)
+        return y + y.roll(1, 2)
+
+    x, projection = windows(), torch.randn(WIDTH, WIDTH) / 3
+    (layer,) = probe(Around(forward), x, jacobians=False).layers
+    expected = (split(x) @ split(x).mT / 8).softmax(-1).mean((0, 1))
+    np.testing.assert_allclose(layer.head_attention, expected, atol=1e-6)
+
+
+def test_heads_that_share_keys_and_values_in_the_fused_kernel():
+    def forward(m, x):
+        q = x.unflatten(-1, (4, -1)).transpose(1, 2)
+        mixed = F.scaled_dot_product_attention(q, q[:, :2], q[:, 2:], enable_gqa=True)
+        return mixed.transpose(1, 2).flatten(2)
+
+    model, x = Around(forward), torch.randn(2, 5, WIDTH)
+    (layer,) = probe(model, x, exact=True).layers
+    np.testing.assert_allclose(layer.sensitivity, full_norms(model, x, 2), rtol=1e-4)
+
+
 @pytest.mark.parametrize(("picks", "keys"), [(STEPS, STEPS), (3, STEPS), (3, 5)])
 def test_queries_picked_for_each_sequence_get_no_verdict(picks, keys):
     def forward(m, x, memory):

@@ -147,3 +147,24 @@ def test_a_model_with_no_attention_that_copies_the_last_reading():
     np.testing.assert_allclose(forecast.influence, weight, atol=1e-5)
     np.testing.assert_allclose(forecast.copy_distance, [0, (x[:, 0] - x[:, -1]).abs().mean()], atol=1e-6)
     np.testing.assert_allclose(forecast.copy_correlation, [1, np.corrcoef(x[:, 0, 0], x[:, -1, 0])[0, 1]])
+
+
+def test_queries_and_keys_that_are_handed_in_apart_move_with_the_values():
+    class Positioned(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.attention = nn.MultiheadAttention(WIDTH, HEADS, batch_first=True)
+            self.position = torch.randn(4, WIDTH)
+
+        def forward(self, x):
+            return self.attention(x + self.position, x + self.position, x)[0]
+
+    model, x = Positioned(), torch.randn(2, 4, WIDTH)
+    (layer,) = probe(model, x, layers=["attention"], exact=True).layers
+    np.testing.assert_allclose(layer.sensitivity, full_norms(model, x, 2), rtol=1e-4)
+
+
+def test_a_model_in_training_mode_is_measured_without_its_dropout():
+    model, x = nn.Sequential(nn.Dropout(0.5), encoder(1)), torch.randn(2, 4, WIDTH)
+    influence = probe(model, x, exact=True).forecast.influence
+    np.testing.assert_allclose(influence, full_norms(model.eval(), x, 2), rtol=1e-4)

@@ -127,3 +127,11 @@ def test_any_step_can_be_the_sink_at_any_size(steps, sensors, step, spelling):
     layer = planted(8 * torch.eye(steps)[[step % steps] * steps], spelling, sensors)
     assert (layer.verdict, layer.top_step) == ("position-sink", step % steps)
     assert layer.uniform_top_step_mass == pytest.approx(1 / steps)
+
+
+def test_sequences_that_each_choose_another_step_are_mixing_though_their_mean_is_uniform():
+    shifts = torch.stack([8 * EYE.roll(shift, 1) for shift in range(STEPS)])
+    layer = planted(shifts[:, None], sensors=STEPS)  # [sensor, head, query, key]
+    np.testing.assert_allclose(layer.attention, 1 / STEPS, atol=1e-6)
+    assert layer.distance_from_uniform == pytest.approx(1 - 1 / STEPS, abs=0.01)
+    assert layer.verdict == "mixing"
