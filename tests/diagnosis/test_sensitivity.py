@@ -86,13 +86,13 @@ def test_estimate_is_close_and_its_error_bars_are_true(batch, sensors, draws):
     deviations = []
     for _ in range(draws):
         block, x = Block(), windows(6, sensors, batch)
-        (estimate,), (exact,) = (probe(block, x, exact=exact).layers for exact in (False, True))
-        assert relative_error(estimate.sensitivity, exact.sensitivity) < 0.05
+        (estimate,) = probe(block, x).layers
+        # Sequences are independent, so the Jacobian of their sum holds that of each.
+        exact = full_norms(lambda x, block=block: block(x)[0].sum((0, 2)), x, batch * sensors, out_axis=0)
+        assert relative_error(estimate.sensitivity, exact) < 0.05
         np.testing.assert_allclose(sum(estimate.contributions.values()), estimate.sensitivity, rtol=1e-5)
         estimated = estimate.standard_error > 0  # the others were cheaper to compute
-        deviations.extend(
-            (estimate.sensitivity - exact.sensitivity)[estimated] / estimate.standard_error[estimated]
-        )
+        deviations.extend((estimate.sensitivity - exact)[estimated] / estimate.standard_error[estimated])
     assert len(deviations) >= 36 and 0.5 < np.sqrt(np.mean(np.square(deviations))) < 1.5
 
 
@@ -147,3 +147,24 @@ def test_a_model_with_no_attention_that_copies_the_last_reading():
     np.testing.assert_allclose(forecast.influence, weight, atol=1e-5)
     np.testing.assert_allclose(forecast.copy_distance, [0, (x[:, 0] - x[:, -1]).abs().mean()], atol=1e-6)
     np.testing.assert_allclose(forecast.copy_correlation, [1, np.corrcoef(x[:, 0, 0], x[:, -1, 0])[0, 1]])
+
+
+def test_queries_and_keys_that_are_handed_in_apart_move_with_the_values():
+    class Positioned(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.attention = nn.MultiheadAttention(WIDTH, HEADS, batch_first=True)
+            self.position = torch.randn(4, WIDTH)
+
+        def forward(self, x):
+            return self.attention(x + self.position, x + self.position, x)[0]
+
+    model, x = Positioned(), torch.randn(2, 4, WIDTH)
+    (layer,) = probe(model, x, layers=["attention"], exact=True).layers
+    np.testing.assert_allclose(layer.sensitivity, full_norms(model, x, 2), rtol=1e-4)
+
+
+def test_a_model_in_training_mode_is_measured_without_its_dropout():
+    model, x = nn.Sequential(nn.Dropout(0.5), encoder(1)), torch.randn(2, 4, WIDTH)
+    influence = probe(model, x, exact=True).forecast.influence
+    np.testing.assert_allclose(influence, full_norms(model.eval(), x, 2), rtol=1e-4)

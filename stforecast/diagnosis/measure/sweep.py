@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stforecast.diagnosis.blocks import Block
-from stforecast.diagnosis.discovery import Found
-from stforecast.diagnosis.inputs import Inputs
-from stforecast.diagnosis.replay import Replay
-from stforecast.diagnosis.result import Sweep, off_diagonal_mean
+from stforecast.diagnosis.find.blocks import Block
+from stforecast.diagnosis.find.discovery import Attention
+from stforecast.diagnosis.measure.jacobian import off_diagonal_mean
+from stforecast.diagnosis.measure.replay import Replay
+from stforecast.diagnosis.result import Sweep
+from stforecast.diagnosis.trace.inputs import Inputs
 from stforecast.errors import InputError
 from stforecast.io.limits import MOST_STEPS
 
@@ -29,22 +30,24 @@ def checked_lengths(lengths: Sequence[int]) -> list[int]:
     return sorted(set(map(int, lengths)))
 
 
-def sweep(model: nn.Module, inputs: Inputs, found: Found, lengths: list[int], exact: bool) -> Sweep:
+def sweep_lengths(
+    model: nn.Module, inputs: Inputs, attention: Attention, lengths: list[int], exact: bool
+) -> Sweep:
     """Only the block sees the new length, so a model that is tied to its window can still be swept."""
-    if found.block is None or not found.has_diagonal:
+    if (block := attention.block) is None or not attention.has_diagonal:
         return Sweep((), (), None, "It has no diagonal, or no block with an axis of steps.")
     means, refused = {}, {}
     for length in lengths:
         try:
-            jacobian = Replay(model, inputs, found, change=partial(_resized, found.block, length)).jacobian()
+            replay = Replay(model, inputs, attention=attention, change=partial(_resized, block, length))
         except InputError as error:
             refused[length] = str(error.__cause__).partition("\n")[0]
             continue
-        matrix = None if jacobian is None else jacobian.norms(exact).total
-        if matrix is None or matrix.shape != (length, length):
+        norms = replay.sensitivity(exact)
+        if norms is None or norms.total.shape != (length, length):
             refused[length] = "its output did not follow the new length"
         else:
-            means[length] = off_diagonal_mean(matrix)
+            means[length] = off_diagonal_mean(norms.total)
     note, exponent = "", None
     if refused:
         note = f"It does not accept {', '.join(map(str, refused))} steps: {next(iter(refused.values()))}"

@@ -1,0 +1,94 @@
+"""Which axes of a softmax's weights are its queries and keys. Sizes and layouts are never trusted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from stforecast.diagnosis.trace.gradients import Point, backward, tracked_copy
+from stforecast.diagnosis.trace.recording import Call, Softmax, Trace
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Where queries and keys lie in the weights, counted from the end."""
+
+    query: int
+    key: int
+
+    def sizes(self, shape: Sequence[int]) -> tuple[int, int]:
+        return shape[self.query], shape[self.key]
+
+    def maps(self, weights: Tensor) -> Tensor:
+        """[map, query, key], with one map for each head of each sequence."""
+        moved = weights.movedim((self.query, self.key), (-2, -1))
+        return moved.reshape(-1, *moved.shape[-2:])
+
+    def spread(self, matrix: Tensor, ndim: int) -> Tensor:
+        """A [query, key] matrix, laid out to broadcast against the weights."""
+        return matrix[(None,) * (ndim - 2)].movedim((-2, -1), (self.query, self.key))
+
+
+@dataclass(eq=False, kw_only=True)
+class WiringTrace(Trace):
+    """A run with constant weights, so that gradients follow the values alone.
+
+    Softmaxes whose axes are known attend to their own position, which keeps steps and sensors apart however
+    deep the model is, with or without residuals.
+    """
+
+    axes: dict[int, Axes]
+    differentiable: bool = True
+    fill_zeros: bool = True
+
+    def on_weights(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor:
+        if (axes := self.axes.get(softmax.index)) is None:
+            return weights.detach()
+        queries, keys = axes.sizes(softmax.shape)
+        own = torch.arange(queries)[:, None] * keys // queries == torch.arange(keys)
+        return axes.spread(own.to(weights), weights.ndim).expand_as(weights).contiguous()
+
+    def on_enter(self, call: Call, arguments: list[Tensor]) -> list[Tensor]:
+        # Learned queries and time embeddings are constants, but as wide as the stream that they join.
+        streams = {(t.ndim, t.shape[-1:]) for t in arguments if t.requires_grad}
+        received = list(arguments)
+        for i, tensor in enumerate(arguments):
+            if (tensor.ndim, tensor.shape[-1:]) in streams and tensor not in self._weights_of:
+                received[i] = tracked_copy(tensor)
+                call.inputs[i] = Point(received[i])
+        return received
+
+
+def weighed_values(softmax: Softmax) -> Point | None:
+    """Shaped like the weights, with each entry a function of just the value that its weight multiplies."""
+    if softmax.weights is None or not softmax.mixed:
+        return None
+    noise = [point.noise() for point in softmax.mixed]
+    (gradient,) = backward(softmax.mixed, noise, [softmax.weights], graph=True)
+    return Point(gradient) if gradient.requires_grad else None
+
+
+def find_axes(softmax: Softmax) -> Axes | str:
+    """The axes of an attention map, or why this softmax is none. All queries share the same values."""
+    shape, key, ndim = softmax.shape, softmax.axis, len(softmax.shape)
+    if shape[key] == 1:
+        return "it has a single key (one step or one patch), so there is nothing to choose between"
+    weighed = weighed_values(softmax)
+    if weighed is None:
+        return "its weights multiply nothing that autograd can trace to the inputs"
+
+    def shares_values(axis: int) -> bool:
+        # Even and odd indices, since a graph or a band applied after the softmax lets only neighbours share.
+        if shape[axis] == 1:
+            return False
+        even, odd = (weighed.reach(softmax.values, axis, torch.arange(i, shape[axis], 2)) for i in (0, 1))
+        return any((a & b).any() for a, b in zip(even, odd, strict=True))
+
+    # Heads may share values too, so try the likeliest axis first: as long as the keys, and next to them.
+    others = sorted(set(range(ndim)) - {key}, key=lambda axis: (shape[axis] != shape[key], abs(axis - key)))
+    if (query := next(filter(shares_values, others), None)) is not None:
+        return Axes(query - ndim, key - ndim)
+    if others and shape[others[0]] == shape[key] and shares_values(key):  # normalised over its queries
+        return Axes(key - ndim, others[0] - ndim)
+    return "its weights have no axis of queries, as in pooling, gating and auto-correlation"

@@ -1,0 +1,80 @@
+"""The model's real call, run again up to the end of one block, with that block open to autograd."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from stforecast.diagnosis.find.discovery import Attention
+from stforecast.diagnosis.measure.jacobian import Jacobian, Norms
+from stforecast.diagnosis.trace.gradients import Point, backward
+from stforecast.diagnosis.trace.intercept import unmasked
+from stforecast.diagnosis.trace.recording import Call, Finished, Softmax, Trace
+
+PATHS = ("residual", "value", "weight")
+_KEPT = 0.95  # of the weights that are not zero: a narrower type rounds a few away, and a mask many
+
+
+@dataclass(eq=False, kw_only=True)
+class Replay(Trace):
+    """Leaves the attention's `weights`, and what its mask has `allowed`, as [map, query, key]."""
+
+    attention: Attention
+    uniform: bool = False  # spread the weights evenly over what the mask allows
+    change: Callable[[list[Tensor]], list[Tensor]] = list  # edits the block's arguments
+
+    def __post_init__(self) -> None:
+        self._block = self.attention.block
+        self.watched = [self._block.call] if self._block else []
+        self.reached = False  # discovery ran on other weights, and a router may choose otherwise on these
+        self.masked_later = False
+        self._start: Point | None = None
+        self._end: Point | None = None
+        super().__post_init__()
+
+    def on_enter(self, call: Call, arguments: list[Tensor]) -> list[Tensor]:
+        assert self._block is not None
+        arguments, moving = self.change(arguments), self._block.arguments
+        with torch.enable_grad():
+            nudge = torch.zeros_like(arguments[moving[0]], requires_grad=True)
+            self._start = Point(nudge)
+            return [tensor + nudge if i in moving else tensor for i, tensor in enumerate(arguments)]
+
+    def on_weights(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor | None:
+        if softmax.address != self.attention.address:
+            return None
+        self.reached, self._softmax = True, softmax
+        allowed = unmasked(scores)
+        # A row masked throughout by a finite number is not masked at all.
+        allowed |= ~allowed.any(softmax.axis, keepdim=True) & (weights > 0)
+        self.weights, self.allowed = map(self.attention.axes.maps, (weights.detach(), allowed))
+        if self.uniform:
+            return (allowed / allowed.sum(softmax.axis, keepdim=True).clamp_min(1)).to(weights)
+        return weights
+
+    def on_weights_changed(self, softmax: Softmax, function: Callable, weights: Tensor) -> None:
+        if weights.shape == softmax.shape and function is not nn.functional.dropout:
+            self.masked_later |= bool(weights.count_nonzero() < _KEPT * self.weights.count_nonzero())
+
+    def on_result(self, result: Point | None, *, is_mix: bool) -> None:
+        if self._block and self._block.ends_at_mix == is_mix:
+            self._end = result
+            raise Finished
+
+    def sensitivity(self, exact: bool, *, by_path: bool = False) -> Norms | None:
+        """The norms of the block's Jacobian, if it has a block, with PATHS as their parts."""
+        block, start, end = self._block, self._start, self._end
+        if block is None or start is None or end is None:
+            return None
+
+        def gradients(cotangent: Tensor) -> list[Tensor]:
+            weights, values = self._softmax.weights, self._softmax.values
+            if not by_path or weights is None:
+                return [end.gradient(start, cotangent)]
+            total, at_weights, *at_values = backward([end], [cotangent], [start, weights, *values])
+            weight = weights.gradient(start, at_weights)
+            (value,) = backward(values, at_values, [start])
+            return [total, total - value - weight, value, weight]  # all that goes round is residual
+
+        return Jacobian(end, block.out_axis, start, block.in_axis, gradients, exact).norms(block.sequences)
