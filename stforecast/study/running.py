@@ -6,6 +6,7 @@ from contextlib import closing
 
 from stforecast.config import Config
 from stforecast.errors import InputError
+from stforecast.formatting import format_number
 from stforecast.runs.folder import CONFIG, RECORD, RunFolder
 from stforecast.runs.problem import prepare
 from stforecast.runs.record import Record
@@ -18,17 +19,17 @@ def run_study(design: Design, workers: int, say: Callable[[str], None], setup: S
     """Train every run that is not finished. `setup` is called once in each worker."""
     _check_inputs(design)
     progress = Progress(design)
-    with RunFolder(design.out).locked(), closing(Workers(workers, design.data, design.graph, setup)) as pool:
+    with RunFolder(design.out).locked(), closing(Workers(design.data, design.graph, setup)) as pool:
         say(f"Runs to train: {progress.runs_left()}, in {design.out}.")
         while True:
             for job in progress.open_jobs():
-                if pool.free and job not in pool.busy.values():
+                if len(pool.busy) < workers and job not in pool.busy.values():
                     pool.start(job)
             if not pool.busy:
                 return progress
             job, error = pool.finished()
             if run := progress.run(job):  # one that diverged late has an error too, and still counts
-                outcome = f"validation MAE {run.metrics['val']['model']['overall']['mae']:.3f}."
+                outcome = f"validation MAE {format_number(run.metrics['val']['model']['overall']['mae'])}."
             else:
                 outcome = f"failed. {progress.failures.setdefault(job.label, error or 'It wrote no scores.')}"
             say(f"{job.label}: {outcome} ({progress.runs_left()} left)")

@@ -6,9 +6,8 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
-from multiprocessing.connection import wait
-from typing import Any
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
 
 from stforecast.errors import InputError, InputWarning
 from stforecast.study.design import Job
@@ -16,55 +15,53 @@ from stforecast.study.design import Job
 Setup = Callable[[], None] | None
 
 
-class Workers:
-    """Each lives on between runs, to import and compile once. One that dies costs only its own run."""
+class Worker:
+    """It lives on between runs, to import and compile once.
 
-    def __init__(self, most: int, data: str, graph: str | None, setup: Setup) -> None:
-        self.most, self.arguments = most, (data, graph, setup)
-        self.processes: dict[Any, Any] = {}  # by the pipe to each
-        self.busy: dict[Any, Job] = {}
+    It is a pool of one process, since a process that dies takes every run of its pool with it.
+    """
 
-    @property
-    def free(self) -> bool:
-        return len(self.busy) < self.most
-
-    def start(self, job: Job) -> None:
-        pipe = next((pipe for pipe in self.processes if pipe not in self.busy), None) or self._spawn()
-        self.busy[pipe] = job
-        with suppress(OSError):  # if the worker has died, `finished` says so
-            pipe.send(job)
-
-    def finished(self) -> tuple[Job, str | None]:
-        """Wait for a run to end. Returns it, and its error if it had one."""
-        pipe: Any = wait(list(self.busy))[0]
-        job = self.busy.pop(pipe)
-        try:
-            return job, pipe.recv()
-        except (EOFError, OSError):
-            process = self.processes.pop(pipe)
-            process.join()
-            return (
-                job,
-                f"Its process ended with status {process.exitcode}. If memory ran out, lower --workers.",
-            )
+    def __init__(self, setup: Setup) -> None:
+        others = multiprocessing.active_children()
+        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare_process, (setup,))
+        self.pool.submit(int)  # starts the process, which a pool can neither name nor kill
+        (self.process,) = {*multiprocessing.active_children()} - {*others}
 
     def close(self) -> None:
         """A run may be killed at any moment: it goes on from its last epoch."""
-        for process in self.processes.values():
-            process.kill()
-            process.join()
-
-    def _spawn(self) -> Any:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, *self.arguments))
-        process.start()
-        theirs.close()
-        self.processes[ours] = process
-        return ours
+        self.process.kill()
+        self.pool.shutdown()
 
 
-def _serve(pipe: Any, data: str, graph: str | None, setup: Setup) -> None:
+class Workers:
+    def __init__(self, data: str, graph: str | None, setup: Setup) -> None:
+        self.data, self.graph, self.setup = data, graph, setup
+        self.busy: dict[Future, Job] = {}
+        self._workers: dict[Worker, Future] = {}  # with the latest run of each
+
+    def start(self, job: Job) -> None:
+        idle = (worker for worker, run in self._workers.items() if run not in self.busy)
+        worker = next((each for each in idle if each.process.is_alive()), None) or Worker(self.setup)
+        self._workers[worker] = run = worker.pool.submit(_train, job, self.data, self.graph)
+        self.busy[run] = job
+
+    def finished(self) -> tuple[Job, str | None]:
+        """Wait for a run to end. Returns it, and its error if it had one."""
+        run = wait(self.busy, return_when=FIRST_COMPLETED).done.pop()
+        job = self.busy.pop(run)
+        if not isinstance(run.exception(), BrokenProcessPool):
+            return job, run.result()
+        (worker,) = [worker for worker, latest in self._workers.items() if latest is run]
+        worker.close()
+        status = worker.process.exitcode
+        return job, f"Its process ended with status {status}. If memory ran out, lower --workers."
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+
+def _prepare_process(setup: Setup) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     # One thread whatever the number of workers, so that no result depends on that number.
@@ -72,9 +69,6 @@ def _serve(pipe: Any, data: str, graph: str | None, setup: Setup) -> None:
     warnings.simplefilter("ignore", InputWarning)  # the parent has read the same data, and said it once
     if setup:
         setup()
-    with suppress(EOFError):
-        while True:
-            pipe.send(_train(pipe.recv(), data, graph))
 
 
 def _train(job: Job, data: str, graph: str | None) -> str | None:
@@ -88,7 +82,7 @@ def _train(job: Job, data: str, graph: str | None) -> str | None:
         api.train(data, graph, job.folder, config=job.config.flat(), resume=True, progress=False)
     except InputError as error:
         return str(error)
-    except Exception as error:  # a user's model may raise anything
+    except BaseException as error:  # a user's model may raise anything, or call sys.exit
         return f"{type(error).__name__}: {error}"
     return None
 

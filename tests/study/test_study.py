@@ -33,7 +33,7 @@ class InProcess(workers.Workers):
 
     def finished(self):
         _, job = self.busy.popitem()
-        return job, workers._train(job, *self.arguments[:2])
+        return job, workers._train(job, self.data, self.graph)
 
 
 def read(path):
