@@ -22,7 +22,7 @@ Examples:
     default="missing",
     help="Whether a zero target is an outage or a reading. Default: missing.",
 )
-@click.option("--freq", help="Interval between steps, such as 5min, to label them in minutes.")
+@click.option("--freq", help="Interval between steps, such as 5min, to say how far ahead each is.")
 @click.option("--out", type=PATH, help="Also write the table, as .html, .md, .tex or .csv.")
 def score(predictions: Path, as_json: bool, zeros: str, freq: str | None, out: Path | None) -> None:
     """Score anyone's saved predictions.

@@ -1,24 +1,20 @@
 """A run's attention and sensitivity as heat maps, coloured against uniform so that a flat map looks flat."""
 
-import base64
-import io
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from stforecast.reporting import svg
-from stforecast.reporting.document import Block, Figure, Figures, Section
-from stforecast.reporting.svg import tag, text
+from stforecast.reporting.document import Block, Figures, Section
+from stforecast.reporting.figures import BLANK, Figure, add_colour_bar, new_axes
 from stforecast.reporting.table import Cell, Number, Table
 
-OCTAVES = 3  # from an eighth of uniform to eight times it
+OCTAVES = {-3: "1/8", -2: "1/4", -1: "1/2", 0: "1", 1: "2", 2: "4", 3: "8"}  # as multiples of uniform
 # These keep the page small whatever the window and the model.
 MOST_PIXELS, MOST_HEAD_PIXELS, MOST_HEADS, MOST_LAYERS = 128, 64, 9, 12
-WIDTH, LEFT, SIDE = 310, 46, 244
-FIGURES = {
+WIDTH = 310
+MEASURES = {
     "diagonal_mass": "diagonal mass",
     "diagonal_sensitivity": "diagonal sensitivity",
     "off_diagonal_sensitivity": "off-diagonal sensitivity",
@@ -47,12 +43,12 @@ def attention_blocks(probe: Mapping[str, Any] | None, data: str) -> list[Block]:
 
 
 def _table(layers: Sequence[Mapping[str, Any]], data: str) -> Table:
-    keys = [prefix + key for key in FIGURES for prefix in ("", "uniform_")]
+    keys = [prefix + key for key in MEASURES for prefix in ("", "uniform_")]
     rows: list[list[Cell]] = [
         [layer["name"], layer["verdict"], *(Number(layer[key], "#.3g") for key in keys)] for layer in layers
     ]
-    bands = ["", "", *(label for label in FIGURES.values() for _ in range(2))]
-    header = ["layer", "verdict", *["model", "uniform"] * len(FIGURES)]
+    bands = ["", "", *(label for label in MEASURES.values() for _ in range(2))]
+    header = ["layer", "verdict", *["model", "uniform"] * len(MEASURES)]
     return Table(header, rows, f"Temporal attention, trained on {data}", [UNIFORM], bands)
 
 
@@ -79,68 +75,43 @@ def _sinks_first(verdicts: Sequence[str], most: int) -> list[int]:
 def _heat_map(
     title: str, values: np.ndarray, uniform: np.ndarray, x: str, y: str, caption: str, first_row: int = 0
 ) -> Figure:
-    (rows, columns), bottom = values.shape, SIDE + 2
-    labels = ["1/8", "1/4", "1/2", "1", "2", "4", "8"]
-    parts = [
-        _image(values, uniform, MOST_PIXELS, LEFT, 2, SIDE),
-        *(text(str(at), LEFT + SIDE * (at + 0.5) / columns, bottom + 16) for at in sorted({0, columns - 1})),
-        *(
-            text(str(at + first_row), LEFT - 5, max(6 + SIDE * (at + 0.5) / rows, 12), "end")
-            for at in sorted({0, rows - 1})
-        ),
-        text(x, LEFT + SIDE / 2, bottom + 16),
-        svg.upright(y, LEFT - 12, SIDE / 2),
-        svg.colour_bar(svg.DIVERGING, labels, LEFT, bottom + 28, SIDE),
-    ]
+    rows, columns = values.shape
+    axes = new_axes(x, y, WIDTH, WIDTH + 16, grid=False)
+    extent = -0.5, columns - 0.5, first_row + rows - 0.5, first_row - 0.5
+    add_colour_bar(axes, _draw_ratio(axes, values, uniform, MOST_PIXELS, extent), OCTAVES)
+    axes.set(xticks=[0, columns - 1], yticks=[first_row, first_row + rows - 1])
     if (pooled := math.ceil(max(rows, columns) / MOST_PIXELS)) > 1:
         caption += f" Each cell is the mean of up to {pooled} by {pooled} steps."
-    return Figure(title, svg.picture(title, bottom + 58, parts, WIDTH), caption)
+    return Figure(title, axes, caption)
 
 
 def _heads(heads: Sequence[Any], verdicts: Sequence[str], uniform: np.ndarray) -> Figure:
     shown = _sinks_first(verdicts, MOST_HEADS)
     across = math.ceil(math.sqrt(len(shown)))
-    pitch = WIDTH / across
-    parts = []
+    down = math.ceil(len(shown) / across)
+    # All on one pair of axes, a unit for each head, since axes are slow to make.
+    axes = new_axes("", "", WIDTH, WIDTH * down // across, grid=False)
     for place, head in enumerate(shown):
-        x, y = pitch * (place % across), (pitch + 12) * (place // across)
-        parts.append(
-            _image(np.array(heads[head], float), uniform, MOST_HEAD_PIXELS, x + 6, y + 2, pitch - 12)
-        )
-        parts.append(
-            text(
-                f"{head}: {verdicts[head]}".replace("diagonal-", "diag. ").replace("position-", "pos. "),
-                x + pitch / 2,
-                y + pitch + 6,
-            )
-        )
-    height = round((pitch + 12) * math.ceil(len(shown) / across))
-    some = (
-        f" {len(shown)} of {len(heads)} are drawn, those with a sink first."
-        if len(heads) > len(shown)
-        else ""
-    )
-    return Figure(
-        "Each head", svg.picture("Attention by head", height, parts, WIDTH), f"On the same scale.{some}"
-    )
+        row, column = divmod(place, across)
+        extent = column + 0.1, column + 0.9, row + 0.8, row
+        _draw_ratio(axes, np.array(heads[head], float), uniform, MOST_HEAD_PIXELS, extent)
+        verdict = verdicts[head].replace("diagonal-", "diag. ").replace("position-", "pos. ")
+        axes.text(column + 0.5, row + 0.82, f"{head}: {verdict}", ha="center", va="top")
+    axes.set(xlim=(0, across), ylim=(down, 0), xticks=[], yticks=[], frame_on=False, position=(0, 0, 1, 0.97))
+    caption = "On the same scale."
+    if len(heads) > len(shown):
+        caption += f" {len(shown)} of {len(heads)} are drawn, those with a sink first."
+    return Figure("Each head", axes, caption)
 
 
-def _image(values: np.ndarray, uniform: np.ndarray, pixels: int, x: float, y: float, side: float) -> str:
-    colours = ratio_colours(*(_pooled(matrix, pixels) for matrix in (values, uniform)))
-    Image.fromarray(colours).quantize(method=Image.Quantize.MAXCOVERAGE).save(png := io.BytesIO(), "png")
-    box = {"x": x, "y": y, "width": side, "height": side}
-    source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
-    frame = tag("rect", fill="none", stroke=svg.BLANK, **box)
-    return tag("image", href=source, preserveAspectRatio="none", **box) + frame
-
-
-def ratio_colours(values: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """`[row, column, red, green or blue]`: white at uniform, and grey where that is nothing or unknown."""
-    known = (uniform > 0) & np.isfinite(values)
-    octaves = np.log2(np.divide(values, uniform, out=np.ones_like(values), where=known).clip(1e-9))
-    colours = svg.shades(0.5 + octaves / (2 * OCTAVES), svg.DIVERGING)
-    colours[~known] = list(bytes.fromhex(svg.BLANK[1:]))
-    return colours
+def _draw_ratio(axes: Any, values: np.ndarray, uniform: np.ndarray, pixels: int, extent: tuple) -> Any:
+    """Grey where uniform attention gives nothing, or the value is unknown."""
+    values, uniform = _pooled(values, pixels), _pooled(uniform, pixels)
+    octaves = np.log2((values / np.where(uniform > 0, uniform, np.nan)).clip(1e-9))
+    scale = {"cmap": "RdBu_r", "vmin": min(OCTAVES), "vmax": max(OCTAVES)}
+    image = axes.imshow(octaves, extent=extent, origin="upper", aspect="auto", interpolation="none", **scale)
+    image.set_cmap(image.cmap.with_extremes(bad=BLANK))
+    return image
 
 
 def _pooled(matrix: np.ndarray, pixels: int) -> np.ndarray:

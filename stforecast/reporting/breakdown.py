@@ -7,18 +7,23 @@ from typing import Any
 import numpy as np
 
 from stforecast.evaluation.breakdown import CONGESTED_BELOW, FREE_FLOW_PERCENTILE
-from stforecast.reporting import svg
-from stforecast.reporting.document import Block, Download, Figure, Figures
-from stforecast.reporting.svg import Axes, round_ticks, tag
-from stforecast.reporting.table import Cell, Number, Table, form_for
+from stforecast.formatting import column_format
+from stforecast.reporting.document import Block, Download, Figures
+from stforecast.reporting.figures import (
+    BLANK,
+    COLOURS,
+    Figure,
+    add_colour_bar,
+    draw_bars,
+    draw_line,
+    new_axes,
+)
+from stforecast.reporting.table import Cell, Number, Table
 
 LISTED = 10  # sensors in the table
 MOST_BARS = 60
-MOST_HINTS = 1000  # past this many sensors, the map names none under the pointer
-MOST_POINTS = 400  # on the ranked curve
-SHADES = 24
+MOST_HINTS = 1000  # past this many sensors, the map is a bitmap and names none under the pointer
 KM_PER_DEGREE = 111.2
-MAP_HEIGHT, MARGIN = 270, 14
 
 
 def breakdown_blocks(
@@ -26,52 +31,53 @@ def breakdown_blocks(
 ) -> list[Block]:
     errors = np.array(breakdown["sensor"], float).reshape(len(sensors))
     order = np.argsort(-errors, kind="stable")  # worst first, and NaN last
-    form = form_for(float(np.nanmedian(errors)))
-    figures = [_ranked(errors, order, sensors, form), _by_hour(breakdown["hour"], form)]
+    spec = column_format(float(np.nanmedian(errors)))
+    cells = [Number(error, spec) for error in breakdown["sensor"]]
+    hints = np.array([f"{sensor}: {cell}" for sensor, cell in zip(sensors, cells, strict=True)], object)
+    figures = [_ranked(errors[order], hints[order]), _by_hour(breakdown["hour"], spec)]
     if coordinates is not None and np.isfinite(coordinates).all(1).any():
-        figures.insert(0, _map(errors, coordinates, sensors, form))
-    rows: list[list[Cell]] = [[sensors[at], Number(breakdown["sensor"][at], form)] for at in order]
+        figures.insert(0, _map(errors[order], coordinates[order], hints[order], spec))
+    rows: list[list[Cell]] = [[sensors[at], cells[at]] for at in order]
     title = "Sensors with the largest test error"
     return [
         Figures(figures),
-        _by_state(breakdown, form, data),
+        _by_state(breakdown, spec, data),
         Table(["sensor", "MAE"], rows[:LISTED], f"{title} on {data}"),
         Download("sensors.csv", Table(["sensor", "mae"], rows, f"All {len(rows):,} sensors")),
     ]
 
 
-def _ranked(errors: np.ndarray, order: np.ndarray, sensors: Sequence[str], form: str) -> Figure:
-    scored = order[: np.isfinite(errors).sum()]
-    ticks = [(1.0, "1"), *round_ticks(0, len(scored), whole=True)[1:]]
-    axes = Axes((0.5, len(scored) + 0.5), np.append(errors, 0), ticks, "sensors, from worst to best", "MAE")
-    if len(scored) <= MOST_BARS:
-        for rank, at in enumerate(scored, 1):
-            axes.bar(rank - 0.4, rank + 0.4, errors[at], f"{sensors[at]}: {errors[at]:{form}}")
+def _ranked(errors: np.ndarray, hints: np.ndarray) -> Figure:
+    scored = np.isfinite(errors)
+    ranks = np.flatnonzero(scored) + 1
+    axes = new_axes("sensors, from worst to best", "MAE")
+    if len(ranks) <= MOST_BARS:
+        draw_bars(axes, ranks, errors[scored], list(hints[scored]))
     else:
-        ranks = np.unique(np.linspace(0, len(scored) - 1, MOST_POINTS).astype(int))
-        axes.line(ranks + 1, errors[scored[ranks]], svg.COLOURS[0])
-    unscored = len(errors) - len(scored)
-    caption = f"Sensors with no observed target, and so no error: {unscored:,}." if unscored else ""
-    return Figure("Error by sensor", axes.svg(), caption)
+        draw_line(axes, ranks, errors[scored], "", COLOURS[0])
+    axes.locator_params("x", integer=True, min_n_ticks=1)
+    axes.set_ylim(0)
+    caption = "" if scored.all() else f"Sensors with no observed target, and so no error: {sum(~scored):,}."
+    return Figure("Error by sensor", axes, caption)
 
 
-def _by_hour(by_hour: Sequence[float | None], form: str) -> Figure:
-    ticks = [(hour, f"{hour:02d}:00") for hour in range(0, 25, 6)]
-    axes = Axes((0, 24), np.array([*by_hour, 0], float), ticks, "local time of the target", "MAE")
-    for hour, error in enumerate(by_hour):
-        if error is not None:
-            axes.bar(hour + 0.1, hour + 0.9, error, f"{hour:02d}:00 to {hour + 1:02d}:00: {error:{form}}")
+def _by_hour(by_hour: Sequence[float | None], spec: str) -> Figure:
+    axes = new_axes("local time of the target", "MAE")
+    hints = [f"{hour:02d}:00 to {hour + 1:02d}:00: {Number(mae, spec)}" for hour, mae in enumerate(by_hour)]
+    draw_bars(axes, np.arange(24) + 0.5, by_hour, hints)
+    axes.set(xlim=(0, 24), xticks=range(0, 25, 6))
+    axes.xaxis.set_major_formatter("{x:02.0f}:00")
     caption = "An hour without a bar has no observed target." if None in by_hour else ""
-    return Figure("Error by time of day", axes.svg(), caption)
+    return Figure("Error by time of day", axes, caption)
 
 
-def _by_state(breakdown: Mapping[str, Any], form: str, data: str) -> Table:
+def _by_state(breakdown: Mapping[str, Any], spec: str, data: str) -> Table:
     share = 100 * breakdown["congested_share"]
     return Table(
         ["targets", "share %", "MAE"],
         [
-            ["low (congestion)", Number(share, ".1f"), Number(breakdown["congested"], form)],
-            ["others (free flow)", Number(100 - share, ".1f"), Number(breakdown["free_flow"], form)],
+            ["low (congestion)", Number(share, ".1f"), Number(breakdown["congested"], spec)],
+            ["others (free flow)", Number(100 - share, ".1f"), Number(breakdown["free_flow"], spec)],
         ],
         f"Test error at low readings and at the others, on {data}",
         [
@@ -82,46 +88,37 @@ def _by_state(breakdown: Mapping[str, Any], form: str, data: str) -> Table:
     )
 
 
-def _map(errors: np.ndarray, coordinates: np.ndarray, sensors: Sequence[str], form: str) -> Figure:
-    placed = np.flatnonzero(np.isfinite(coordinates).all(1))
-    points, scale = _project(coordinates[placed])
+def _map(errors: np.ndarray, coordinates: np.ndarray, hints: np.ndarray, spec: str) -> Figure:
+    placed = np.flatnonzero(np.isfinite(coordinates).all(1))[::-1]  # the worst come last, and so lie on top
     low, high = np.nanpercentile(errors, [2, 98])  # so that one broken sensor does not pale the rest
-    levels = np.nan_to_num(((errors[placed] - low) / (high - low or 1)).clip(0, 1) * SHADES, nan=-1).round()
-    size = float(np.clip(130 / math.sqrt(len(placed)), 3, 11))
-    parts = [tag("rect", width=svg.WIDTH, height=MAP_HEIGHT, rx=4, fill="#f5f7f9")]
-    for level in np.unique(levels):  # the worst lie on top
-        colour = svg.BLANK if level < 0 else svg.shade(level / SHADES, svg.RISING)
-        members = zip(placed[levels == level], points[levels == level], strict=True)
-        if len(placed) > MOST_HINTS:
-            dots = "".join(f"M{x:.1f} {y:.1f}h0" for _, (x, y) in members)
-            parts.append(tag("path", d=dots, stroke=colour, stroke_width=size, stroke_linecap="round"))
-            continue
-        for at, (x, y) in members:
-            hint = tag("title", f"{sensors[at]}: {Number(None if level < 0 else errors[at], form)}")
-            parts.append(tag("circle", hint, cx=x, cy=y, r=size / 2, fill=colour))
-    km, label = round_ticks(0, 50 / scale, most=1)[1]
-    labels = [f"{value:{form}}" for value in (low, (low + high) / 2, high)]
-    parts += [
-        svg.rule(4, MAP_HEIGHT + 15, 4 + km * scale, MAP_HEIGHT + 15, svg.INK, 2),
-        svg.text(f"{label} km", 4, MAP_HEIGHT + 34, "start"),
-        svg.text("MAE", 208, MAP_HEIGHT + 19, "end"),
-        svg.colour_bar(svg.RISING, labels, 216, MAP_HEIGHT + 10, 200),
-    ]
-    notes = ["North is up. Colours run from the 2nd to the 98th percentile."]
-    if (levels < 0).any():
+    axes = new_axes("km east", "km north", height=330, grid=False)
+    dots = axes.scatter(
+        *_kilometres(coordinates[placed]),
+        s=np.clip(130**2 / len(placed), 3**2, 10**2),
+        c=errors[placed],
+        cmap="plasma_r",
+        vmin=low,
+        vmax=high,
+        linewidths=0,
+        plotnonfinite=True,
+        rasterized=len(placed) > MOST_HINTS,
+        urls=list(hints[placed]),
+    )
+    dots.set_cmap(dots.cmap.with_extremes(bad=BLANK))
+    add_colour_bar(axes, dots, {mae: f"{mae:{spec}}" for mae in np.linspace(low, high, 3)})
+    axes.set(aspect="equal", adjustable="datalim", facecolor="#f5f7f9")
+    axes.apply_aspect()
+    notes = ["Colours show the MAE, from its 2nd to its 98th percentile."]
+    if np.isnan(errors[placed]).any():
         notes.append("Grey sensors have no observed target.")
     if unplaced := len(errors) - len(placed):
         notes.append(f"Sensors with no location, not drawn: {unplaced:,}.")
-    return Figure(
-        "Error on the map", svg.picture("Map of the error", MAP_HEIGHT + 40, parts), " ".join(notes)
-    )
+    return Figure("Error on the map", axes, " ".join(notes))
 
 
-def _project(coordinates: np.ndarray) -> tuple[np.ndarray, float]:
-    """Latitude and longitude to the picture's x and y, true to scale at the middle, and its units per km."""
+def _kilometres(coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Latitude and longitude to km east and north of the network's edges, true to scale at its middle."""
     north, east = coordinates.astype(float).T
     east = (east - east[0] + 180) % 360  # a network may lie across the date line
-    km = KM_PER_DEGREE * np.stack([east * math.cos(math.radians(north.mean())), -north], 1)
-    frame = np.array([svg.WIDTH, MAP_HEIGHT])
-    scale = float(((frame - 2 * MARGIN) / np.maximum(np.ptp(km, axis=0), 0.1)).min())
-    return frame / 2 + scale * (km - (km.min(0) + km.max(0)) / 2), scale
+    east *= math.cos(math.radians(north.mean()))
+    return KM_PER_DEGREE * (east - east.min()), KM_PER_DEGREE * (north - north.min())

@@ -1,6 +1,6 @@
 """Which runs may be compared, and their paired differences."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,19 +12,40 @@ from stforecast.runs.folder import DETAILS, SCORES, RunFolder
 Seeds = dict[int, tuple[str, RunFolder]]  # runs that differ in nothing else, with their names
 
 
-def footing(run: RunFolder) -> Hashable:
-    """Equal for runs that were trained on the same readings and scored on the same targets."""
-    readings, protocol = run.record.data.hash, run.metrics["protocol"]
-    with run.reading(SCORES):
-        windows = tuple(int(protocol["windows"][part]) for part in ("train", "val", "test"))
-        return readings, protocol["window"], protocol["horizon"], protocol["zeros"], windows
+def same_targets(run: RunFolder, other: RunFolder) -> bool:
+    """Whether both forecast the same readings under the same protocol, whatever else each took as input."""
+    if _protocol(run) != _protocol(other):
+        return False
+    ours, theirs = run.record, other.record
+    if ours.data.hash == theirs.data.hash or len(ours.channels) == len(theirs.channels) == 1:
+        return ours.data.hash == theirs.data.hash
+    # The hash covers further inputs too, so the targets are known by what follows from them alone.
+    return all(
+        getattr(ours, key) == getattr(theirs, key) for key in ("sensors", "start", "end", "steps")
+    ) and np.allclose(_target_statistics(run), _target_statistics(other), rtol=1e-9, atol=0)
 
 
-def by_footing(runs: Mapping[str, RunFolder]) -> list[dict[str, RunFolder]]:
-    groups: dict[Hashable, dict[str, RunFolder]] = {}
+def group_by_targets(runs: Mapping[str, RunFolder]) -> list[dict[str, RunFolder]]:
+    groups: list[dict[str, RunFolder]] = []
     for name, run in runs.items():
-        groups.setdefault(footing(run), {})[name] = run
-    return list(groups.values())
+        home = next((group for group in groups if all(same_targets(run, r) for r in group.values())), None)
+        if home is None:
+            groups.append(home := {})
+        home[name] = run
+    return groups
+
+
+def _protocol(run: RunFolder) -> tuple:
+    protocol = run.metrics["protocol"]
+    with run.reading(SCORES):
+        windows = [int(protocol["windows"][part]) for part in ("train", "val", "test")]
+        return protocol["window"], protocol["horizon"], protocol["zeros"], windows
+
+
+def _target_statistics(run: RunFolder) -> np.ndarray:
+    """Each baseline's errors in each test window. The mean tells apart readings that differ by a constant."""
+    errors = [_by_window(run, baseline).ravel() for baseline in BASELINES]
+    return np.concatenate([run.record.mean[:1], run.record.std[:1], *errors])
 
 
 def difference(
@@ -39,12 +60,16 @@ def difference(
 
 
 def comparisons(runs: Mapping[str, RunFolder]) -> list[Comparison]:
-    """Of runs on one footing: each setting against the first, or the only one against the baselines."""
+    """Of runs on the same targets: each setting against the first, or the only one against the baselines."""
     first, *others = _by_settings(runs)
     if not others:
         own = [run for _, run in first.values()]
         return [
-            (_name([*first.values()]), name.replace("_", " "), difference(own, own, len(BASELINES), name))
+            (
+                _pooled_name([*first.values()]),
+                name.replace("_", " "),
+                difference(own, own, len(BASELINES), name),
+            )
             for name in BASELINES
         ]
     found = []
@@ -56,7 +81,7 @@ def comparisons(runs: Mapping[str, RunFolder]) -> list[Comparison]:
             for each in (seeds, first)
         )
         paired = difference([run for _, run in ours], [run for _, run in theirs], len(others))
-        found.append((_name(ours), _name(theirs), paired))
+        found.append((_pooled_name(ours), _pooled_name(theirs), paired))
     return found
 
 
@@ -64,8 +89,11 @@ def _by_settings(runs: Mapping[str, RunFolder]) -> list[Seeds]:
     """A second run of the same settings and seed is no new draw, so it stands apart."""
     families: list[tuple[object, Seeds]] = []
     for name, run in runs.items():
-        config = run.config.flat()
-        seed, settings = config.pop("train.seed"), (config, run.record.graph and run.record.graph.hash)
+        config, record = run.config.flat(), run.record
+        seed, settings = (
+            config.pop("train.seed"),
+            (config, record.data.hash, record.graph and record.graph.hash),
+        )
         home = next((seeds for known, seeds in families if known == settings and seed not in seeds), None)
         if home is None:
             families.append((settings, home := {}))
@@ -73,11 +101,12 @@ def _by_settings(runs: Mapping[str, RunFolder]) -> list[Seeds]:
     return [seeds for _, seeds in families]
 
 
-def _name(pooled: Sequence[tuple[str, RunFolder]]) -> str:
+def _pooled_name(pooled: Sequence[tuple[str, RunFolder]]) -> str:
     return pooled[0][0] + (f" +{len(pooled) - 1}" if len(pooled) > 1 else "")
 
 
 def _by_window(run: RunFolder, forecaster: str) -> np.ndarray:
+    """`[sum or count, test window]` of the absolute error."""
     details, protocol = run.details, run.metrics["protocol"]
     with run.reading(DETAILS):
         errors = details[f"test.{forecaster}"].reshape(2, protocol["windows"]["test"], protocol["horizon"])

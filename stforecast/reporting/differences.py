@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from stforecast.evaluation.statistics import FEWEST_BLOCKS, LEVEL, POWER, Difference
-from stforecast.reporting.document import Figure
-from stforecast.reporting.svg import COLOURS, INK, SOFT, WIDTH, picture, round_ticks, rule, tag, text
-from stforecast.reporting.table import Cell, Number, Table, form_for
+from stforecast.formatting import column_format
+from stforecast.reporting.figures import COLOURS, INK, SOFT, Figure, new_axes
+from stforecast.reporting.table import Cell, Number, Table
 
 Comparison = tuple[str, str, Difference]  # a forecaster, its reference, and their difference
 VERDICT_COLOURS = {"better": COLOURS[0], "worse": COLOURS[1]}
-ROW, LONGEST_LABEL = 38, 54
+LONGEST_NAME = 21  # in the plot
 
 
 def verdict(found: Difference) -> str:
@@ -19,15 +17,15 @@ def verdict(found: Difference) -> str:
     return f"{found.verdict}, on one seed" if decided and found.seeds == 1 else found.verdict
 
 
-def difference_table(comparisons: Sequence[Comparison], data: str, family: int) -> Table:
-    """`family` counts the comparisons that the intervals were corrected for."""
+def difference_table(comparisons: Sequence[Comparison], data: str, corrected_for: int) -> Table:
+    """`corrected_for` counts the comparisons whose intervals hold together."""
     rows: list[list[Cell]] = [
         [
             name,
             reference,
             verdict(found),
             Number(found.seeds, "d"),
-            Number(found.mean, f"+{form_for(found.reference)}"),
+            Number(found.mean, f"+{column_format(found.reference)}"),
             *(Number(found.percent(value), "+.2f") for value in (found.mean, found.low, found.high)),
             Number(found.percent(found.detectable), ".2f"),
         ]
@@ -37,18 +35,18 @@ def difference_table(comparisons: Sequence[Comparison], data: str, family: int) 
         ["forecaster", "reference", "verdict", "seeds", "MAE", "mean", "low", "high", "detectable"],
         rows,
         f"Paired differences in overall test MAE on {data}",
-        _method([found for *_, found in comparisons], family),
+        _method([found for *_, found in comparisons], corrected_for),
         [*[""] * 5, *["% of the reference"] * 4],
     )
 
 
-def _method(found: Sequence[Difference], family: int) -> list[str]:
+def _method(found: Sequence[Difference], corrected_for: int) -> list[str]:
     blocks = " or ".join(map(str, sorted({each.blocks for each in found})))
     sources = "seeds and " if any(each.seeds > 1 for each in found) else ""
     notes = [
         "Below zero is better.",
         f"Low and high bound a {LEVEL:.0%} interval over {sources}{blocks} blocks of time"
-        + (f", corrected for {family} comparisons." if family > 1 else "."),
+        + (f", corrected for {corrected_for} comparisons." if corrected_for > 1 else "."),
         f"A true difference of the detectable size would be found {POWER:.0%} of the time.",
     ]
     if any(each.seeds == 1 for each in found):
@@ -62,39 +60,22 @@ def _method(found: Sequence[Difference], family: int) -> list[str]:
 
 
 def difference_plot(comparisons: Sequence[Comparison]) -> Figure:
-    percents = np.array(
-        [[found.percent(v) for v in (found.low, found.mean, found.high)] for *_, found in comparisons], float
+    axes = new_axes(
+        "difference in MAE, % of the reference", "", height=38 * len(comparisons) + 56, grid=False
     )
-    known = np.append(percents[np.isfinite(percents)], 0)
-    ticks, bottom = round_ticks(float(known.min()), float(known.max()), 6), ROW * len(comparisons) + 8
-
-    def place(value: float) -> float:
-        return float(np.interp(value, (ticks[0][0], ticks[-1][0]), (20, WIDTH - 20)))
-
-    parts = [text("difference in MAE, % of the reference", WIDTH / 2, bottom + 38)]
-    for value, label in ticks:
-        x = place(value)
-        parts += [
-            rule(x, 0, x, bottom, SOFT) if value == 0 else rule(x, 0, x, bottom),
-            text(label, x, bottom + 18),
-        ]
-    for row, ((name, reference, found), (low, mean, high)) in enumerate(
-        zip(comparisons, percents, strict=True)
-    ):
-        y, colour = ROW * row + 29, VERDICT_COLOURS.get(found.verdict, INK)
+    axes.axvline(0, color=SOFT, linewidth=1)
+    for row, (name, reference, found) in enumerate(comparisons):
+        percents: list = [found.percent(value) for value in (found.low, found.mean, found.high)]
+        colour = VERDICT_COLOURS.get(found.verdict, INK)
+        axes.plot(percents, [row] * 3, "o-", color=colour, linewidth=2.5, markersize=8, markevery=[1])
         label = f"{_shortened(name)} against {_shortened(reference)}"
-        halo = {"stroke": "#fff", "stroke_width": 4, "paint_order": "stroke"}
-        parts.append(tag("text", label, x=20, y=y - 12, **halo))
-        if np.isfinite(low):
-            parts.append(rule(place(low), y, place(high), y, colour, 2.5))
-        if np.isfinite(mean):
-            parts.append(tag("circle", cx=place(mean), cy=y, r=4.5, fill=colour))
-    graphic = picture("Differences with their intervals", bottom + 44, parts)
-    return Figure(
-        "Differences, with their intervals", graphic, "An interval that crosses zero leaves the sign open."
-    )
+        axes.text(0, row - 0.3, label, transform=axes.get_yaxis_transform())
+    axes.set(ylim=(len(comparisons) - 0.65, -0.65), yticks=[])
+    axes.xaxis.grid(True)
+    caption = "An interval that crosses zero leaves the sign open."
+    return Figure("Differences, with their intervals", axes, caption)
 
 
 def _shortened(name: str) -> str:
-    most = LONGEST_LABEL // 2 - 4
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[-(most // 2) :]}"
+    half = LONGEST_NAME // 2
+    return name if len(name) <= LONGEST_NAME else f"{name[:half]}…{name[-half:]}"

@@ -1,4 +1,4 @@
-"""What a report says, and writing it in the form that a file's ending names."""
+"""What a report says, and writing it in the format that a file's ending names."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,16 +8,9 @@ from urllib.parse import quote
 import stforecast
 from stforecast.errors import InputError
 from stforecast.io.writing import write_whole
-from stforecast.reporting import forms
+from stforecast.reporting import table_formats
+from stforecast.reporting.figures import Figure
 from stforecast.reporting.table import Table
-
-
-@dataclass(frozen=True)
-class Figure:
-    title: str
-    graphic: str  # markup, in which every name is already escaped
-    caption: str = ""
-    legend: Sequence[tuple[str, str, str]] = ()  # name, colour, and solid, dashed, dotted or band
 
 
 @dataclass(frozen=True)
@@ -64,7 +57,7 @@ class Document:
     lead: str
     warnings: Sequence[str]
     sections: Sequence[Section]
-    sheet: Table  # the CSV form, which can hold only one table
+    sheet: Table  # for CSV, which can hold only one table
 
     def tables(self) -> list[Table]:
         return _tables(self.sections)
@@ -93,7 +86,7 @@ def as_html(document: Document) -> str:
     )
     return templates.get_template("page.html").render(
         document=document,
-        forms=forms,
+        table_formats=table_formats,
         kind=lambda block: type(block).__name__,
         quote=quote,
         version=stforecast.__version__,
@@ -101,30 +94,32 @@ def as_html(document: Document) -> str:
 
 
 def _markdown(document: Document) -> str:
-    title, *opening = map(forms.markdown_text, [document.title, document.lead, *document.warnings])
-    return "\n\n".join([f"# {title}", *opening, "\n".join(map(forms.as_markdown, document.tables()))])
+    title, *opening = map(table_formats.markdown_text, [document.title, document.lead, *document.warnings])
+    return "\n\n".join([f"# {title}", *opening, "\n".join(map(table_formats.as_markdown, document.tables()))])
 
 
 def _latex(document: Document) -> str:
-    opening = [f"% {forms.latex_text(line)}" for line in (document.title, document.lead, *document.warnings)]
-    return "\n".join([*opening, "", *map(forms.as_latex, document.tables())])
+    opening = [
+        f"% {table_formats.latex_text(line)}" for line in (document.title, document.lead, *document.warnings)
+    ]
+    return "\n".join([*opening, "", *map(table_formats.as_latex, document.tables())])
 
 
-FORMS: dict[str, Callable[[Document], str]] = {
+REPORT_FORMATS: dict[str, Callable[[Document], str]] = {
     ".html": as_html,
     ".md": _markdown,
     ".tex": _latex,
-    ".csv": lambda document: forms.as_csv(document.sheet),
+    ".csv": lambda document: table_formats.as_csv(document.sheet),
 }
 
 
 def check_out(out: Path, inputs: Iterable[str | Path] = ()) -> None:
-    if out.suffix.lower() not in FORMS:
-        raise InputError(f"{out}: its ending names no format. End it in one of {', '.join(FORMS)}.")
+    if out.suffix.lower() not in REPORT_FORMATS:
+        raise InputError(f"{out}: its ending names no format. End it in one of {', '.join(REPORT_FORMATS)}.")
     if out.resolve() in map(Path, inputs):
         raise InputError(f"{out}: the report would replace the data of a run. Choose another --out.")
 
 
 def write_document(document: Document, out: Path) -> None:
     check_out(out)
-    write_whole(out, FORMS[out.suffix.lower()](document))
+    write_whole(out, REPORT_FORMATS[out.suffix.lower()](document))

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from stforecast.evaluation.intervals import LEVEL, Intervals
-from stforecast.reporting.document import Figure
+from stforecast.formatting import column_format
+from stforecast.reporting.figures import COLOURS, INK, SOFT, Figure, draw_line, new_axes
 from stforecast.reporting.scores import OVERALL, shown_steps, step_label
-from stforecast.reporting.svg import COLOURS, INK, SOFT, Axes, rule
-from stforecast.reporting.table import Cell, Number, Table, form_for
+from stforecast.reporting.table import Cell, Number, Table
 
 CASES = {
     "typical": "The median, over test windows, of each window's median sensor.",
@@ -27,51 +27,44 @@ def example(
     lower, upper = (bound[:, 0] for bound in intervals.bounds(forecast[:, None]))
     rows = np.arange(len(readings))  # and not times, which step back when the clocks change
     ahead = rows[-len(forecast) :]
-    axes = Axes(
-        (0, rows[-1]), np.concatenate([readings, lower, upper]), _ticks(times), "local time", "reading"
-    )
-    start = float(axes.x(ahead[0] - 0.5))
-    axes.parts.append(rule(start, axes.TOP, start, axes.BOTTOM, SOFT))
-    axes.band(ahead, lower, upper, COLOURS[0])
-    axes.line(rows, readings, INK)
-    axes.line(ahead, forecast, COLOURS[0])
+    axes = new_axes("local time", "reading")
+    axes.axvline(ahead[0] - 0.5, color=SOFT, linewidth=1)
+    axes.fill_between(ahead, lower, upper, label=f"{LEVEL:.0%} interval", color=COLOURS[0], alpha=0.2, lw=2)
+    draw_line(axes, rows, readings, "readings", INK)
+    draw_line(axes, ahead, forecast, "forecast", COLOURS[0])
+    axes.set_xticks(*_time_ticks(times))
     error = float(np.nanmean(np.abs(forecast - readings[ahead])))
-    return Figure(
-        f"{case.capitalize()}: sensor {sensors[details[f'{case}.sensor'].item()]}",
-        axes.svg(),
-        f"Forecast from {times[ahead[0]]:%a %Y-%m-%d %H:%M}, with an MAE of {error:{form_for(error)}}. "
-        + CASES[case],
-        [
-            ("readings", INK, "solid"),
-            ("forecast", COLOURS[0], "solid"),
-            (f"{LEVEL:.0%} interval", COLOURS[0], "band"),
-        ],
+    start = (
+        f"Forecast from {times[ahead[0]]:%a %Y-%m-%d %H:%M}, with an MAE of {error:{column_format(error)}}."
     )
+    sensor = sensors[details[f"{case}.sensor"].item()]
+    return Figure(f"{case.capitalize()}: sensor {sensor}", axes, f"{start} {CASES[case]}")
 
 
-def _ticks(times: pd.DatetimeIndex) -> list[tuple[float, str]]:
+def _time_ticks(times: pd.DatetimeIndex) -> tuple[np.ndarray, list[str]]:
     """The first row of each round period, for the shortest period that gives few enough."""
     minutes = times.to_numpy("datetime64[m]").astype(np.int64)
     rough = (minutes.max() - minutes.min()) / 5
     period = next((each for each in TICK_MINUTES if each >= rough), int(rough))
-    form = "%H:%M" if period < 720 else "%a %Hh" if period < 1440 else "%b %d"
-    return [(int(row), f"{times[row]:{form}}") for row in np.flatnonzero(np.diff(minutes // period) > 0) + 1]
+    spec = "%H:%M" if period < 720 else "%a %Hh" if period < 1440 else "%b %d"
+    rows = np.flatnonzero(np.diff(minutes // period) > 0) + 1
+    return rows, list(times[rows].strftime(spec))
 
 
 def coverage_table(intervals: Mapping[str, Any], freq_seconds: float, data: str) -> Table:
     steps = [*shown_steps(len(intervals["width"])), OVERALL]
 
-    def row(name: str, key: str, scale: float, form: str) -> list[Cell]:
+    def row(name: str, key: str, scale: float, spec: str) -> list[Cell]:
         values = [
             intervals["overall"][key] if step is OVERALL else intervals[key][step - 1] for step in steps
         ]
-        return [name, *(Number(value and scale * value, form) for value in values)]
+        return [name, *(Number(value and scale * value, spec) for value in values)]
 
     return Table(
         ["", *(step_label(step, freq_seconds) for step in steps)],
         [
             row("targets covered %", "coverage", 100, ".1f"),
-            row("mean width", "width", 1, form_for(intervals["overall"]["width"])),
+            row("mean width", "width", 1, column_format(intervals["overall"]["width"])),
         ],
         f"The {intervals['level']:.0%} intervals on the test windows of {data}",
         ["Each step's width is set on the validation windows, and is the same for every sensor and time."],

@@ -8,13 +8,13 @@ import pandas as pd
 
 from stforecast.errors import InputError
 from stforecast.io.writing import write_whole
-from stforecast.reporting.table import inert
+from stforecast.reporting.table import escape_formula
 
 EXCEL_ROWS = 2**20
 
 
 def _delimited(frame: pd.DataFrame, separator: str) -> str:
-    return frame.assign(sensor=frame["sensor"].map(inert)).to_csv(index=False, sep=separator)
+    return frame.assign(sensor=frame["sensor"].map(escape_formula)).to_csv(index=False, sep=separator)
 
 
 def _with_text_times(frame: pd.DataFrame) -> pd.DataFrame:

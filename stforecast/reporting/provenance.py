@@ -3,12 +3,12 @@
 import shlex
 from pathlib import Path
 
-import numpy as np
 import yaml
 
-from stforecast.reporting.document import Block, Code, Facts, Figure, Figures, Section
+from stforecast.formatting import format_duration
+from stforecast.reporting.document import Block, Code, Facts, Figures, Section
+from stforecast.reporting.figures import COLOURS, Figure, draw_line, new_axes
 from stforecast.reporting.scores import data_label, protocol_label
-from stforecast.reporting.svg import COLOURS, Axes, round_ticks
 from stforecast.runs.folder import CONFIG, RunFolder
 from stforecast.runs.record import Source, Training
 
@@ -17,12 +17,10 @@ def provenance_blocks(run: RunFolder) -> list[Block]:
     record, training, config = run.record, run.training, run.config
     train, test = record.fractions
     borders = "no target is in two parts" if config.protocol.purge else "targets overlap at the borders"
+    interval = format_duration(record.freq_seconds)
     data = [
         ("readings", data_label(record.data.name, record.simulated)),
-        (
-            "size",
-            f"{len(record.sensors):,} sensors, {record.steps:,} steps of {record.freq_seconds / 60:g} min",
-        ),
+        ("size", f"{len(record.sensors):,} sensors, {record.steps:,} steps of {interval}"),
         ("period", " ".join([record.start, "to", record.end, record.timezone or ""]).strip()),
         ("readings' hash", record.data.hash),
         ("graph", record.graph.name if record.graph else "none"),
@@ -66,10 +64,8 @@ def _as_typed(source: Source) -> str:
 
 
 def _learning_curve(training: Training) -> Figure:
-    curves = np.array([[epoch.train_mae, epoch.val_mae] for epoch in training.epochs]).T
-    epochs = np.arange(1, len(training.epochs) + 1)
-    axes = Axes((1, len(epochs)), curves, round_ticks(1, len(epochs), 8, whole=True), "epoch", "MAE")
-    legend = [("training", COLOURS[1], "solid"), ("validation", COLOURS[0], "solid")]
-    for curve, (_, colour, _) in zip(curves, legend, strict=True):
-        axes.line(epochs, curve, colour)
-    return Figure("Error during training", axes.svg(), legend=legend)
+    axes, epochs = new_axes("epoch", "MAE"), range(1, len(training.epochs) + 1)
+    draw_line(axes, epochs, [epoch.train_mae for epoch in training.epochs], "training", COLOURS[1])
+    draw_line(axes, epochs, [epoch.val_mae for epoch in training.epochs], "validation", COLOURS[0])
+    axes.locator_params("x", integer=True, min_n_ticks=1)
+    return Figure("Error during training", axes)

@@ -1,32 +1,32 @@
 """Errors by step ahead, as tables and as a curve: of runs, of a study's variants or of saved predictions."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle, product
 from typing import Any
 
-import numpy as np
-
 from stforecast.evaluation.metrics import METRICS, Scores
-from stforecast.reporting.document import Figure
-from stforecast.reporting.svg import COLOURS, DASHES, SOFT, Axes, round_ticks
-from stforecast.reporting.table import Cell, Number, Table, form_for
+from stforecast.formatting import SECONDS, column_format, format_duration
+from stforecast.reporting.figures import COLOURS, LINE_STYLES, SOFT, Figure, draw_line, new_axes
+from stforecast.reporting.table import Cell, Number, Table
 
-BASELINES = {"last_value": "dashed", "historical_average": "dotted"}  # and how each is drawn
-SIMULATED = "Simulated data, not real traffic."
+BASELINES = {"last_value": "--", "historical_average": ":"}  # and how each is drawn
 OVERALL = None  # in place of a step
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A forecaster's row. Each figure of `scores` is a number, None, or its `mean` and `sd` over seeds."""
+class ScoreRow:
+    """One forecaster. Each figure of `scores` is a number, None, or its `mean` and `sd` over seeds."""
 
     name: str
     scores: Scores
+    style: str = "-"
     colour: str = COLOURS[0]
-    style: str = "solid"
 
     def at(self, metric: str, step: int | None) -> tuple[float | None, float | None]:
+        """The figure and its standard deviation. A run may be older than a metric, and so lack it."""
+        if metric not in self.scores:
+            return None, None
         found = self.scores["overall"][metric] if step is OVERALL else self.scores[metric][step - 1]
         return (found["mean"], found["sd"]) if isinstance(found, dict) else (found, None)
 
@@ -35,14 +35,14 @@ class Entry:
         return len(self.scores["mae"])
 
 
-def entries(models: Sequence[tuple[str, Scores]], baselines: Mapping[str, Scores]) -> list[Entry]:
-    styles = list(DASHES)
+def score_rows(models: Mapping[str, Scores], baselines: Mapping[str, Scores]) -> list[ScoreRow]:
+    looks = cycle(product(LINE_STYLES, COLOURS))
     return [
+        *(ScoreRow(name, scores, *next(looks)) for name, scores in models.items()),
         *(
-            Entry(name, scores, COLOURS[at % len(COLOURS)], styles[at // len(COLOURS) % len(styles)])
-            for at, (name, scores) in enumerate(models)
+            ScoreRow(name.replace("_", " "), baselines[name], style, SOFT)
+            for name, style in BASELINES.items()
         ),
-        *(Entry(name.replace("_", " "), baselines[name], SOFT, style) for name, style in BASELINES.items()),
     ]
 
 
@@ -54,7 +54,7 @@ def shown_steps(horizon: int) -> list[int]:
 def step_label(step: int | None, freq_seconds: float | None) -> str:
     if step is OVERALL:
         return "overall"
-    return f"step {step}" if freq_seconds is None else f"step {step} ({step * freq_seconds / 60:g} min)"
+    return f"step {step}" if freq_seconds is None else f"step {step} ({format_duration(step * freq_seconds)})"
 
 
 def metric_label(metric: str) -> str:
@@ -73,33 +73,12 @@ def protocol_label(protocol: Mapping[str, Any]) -> str:
     )
 
 
-def group_titles(groups: Sequence[tuple[str, str, Mapping[str, Any]]]) -> list[str]:
-    """Headings that say what sets each group apart, from its data's name, its hash and its protocol."""
-    if len(groups) < 2:
-        return ["Scores"] * len(groups)
-    versions = Counter(name for name, _ in {group[:2] for group in groups})
-    facts = [
-        {
-            "data": name if versions[name] == 1 else f"{name}, hash {digest[:8]}",
-            **{key: f"{key} {protocol[key]}" for key in ("window", "horizon", "zeros")},
-        }
-        for name, digest, protocol in groups
-    ]
-    telling = [key for key in facts[0] if len({each[key] for each in facts}) > 1]
-    return [
-        f"Group {number}: {', '.join(each[key] for key in telling) or 'its own split'}"
-        for number, each in enumerate(facts, 1)
-    ]
-
-
-def zeros_notes(zeros: str, zero_targets: int) -> list[str]:
-    if zeros == "missing":
-        return ["Zeros count as missing, and no missing target is scored."]
-    return [f"Zeros count as readings. MAPE leaves out the {zero_targets:,} targets that are zero."]
-
-
 def paper_table(
-    rows: Sequence[Entry], freq_seconds: float | None, title: str, notes: Sequence[str], brief: bool = False
+    rows: Sequence[ScoreRow],
+    freq_seconds: float | None,
+    title: str,
+    notes: Sequence[str],
+    brief: bool = False,
 ) -> Table:
     """The field's usual table. A `brief` one has only MAE at the steps, to leave room for spreads."""
     columns = [
@@ -109,12 +88,13 @@ def paper_table(
     ]
     cells = []
     for step, metric in columns:
-        figures, form = [row.at(metric, step) for row in rows], form_for(rows[0].at(metric, OVERALL)[0])
+        figures = [row.at(metric, step) for row in rows]
+        spec = column_format(next(filter(None, (row.at(metric, OVERALL)[0] for row in rows)), None))
         lowest = min((value for value, _ in figures if value is not None), default=None)
         ranked = len(rows) > 1 and lowest is not None
-        cells.append([Number(value, form, sd, ranked and value == lowest) for value, sd in figures])
+        cells.append([Number(value, spec, sd, ranked and value == lowest) for value, sd in figures])
     if any(cell.value is None for column in cells for cell in column):
-        notes = [*notes, "n/a: undefined, for want of a target to score."]
+        notes = [*notes, "n/a: there is no target to score, or the run did not store this metric."]
     return Table(
         ["forecaster", *(metric_label(metric) for _, metric in columns)],
         [[row.name, *figures] for row, *figures in zip(rows, *cells, strict=True)],
@@ -125,8 +105,8 @@ def paper_table(
 
 
 def terminal_table(forecasters: Mapping[str, Scores], freq_seconds: float | None) -> Table:
-    """A row for each metric and forecaster, which fits 80 columns."""
-    rows = [Entry(name, scores) for name, scores in forecasters.items()]
+    """A row for each metric and forecaster, to keep it narrow."""
+    rows = [ScoreRow(name, scores) for name, scores in forecasters.items()]
     steps = [*shown_steps(rows[0].horizon), OVERALL]
     return Table(
         ["", "", *(step_label(step, freq_seconds) for step in steps)],
@@ -138,11 +118,12 @@ def terminal_table(forecasters: Mapping[str, Scores], freq_seconds: float | None
     )
 
 
-SHEET_HEADER = ["data", "protocol", "forecaster", "step", "minutes", *METRICS]
+def score_sheet(rows: Sequence[Sequence[Cell]]) -> Table:
+    return Table(["data", "protocol", "forecaster", "step", "minutes", *METRICS], rows)
 
 
 def sheet_rows(
-    rows: Sequence[Entry], freq_seconds: float | None, data: str, protocol: str
+    rows: Sequence[ScoreRow], freq_seconds: float | None, data: str, protocol: str
 ) -> list[list[Cell]]:
     """For CSV: every step, each with what it was measured on."""
     return [
@@ -159,20 +140,19 @@ def sheet_rows(
     ]
 
 
-def step_axes(horizon: int, freq_seconds: float | None, values: Any, y_label: str) -> Axes:
-    steps: Sequence[float] = range(1, horizon + 1)
-    if horizon > 8:
-        quarters = range(horizon // 4, horizon + 1, horizon // 4)
-        steps = [1, *quarters] if horizon % 4 == 0 else [at for at, _ in round_ticks(1, horizon, whole=True)]
-    scale, x_label = (freq_seconds / 60, "minutes ahead") if freq_seconds else (1, "steps ahead")
-    return Axes((1, horizon), values, [(step, f"{step * scale:g}") for step in steps], x_label, y_label)
-
-
-def error_curve(rows: Sequence[Entry], freq_seconds: float | None, metric: str) -> Figure:
-    steps = range(1, rows[0].horizon + 1)
-    curves = np.array([[row.at(metric, step)[0] for step in steps] for row in rows], float)
-    axes = step_axes(len(steps), freq_seconds, np.append(curves, 0), metric_label(metric))
-    for row, curve in zip(rows[::-1], curves[::-1], strict=True):  # the first lies on top
-        axes.line(steps, curve, row.colour, row.style)
-    legend = [(row.name, row.colour, row.style) for row in rows]
-    return Figure(f"{metric_label(metric)} at every step", axes.svg(), legend=legend)
+def error_curve(rows: Sequence[ScoreRow], freq_seconds: float | None, metric: str) -> Figure:
+    steps, unit, per_step = range(1, rows[0].horizon + 1), "step", 1.0
+    if freq_seconds:
+        unit = next(
+            (name for name, size in SECONDS.items() if len(steps) * freq_seconds >= 3 * size), "minute"
+        )
+        per_step = freq_seconds / SECONDS[unit]
+    axes, ahead = new_axes(f"{unit}s ahead", metric_label(metric)), [step * per_step for step in steps]
+    for place, row in enumerate(rows):
+        curve = [row.at(metric, step)[0] for step in steps]
+        on_top = 2 + len(rows) - place  # the first, that is
+        draw_line(axes, ahead, curve, row.name, row.colour, linestyle=row.style, zorder=on_top)
+    axes.locator_params("x", nbins=5, steps=[1, 1.5, 2, 3, 6, 10], integer=True, min_n_ticks=1)
+    axes.update_datalim([(ahead[0], 0)])
+    axes.set_ylim(min(axes.dataLim.y0, 0))
+    return Figure(f"{metric_label(metric)} at every step", axes)

@@ -1,11 +1,12 @@
-"""A table, before it is given a form."""
+"""A table, before it is given a format."""
 
-import math
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-UNDEFINED = "n/a"
+from stforecast.formatting import format_number
+
 BOLD = "Bold is the lowest in its column, which alone does not make a difference real."
 
 
@@ -14,7 +15,7 @@ class Number:
     """A figure in a cell. It is rounded for reading, and whole in CSV."""
 
     value: float | None
-    form: str = ".3f"
+    spec: str | None = None  # as for `format`; by default `format_number`
     sd: float | None = None
     best: bool = False
 
@@ -22,9 +23,9 @@ class Number:
         str(self)  # what is no number fails here, while the file that it came from can still be named
 
     def __str__(self) -> str:
-        if self.value is None:
-            return UNDEFINED
-        return f"{self.value:{self.form}}" + ("" if self.sd is None else f" ± {self.sd:{self.form}}")
+        if self.value is None or self.spec is None:
+            return format_number(self.value)
+        return f"{self.value:{self.spec}}" + ("" if self.sd is None else f" ± {self.sd:{self.spec}}")
 
 
 Cell = str | Number
@@ -44,8 +45,13 @@ class Table:
         return [f"{band}: {name}" if band else name for band, name in zip(bands, self.header, strict=True)]
 
     @property
+    def band_spans(self) -> list[tuple[str, int]]:
+        """Each band, and how many columns it lies over."""
+        return [(band, len(list(same))) for band, same in itertools.groupby(self.bands)]
+
+    @property
     def caption(self) -> str:
-        """The notes, for the forms that have bold type."""
+        """The notes, for the formats that have bold type."""
         marked = any(isinstance(cell, Number) and cell.best for row in self.rows for cell in row)
         return " ".join([*self.notes, BOLD] if marked else self.notes)
 
@@ -54,16 +60,7 @@ class Table:
         return [any(isinstance(row[at], Number) for row in self.rows) for at in range(len(self.header))]
 
 
-def figure(value: float | None, digits: int = 3) -> str:
-    return str(Number(value, f".{digits}f"))
-
-
-def form_for(size: float | None) -> str:
-    """A format that shows four digits of figures about as large as `size`, whatever the data's units."""
-    return f".{min(max(3 - math.floor(math.log10(abs(size))), 0), 9) if size else 3}f"
-
-
-def inert(text: str) -> str:
+def escape_formula(text: str) -> str:
     """For CSV: an apostrophe before what a spreadsheet would run as a formula. A plain number is none."""
     formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-]?\d+(\.\d+)?", text)
     return f"'{text}" if formula else text

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stforecast.reporting.forms import as_text
+from stforecast.formatting import format_number
 from stforecast.reporting.scores import data_label, terminal_table
-from stforecast.reporting.table import Table, figure
+from stforecast.reporting.table import Table
+from stforecast.reporting.table_formats import as_text
 from stforecast.runs.folder import RunFolder
 
 
@@ -16,7 +17,7 @@ def scores_text(metrics: Mapping[str, Any], freq_seconds: float, source: str) ->
         f"Errors on {metrics['protocol']['windows']['test']:,} test windows of {source}",
         as_text(terminal_table(metrics["test"], freq_seconds)),
         f"{intervals['level']:.0%} intervals cover {intervals['overall']['coverage']:.1%} of the targets, "
-        f"with a mean width of {figure(intervals['overall']['width'])}.",
+        f"with a mean width of {format_number(intervals['overall']['width'])}.",
     ]
     if metrics["zero_targets"]:
         lines.append(f"MAPE leaves out {metrics['zero_targets']:,} targets that are zero.")
@@ -32,7 +33,7 @@ def sinks_text(diagnosis: Mapping[str, Any]) -> str:
         [
             layer["name"],
             layer["verdict"],
-            *(f"{figure(layer[key])} ({figure(layer[f'uniform_{key}'])})" for key in keys),
+            *(f"{format_number(layer[key])} ({format_number(layer[f'uniform_{key}'])})" for key in keys),
         ]
         for layer in diagnosis["layers"]
     ]
@@ -52,7 +53,7 @@ def run_text(run: RunFolder) -> str:
     parts.append(
         f"Best epoch: {training.best_epoch} of {len(training.epochs)}"
         f"{', stopped early' if training.ended == 'stopped early' else ''}; "
-        f"validation MAE {figure(best.val_mae)}.\n"
+        f"validation MAE {format_number(best.val_mae)}.\n"
         f"The run is in {run.path}; open report.html there."
     )
     return "\n\n".join(parts)

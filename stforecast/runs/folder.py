@@ -17,7 +17,6 @@ from scipy import sparse
 
 from stforecast.config import Config
 from stforecast.errors import InputError
-from stforecast.evaluation.metrics import METRICS
 from stforecast.io.writing import PARTIAL, writable, write_whole
 from stforecast.runs.record import FORMAT, Record, Training
 
@@ -187,7 +186,7 @@ def _whole_config(content: bytes) -> Config:
 def _whole_metrics(metrics: dict[str, Any]) -> dict[str, Any]:
     test = metrics["test"]
     for scores in metrics["val"]["model"], test["model"], test["last_value"], test["historical_average"]:
-        for name in METRICS:
+        for name in "mae", "rmse", "mape":  # a run may be older than any other metric
             if (
                 len(np.array([*scores[name], scores["overall"][name]], float))
                 != metrics["protocol"]["horizon"] + 1

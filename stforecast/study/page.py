@@ -6,23 +6,23 @@ from typing import Any
 
 from stforecast.evaluation.metrics import METRICS
 from stforecast.evaluation.statistics import Difference
-from stforecast.reporting import scores
-from stforecast.reporting.attention import FIGURES, UNIFORM
-from stforecast.reporting.differences import Comparison, difference_plot, difference_table, verdict
-from stforecast.reporting.document import Block, Document, Facts, Figures, Section
-from stforecast.reporting.table import Cell, Number, Table, form_for
+from stforecast.formatting import column_format
+from stforecast.reporting.attention import MEASURES, UNIFORM
+from stforecast.reporting.differences import Comparison, verdict
+from stforecast.reporting.document import Block, Document, Facts, Section
+from stforecast.reporting.groups import APART, SIMULATED, Group, group_titles
+from stforecast.reporting.table import Cell, Number, Table
 from stforecast.study.design import describe_point
 
 Summary = Mapping[str, Any]  # shaped as summary.json
-APART = "These variants differ in their data or protocol. Each group stands alone: do not rank across groups."
 
 
 def study_document(summary: Summary) -> Document:
-    groups, variants = summary["groups"], summary["variants"]
-    titles = scores.group_titles([(group["data"], group["hash"], group["protocol"]) for group in groups])
+    groups, variants = [Group(**group) for group in summary["groups"]], summary["variants"]
+    titles = group_titles(groups)
     sections = [Section(title, _scores(summary, group)) for title, group in zip(titles, groups, strict=True)]
     if any(variant["attention"] for variant in variants.values()):
-        sections.append(Section("Attention", [_attention(summary, key) for key in FIGURES]))
+        sections.append(Section("Attention", [_attention(summary, key) for key in MEASURES]))
     if any(variant["grid"] for variant in variants.values()):
         sections.append(Section("Grids", [_grids(summary)]))
     if groups:
@@ -30,13 +30,13 @@ def study_document(summary: Summary) -> Document:
         folded = Section("Settings that all share", [shared], folded=True)
         sections.append(Section("Settings and cost", [_cost(summary), folded]))
     lead = f"A study of {', '.join(variants)}, with {_seeds(summary['seeds'])}."
-    return Document(summary["name"], lead, _warnings(summary), sections, _sheet(summary))
+    return Document(summary["name"], lead, _warnings(summary), sections, _sheet(summary, groups))
 
 
 def _warnings(summary: Summary) -> list[str]:
-    warnings = [APART] if len(summary["groups"]) > 1 else []
+    warnings = [APART.format("variants")] if len(summary["groups"]) > 1 else []
     if any(group["simulated"] for group in summary["groups"]):
-        warnings.append(scores.SIMULATED)
+        warnings.append(SIMULATED)
     by_cause: dict[str, list[str]] = {}
     for label, cause in summary["failed"].items():
         by_cause.setdefault(cause, []).append(label)
@@ -58,53 +58,34 @@ def _seeds(seeds: list[int]) -> str:
     return f"seed{'s' if len(seeds) > 1 else ''} {', '.join(map(str, seeds))}"
 
 
-def _data(group: Summary) -> str:
-    return scores.data_label(group["data"], group["simulated"])
-
-
 def _difference(variant: Summary) -> Difference | None:
     found = variant["difference"]
     return found and Difference(**{field.name: found[field.name] for field in fields(Difference)})
 
 
-def _scores(summary: Summary, group: Summary) -> list[Block]:
-    variants = {name: summary["variants"][name] for name in group["variants"]}
-    rows = scores.entries([(name, each["test"]) for name, each in variants.items()], group["baselines"])
-    notes = [
-        f"In the data's units, with {scores.protocol_label(group['protocol'])}.",
-        f"Mean ± standard deviation over {_seeds(summary['seeds'])}.",
-        *(
-            f"{name} has only {_seeds(each['seeds'])}."
-            for name, each in variants.items()
-            if each["seeds"] != summary["seeds"]
-        ),
-        *scores.zeros_notes(group["protocol"]["zeros"], group["zero_targets"]),
-    ]
-    table = scores.paper_table(
-        rows, group["freq_seconds"], f"Test errors on {_data(group)}", notes, brief=True
-    )
-    curve = scores.error_curve(rows, group["freq_seconds"], "mae")
-    found: list[Comparison] = [
-        (name, each["reference"], difference)
-        for name, each in variants.items()
-        if (difference := _difference(each))
-    ]
-    if not found:
-        return [table, Figures([curve])]
-    differences = difference_table(found, _data(group), summary["comparisons"])
-    return [table, Figures([curve, difference_plot(found)]), differences]
+def _scores(summary: Summary, group: Group) -> list[Block]:
+    variants = {name: summary["variants"][name] for name in group.variants}
+    notes = [f"Mean ± standard deviation over {_seeds(summary['seeds'])}."]
+    found: list[Comparison] = []
+    for name, variant in variants.items():
+        if variant["seeds"] != summary["seeds"]:
+            notes.append(f"{name} has only {_seeds(variant['seeds'])}.")
+        if difference := _difference(variant):
+            found.append((name, variant["reference"], difference))
+    models = {name: variant["test"] for name, variant in variants.items()}
+    return group.blocks(models, found, summary["comparisons"], notes, brief=True)
 
 
-def _figure(spread: Summary | None, key: str, form: str) -> Number:
-    return Number(spread[key] if spread else None, form)
+def _statistic(spread: Summary | None, key: str, spec: str) -> Number:
+    return Number(spread[key] if spread else None, spec)
 
 
 def _attention(summary: Summary, key: str) -> Table:
     rows: list[list[Cell]] = [
         [
             name,
-            *(_figure(found[key], part, "#.3g") for part in ("mean", "low", "high")),
-            _figure(found[f"uniform_{key}"], "mean", "#.3g"),
+            *(_statistic(found[key], part, "#.3g") for part in ("mean", "low", "high")),
+            _statistic(found[f"uniform_{key}"], "mean", "#.3g"),
             Number(variant["config"]["protocol.window"], "d"),
             layer,
             ", ".join(f"{count} {verdict}" for verdict, count in found["verdicts"].items()),
@@ -114,7 +95,7 @@ def _attention(summary: Summary, key: str) -> Table:
     ]
     notes = [f"Low and high bound a {summary['level']:.0%} t interval over seeds, each on its own.", UNIFORM]
     header = ["variant", "mean", "low", "high", "uniform", "window", "layer", "verdicts"]
-    return Table(header, rows, f"{FIGURES[key].capitalize()} after training", notes)
+    return Table(header, rows, f"{MEASURES[key].capitalize()} after training", notes)
 
 
 def _grids(summary: Summary) -> Table:
@@ -122,7 +103,7 @@ def _grids(summary: Summary) -> Table:
         [
             name,
             describe_point(point["settings"]),
-            Number(point["val_mae"], form_for(point["val_mae"])),
+            Number(point["val_mae"], column_format(point["val_mae"])),
             "chosen" if point["chosen"] else "failed" if point["val_mae"] is None else "",
         ]
         for name, variant in summary["variants"].items()
@@ -169,22 +150,21 @@ def _cost(summary: Summary) -> Table:
     return Table(["variant", "settings", "parameters", "seconds"], rows, "What differs, and the cost", [note])
 
 
-def _sheet(summary: Summary) -> Table:
+def _sheet(summary: Summary, groups: list[Group]) -> Table:
     """A row for each variant."""
     bounds = ("mean", "low", "high", "detectable")
     rows: list[list[Cell]] = []
-    for group in summary["groups"]:
-        for name in group["variants"]:
+    for group in groups:
+        for name in group.variants:
             variant = summary["variants"][name]
             found, test = _difference(variant), variant["test"]["overall"]
             values = [getattr(found, key, None) for key in bounds]
             rows.append(
                 [
-                    f"{_data(group)}, hash {group['hash'][:8]}",
-                    scores.protocol_label(group["protocol"]),
+                    *group.sheet_labels,
                     name,
                     Number(len(variant["seeds"])),
-                    *(_figure(test[metric], part, "g") for metric in METRICS for part in ("mean", "sd")),
+                    *(_statistic(test[metric], part, "g") for metric in METRICS for part in ("mean", "sd")),
                     variant["reference"] or "",
                     *map(Number, values),
                     *(Number(found.percent(value) if found else None) for value in values),

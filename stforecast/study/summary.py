@@ -7,8 +7,9 @@ from typing import Any
 
 from stforecast.evaluation.metrics import METRICS, Scores
 from stforecast.evaluation.statistics import LEVEL, POWER, Difference, spread
-from stforecast.reporting.comparing import by_footing, difference, footing
-from stforecast.reporting.scores import BASELINES
+from stforecast.reporting.comparing import difference, group_by_targets, same_targets
+from stforecast.reporting.groups import Group
+from stforecast.reporting.scores import OVERALL, ScoreRow
 from stforecast.runs.folder import PROBE, RunFolder
 from stforecast.study.design import Variant
 from stforecast.study.progress import Progress
@@ -19,7 +20,7 @@ PROBED = ("diagonal_mass", "diagonal_sensitivity", "off_diagonal_sensitivity", "
 Runs = dict[int, RunFolder]  # by seed
 
 
-def finished_runs(progress: Progress) -> dict[str, Runs]:
+def _finished_runs(progress: Progress) -> dict[str, Runs]:
     """Each variant's runs; for a grid, its winner's."""
     runs: dict[str, Runs] = {}
     for variant in progress.design.variants:
@@ -30,14 +31,14 @@ def finished_runs(progress: Progress) -> dict[str, Runs]:
 
 
 def summarise(progress: Progress) -> dict[str, Any]:
-    design, runs = progress.design, finished_runs(progress)
+    design, runs = progress.design, _finished_runs(progress)
     firsts = {name: next(iter(by_seed.values())) for name, by_seed in runs.items() if by_seed}
     pairs = [
         (variant.name, variant.reference, seeds)
         for variant in design.variants
         if variant.reference is not None
         and (seeds := [seed for seed in runs[variant.name] if seed in runs[variant.reference]])
-        and footing(firsts[variant.name]) == footing(firsts[variant.reference])
+        and same_targets(firsts[variant.name], firsts[variant.reference])
     ]
     differences = {
         name: difference([runs[name][s] for s in seeds], [runs[other][s] for s in seeds], len(pairs))
@@ -51,27 +52,12 @@ def summarise(progress: Progress) -> dict[str, Any]:
         "level": LEVEL,
         "power": POWER,
         "comparisons": len(pairs),
-        "groups": [_group(group) for group in by_footing(firsts)],
+        "groups": [asdict(Group.of(members)) for members in group_by_targets(firsts)],
         "variants": {
             variant.name: _variant(variant, runs[variant.name], differences.get(variant.name), progress)
             for variant in design.variants
         },
         "failed": progress.failures,
-    }
-
-
-def _group(group: dict[str, RunFolder]) -> dict[str, Any]:
-    """Variants that were scored on the same targets."""
-    run = next(iter(group.values()))
-    return {
-        "variants": list(group),
-        "data": run.record.data.name,
-        "hash": run.record.data.hash,
-        "simulated": run.record.simulated,
-        "freq_seconds": run.record.freq_seconds,
-        "protocol": run.metrics["protocol"],
-        "zero_targets": run.metrics["zero_targets"],
-        "baselines": {name: run.metrics["test"][name] for name in BASELINES},
     }
 
 
@@ -108,13 +94,14 @@ def _scores(by_seed: Sequence[Scores]) -> Scores | None:
     """Shaped as the scores of one run, with a spread over seeds in place of each figure."""
     if not by_seed:
         return None
-    return {
-        **{
-            name: [_over_seeds(step) for step in zip(*(each[name] for each in by_seed), strict=True)]
-            for name in METRICS
-        },
-        "overall": {name: _over_seeds([each["overall"][name] for each in by_seed]) for name in METRICS},
-    }
+    rows = [ScoreRow("", scores) for scores in by_seed]
+    steps = range(1, rows[0].horizon + 1)
+
+    def at(metric: str, step: int | None) -> dict[str, Any] | None:
+        return _over_seeds([row.at(metric, step)[0] for row in rows])
+
+    by_step = {metric: [at(metric, step) for step in steps] for metric in METRICS}
+    return {**by_step, "overall": {metric: at(metric, OVERALL) for metric in METRICS}}
 
 
 def _difference(found: Difference) -> dict[str, Any]:

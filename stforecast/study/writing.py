@@ -3,8 +3,8 @@
 import json
 
 from stforecast.io.writing import write_whole
-from stforecast.reporting.document import FORMS, write_document
-from stforecast.reporting.forms import as_text, wrapped
+from stforecast.reporting.document import REPORT_FORMATS, write_document
+from stforecast.reporting.table_formats import as_text, wrapped
 from stforecast.study.page import study_document
 from stforecast.study.progress import Progress
 from stforecast.study.summary import summarise
@@ -17,7 +17,7 @@ def write_results(progress: Progress) -> str:
     out, summary = progress.design.out, summarise(progress)
     write_whole(out / SUMMARY, json.dumps(summary, indent=1, allow_nan=False) + "\n")
     document = study_document(summary)
-    for ending in FORMS:
+    for ending in REPORT_FORMATS:
         write_document(document, out / f"report{ending}")
     return "\n\n".join(
         [

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from stforecast.errors import InputError
+from stforecast.evaluation.metrics import METRICS, Metric
 from stforecast.evaluation.saved import score_saved
 
 TARGET = np.random.default_rng(0).uniform(20, 70, (5, 12, 7))
@@ -44,12 +45,30 @@ def test_scores_follow_the_formulas_over_observed_targets(command, save):
     assert "60 zero targets" in result.stderr and "1 NaN" in result.stderr
 
 
-def test_tables_show_each_step_alone_in_minutes(command, save, tmp_path):
+def test_tables_show_each_step_alone_with_its_time_ahead(command, save, tmp_path):
     saved = save(prediction=TARGET + np.arange(1, 13)[:, None])
     text = command("score", saved, "--freq", "15min", "--out", tmp_path / "scores.csv").stdout
-    assert "step 12 (180 min)" in text
+    assert "step 12 (3 hours)" in text
     assert text.splitlines()[2].split()[2:] == ["3.000", "6.000", "12.000", "6.500"]
     assert list(pd.read_csv(tmp_path / "scores.csv")["mae"]) == pytest.approx([*range(1, 13), 6.5])
+
+
+def test_tiny_weekly_readings_keep_their_digits(command, save, tmp_path):
+    saved = save(prediction=1e-7 * (TARGET + 0.512), target=1e-7 * TARGET)
+    text = command("score", saved, "--freq", "1w", "--out", tmp_path / "scores.html").stdout
+    page = (tmp_path / "scores.html").read_text()
+    assert "step 12 (12 weeks)" in text and text.splitlines()[2].split()[2:] == ["5.12e-08"] * 4
+    assert "step 12 (12 weeks)" in page and "weeks ahead" in page and ">5.120e-08<" in page
+
+
+def test_a_new_metric_is_in_every_table(command, save, tmp_path, monkeypatch):
+    monkeypatch.setitem(METRICS, "bias", Metric(lambda error, target: error))
+    saved = save(prediction=TARGET - 2)
+    text = command("score", saved, "--out", tmp_path / "scores.csv").stdout
+    assert ["BIAS", "saved", *["-2.000"] * 4] in map(str.split, text.splitlines())
+    assert list(pd.read_csv(tmp_path / "scores.csv")["bias"]) == pytest.approx([-2] * 13)
+    command("score", saved, "--out", tmp_path / "scores.html")
+    assert "BIAS at every step" in (tmp_path / "scores.html").read_text()
 
 
 def test_real_zeros_count_except_in_mape(save):

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,12 @@ from stforecast.study.writing import write_results
 def odd():
     """A name that HTML, Markdown, LaTeX and a spreadsheet would each act on."""
     return r'=1+1 <img src=x> "a,b" *c*|[d](e) \input{f} $g_h$ 5% &amp;'
+
+
+@pytest.fixture(scope="session")
+def stored():
+    """Opens a run of the first release. What a test changes in it stays in memory."""
+    return lambda name: RunFolder.open(Path(__file__).parents[1] / "format-1" / name)
 
 
 @pytest.fixture(scope="session")

@@ -94,11 +94,9 @@ def test_the_page_of_saved_predictions(visit, command, odd, tmp_path):
     assert visit(tmp_path / "saved.html").locator("td").all_text_contents()[:2] == [odd, "2.000"]
 
 
-def test_8600_sensors_on_a_map_take_under_10_mb(visit, command, edited):
+def test_8600_sensors_on_a_map_take_under_2_mb(visit, command, edited):
     command("report", run := edited(sensors=8600))
-    assert (run / "report.html").stat().st_size < 10**7
+    assert (run / "report.html").stat().st_size < 2 * 10**6
     page = visit(run / "report.html")
-    dots = page.locator("[aria-label='Map of the error'] path").evaluate_all(
-        "paths => paths.map(it => it.getAttribute('d')).join('')"
-    )
-    assert dots.count("M") == 8599  # one has no location
+    assert page.locator("[aria-label='Error on the map'] image").count() == 2  # the dots and the colour bar
+    assert "Sensors with no location, not drawn: 1." in page.locator("main").text_content()

@@ -1,17 +1,18 @@
 import json
+import re
 import shlex
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.reporting.attention import attention_blocks, ratio_colours
-from stforecast.reporting.breakdown import _project
-from stforecast.reporting.comparing import by_footing, comparisons
+from stforecast.evaluation.metrics import METRICS, Metric
+from stforecast.formatting import format_number
+from stforecast.reporting.attention import attention_blocks
+from stforecast.reporting.comparing import comparisons, group_by_targets, same_targets
 from stforecast.reporting.page import report
 from stforecast.reporting.scores import shown_steps, step_label
-from stforecast.reporting.svg import Axes
+from stforecast.reporting.terminal import run_text
 from stforecast.runs.folder import RunFolder
 
 
@@ -25,7 +26,39 @@ def compared(*runs):
 
 def test_steps_are_labelled_by_the_datas_interval():
     assert shown_steps(12) == [3, 6, 12] and shown_steps(1) == [1]
-    assert [step_label(3, seconds) for seconds in (300, 3600)] == ["step 3 (15 min)", "step 3 (180 min)"]
+    labels = {
+        30: "1.5 min", 300: "15 min", 1800: "90 min", 2400: "2 hours", 2500: "125 min", 3000: "2.5 hours",
+        28_800: "1 day", 43_200: "36 hours", 86_400: "3 days", 604_800: "3 weeks",
+    }  # fmt: skip
+    assert [step_label(3, seconds) for seconds in labels] == [f"step 3 ({each})" for each in labels.values()]
+
+
+def test_a_number_has_three_decimals_or_three_digits():
+    shown = [format_number(value) for value in (1234.5, 0.25, 0.0512, -1.2e-6, 0, None)]
+    assert shown == ["1234.500", "0.250", "0.0512", "-1.20e-06", "0.000", "n/a"]
+
+
+def test_tiny_weekly_readings_print_with_digits_and_in_weeks(train_quickly, roads):
+    frame = 1e-8 * roads.frame[:120]
+    run = RunFolder(train_quickly(frame.set_axis(pd.date_range("2020-01-06", periods=120, freq="7D"))).path)
+    page, text = (run.path / "report.html").read_text(), run_text(run)
+    for shown in page.partition('id="section-4"')[0], text:
+        assert "step 3 (3 weeks)" in shown and not re.search(r"[ >+-]0\.0000*[ <.,]", shown + " ")
+    assert f"{mae(run.path):.3e}" in page and f"{mae(run.path):.2e}" in text
+    assert "120 steps of 1 week" in page and " min" not in text
+
+
+def test_a_metric_that_a_stored_run_lacks_is_not_available(stored, monkeypatch):
+    monkeypatch.setitem(METRICS, "bias", Metric(lambda error, target: error))
+    old, new = stored("run"), stored("clock")
+    scores = new.metrics["test"]["model"]
+    scores["bias"], scores["overall"]["bias"] = [1e-8, 2e-8, 3e-8], 2e-8
+    document = report([old, new])
+    table = document.tables()[0]
+    assert [table.header[-1], *(str(row[-1]) for row in table.rows[:2])] == ["BIAS", "n/a", "2.000e-08"]
+    assert "did not store" in table.caption
+    assert document.sheet.header[-1] == "bias" and document.sheet.rows[4][-1].value == 1e-8
+    assert ["BIAS", "model", *["n/a"] * 3] in map(str.split, run_text(old).splitlines())
 
 
 def test_one_run_is_compared_with_the_baselines(runs):
@@ -70,9 +103,53 @@ def test_runs_on_other_data_are_never_ranked_together(runs, trained):
 )
 def test_any_change_of_protocol_sets_a_run_apart(runs, change):
     first, second = map(RunFolder.open, runs[:2])
-    assert len(by_footing({"a": first, "b": second})) == 1
+    assert len(group_by_targets({"a": first, "b": second})) == 1
     second.metrics["protocol"] |= change
-    assert len(by_footing({"a": first, "b": second})) == 2
+    assert len(group_by_targets({"a": first, "b": second})) == 2
+
+
+@pytest.fixture(scope="module")
+def speed_alone(stored, train_quickly, tmp_path_factory):
+    """The folder of a new run on the file of the stored `further-input`, without that input."""
+    table = pd.read_csv(stored("run").path.with_name("simulated-long.csv"), parse_dates=["timestamp"])
+    return train_quickly(table.drop(columns="flow"), tmp_path_factory.mktemp("alone") / "run").path
+
+
+def test_a_run_with_a_further_input_is_compared_with_one_without(stored, speed_alone):
+    plain, further = RunFolder(speed_alone), stored("further-input")
+    assert not same_targets(stored("run"), further)  # their files differ in three speeds
+    assert plain.record.data.hash != further.record.data.hash
+    document = report([plain, further])
+    scores, differences = document.tables()
+    assert not document.warnings and "further-input also reads flow." in scores.notes
+    (row,) = differences.rows
+    assert row[:2] == ["further-input", "run"]
+    assert row[4].value == pytest.approx(mae(further.path) - mae(plain.path), abs=1e-5)
+
+
+@pytest.mark.parametrize("change", ["a test reading", "level", "sensors", "period"])
+def test_other_targets_set_a_run_with_a_further_input_apart(stored, speed_alone, change):
+    plain, further = RunFolder(speed_alone), stored("further-input")
+    record = further.record
+    if change == "a test reading":
+        further.details["test.last_value"][0, 5, 1] += 0.01
+    updates = {
+        "level": {"mean": (record.mean[0] + 1, record.mean[1])},
+        "sensors": {"sensors": record.sensors[::-1]},
+        "period": {"start": "2023-01-02T00:00:00"},
+    }
+    further.record = record.model_copy(update=updates.get(change))
+    assert not same_targets(plain, further)
+
+
+def test_runs_that_differ_in_a_further_input_are_not_pooled_as_seeds(runs):
+    first, second = map(RunFolder.open, runs[:2])
+    data = second.record.data.model_copy(update={"hash": "other"})
+    second.record = second.record.model_copy(update={"data": data})
+    assert not same_targets(first, second)  # with one channel, the hash is that of the targets
+    second.record = second.record.model_copy(update={"channels": ("value", "flow")})
+    assert same_targets(first, second)
+    assert [names for *names, _ in comparisons({"a": first, "b": second})] == [["b", "a"]]
 
 
 def test_the_csv_holds_every_step_unrounded(command, runs, odd, tmp_path):
@@ -91,16 +168,6 @@ def test_the_pages_command_repeats_the_run(command, runs, monkeypatch, tmp_path)
     assert mae(tmp_path / "again") == mae(runs[3])
 
 
-def test_a_flat_map_looks_flat_and_a_sink_does_not():
-    uniform = np.full((12, 12), 1 / 12)
-    nearly = np.random.default_rng(0).uniform(0.082, 0.089, (12, 12))
-    assert ratio_colours(nearly, uniform).min() > 240
-    red, green, blue = ratio_colours(0.5 * uniform + 0.5 * np.eye(12), uniform)[0, 0]
-    assert red > 150 and max(green, blue) < 70
-    causal = np.tril(np.ones((12, 12))) / np.arange(1, 13)[:, None]
-    assert ((ratio_colours(causal, causal) == 255).all(-1) == (causal > 0)).all()
-
-
 def test_many_layers_are_all_listed_and_the_sinks_drawn(trained):
     probe = RunFolder(trained.path).probe
     layers = [probe["layers"][0] | {"name": f"block {at}", "verdict": "mixing"} for at in range(14)]
@@ -108,18 +175,6 @@ def test_many_layers_are_all_listed_and_the_sinks_drawn(trained):
     table, note, *drawn, _ = attention_blocks(probe | {"layers": layers}, "")
     assert len(table.rows) == 14 and note.startswith("12 of the 14")
     assert drawn[-1].title == "block 13: diagonal-sink"
-
-
-def test_the_map_is_true_to_scale_with_north_up():
-    (origin, north, east), scale = _project(np.array([[60, 179.5], [60.5, 179.5], [60, -179.5]]))
-    assert (north - origin) / scale == pytest.approx([0, -55.6], abs=0.5)
-    assert (east - origin) / scale == pytest.approx([55.6, 0], abs=0.5)
-
-
-def test_a_line_breaks_at_a_missing_reading():
-    axes = Axes((0, 3), [0, 10], [], "x", "y")
-    axes.line(range(4), [1, 2, np.nan, 4], "#000")
-    assert (axes.parts[-1].count("M"), axes.parts[-1].count("L")) == (2, 1)
 
 
 def test_mistakes_get_one_message(command, runs, study, tmp_path):

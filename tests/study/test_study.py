@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 import statistics
 
@@ -8,13 +9,14 @@ import yaml
 from click.testing import CliRunner
 
 from stforecast.cli import cli
+from stforecast.evaluation.metrics import METRICS, Metric
 from stforecast.runs.folder import RunFolder
 from stforecast.study import running, workers
 
 MODELS = """
-import os
+import sys
 def raises(): raise RuntimeError("a bug in the model")
-def dies(): os._exit(9)
+def exits(): sys.exit(9)
 """
 FILE = {
     "seeds": [0, 1],
@@ -42,15 +44,15 @@ def read(path):
 
 @pytest.fixture(scope="module")
 def finished(roads, tmp_path_factory):
-    """A study run by a real worker, which one variant kills and in which another raises."""
+    """A study run by a real worker, in which one variant exits and another raises."""
     folder = tmp_path_factory.mktemp("study")
     (folder / "models.py").write_text(MODELS)
-    raises, dies = (f"{folder / 'models.py'}:{name}" for name in ("raises", "dies"))
-    failing = {"dies": {"grid": {"model": [dies, raises]}}, "raises": {"model": raises}}
+    raises, exits = (f"{folder / 'models.py'}:{name}" for name in ("raises", "exits"))
+    failing = {"exits": {"grid": {"model": [exits, raises]}}, "raises": {"model": raises}}
     file = FILE | {"data": str(roads.csv), "variants": failing | FILE["variants"], "reference": "plain"}
     (folder / "study.yaml").write_text(yaml.safe_dump(file, sort_keys=False))
     arguments = "study", folder / "study.yaml", "--out", folder / "out", "--workers", 1
-    result = CliRunner().invoke(cli, [*map(str, arguments), "--model", raises, "--model", dies])
+    result = CliRunner().invoke(cli, [*map(str, arguments), "--model", raises, "--model", exits])
     return folder / "out", result
 
 
@@ -73,9 +75,9 @@ def test_failed_runs_are_named_and_do_not_end_the_study(finished):
     summary = read(out / "summary.json")
     assert result.exit_code == 1 and "4 of its runs failed" in result.stderr
     assert {name: each["seeds"] for name, each in summary["variants"].items()} == {
-        "dies": [], "raises": [], "plain": [0, 1], "penalty": [0, 1],
+        "exits": [], "raises": [], "plain": [0, 1], "penalty": [0, 1],
     }  # fmt: skip
-    for cause in "status 9", "a bug in the model", "raises, seed 0; raises, seed 1":
+    for cause in "SystemExit: 9", "a bug in the model", "raises, seed 0; raises, seed 1":
         assert cause in (out / "report.html").read_text()
 
 
@@ -132,6 +134,19 @@ def test_comparisons_stay_within_a_protocol_and_are_corrected_for_their_number(c
     assert among > alone and summary["comparisons"] == 2
     assert [group["variants"] for group in summary["groups"]] == [["plain", "penalty", "mask"], ["long"]]
     assert summary["variants"]["long"]["difference"] is None and "long is not compared" in output
+
+
+def test_a_new_metric_is_shown_for_the_runs_that_have_it(command, again, tmp_path, monkeypatch):
+    monkeypatch.setitem(METRICS, "bias", Metric(lambda error, target: error))
+    text = command(*again(seeds=[0], variants={"plain": {}, "new": {}})).stdout
+    old, new = read(tmp_path / "out/summary.json")["variants"].values()
+    bias = RunFolder(tmp_path / "out" / new["runs"][0]).metrics["test"]["model"]["overall"]["bias"]
+    assert old["test"]["overall"]["bias"] is None and new["test"]["overall"]["bias"]["mean"] == bias
+    assert list(pd.read_csv(tmp_path / "out/report.csv")["bias"]) == pytest.approx(
+        [math.nan, bias], nan_ok=True
+    )
+    header, plain = text.splitlines()[2:4]
+    assert header.endswith("BIAS") and plain.endswith("n/a")
 
 
 def test_runs_of_other_settings_or_data_are_never_mixed_in(command, again, roads, tmp_path):

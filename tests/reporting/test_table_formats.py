@@ -15,14 +15,14 @@ from markdown_it import MarkdownIt
 
 from stforecast.errors import InputError
 from stforecast.reporting.forecasts import forecast_writer
-from stforecast.reporting.forms import as_csv, as_latex, as_markdown, as_text
-from stforecast.reporting.table import Number, Table, inert
+from stforecast.reporting.table import Number, Table, escape_formula
+from stforecast.reporting.table_formats import as_csv, as_latex, as_markdown, as_text
 
 names = st.text(r"""\`*_[]()<>|&~$#!:/=+-@"',;%{}^ab é""", min_size=1).map(str.strip).filter(bool)
 
 
 def table_of(name):
-    return Table(["name", "MAE"], [[name, Number(-1.23456, sd=0.5, best=True)]], "Errors")
+    return Table(["name", "MAE"], [[name, Number(-1.23456, ".3f", sd=0.5, best=True)]], "Errors")
 
 
 @given(names)
@@ -41,12 +41,12 @@ def test_any_name_is_one_harmless_csv_cell_beside_unrounded_figures(name):
 
 
 def test_an_id_that_is_a_number_needs_no_apostrophe():
-    assert list(map(inert, ["-17", "007", "\t=A1", "-1+2"])) == ["-17", "007", "'\t=A1", "'-1+2"]
+    assert list(map(escape_formula, ["-17", "007", "\t=A1", "-1+2"])) == ["-17", "007", "'\t=A1", "'-1+2"]
 
 
 def test_latex_escapes_every_special_character():
     row = as_latex(table_of("[a]\\b{c}$_^#&%~<--\n>")).splitlines()[-4]
-    assert row == (
+    assert " ".join(row.split()) == (
         r"{[}a{]}\textbackslash{}b\{c\}\$\_\textasciicircum{}\#\&\%\textasciitilde{}"
         r"\textless{}-{}- \textgreater{} & \textbf{$-$1.235 $\pm$ 0.500} \\"
     )
