@@ -46,6 +46,12 @@ def test_seeds_crossed_with_blocks_by_hand():
     assert found.percent(found.mean) == pytest.approx(40)
 
 
+def test_blocks_that_vary_less_than_the_rest_do_not_narrow_the_interval():
+    differences = np.array([[0.0, 2, 1], [4, 2, 3]])  # every block's mean is 2, and the seeds' are 1 and 3
+    found = compare(totals(10 + differences), totals(np.full((2, 3), 10.0)), 3)
+    assert (found.low, found.high) == pytest.approx(stats.ttest_1samp([1, 3], 0).confidence_interval())
+
+
 def test_the_mean_pools_targets_and_skips_an_outage():
     counts = np.array([1, 9, 0, 10.0])
     found = compare(totals(np.array([[12, 3, 0, 2.0]]), counts), totals(np.full((1, 4), 2.0), counts), 4)

@@ -10,6 +10,7 @@ from stforecast.evaluation.metrics import METRICS, Metric
 from stforecast.formatting import format_number
 from stforecast.reporting.attention import attention_blocks
 from stforecast.reporting.comparing import comparisons, group_by_targets, same_targets
+from stforecast.reporting.examples import coverage_table
 from stforecast.reporting.page import report
 from stforecast.reporting.scores import shown_steps, step_label
 from stforecast.reporting.terminal import run_text
@@ -81,6 +82,29 @@ def test_seeds_are_pooled_and_equal_seeds_paired(runs):
     )
     ((name, reference, found),) = compared(plain_0, plain_1, clock_1)
     assert (name, reference, found.seeds) == ("clock-1", "plain-1", 1)
+
+
+def test_a_third_run_widens_the_interval_of_the_second(stored):
+    runs = {name: stored(name) for name in ("run", "clock", "stid")}
+    among = comparisons(runs)[0][2]
+    del runs["stid"]
+    ((*_, alone),) = comparisons(runs)
+    assert among.mean == alone.mean and among.low < alone.low and among.p == pytest.approx(2 * alone.p)
+
+
+def test_the_lowest_error_of_each_column_is_bold(stored):
+    table = report([stored("run"), stored("stid")]).tables()[0]
+    for column in list(zip(*table.rows, strict=True))[1:]:
+        assert [cell.value for cell in column if cell.best] == [min(cell.value for cell in column)]
+
+
+def test_coverage_and_width_are_those_of_the_step_above_them(stored):
+    intervals = stored("run").metrics["intervals"]
+    table = coverage_table(intervals, 300, "")
+    assert table.header[1:] == ["step 1 (5 min)", "step 3 (15 min)", "overall"]
+    for (_, *cells), key, scale in zip(table.rows, ("coverage", "width"), (100, 1), strict=True):
+        expected = intervals[key][0], intervals[key][2], intervals["overall"][key]
+        assert [cell.value / scale for cell in cells] == pytest.approx(expected)
 
 
 def test_a_copy_of_a_run_is_no_second_seed(runs, tmp_path):

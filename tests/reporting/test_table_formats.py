@@ -62,6 +62,22 @@ def test_a_studys_tables_compile(study, tmp_path):
     assert r"\input{f}" in subprocess.check_output(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, text=True)
 
 
+def test_bands_stand_over_their_columns():
+    cells = ["a", Number(1, "d"), Number(22, "d")]
+    table = Table(["name", "MAE", "RMSE"], [cells], "Errors", bands=["", "all", "all"])
+    assert as_text(table).splitlines()[1:] == ["      all   all", "name  MAE  RMSE", "a       1    22"]
+    assert [" ".join(line.split()) for line in as_latex(table).splitlines()[4:-2]] == [
+        r"\begin{tabular}{lrr}",
+        r"\toprule",
+        r"\multicolumn{1}{c}{} & \multicolumn{2}{c}{all} \\",
+        r"\cmidrule(lr){2-3}",
+        r"name & MAE & RMSE \\",
+        r"\midrule",
+        r"a & 1 & 22 \\",
+        r"\bottomrule",
+    ]
+
+
 def test_no_control_character_reaches_a_terminal():
     text = as_text(Table(["name"], [["a\x1b[2J\nb"]], "c\x07", ["d\x1b"]))
     assert text.splitlines() == ["c", "name", "a [2J b", "d"]

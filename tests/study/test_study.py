@@ -12,6 +12,8 @@ from stforecast.cli import cli
 from stforecast.evaluation.metrics import METRICS, Metric
 from stforecast.runs.folder import RunFolder
 from stforecast.study import running, workers
+from stforecast.study.design import read_design
+from stforecast.study.progress import Progress
 
 MODELS = """
 import sys
@@ -110,6 +112,17 @@ def test_validation_picks_the_winner_whatever_the_test_says(command, again, tmp_
     command(*again(seeds=[0]))
     penalty = read(tmp_path / "out/summary.json")["variants"]["penalty"]
     assert (penalty["config"]["model.strength"], penalty["test"]["overall"]["mae"]["mean"]) == (winner, 9)
+
+
+def test_a_grid_point_that_lacks_a_seed_cannot_win(again, tmp_path):
+    for strength, seed, val in (0.5, 0, 1), (0.5, 1, None), (8, 0, 2), (8, 1, 2):
+        run = tmp_path / f"out/runs/penalty/model.strength={strength}/seed-{seed}"
+        shutil.copytree(tmp_path / "out/runs/plain/seed-0", run, dirs_exist_ok=True)
+        metrics = read(run / "metrics.json")
+        metrics["val"]["model"]["overall"]["mae"] = val
+        (run / "metrics.json").write_text(json.dumps(metrics) if val else "{")
+    progress = Progress(read_design(again(grid_seeds=[0, 1])[1], tmp_path / "out"))
+    assert progress.winner(progress.design.variants[1]).point == {"model.strength": 8}
 
 
 def test_only_what_is_missing_is_trained_and_ends_the_same(command, again, finished, tmp_path):
