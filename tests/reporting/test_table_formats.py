@@ -15,14 +15,14 @@ from markdown_it import MarkdownIt
 
 from stforecast.errors import InputError
 from stforecast.reporting.forecasts import forecast_writer
-from stforecast.reporting.forms import as_csv, as_latex, as_markdown, as_text
-from stforecast.reporting.table import Number, Table, inert
+from stforecast.reporting.table import Number, Table, escape_formula
+from stforecast.reporting.table_formats import as_csv, as_latex, as_markdown, as_text
 
 names = st.text(r"""\`*_[]()<>|&~$#!:/=+-@"',;%{}^ab é""", min_size=1).map(str.strip).filter(bool)
 
 
 def table_of(name):
-    return Table(["name", "MAE"], [[name, Number(-1.23456, sd=0.5, best=True)]], "Errors")
+    return Table(["name", "MAE"], [[name, Number(-1.23456, ".3f", sd=0.5, best=True)]], "Errors")
 
 
 @given(names)
@@ -41,12 +41,12 @@ def test_any_name_is_one_harmless_csv_cell_beside_unrounded_figures(name):
 
 
 def test_an_id_that_is_a_number_needs_no_apostrophe():
-    assert list(map(inert, ["-17", "007", "\t=A1", "-1+2"])) == ["-17", "007", "'\t=A1", "'-1+2"]
+    assert list(map(escape_formula, ["-17", "007", "\t=A1", "-1+2"])) == ["-17", "007", "'\t=A1", "'-1+2"]
 
 
 def test_latex_escapes_every_special_character():
     row = as_latex(table_of("[a]\\b{c}$_^#&%~<--\n>")).splitlines()[-4]
-    assert row == (
+    assert " ".join(row.split()) == (
         r"{[}a{]}\textbackslash{}b\{c\}\$\_\textasciicircum{}\#\&\%\textasciitilde{}"
         r"\textless{}-{}- \textgreater{} & \textbf{$-$1.235 $\pm$ 0.500} \\"
     )
@@ -60,6 +60,22 @@ def test_a_studys_tables_compile(study, tmp_path):
     )
     subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, check=True, capture_output=True)
     assert r"\input{f}" in subprocess.check_output(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, text=True)
+
+
+def test_bands_stand_over_their_columns():
+    cells = ["a", Number(1, "d"), Number(22, "d")]
+    table = Table(["name", "MAE", "RMSE"], [cells], "Errors", bands=["", "all", "all"])
+    assert as_text(table).splitlines()[1:] == ["      all   all", "name  MAE  RMSE", "a       1    22"]
+    assert [" ".join(line.split()) for line in as_latex(table).splitlines()[4:-2]] == [
+        r"\begin{tabular}{lrr}",
+        r"\toprule",
+        r"\multicolumn{1}{c}{} & \multicolumn{2}{c}{all} \\",
+        r"\cmidrule(lr){2-3}",
+        r"name & MAE & RMSE \\",
+        r"\midrule",
+        r"a & 1 & 22 \\",
+        r"\bottomrule",
+    ]
 
 
 def test_no_control_character_reaches_a_terminal():
