@@ -22,17 +22,13 @@ Examples:
 @settings_flags(READING + GRAPH)
 def inspect(data: str, graph: Path | None, as_json: bool, **flags: Any) -> None:
     """Show what was read from DATA, and what was assumed."""
-    from stforecast.data.graphs.read import default_graph, read_graph
+    from stforecast.data.graphs.read import graph_for
     from stforecast.data.read import read_series
     from stforecast.data.summary import summarise
 
     config = resolve(None, given(flags))
     series = read_series(data, config.data)
-    roads = (
-        default_graph(data, series.sensors)
-        if graph is None
-        else read_graph(graph, series.sensors, config.graph)
-    )
+    roads = graph_for(data, graph, series.sensors, config.graph)
     summary = summarise(series, roads)
     if as_json:
         print_json(summary.to_dict())

@@ -35,6 +35,7 @@ class Entry:
     ids: File | None = None  # one id a line, for an array whose graph names its sensors
     start: str | None = None
     close_gaps: bool = False  # published tables use the rows as they are, across a skipped hour
+    unweighted: bool = False  # the graph lists adjacent sensors only, and its authors weigh each link 1
 
     @property
     def files(self) -> list[File]:
@@ -50,9 +51,8 @@ def _pems(name: str, start: str, readings: str, graph: str, ids: str | None = No
         return File(f"{name}.{ending}", sha256, (f"{_ASTGNN}/{name}/{name}.{ending}",))
 
     listing = file("txt", ids) if ids else None
-    return Entry(
-        name.lower(), file("npz", readings), file("csv", graph), (0.6, 0.2), ids=listing, start=start
-    )
+    files = file("npz", readings), file("csv", graph)
+    return Entry(name.lower(), *files, (0.6, 0.2), ids=listing, start=start, unweighted=True)
 
 
 _ENTRIES = [

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from stforecast.settings import Settings
 
+USUAL_THRESHOLD = 0.1  # DCRNN's
+
 
 class ReadOptions(Settings):
     """What a file of readings cannot say for itself."""
@@ -68,8 +70,12 @@ class GraphOptions(Settings):
     kind: Literal["auto", "weights", "distances"] = Field(
         default="auto", description="Whether the graph's numbers are weights or distances."
     )
-    threshold: float = Field(
-        default=0.1, ge=0, lt=1, description="Drop a weight made from a distance if it is under this."
+    threshold: float | None = Field(
+        default=None,
+        ge=0,
+        lt=1,
+        description="Drop a weight made from a distance if it is under this. "
+        f"Default: {USUAL_THRESHOLD}, but pems03, pems04, pems07 and pems08 keep every link.",
     )
     neighbours: int = Field(
         default=8, ge=1, le=100, description="Nearest sensors to link each one with, given coordinates."
@@ -88,3 +94,7 @@ class GraphOptions(Settings):
         default=None,
         description="Decimal mark of the graph's file, where a number like 1,234 leaves it open.",
     )
+
+    @property
+    def least_weight(self) -> float:
+        return USUAL_THRESHOLD if self.threshold is None else self.threshold

@@ -13,7 +13,7 @@ from scipy import sparse
 
 import stforecast
 from stforecast.config import Config
-from stforecast.data.graphs.read import default_graph, read_coordinates, read_graph
+from stforecast.data.graphs.read import graph_for, read_coordinates
 from stforecast.data.read import read_series
 from stforecast.data.scaling import Scaler, steps_per_day
 from stforecast.data.series import Series
@@ -42,11 +42,7 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
     protocol = config.protocol
     fractions = protocol.fractions(series.split)
     split = split_series(series, protocol.window, protocol.horizon, fractions, protocol.purge)
-    roads = (
-        default_graph(data, series.sensors)
-        if graph is None
-        else read_graph(graph, series.sensors, config.graph)
-    )
+    roads = graph_for(data, graph, series.sensors, config.graph)
     if coordinates is not None:
         coordinates = read_coordinates(coordinates, series.sensors, config.graph)
     elif roads is not None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -20,6 +21,7 @@ np.savez(buffer := io.BytesIO(), data=FLOWS)
 FILES = {
     "TOY.npz": buffer.getvalue(),
     "TOY.csv": b"from,to,weight\n30,10,0.5\n10,20,0.25\n",
+    "far.csv": b"from,to,cost\n0,1,10\n1,2,20\n2,0,900\n",
     "TOY.txt": b"10\n30\n20\n",
     "places.csv": b"id,lat,lon\n10,1.5,2\n20,3.5,4\n30,5.5,6\n",
     "bay.csv": b"time,10\n2017-03-12 01:50,1\n2017-03-12 01:55,2\n2017-03-12 03:00,3\n2017-03-12 03:05,4\n",
@@ -55,13 +57,13 @@ def server(monkeypatch, tmp_path):
 
 @pytest.fixture
 def offer(server):
-    def offer(*answers, readings="TOY.npz", **fields):
+    def offer(*answers, readings="TOY.npz", graph="TOY.csv", **fields):
         def file(name):
             addresses = tuple(f"http://127.0.0.1:{server.server_port}/{answer}/{name}" for answer in answers)
             return File(name, hashlib.sha256(FILES[name]).hexdigest(), addresses)
 
         fields = fields or {"ids": file("TOY.txt"), "start": "2018-09-01", "locations": file("places.csv")}
-        catalogue.CATALOGUE["toy"] = Entry("toy", file(readings), file("TOY.csv"), (0.6, 0.2), **fields)
+        catalogue.CATALOGUE["toy"] = Entry("toy", file(readings), file(graph), (0.6, 0.2), **fields)
 
     return offer
 
@@ -84,6 +86,29 @@ def test_a_name_gives_the_series_its_split_and_its_graph(offer, read):
     assert graph.adjacency.toarray().tolist() == [[0, 0, 0.25], [0.5, 0, 0], [0, 0, 0]]
     assert graph.coordinates[:, 0].tolist() == [1.5, 5.5, 3.5]
     assert default_graph("toy.csv", series.sensors) is None
+
+
+@pytest.mark.parametrize(
+    ("unweighted", "flags", "edges"),
+    [
+        (False, [], 2),
+        (False, ["--graph-threshold", 0], 3),
+        (True, [], 3),
+        (True, ["--graph-threshold", 0.1], 2),
+    ],
+)
+def test_a_given_threshold_overrides_the_entrys_own_rule(unweighted, flags, edges, offer, command):
+    offer("good", graph="far.csv", start="2018-09-01", unweighted=unweighted)
+    assert json.loads(command("inspect", "toy", "--json", *flags).stdout)["edges"] == edges
+
+
+def test_pems04_keeps_every_listed_link(shared, monkeypatch):
+    catalogue.CATALOGUE["pems04"] = PUBLISHED["pems04"]
+    monkeypatch.setattr(catalogue, "obtain", lambda entry, file: shared / entry.name / file.name)
+    links, expected = pd.read_csv(shared / "pems04/PEMS04.csv"), np.zeros((307, 307))
+    expected[links["from"], links["to"]] = 1
+    graph = default_graph("pems04", [str(i) for i in range(307)])
+    np.testing.assert_array_equal(graph.adjacency.toarray(), expected)
 
 
 def test_a_skipped_hour_stays_closed_as_in_published_tables(offer, read):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from stforecast.data.graphs.read import default_graph
-from stforecast.data.options import ReadOptions
+from stforecast.data.options import GraphOptions, ReadOptions
 from stforecast.data.read import read_series
 from stforecast.errors import InputError
 
@@ -51,6 +51,13 @@ def test_its_graph_keeps_its_direction(frame):
     graph = default_graph(Roads(frame, similarity_score="distance"), ("b", "a", "c"))
     np.testing.assert_array_equal(graph.adjacency.toarray(), np.where(ROADS < 0.1, 0, ROADS))
     assert default_graph(Roads(frame), ("b", "a", "c")) is None
+
+
+def test_its_graph_obeys_a_threshold(frame):
+    graph = default_graph(
+        Roads(frame, similarity_score="distance"), ("b", "a", "c"), GraphOptions(threshold=0)
+    )
+    np.testing.assert_array_equal(graph.adjacency.toarray(), ROADS)
 
 
 @pytest.mark.parametrize("layout", ["fixed", "table"])

@@ -131,6 +131,6 @@ def link_nearest(coordinates: np.ndarray, options: GraphOptions, notes: list[str
         f"Read coordinates, and linked each sensor with its {nearest} nearest (--graph-neighbours), "
         f"weighed by exp(-(d / {scale:,.0f} m)^2)."
     )
-    weights = gaussian(distances, scale, options.threshold)
+    weights = gaussian(distances, scale, options.least_weight)
     matrix = adjacency(np.repeat(known, nearest), known[neighbours[others]], weights, count)
     return sparse.csr_array(matrix.maximum(matrix.T))

@@ -39,10 +39,17 @@ class Graph:
         return int(self.adjacency.count_nonzero() - np.count_nonzero(self.adjacency.diagonal()))
 
 
-def read_graph(source: Any, sensors: Sequence[str], options: GraphOptions = DEFAULTS) -> Graph:
+def graph_for(data: Any, graph: Any, sensors: Sequence[str], options: GraphOptions) -> Graph | None:
+    """The graph that the user gave, or else the one that comes with the data."""
+    return default_graph(data, sensors, options) if graph is None else read_graph(graph, sensors, options)
+
+
+def read_graph(
+    source: Any, sensors: Sequence[str], options: GraphOptions = DEFAULTS, *, unweighted: bool = False
+) -> Graph:
     """Read a matrix, an edge list or coordinates from a path, an array, a sparse matrix or a DataFrame."""
     with _opened(source, sensors, options) as content:
-        graph = _graph(content, sensors, options)
+        graph = _graph(content, sensors, options, unweighted)
     if not graph.edges and len(sensors) > 1:
         warnings.warn(f"{content.source}: it links no two of the data's sensors.", InputWarning, 2)
     return graph
@@ -58,26 +65,34 @@ def read_coordinates(source: Any, sensors: Sequence[str], options: GraphOptions 
         return locate(content, columns, sensors, options)
 
 
-def default_graph(source: Any, sensors: Sequence[str], options: GraphOptions = DEFAULTS) -> Graph | None:
+def default_graph(data: Any, sensors: Sequence[str], options: GraphOptions = DEFAULTS) -> Graph | None:
     """The graph that comes with a catalogue entry or a tsl dataset."""
-    if is_tsl_dataset(source):
-        if source.similarity_score is None:
-            return None
-        try:  # its edge list is transposed, and its dense layout is not
-            matrix = source.get_connectivity(threshold=options.threshold, layout="dense")
-        except NotImplementedError:  # a bare DatetimeDataset must name a similarity, and computes none
-            return None
-        content = Array(tsl_name(source), np.asarray(matrix))
-        return _graph(content, sensors, options.model_copy(update={"kind": "weights"}))
-    if (entry := catalogue.entry_of(source)) is None:
+    if is_tsl_dataset(data):
+        return _tsl_graph(data, sensors, options)
+    if (entry := catalogue.entry_of(data)) is None:
         return None
-    graph = read_graph(catalogue.obtain(entry, entry.graph), sensors, options)
+    weighing_given = options.threshold is not None or options.kind != "auto" or options.column is not None
+    path = catalogue.obtain(entry, entry.graph)
+    graph = read_graph(path, sensors, options, unweighted=entry.unweighted and not weighing_given)
     if entry.locations is None:
         return graph
     try:
-        return replace(graph, coordinates=read_coordinates(catalogue.obtain(entry, entry.locations), sensors))
+        coordinates = read_coordinates(catalogue.obtain(entry, entry.locations), sensors, options)
     except InputError as error:  # they only serve the map
         return replace(graph, notes=(*graph.notes, f"There are no coordinates for a map. {error}"))
+    return replace(graph, coordinates=coordinates)
+
+
+def _tsl_graph(dataset: Any, sensors: Sequence[str], options: GraphOptions) -> Graph | None:
+    if dataset.similarity_score is None:
+        return None
+    try:  # its edge list is transposed, and its dense layout is not
+        matrix = dataset.get_connectivity(threshold=options.least_weight, layout="dense")
+    except NotImplementedError:  # a bare DatetimeDataset must name a similarity, and computes none
+        return None
+    if options.kind == "auto":
+        options = options.model_copy(update={"kind": "weights"})
+    return _graph(Array(tsl_name(dataset), np.asarray(matrix)), sensors, options)
 
 
 @contextmanager
@@ -107,7 +122,9 @@ def _headless(table: Table, sensors: Sequence[str]) -> bool:
     return table.headed and table.kind(0) != "number" and any(name in sensors for name in table.names)
 
 
-def _graph(content: Table | Array, sensors: Sequence[str], options: GraphOptions) -> Graph:
+def _graph(
+    content: Table | Array, sensors: Sequence[str], options: GraphOptions, unweighted: bool = False
+) -> Graph:
     if isinstance(content, Array):
         links = from_matrix(content.source, content.values, content.ids)
     elif columns := coordinate_columns(content):
@@ -116,6 +133,9 @@ def _graph(content: Table | Array, sensors: Sequence[str], options: GraphOptions
         return Graph(matrix, tuple(content.notes), coordinates)
     else:
         links = from_table(content, sensors, options)
+    if unweighted:
+        links.values, links.kind = np.ones_like(links.values), "weights"
+        links.notes.append("Gave every listed link the weight 1; --graph-threshold weighs them by distance.")
     complete = links.form != "edge list"
     places = match(links.source, links.ids, links.size, sensors, options, links.notes, complete)
     matrix = weigh(links, places, len(sensors), options)

@@ -34,7 +34,7 @@ def weigh(links: Links, places: np.ndarray, count: int, options: GraphOptions) -
         links.notes.append(f"Dropped {counted(repeats, 'repeated link')}, keeping the {best} of each.")
     values, (origins, destinations) = values[order[first]], np.divmod(keys, count)
     if kind == "distances":
-        values = _kernel(values, origins != destinations, options.threshold, links.notes)
+        values = _kernel(values, origins != destinations, options.least_weight, links.notes)
     return adjacency(origins, destinations, values, count)
 
 
