@@ -3,51 +3,35 @@
 import datetime
 import warnings
 import zipfile
-from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
-from stforecast.io.header import HEAD_ROWS
+from stforecast.io.file import OpenFile
 from stforecast.io.limits import check_memory, check_unpacked
-from stforecast.io.opened import Opened
 from stforecast.io.sheet import Sheet
-from stforecast.io.spelling import kind_of, label, shown
-from stforecast.io.table import Table
+from stforecast.io.spelling import label
 
 HALF_SECOND = datetime.timedelta(milliseconds=500)
 
 
-def read_excel(opened: Opened) -> Table:
-    import openpyxl
+class Workbook:
+    def __init__(self, opened: OpenFile) -> None:
+        import openpyxl
 
-    unpacked = sum(member.file_size for member in zipfile.ZipFile(opened.file).infolist())
-    check_unpacked(opened.source, opened.size, unpacked)
-    check_memory(unpacked, f"{opened.source}: its cells", "Save it as Parquet.")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and extensions, which are not read
-        book = openpyxl.load_workbook(opened.file, read_only=True, data_only=True, keep_links=False)
-        sheets = {sheet.title: sheet for sheet in book.worksheets}
-        ranks = {name: _rank(sheet, opened.hints.graph) for name, sheet in sheets.items()}
-        likely = [name for name in sheets if ranks[name] == max(ranks.values())]
-        name = opened.choose(list(sheets), likely, "sheet")
-        table = Sheet(opened.source, _records(sheets[name])).table(opened.hints)
-    if len(sheets) > 1 and opened.hints.table is None:
-        table.notes.append(f"Read the sheet {shown(name)}, the only one that holds such a table.")
-    return table
+        unpacked = sum(member.file_size for member in zipfile.ZipFile(opened.stream).infolist())
+        check_unpacked(opened.source, opened.size, unpacked)
+        check_memory(unpacked, f"{opened.source}: its cells", "Save it as Parquet.")
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            self.book = openpyxl.load_workbook(
+                opened.stream, read_only=True, data_only=True, keep_links=False
+            )
+        self.file = opened
+        self.visible = {sheet.title: sheet.sheet_state == "visible" for sheet in self.book.worksheets}
 
-
-def _rank(sheet: Any, graph: bool) -> tuple[bool, ...]:
-    """Readings have times and numbers, and a graph has numbers alone. A cover sheet has neither."""
-    rows = [set(map(kind_of, cells[:40])) for cells in islice(_records(sheet), HEAD_ROWS)]
-    timed = sum({"time", "number"} <= kinds for kinds in rows) > 1
-    numbers = sum("number" in kinds for kinds in rows) > 1
-    return numbers, timed != graph, any(rows), sheet.sheet_state == "visible"
-
-
-def _records(sheet: Any) -> Iterator[list[str]]:
-    sheet.reset_dimensions()  # some programs declare a wrong size
-    for cells in sheet.iter_rows(values_only=True):
-        yield [_text(cell) for cell in cells]
+    def sheet(self, name: str, most_rows: int | None = None) -> Sheet:
+        self.book[name].reset_dimensions()  # some programs declare a wrong size
+        rows = islice(self.book[name].iter_rows(values_only=True), most_rows)
+        with warnings.catch_warnings(action="ignore"):
+            return Sheet(self.file.source, ([_text(cell) for cell in cells] for cells in rows))
 
 
 def _text(cell: object) -> str:

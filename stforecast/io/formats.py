@@ -1,4 +1,4 @@
-"""A path to the table or array that it holds. A new format is one function, and one line in FORMATS."""
+"""A path to the content that it holds. A new format is one function, and one line in FORMATS."""
 
 import bz2
 import gzip
@@ -14,22 +14,25 @@ from pathlib import Path
 from typing import IO, Any
 
 from stforecast.errors import InputError
-from stforecast.io.arrays import read_npy, read_npz
+from stforecast.io.arrays import NamedArrays, read_npy, read_npz
 from stforecast.io.delimited import read_delimited
-from stforecast.io.excel import read_excel
+from stforecast.io.excel import Workbook
+from stforecast.io.file import FileOptions, OpenFile, refusing_damage
 from stforecast.io.hdf5 import read_hdf5
 from stforecast.io.limits import check_unpacked
-from stforecast.io.opened import Hints, Opened
 from stforecast.io.parquet import read_parquet
 from stforecast.io.pickles import read_pickle
+from stforecast.io.sheet import Sheet
 from stforecast.io.table import Array, Table
 
+Content = Table | Array | Sheet | Workbook | NamedArrays
+
 # A file with any other ending is delimited text.
-FORMATS: dict[str, Callable[[Opened], Table | Array]] = {
+FORMATS: dict[str, Callable[[OpenFile], Content]] = {
     **dict.fromkeys([".h5", ".hdf", ".hdf5"], read_hdf5),
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
     **dict.fromkeys([".pkl", ".pickle"], read_pickle),
-    **dict.fromkeys([".xlsx", ".xlsm"], read_excel),
+    **dict.fromkeys([".xlsx", ".xlsm"], Workbook),
     ".npy": read_npy,
     ".npz": read_npz,
 }
@@ -40,21 +43,21 @@ BLOCK = 2**20
 
 
 @contextmanager
-def open_file(path: Path, hints: Hints) -> Iterator[Table | Array]:
-    """A table fetches its columns only while the file is open."""
-    with ExitStack() as stack:
-        opened, name = _open(path, hints, stack), Path(path.name.lower())
-        with opened.parsing():
+def open_file(path: Path, options: FileOptions) -> Iterator[Content]:
+    """The content can be read only while the file is open."""
+    with ExitStack() as resources:
+        opened, name = _open(path, options, resources), Path(path.name.lower())
+        with refusing_damage(opened.source):
             _check_start(opened)
             if name.suffix == ".zip":
-                archive = stack.enter_context(zipfile.ZipFile(opened.file))
+                archive = resources.enter_context(zipfile.ZipFile(opened.stream))
                 members = [m for m in archive.namelist() if not re.search(r"/$|(?:^|/)(?:\.|__MACOSX)", m)]
                 member = opened.choose(members, [], "file")
-                opened, name = _unpack(opened, archive.open(member), stack), Path(member.lower())
-                opened = replace(opened, hints=replace(hints, table=None))
+                opened, name = _unpack(opened, archive.open(member)), Path(member.lower())
+                opened = replace(opened, options=replace(options, part=None))
             elif name.suffix in PACKINGS:
-                opened, name = _unpack(opened, PACKINGS[name.suffix](opened.file), stack), Path(name.stem)
-            if name.suffix in UNREAD:
+                opened, name = _unpack(opened, PACKINGS[name.suffix](opened.stream)), Path(name.stem)
+            if name.suffix in UNREAD.difference(FORMATS):
                 raise InputError(
                     f"{path}: {name.suffix} files are not read. Save it as CSV, .xlsx or Parquet."
                 )
@@ -62,11 +65,13 @@ def open_file(path: Path, hints: Hints) -> Iterator[Table | Array]:
         yield content
 
 
-def _open(path: Path, hints: Hints, stack: ExitStack) -> Opened:
+def _open(path: Path, options: FileOptions, resources: ExitStack) -> OpenFile:
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: it is a folder or a pipe. Give the path of a file.")
-        return Opened(str(path), stack.enter_context(path.open("rb")), path.stat().st_size, hints)
+        return OpenFile(
+            str(path), resources.enter_context(path.open("rb")), path.stat().st_size, options, resources
+        )
     except FileNotFoundError:
         close = get_close_matches(path.name, [other.name for other in path.parent.glob("*")], n=1)
         remedy = f"Did you mean {path.parent / close[0]}?" if close else "Check the path."
@@ -75,12 +80,12 @@ def _open(path: Path, hints: Hints, stack: ExitStack) -> Opened:
         raise InputError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
 
 
-def _unpack(packed: Opened, stream: IO[bytes], stack: ExitStack) -> Opened:
+def _unpack(packed: OpenFile, stream: IO[bytes]) -> OpenFile:
     """To disk, since most formats seek, and since a size is only known by unpacking."""
-    file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    file = packed.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     with stream:
         while block := stream.read(BLOCK):
-            check_unpacked(packed.source, packed.file.tell(), file.tell() + len(block))
+            check_unpacked(packed.source, packed.stream.tell(), file.tell() + len(block))
             try:
                 file.write(block)
             except OSError as error:
@@ -89,13 +94,13 @@ def _unpack(packed: Opened, stream: IO[bytes], stack: ExitStack) -> Opened:
                 ) from None
     size = file.tell()
     file.seek(0)
-    _check_start(unpacked := replace(packed, file=file, size=size))
+    _check_start(unpacked := replace(packed, stream=file, size=size))
     return unpacked
 
 
-def _check_start(opened: Opened) -> None:
-    start = opened.file.read(512)
-    opened.file.seek(0)
+def _check_start(opened: OpenFile) -> None:
+    start = opened.stream.read(512)
+    opened.stream.seek(0)
     if not start:
         raise InputError(f"{opened.source}: the file is empty. Download or export it again.")
     if WEB_PAGE.match(start):

@@ -6,44 +6,43 @@ h5py reads them, because PyTables unpickles attributes, and pandas 3 fails on th
 import datetime
 import io
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from stforecast.errors import InputError
-from stforecast.io.arrays import check_layout, pick_array
-from stforecast.io.opened import Opened
+from stforecast.io.arrays import NamedArrays, check_layout
+from stforecast.io.file import OpenFile
 from stforecast.io.pickles import Unsafe, load_plain
 from stforecast.io.spelling import label, shown
-from stforecast.io.table import Array, Table, to_arrow
-
-Column = tuple[tuple[str, ...], Any]  # its name at each level, and its cells
+from stforecast.io.table import Table, from_frame
 
 
-def read_hdf5(opened: Opened) -> Table | Array:
+def read_hdf5(opened: OpenFile) -> Table | NamedArrays:
     import h5py
 
     source = opened.source
-    with h5py.File(opened.file, "r") as file:
-        nodes: dict[str, Any] = {}
-        file.visititems(nodes.__setitem__)  # which follows no link to another file
-        arrays = {name: node for name, node in nodes.items() if isinstance(node, h5py.Dataset)}
-        frames = [name for name, node in nodes.items() if _text(node, "pandas_type").startswith("frame")]
-        if not frames:
-            layouts = {name: (node.shape or (), _dtype(node)) for name, node in arrays.items()}
-            return pick_array(opened, layouts, lambda name: _load(source, arrays[name]))
-        key = opened.choose(frames, [], "key")
-        frame = _Frame(source, nodes[key], {name.removeprefix(key + "/"): a for name, a in arrays.items()})
-        try:
-            return _table(source, frame.appendable() if "table" in frame.arrays else frame.fixed())
-        except Unsafe as error:
-            raise InputError(
-                f"{source}: an attribute asks for {shown(error)}, and loading that could run code. "
-                "Save the frame as Parquet."
-            ) from None
+    nodes: dict[str, Any] = {}
+    file = opened.resources.enter_context(h5py.File(opened.stream, "r"))
+    file.visititems(nodes.__setitem__)  # which follows no link to another file
+    arrays = {name: node for name, node in nodes.items() if isinstance(node, h5py.Dataset)}
+    frames = [name for name, node in nodes.items() if _text(node, "pandas_type").startswith("frame")]
+    if not frames:
+        layouts = {name: (node.shape or (), _dtype(node)) for name, node in arrays.items()}
+        return NamedArrays(opened, layouts, lambda name: _load(source, arrays[name]))
+    key = opened.choose(frames, [], "key")
+    stored = _StoredFrame(source, nodes[key], {name.removeprefix(key + "/"): a for name, a in arrays.items()})
+    try:
+        frame = stored.appendable() if "table" in stored.arrays else stored.fixed()
+    except Unsafe as error:
+        raise InputError(
+            f"{source}: an attribute asks for {shown(error)}, and loading that could run code. "
+            "Save the frame as Parquet."
+        ) from None
+    if frame.index.names == [""] and frame.index.equals(pd.RangeIndex(len(frame))):  # it only counts rows
+        frame.index = pd.RangeIndex(len(frame))
+    return from_frame(frame, source)
 
 
 def _text(node: Any, attribute: str) -> str:
@@ -68,68 +67,73 @@ def _load(source: str, node: Any) -> np.ndarray:
     for code, _, _, name in map(pipeline.get_filter, range(pipeline.get_nfilters())):
         if code > 256 and code != 32000:  # plug-ins, but for h5py's own lzf
             raise InputError(f"{source}: it is packed with {label(name)}. Save it with complib='zlib'.")
-    return np.asarray(node[()])
+    values = np.asarray(node[()])
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
 def _pickled(node: Any, attribute: str) -> Any:
     return load_plain(io.BytesIO(bytes(node.attrs[attribute])))
 
 
-class _Frame:
+class _StoredFrame:
     def __init__(self, source: str, group: Any, arrays: dict[str, Any]) -> None:
         self.source, self.group, self.arrays = source, group, arrays
 
-    def fixed(self) -> list[Column]:
+    def fixed(self) -> pd.DataFrame:
         """pandas' default layout: the row labels, the column order, and a block for each type."""
-        order = list(zip(*(map(label, cells) for _, cells in self._axis("axis0")), strict=True))
-        columns: list[Column] = []
+        blocks = []
         for block in range(int(self.group.attrs["nblocks"])):
-            names = zip(*(map(label, cells) for _, cells in self._axis(f"block{block}_items")), strict=True)
             node = self.arrays[f"block{block}_values"]
             values = _load(self.source, node)
-            values = values.T if node.attrs.get("transposed") and values.ndim == 2 else np.atleast_2d(values)
-            kind = _text(node, "value_type")
-            columns += [(name, _cells(row, kind, node)) for name, row in zip(names, values, strict=True)]
-        place = {name: i for i, name in enumerate(order)}
-        index = [((name,), cells) for name, cells in self._axis("axis1")]
-        return index + sorted(columns, key=lambda column: place[column[0]])
+            values = values if node.attrs.get("transposed") else values.T
+            blocks.append(_block(values, self._axis(f"block{block}_items"), _text(node, "value_type"), node))
+        return _joined(blocks, self._axis("axis1"), self._axis("axis0"))
 
-    def _axis(self, axis: str) -> list[tuple[str, Any]]:
-        """The name and labels of each level."""
-
-        def level(node: Any) -> tuple[str, Any]:
-            name = _text(node, "name")
-            return "" if name == "N." else name, _cells(_load(self.source, node), _text(node, "kind"), node)
+    def _axis(self, axis: str) -> pd.Index:
+        def level(node: Any) -> pd.Index:
+            name, cells = _text(node, "name"), _cells(_load(self.source, node), _text(node, "kind"), node)
+            return pd.Index(cells, name="" if name == "N." else name)
 
         if _text(self.group, f"{axis}_variety") != "multi":
-            return [level(self.arrays[axis])]
-        levels = []
-        for i in range(int(self.group.attrs[f"{axis}_nlevels"])):
-            name, cells = level(self.arrays[f"{axis}_level{i}"])
-            codes = _load(self.source, self.arrays[f"{axis}_label{i}"])
-            if (codes < 0).any():
-                raise InputError(f"{self.source}: some labels of {shown(name)} are missing. Fill them in.")
-            levels.append((name, cells[codes]))
-        return levels
+            return level(self.arrays[axis])
+        depths = range(int(self.group.attrs[f"{axis}_nlevels"]))
+        levels = [level(self.arrays[f"{axis}_level{i}"]) for i in depths]
+        codes = [_load(self.source, self.arrays[f"{axis}_label{i}"]) for i in depths]
+        if lacking := [levels[i].name for i in depths if (codes[i] < 0).any()]:
+            raise InputError(f"{self.source}: some labels of {shown(lacking[0])} are missing. Fill them in.")
+        return pd.MultiIndex.from_arrays([levels[i][codes[i]] for i in depths])
 
-    def appendable(self) -> list[Column]:
+    def appendable(self) -> pd.DataFrame:
         """format="table": one record for each row, whose fields are the index and the blocks."""
         node = self.arrays["table"]
         records = _load(self.source, node)
-        index = _cells(records["index"], _text(node, "index_kind"))
+        index = pd.Index(_cells(records["index"], _text(node, "index_kind")), name="")
         if found := re.search(
             r"(?s)Vindex\n(?:(?!Vvalues_block).)*?Vtz\np\d+\n(c.*)", _text(self.group, "info")
         ):
             index = index.tz_localize("UTC").tz_convert(_zone(found[1]))
-        columns: list[Column] = []
+        blocks = []
         for field in (records.dtype.names or ())[1:]:
             if _text(node, f"{field}_meta") == "category":
                 raise InputError(f"{self.source}: it has categorical columns. Save the frame as Parquet.")
-            names, kind = _pickled(node, f"{field}_kind"), _text(node, f"{field}_dtype")
-            rows = records[field].reshape(len(records), -1).T
-            columns += [((label(name),), _cells(row, kind)) for name, row in zip(names, rows, strict=True)]
-        place = {label(name): i for i, name in enumerate(_pickled(self.group, "non_index_axes")[0][1])}
-        return [(("",), index), *sorted(columns, key=lambda column: place[column[0][0]])]
+            names = pd.Index(map(label, _pickled(node, f"{field}_kind")))
+            blocks.append(_block(records[field], names, _text(node, f"{field}_dtype")))
+        return _joined(blocks, index, pd.Index(map(label, _pickled(self.group, "non_index_axes")[0][1])))
+
+
+def _block(values: np.ndarray, names: pd.Index, kind: str, node: Any = None) -> pd.DataFrame:
+    values = values.reshape(len(values), -1)
+    if values.dtype.kind == "S" or kind.startswith("datetime64"):
+        return pd.DataFrame(dict(enumerate(_cells(c, kind, node) for c in values.T))).set_axis(names, axis=1)
+    return pd.DataFrame(values, columns=names, copy=False)
+
+
+def _joined(blocks: list[pd.DataFrame], index: pd.Index, columns: pd.Index) -> pd.DataFrame:
+    if any(len(block) != len(index) for block in blocks):
+        raise ValueError("its columns differ in length")
+    frame = pd.concat(blocks, axis=1)
+    frame.index = index
+    return (frame if frame.columns.equals(columns) else frame[columns]).rename(columns=label)
 
 
 def _cells(values: np.ndarray, kind: str, node: Any = None) -> Any:
@@ -151,35 +155,3 @@ def _zone(pickled: str) -> str | datetime.timezone:
     if found := re.match(r"(?s)(?:cpytz|.{0,40}czoneinfo)\n.*?(?:\(V([\w/+-]+)\np\d+\nI|_(UTC)\n)", pickled):
         return found[1] or found[2]
     raise Unsafe(".".join(pickled[1:].split()[:2]))
-
-
-def _table(source: str, columns: list[Column]) -> Table:
-    rows = len(columns[0][1])
-    if any(np.shape(cells) != (rows,) for _, cells in columns):
-        raise ValueError("its columns differ in length")
-    if columns[0][0] == ("",) and np.array_equal(columns[0][1], np.arange(rows)):  # it only counts rows
-        columns = columns[1:]
-    depth = max(len(name) for name, _ in columns)
-    if depth > 2:
-        raise InputError(
-            f"{source}: its columns have {depth} levels. Give them (sensor) or (sensor, channel)."
-        )
-    numeric = frozenset(i for i, (_, cells) in enumerate(columns) if cells.dtype.kind in "iuf")
-
-    def column(i: int) -> pa.Array:
-        cells = columns[i][1]
-        return to_arrow(pd.Index(cells.astype(cells.dtype.newbyteorder("=")) if i in numeric else cells))
-
-    def block(picked: Sequence[int]) -> np.ndarray:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.stack([columns[i][1] for i in picked], axis=1, dtype=np.float32, casting="unsafe")
-
-    return Table(
-        source,
-        [name[0] for name, _ in columns],
-        np.arange(1, rows + 1),
-        column,
-        channels=[(*name, "")[1] for name, _ in columns] if depth == 2 else None,
-        numeric=numeric,
-        block=block,
-    )

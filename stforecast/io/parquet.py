@@ -7,8 +7,8 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
+from stforecast.io.file import OpenFile, refusing_damage
 from stforecast.io.limits import check_memory
-from stforecast.io.opened import Opened
 from stforecast.io.spelling import label
 from stforecast.io.table import Table, column_name, flatten, is_number
 
@@ -16,16 +16,16 @@ BATCH_CELLS = 2**23
 WORKING_SPACE = 64  # bytes for each row, to sort and place it
 
 
-def read_parquet(opened: Opened) -> Table:
+def read_parquet(opened: OpenFile) -> Table:
     from pyarrow import parquet
 
-    file = parquet.ParquetFile(opened.file, pre_buffer=False)
+    file = parquet.ParquetFile(opened.stream, pre_buffer=False)
     schema, rows = file.schema_arrow, file.metadata.num_rows
     check_memory(rows * WORKING_SPACE, f"{opened.source}: its {rows:,} rows")
     fields = schema.names
 
     def read(columns: Sequence[int]) -> list[pa.Array]:
-        with opened.parsing():
+        with refusing_damage(opened.source):
             table = file.read([fields[i] for i in columns], use_threads=False)
             if table.num_rows != rows:
                 raise ValueError(f"{table.num_rows} of its {rows} rows are there")

@@ -11,8 +11,8 @@ from typing import IO, Any, ClassVar
 import numpy as np
 
 from stforecast.errors import InputError
+from stforecast.io.file import OpenFile
 from stforecast.io.limits import check_memory
-from stforecast.io.opened import Opened
 from stforecast.io.spelling import label, shown
 from stforecast.io.table import Array
 
@@ -90,12 +90,12 @@ def _built(value: Any) -> Any:
     return value.build() if isinstance(value, _Array | _Scalar) else value
 
 
-def read_pickle(opened: Opened) -> Array:
+def read_pickle(opened: OpenFile) -> Array:
     """(ids, id to index, matrix), as DCRNN saves a graph, or a bare array."""
     source = opened.source
     check_memory(WORKING_SPACE * opened.size, f"{source}: unpickling it")
     try:
-        content = load_plain(io.BytesIO(opened.file.read()))
+        content = load_plain(io.BytesIO(opened.stream.read()))
         parts = list(content) if isinstance(content, list | tuple) and len(content) in (2, 3) else [content]
         values, ids = _built(parts[-1]), _built(parts[0]) if len(parts) > 1 else None
     except Unsafe as error:
@@ -104,8 +104,8 @@ def read_pickle(opened: Opened) -> Array:
             "Save the data as CSV, Parquet or .npz."
         ) from None
     if isinstance(ids, dict):
-        ids = sorted(ids, key=lambda sensor: _built(ids[sensor]))  # type: ignore[index]
-    names = [_built(sensor) for sensor in ids] if isinstance(ids, list | tuple | np.ndarray) else []
+        ids = sorted(ids, key=lambda name: _built(ids[name]))  # type: ignore[index]
+    names = [_built(name) for name in ids] if isinstance(ids, list | tuple | np.ndarray) else []
     numbers = isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
     if not numbers or not all(isinstance(name, str | bytes | int | float | np.generic) for name in names):
         raise InputError(

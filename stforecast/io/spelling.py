@@ -1,4 +1,4 @@
-"""How people spell cells and column names. The patterns suit both `re` and Arrow's RE2."""
+"""How people spell cells. The patterns suit both `re` and Arrow's RE2."""
 
 import re
 import unicodedata
@@ -8,25 +8,9 @@ from typing import Literal, SupportsInt
 Kind = Literal["empty", "number", "time", "clock", "text"]
 
 MISSING = frozenset(
-    {
-        "",
-        "-",
-        "--",
-        "---",
-        "\u2013",
-        "\u2014",
-        ".",
-        "..",
-        "?",
-        "\\n",
-        "<na>",
-        "n.a.",
-        "n/a",
-        "na",
-        "nan",
-        "-nan",
-    }
-    | {"nat", "nil", "none", "null", "missing", "no data", "nodata"}
+    {"", "-", "--", "---", "\u2013", "\u2014", ".", "..", "?"}
+    | {"\\n", "<na>", "n.a.", "n/a", "na", "nan", "-nan", "nat", "nil", "none", "null"}
+    | {"missing", "no data", "nodata"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 
@@ -48,43 +32,14 @@ _CLOCK = (
 _ZONE = rf"(?P<zone>{'|'.join(ZONE_HOURS)})? ?(?P<offset>[-+] ?\d{{1,2}}(?::?\d\d)?)?"
 TIME = rf"^{_DATE}(?:(?:[t ,_]+| at ){_CLOCK} ?{_ZONE}(?:\[[\w/]+\])?)?$"
 COMPACT_TIME = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
+# Counted since 1970, or a spreadsheet's days.
+COUNTED_TIME = r"^[12]\d{9}|^1(?:\.\d+)?e\+(?:0?9|1\d)|^[34]\d{4}[.,]\d{4}"
 
 _KINDS: dict[Kind, re.Pattern[str]] = {
     "time": re.compile(rf"{TIME}|{COMPACT_TIME}[t _]\d\d:?\d\d"),
     "number": re.compile(r"[-+\u2212]?(?:[.,]?\d(?:[\d.,'\u2019]|\b \b)*(?:e[-+]?\d+)?|inf|infinity)$"),
     "clock": re.compile(r"\d{1,2}(?:[:h]\d\d| ?[ap]m)[-+:.\d apmz]*$"),
 }
-
-# Column names, as `plain` gives them.
-_THING = (
-    "(?:sensor|station|detector|site|link|node|segment|location|counter|loop|device|vds|tmc|arc|road|series"
-    "|capteur|detektor|zahlstelle|messstelle|meetpunt|estacion)"
-)
-_KEY = "(?:id|ids|no|nr|num|number|code|key|name|identifiant|identifier)"
-SENSOR_NAME = re.compile(rf"{_THING}s? ?{_KEY}?|{_KEY} ?{_THING}|(?:unique|item) id")
-ID_NAME = re.compile(r"(?:.* )?(?:id|identifiant|identifier)(?: .*)?")
-TIME_NAME = re.compile(
-    r"(?:.* )?(?:date ?time|time ?stamps?|times?|dates?|epoch|unix|datum|zeit|zeitstempel|fecha|tijd)(?: .*)?"
-    "|ts|ds|dt|t"
-)
-# Counted since 1970, or a spreadsheet's days.
-UNNAMED_TIME = r"^[12]\d{9}|^1(?:\.\d+)?e\+(?:0?9|1\d)|^[34]\d{4}[.,]\d{4}"
-HOUR_NAME = re.compile("hour|hr|hour of day|heure|stunde|uur|hora")
-CALENDAR_NAME = re.compile(
-    rf"year|month|week|day|minute|weekday|day ?of ?week|dow|holiday|{HOUR_NAME.pattern}"
-)
-STEP_NAME = re.compile("(?:time ?)?(?:step|slot)s?|time ?(?:idx|index)")
-COUNTER_NAME = re.compile(rf"(?:index|idx|id|row|row number|no|nr|level 0|{STEP_NAME.pattern})?")
-TOTAL_NAME = re.compile(
-    rf"(?:grand )?(?:totals?|sum|summe|gesamt|totaal|average|avg|mean)|(?:total (?:of )?)?all {_THING}s"
-)
-_END = rf"(?: ?{_THING})?(?: ?(?:{_KEY}|idx|index))?"
-ORIGIN_NAME = re.compile(rf"(?:from|source|src|origin|start|upstream|von|u|i){_END}|{_THING} ?(?:from|1|a)")
-DESTINATION_NAME = re.compile(
-    rf"(?:to|target|dst|dest|destination|end|downstream|nach|v|j){_END}|{_THING} ?(?:to|2|b)"
-)
-LATITUDE_NAME = re.compile(r"(?:.* )?(?:lat|latitude|breitengrad|latitud)(?: .*)?")
-LONGITUDE_NAME = re.compile(r"(?:.* )?(?:lon|lng|long|longitude|langengrad|longitud)(?: .*)?")
 
 
 def tidy(text: str) -> str:
@@ -99,12 +54,6 @@ def plain(name: str) -> str:
         return name
     letters = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     return " ".join(re.findall(r"[^\W_]+", letters.casefold()))
-
-
-def is_plain_id(name: str) -> bool:
-    """Whether a column of numbers with this name can only be a sensor's."""
-    roles = (SENSOR_NAME, ID_NAME, TIME_NAME, CALENDAR_NAME, COUNTER_NAME, TOTAL_NAME)
-    return kind_of(name) not in ("time", "clock") and not any(role.fullmatch(plain(name)) for role in roles)
 
 
 def label(value: object) -> str:

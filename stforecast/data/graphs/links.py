@@ -1,6 +1,5 @@
 """Matrices and edge lists, as one list of links."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,27 +9,15 @@ import pandas as pd
 from scipy import sparse
 
 from stforecast.data.options import GraphOptions
+from stforecast.data.tables import headings
 from stforecast.data.tables.layouts import refuse_repeated_ids
 from stforecast.data.tables.numbers import read_numbers
 from stforecast.data.tables.readings import no_column
 from stforecast.errors import InputError
 from stforecast.io.limits import check_memory, check_sensors
-from stforecast.io.spelling import (
-    COUNTER_NAME,
-    DESTINATION_NAME,
-    ID_NAME,
-    ORIGIN_NAME,
-    counted,
-    id_key,
-    listed,
-    shown,
-)
+from stforecast.io.spelling import counted, id_key, listed, shown
 from stforecast.io.table import Table
 
-DISTANCE_NAME = re.compile(
-    r".*(?:cost|dist|length|lange|entfernung|time|duration).*|(?:.* )?(?:k?m|met[er]+s|miles?)"
-)
-WEIGHT_NAME = re.compile(r".*(?:weight|similarity|gewicht|poids|adj).*|w")
 SHAPES = "Give a square matrix, an edge list (from, to, distance) or coordinates (id, latitude, longitude)."
 
 
@@ -86,7 +73,7 @@ def _bad_value(where: str, value: float) -> InputError:
 
 def from_table(table: Table, sensors: Sequence[str], options: GraphOptions) -> Links:
     rows, width = len(table.rows), len(table.names)
-    origins, destinations = table.named(ORIGIN_NAME), table.named(DESTINATION_NAME)
+    origins, destinations = table.named(headings.ORIGIN), table.named(headings.DESTINATION)
     if not rows:
         raise InputError(f"{table.source}: it has no rows. {SHAPES}")
     known = {id_key(sensor) for sensor in sensors}
@@ -97,7 +84,7 @@ def from_table(table: Table, sensors: Sequence[str], options: GraphOptions) -> L
         return _edges(table, ends, options)
     if (matrix := _bare_matrix(table, known, options)) is not None:
         return matrix
-    lead = int(table.headed and width > 2 and bool(COUNTER_NAME.fullmatch(table.plain_names[0])))
+    lead = int(table.headed and width > 2 and bool(headings.COUNTER.fullmatch(table.plain_names[0])))
     if not 2 <= width - lead <= (8 if table.headed else 3) or table.kind(0) == "time":
         raise InputError(
             f"{table.source}: it has {counted(rows, 'row')} of {counted(width, 'column')}. {SHAPES}"
@@ -190,9 +177,9 @@ def _edges(table: Table, ends: list[int], options: GraphOptions) -> Links:
     links.values = _numbers(table, [column], options)[:, 0]
     if (wrong := ~(links.values >= 0)).any():
         raise _bad_value(table.where(int(wrong.argmax()), column), links.values[wrong.argmax()])
-    if WEIGHT_NAME.fullmatch(table.plain_names[column]):
+    if headings.WEIGHT.fullmatch(table.plain_names[column]):
         links.kind = "weights"
-    elif DISTANCE_NAME.fullmatch(table.plain_names[column]) and not np.isin(links.values, (0, 1)).all():
+    elif headings.DISTANCE.fullmatch(table.plain_names[column]) and not np.isin(links.values, (0, 1)).all():
         links.kind = "distances"
     return links
 
@@ -202,9 +189,13 @@ def _value_column(table: Table, ends: list[int], options: GraphOptions) -> int |
         if (column := table.find(options.column)) is None:
             raise no_column(table.source, "--graph-column", options.column, table.names)
         return column
-    ids = [i for name in (COUNTER_NAME, ID_NAME, ORIGIN_NAME, DESTINATION_NAME) for i in table.named(name)]
+    ids = [
+        i
+        for name in (headings.COUNTER, headings.ID, headings.ORIGIN, headings.DESTINATION)
+        for i in table.named(name)
+    ]
     free = [i for i in range(len(table.names)) if i not in ends and i not in ids]
-    named = [i for i in table.named(WEIGHT_NAME) + table.named(DISTANCE_NAME) if i in free]
+    named = [i for i in table.named(headings.WEIGHT) + table.named(headings.DISTANCE) if i in free]
     choices = sorted(set(named)) or [i for i in free if table.kind(i) == "number" or not table.headed]
     if len(choices) > 1:
         raise InputError(

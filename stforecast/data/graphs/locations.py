@@ -9,21 +9,10 @@ from scipy import sparse
 from stforecast.data.graphs.matching import match
 from stforecast.data.graphs.weights import adjacency, gaussian
 from stforecast.data.options import GraphOptions
+from stforecast.data.tables import headings
 from stforecast.data.tables.numbers import read_numbers
 from stforecast.errors import InputError
-from stforecast.io.spelling import (
-    COUNTER_NAME,
-    DESTINATION_NAME,
-    ID_NAME,
-    LATITUDE_NAME,
-    LONGITUDE_NAME,
-    ORIGIN_NAME,
-    SENSOR_NAME,
-    counted,
-    id_key,
-    plain,
-    shown,
-)
+from stforecast.io.spelling import counted, id_key, plain, shown
 from stforecast.io.table import Table, as_text
 
 EARTH_RADIUS = 6_371_000  # metres
@@ -32,10 +21,10 @@ POINT = r"^\s*(?P<latitude>-?\d+(?:\.\d+)?)\s*,\s*(?P<longitude>-?\d+(?:\.\d+)?)
 
 def coordinate_columns(table: Table) -> list[int]:
     """Latitude and longitude, or one column that holds both, or none."""
-    if not len(table.rows) or (table.named(ORIGIN_NAME) and table.named(DESTINATION_NAME)):
+    if not len(table.rows) or (table.named(headings.ORIGIN) and table.named(headings.DESTINATION)):
         return []
     if table.headed:
-        pair = table.named(LATITUDE_NAME)[:1] + table.named(LONGITUDE_NAME)[:1]
+        pair = table.named(headings.LATITUDE)[:1] + table.named(headings.LONGITUDE)[:1]
         if len(pair) == 1 and table.kind(pair[0]) == "number":
             raise InputError(
                 f"{table.source}: it has {shown(table.names[pair[0]])} alone. Give latitude and longitude."
@@ -96,9 +85,9 @@ def _points(table: Table, columns: list[int], options: GraphOptions) -> np.ndarr
 def _id_column(table: Table, coordinates: list[int], sensors: Sequence[str]) -> int | None:
     """The column that has most of the data's ids, or else the one whose name says so."""
     free = [i for i in range(min(len(table.names), 64)) if i not in coordinates]
-    named = [i for i in table.named(SENSOR_NAME) + table.named(ID_NAME) if i in free]
+    named = [i for i in table.named(headings.SENSOR) + table.named(headings.ID) if i in free]
     known = {id_key(sensor) for sensor in sensors}
-    counters = set(table.named(COUNTER_NAME)).difference(named)
+    counters = set(table.named(headings.COUNTER)).difference(named)
 
     def merit(column: int) -> tuple[int, bool]:
         return len(known.intersection(map(id_key, table.labels(column)[1]))), column in named

@@ -18,10 +18,10 @@ from stforecast.data.graphs.locations import coordinate_columns, link_nearest, l
 from stforecast.data.graphs.matching import match
 from stforecast.data.graphs.weights import weigh
 from stforecast.data.options import GraphOptions
+from stforecast.data.tables.contents import open_content
 from stforecast.data.tables.frames import is_tsl_dataset, tsl_name
 from stforecast.errors import InputError, InputWarning
-from stforecast.io.formats import open_file
-from stforecast.io.opened import Hints
+from stforecast.io.file import FileOptions
 from stforecast.io.table import Array, Table, from_frame
 
 DEFAULTS = GraphOptions()
@@ -48,7 +48,7 @@ def read_graph(
     source: Any, sensors: Sequence[str], options: GraphOptions = DEFAULTS, *, unweighted: bool = False
 ) -> Graph:
     """Read a matrix, an edge list or coordinates from a path, an array, a sparse matrix or a DataFrame."""
-    with _opened(source, sensors, options) as content:
+    with _open_graph(source, sensors, options) as content:
         graph = _graph(content, sensors, options, unweighted)
     if not graph.edges and len(sensors) > 1:
         warnings.warn(f"{content.source}: it links no two of the data's sensors.", InputWarning, 2)
@@ -57,7 +57,7 @@ def read_graph(
 
 def read_coordinates(source: Any, sensors: Sequence[str], options: GraphOptions = DEFAULTS) -> np.ndarray:
     """float64 [sensor, 2]: latitude and longitude, NaN where unknown."""
-    with _opened(source, sensors, options) as content:
+    with _open_graph(source, sensors, options) as content:
         if isinstance(content, Array) and content.values.shape == (len(sensors), 2):
             content = from_frame(pd.DataFrame(content.values, columns=["lat", "lon"]), content.source)
         if isinstance(content, Array) or not (columns := coordinate_columns(content)):
@@ -96,15 +96,15 @@ def _tsl_graph(dataset: Any, sensors: Sequence[str], options: GraphOptions) -> G
 
 
 @contextmanager
-def _opened(source: Any, sensors: Sequence[str], options: GraphOptions) -> Iterator[Table | Array]:
+def _open_graph(source: Any, sensors: Sequence[str], options: GraphOptions) -> Iterator[Table | Array]:
     if isinstance(source, str | os.PathLike):
-        path, hints = Path(source).expanduser(), Hints(graph=True, table=options.table)
-        with open_file(path, hints) as content:
+        path, file_options = Path(source).expanduser(), FileOptions(options.table, "--graph-table")
+        with open_content(path, file_options, graph=True) as content:
             # Pairs of ids that are words look like a header.
             if isinstance(content, Array) or len(content.names) != 2 or not _headless(content, sensors):
                 yield content
                 return
-        with open_file(path, replace(hints, header="no")) as content:
+        with open_content(path, file_options, headed="no", graph=True) as content:
             yield content
     elif isinstance(source, pd.DataFrame):
         yield from_frame(source, "the graph")

@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
+from stforecast.data.tables import headings
 from stforecast.data.tables.caltrans import from_station_export, is_station_export
+from stforecast.data.tables.contents import open_content
 from stforecast.data.tables.layouts import from_array, from_table
 from stforecast.data.tables.readings import Readings, Request, join
 from stforecast.errors import InputError
-from stforecast.io.formats import PACKINGS, open_file
-from stforecast.io.opened import Hints
-from stforecast.io.spelling import LATITUDE_NAME, ORIGIN_NAME, TIME_NAME, counted, listed
+from stforecast.io.file import FileOptions
+from stforecast.io.formats import PACKINGS
+from stforecast.io.spelling import counted, listed
 from stforecast.io.table import Array, Table, as_text
 
 NO_DATA = re.compile(
@@ -68,8 +70,8 @@ def _files(folder: Path) -> list[Path]:
 
 def _read_unless_graph(path: Path, request: Request) -> Readings | None:
     options = request.options
-    hints = Hints(False, options.table, options.header, options.separator, options.encoding)
-    with open_file(path, hints) as content:
+    file_options = FileOptions(options.table, separator=options.separator, encoding=options.encoding)
+    with open_content(path, file_options, options.header) as content:
         if _is_graph(content):
             return None
         if isinstance(content, Array):
@@ -86,8 +88,8 @@ def _is_graph(content: Table | Array) -> bool:
     if isinstance(content, Array):
         square = content.ids is not None and content.values.shape == (len(content.ids),) * 2
         return square and content.stamps is None
-    if not content.named(LATITUDE_NAME) and not content.named(ORIGIN_NAME):
+    if not content.named(headings.LATITUDE) and not content.named(headings.ORIGIN):
         return False
     return not any(content.kind(i) in ("time", "clock") for i in range(len(content.names))) and not any(
-        content.named(name) for name in (TIME_NAME, "year")
+        content.named(name) for name in (headings.TIME, "year")
     )

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from stforecast.data.series import Series
+from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Request
 from stforecast.data.time.dates import YEARS
 from stforecast.data.time.timing import parse_interval
-from stforecast.io.spelling import is_plain_id, plain
+from stforecast.io.spelling import plain
 from stforecast.io.table import column_name
 
 SMALL = 2**16  # cells
@@ -45,7 +46,7 @@ def _sensor_ids(flagged: tuple[str | None, ...], *columns: object) -> tuple[str,
     named = {plain(part) for name in flagged if name for part in [name, *name.split("+")]}
     if named.intersection(map(plain, ids)):
         return None
-    return ids if len(set(ids)) == len(ids) and all(map(is_plain_id, ids)) else None
+    return ids if len(set(ids)) == len(ids) and all(map(headings.is_plain_id, ids)) else None
 
 
 def clean_window(frame: pd.DataFrame, request: Request) -> Series | None:

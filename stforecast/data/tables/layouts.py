@@ -11,25 +11,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stforecast.data.tables import headings
 from stforecast.data.tables.numbers import read_numbers
 from stforecast.data.tables.readings import Readings, Request, no_column
 from stforecast.data.tables.roles import flagged, sensor_columns, stamps_of, step_column, time_columns
 from stforecast.errors import InputError, InputWarning
 from stforecast.io.arrays import as_numbers
 from stforecast.io.limits import check_memory, check_sensors, check_shape
-from stforecast.io.spelling import (
-    CALENDAR_NAME,
-    COUNTER_NAME,
-    ID_NAME,
-    TIME_NAME,
-    TOTAL_NAME,
-    counted,
-    id_key,
-    kind_of,
-    listed,
-    plain,
-    shown,
-)
+from stforecast.io.spelling import counted, id_key, kind_of, listed, plain, shown
 from stforecast.io.table import Array, Table, lower_text
 
 GENERIC_VALUE = "value|values|y|reading|target"
@@ -79,10 +68,12 @@ def _counts_rows(table: Table, column: int) -> bool:
 
 def _without_helpers(table: Table, free: list[int], request: Request) -> list[int]:
     """Without the row numbers, totals and calendar fields that a spreadsheet gathers."""
-    counters = [i for i in table.named(COUNTER_NAME) if table.names[i] or i < 2] + table.named(TIME_NAME)
+    counters = [i for i in table.named(headings.COUNTER) if table.names[i] or i < 2] + table.named(
+        headings.TIME
+    )
     counters = [i for i in counters if i in free and _counts_rows(table, i)]
     counters = [i for i in counters if len(table.column(i).unique()) == len(table.rows) or not table.names[i]]
-    helpers = set(counters + table.named(CALENDAR_NAME) + table.named(TOTAL_NAME)).intersection(free)
+    helpers = set(counters + table.named(headings.CALENDAR) + table.named(headings.TOTAL)).intersection(free)
     kept = [i for i in free if i not in helpers]
     if not any(table.kind(i) in ("number", "empty") for i in kept):  # a lone "total" is the reading
         return [i for i in free if i not in counters or table.names[i]]
@@ -219,7 +210,9 @@ def _target(table: Table, free: list[int], codes: np.ndarray, request: Request) 
         owners, cells = codes[cells >= 0], cells[cells >= 0]
         return len(pd.unique(owners * len(codes) + cells)) > len(pd.unique(owners))
 
-    numbers = [i for i in free if table.kind(i) == "number" and not ID_NAME.fullmatch(table.plain_names[i])]
+    numbers = [
+        i for i in free if table.kind(i) == "number" and not headings.ID.fullmatch(table.plain_names[i])
+    ]
     choices = generic or (list(filter(varies, numbers)) if len(numbers) > 1 else []) or numbers or free
     if len(choices) != 1:
         found = listed([table.names[i] for i in choices], 15)

@@ -5,19 +5,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Request
 from stforecast.errors import InputError
-from stforecast.io.spelling import (
-    COUNTER_NAME,
-    HOUR_NAME,
-    ID_NAME,
-    SENSOR_NAME,
-    STEP_NAME,
-    TIME_NAME,
-    UNNAMED_TIME,
-    listed,
-    shown,
-)
+from stforecast.io.spelling import COUNTED_TIME, listed, shown
 from stforecast.io.table import Table, as_text, lower_text
 
 HALF = r"^[ap]\.?m\.?$"
@@ -40,7 +31,7 @@ def flagged(table: Table, flag: str, name: str | None, request: Request) -> list
 def time_columns(table: Table, request: Request) -> list[int]:
     """One column, a date and a time of day, the fields from year to minute, or none."""
     columns = flagged(table, "--time-column", request.options.time_column, request) or _dates(table, request)
-    hours = table.named(HOUR_NAME)[:1]
+    hours = table.named(headings.HOUR)[:1]
     minutes = table.named("minute|min")[:1] if hours else []
     if not columns:
         fields = [table.named(name) for name in ("year", "month", "day")]
@@ -67,12 +58,12 @@ def _dates(table: Table, request: Request) -> list[int]:
     if dated:
         return dated
     # Numbers are times only under a name that says so. "travel time" holds readings, and they are small.
-    named = [i for i in table.named(TIME_NAME) if table.kind(i) in ("number", "text")]
+    named = [i for i in table.named(headings.TIME) if table.kind(i) in ("number", "text")]
     large = [i for i in named if _mostly(table, i, r"^\d{5}|e\+")]
     if request.options.start:  # which says that these count steps, unless they count seconds since 1970
-        return [i for i in large if _mostly(table, i, UNNAMED_TIME)][:1]
-    unnamed = table.names and (not (table.headed and table.names[0]) or 0 in table.named(COUNTER_NAME))
-    if unnamed and not large and _mostly(table, 0, UNNAMED_TIME):
+        return [i for i in large if _mostly(table, i, COUNTED_TIME)][:1]
+    unnamed = table.names and (not (table.headed and table.names[0]) or 0 in table.named(headings.COUNTER))
+    if unnamed and not large and _mostly(table, 0, COUNTED_TIME):
         return [0]
     return (large or [i for i in named if table.kind(i) == "text"])[:1]
 
@@ -148,7 +139,7 @@ def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], reque
             return 0
         return len(pd.unique(moments * len(ids) + codes)) / rows
 
-    named = [i for i in dict.fromkeys(table.named(SENSOR_NAME) + table.named(ID_NAME)) if i in free]
+    named = [i for i in dict.fromkeys(table.named(headings.SENSOR) + table.named(headings.ID)) if i in free]
     if len(named) == len(free) and not repeats:  # such as "id 1" and "id 2"
         return []
     if crowd == 1:  # no time repeats, so only a name can show that the table is long
@@ -160,7 +151,7 @@ def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], reque
     if not any(fits.values()):
         return []
     best = max(fits, key=lambda column: fits[column])
-    if len(fits) > 1 or not SENSOR_NAME.fullmatch(table.plain_names[best]):
+    if len(fits) > 1 or not headings.SENSOR.fullmatch(table.plain_names[best]):
         request.notes.append(f"Took the sensor ids from {shown(table.names[best])} (--sensor-column).")
     return [best]
 
@@ -170,12 +161,14 @@ def _names_sensors(table: Table, column: int) -> bool:
     name = table.plain_names[column]
     if name in PLACES and table.kind(column) == "number":
         return len(table.labels(column)[1]) == 1
-    return bool(name == "id" or SENSOR_NAME.fullmatch(name) or SENSOR_NAME.fullmatch(name.partition(" ")[2]))
+    return bool(
+        name == "id" or headings.SENSOR.fullmatch(name) or headings.SENSOR.fullmatch(name.partition(" ")[2])
+    )
 
 
 def step_column(table: Table) -> int | None:
     """The column that counts steps, in a long table without times."""
-    for i in table.named(STEP_NAME) + table.named("t|time"):
+    for i in table.named(headings.STEP) + table.named("t|time"):
         cells = lower_text(table.column(i))
         whole = pc.all(pc.match_substring_regex(cells, r"^\d{1,7}$"), skip_nulls=False).as_py()
         if whole and 2 * len(cells.unique()) <= len(cells):

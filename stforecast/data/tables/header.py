@@ -5,19 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from stforecast.io.opened import Hints
-from stforecast.io.spelling import (
-    TIME_NAME,
-    TOTAL_NAME,
-    UNNAMED_TIME,
-    Kind,
-    counted,
-    id_key,
-    is_plain_id,
-    kind_of,
-    plain,
-    shown,
-)
+from stforecast.data.tables import headings
+from stforecast.io.spelling import COUNTED_TIME, Kind, counted, id_key, kind_of, plain, shown
 from stforecast.io.table import column_name
 
 HEAD_ROWS = 80
@@ -44,27 +33,14 @@ class Header:
         return self.names is not None and list(filter(None, cells)) == list(filter(None, self.names))
 
 
-def is_comment(cells: list[str], key: int) -> bool:
-    """An id may start with # too, but then the row goes on."""
-    if not cells[0].startswith(("#", "//")) or kind_of(cells[0]) == "empty":
-        return False
-    return key == 0 or len(cells) <= key or kind_of(cells[key]) not in ("time", "number")
-
-
-def is_total(cells: list[str], key: int) -> bool:
-    first = next(cell for cell in cells if cell)
-    dated = len(cells) > key and kind_of(cells[key]) == "time"  # then "Total" is a sensor of a long table
-    return not dated and bool(TOTAL_NAME.fullmatch(plain(first)))
-
-
-def find_header(head: dict[int, list[str]], hints: Hints) -> Header:
+def find_header(head: dict[int, list[str]], headed: str | None, graph: bool) -> Header:
     """`head` holds the first rows that are not blank, by their place in the sheet."""
     kinds = {row: [kind_of(cell) for cell in cells[:HEAD_COLUMNS]] for row, cells in head.items()}
     profile = _profile(list(kinds.values()))
     keys = [i for wanted in ("time", "number") for i, kind in enumerate(profile) if kind == wanted]
     rows = list(head)
     data = [row for row in rows if _is_data(kinds[row], profile)] or rows[-1:]
-    if len(data) > 1 and _holds_ids([head[row] for row in data], profile, hints):
+    if len(data) > 1 and _holds_ids([head[row] for row in data], profile, headed, graph):
         data = data[1:]
     above = [row for row in rows if row < data[0]]
     header = Header(
@@ -82,9 +58,9 @@ def find_header(head: dict[int, list[str]], hints: Hints) -> Header:
     filled = max(_count(head[row]) for row in data)
     full = [row for row in above if 2 * _count(head[row]) >= filled and not head[row][0].startswith("sep=")]
     full = [row for row in full if not (header.timed and kinds[row][header.key : header.key + 1] == ["time"])]
-    if full and hints.header != "no":
+    if full and headed != "no":
         best = max(full, key=lambda row: _merit(head, row, header, filled))
-        _name(header, head, best, [row for row in full if row != best], hints)
+        _take_names(header, head, best, [row for row in full if row != best], graph)
         for row in above:  # units, or the name of pandas' index
             if row >= header.body and not {"number", "time"}.intersection(kinds[row]):
                 header.body = row + 1
@@ -123,17 +99,19 @@ def _is_data(kinds: list[Kind], profile: list[Kind]) -> bool:
     return numbers > 0 and numbers >= pairs["text", "number"] and 2 * len(kinds) > len(profile)
 
 
-def _holds_ids(rows: list[list[str]], profile: list[Kind], hints: Hints) -> bool:
+def _holds_ids(rows: list[list[str]], profile: list[Kind], headed: str | None, graph: bool) -> bool:
     """Whether a first row of numbers names the sensors, where no column of times tells."""
-    if "time" in profile or hints.header:
-        return "time" not in profile and hints.header == "yes" and "text" not in profile
+    if "time" in profile or headed:
+        return "time" not in profile and headed == "yes" and "text" not in profile
     first, later = rows[0], rows[1:]
     above_numbers = [cell for cell, kind in zip(first, profile, strict=False) if kind == "number"]
-    if any(kind_of(cell) == "text" and not is_plain_id(cell) for cell in above_numbers):  # such as "hour"
+    if any(
+        kind_of(cell) == "text" and not headings.is_plain_id(cell) for cell in above_numbers
+    ):  # such as "hour"
         return True
     corner = next(i for i, kind in enumerate(profile) if kind != "empty")
     ids = [cell for cell in first[corner + 1 :] if cell]
-    if hints.graph:
+    if graph:
         ids = [id_key(cell) for cell in ids]
     if not ids or not all(cell.isdecimal() for cell in ids) or len(set(ids)) < len(ids):
         return False
@@ -147,9 +125,9 @@ def _holds_ids(rows: list[list[str]], profile: list[Kind], hints: Hints) -> bool
         return (
             labelled
             or bool(lead)
-            or 2 * sum(bool(re.match(UNNAMED_TIME, each)) for each in labels) > len(later)
+            or 2 * sum(bool(re.match(COUNTED_TIME, each)) for each in labels) > len(later)
         )
-    if hints.graph or not lead.isdecimal() or lead in ids:  # a graph's shape tells
+    if graph or not lead.isdecimal() or lead in ids:  # a graph's shape tells
         return False
     ids.insert(0, lead)
     if len(ids) > 2 and [int(cell[:18]) - int(lead[:18]) for cell in ids] == list(range(len(ids))):
@@ -169,30 +147,30 @@ def _merit(head: dict[int, list[str]], row: int, header: Header, filled: int) ->
         2 * sum(bool(UNIT.fullmatch(word)) for word in words) < len(words),
         _count(cells) >= filled - 1,
         all(below in head for below in range(row, header.body)),  # no blank row parts it from the data
-        "time" not in kinds and len(words) > 1 and any(TIME_NAME.fullmatch(plain(word)) for word in words),
+        "time" not in kinds
+        and len(words) > 1
+        and any(headings.TIME.fullmatch(plain(word)) for word in words),
         len(set(words)) == len(words),
         wordy,
         row if wordy else -row,  # a later row with numbers is rather a damaged row of data
     )
 
 
-def _merged(left: str, cell: str) -> str:
-    return cell or left
-
-
-def _name(header: Header, head: dict[int, list[str]], best: int, others: list[int], hints: Hints) -> None:
+def _take_names(
+    header: Header, head: dict[int, list[str]], best: int, others: list[int], graph: bool
+) -> None:
     names = [column_name(cell) for cell in head[best]]
     names[0] = re.sub(r"^#\s+", "", names[0])  # as NumPy writes a header
     header.names, header.body = names, best + 1
     # R leaves out the name of the row labels, so that its header is one cell short.
-    if len(names) == header.width - 1 and all(names) and not TIME_NAME.fullmatch(plain(names[0])):
+    if len(names) == header.width - 1 and all(names) and not headings.TIME.fullmatch(plain(names[0])):
         later = [cells for row, cells in head.items() if row > best and len(cells) == header.width]
-        if (header.timed or hints.graph) and header.key < 2 and any(cells[-1] for cells in later):
+        if (header.timed or graph) and header.key < 2 and any(cells[-1] for cells in later):
             names.insert(0, "")
     # Two rows, of sensors and of their channels. A merged cell names the columns to its right too.
     for top, low in [(best - 1, best), (best, best + 1)]:
         if {top, low} - {best} <= set(others) and header.timed:
-            sensors = list(accumulate(head[top], _merged))
+            sensors = list(accumulate(head[top], lambda left, cell: cell or left))
             channels = head[low][header.key + 1 :]
             sensors += sensors[-1:] * (len(head[low]) - len(sensors))
             pairs = list(zip(sensors, head[low], strict=False))[header.key + 1 :]

@@ -1,0 +1,88 @@
+"""Which of a file's sheets or arrays holds the readings, or the graph."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from stforecast.data.tables import headings
+from stforecast.data.tables.body import to_table
+from stforecast.data.tables.header import HEAD_COLUMNS, HEAD_ROWS
+from stforecast.io.arrays import NamedArrays, as_numbers
+from stforecast.io.excel import Workbook
+from stforecast.io.file import FileOptions, refusing_damage
+from stforecast.io.formats import open_file
+from stforecast.io.sheet import Sheet
+from stforecast.io.spelling import kind_of, label, plain, shown
+from stforecast.io.table import Array, Table, to_arrow
+
+READINGS_ARRAY = re.compile("data|readings|values")
+GRAPH_ARRAY = re.compile(r"adj.*|graph|dist.*")
+
+
+@contextmanager
+def open_content(
+    path: Path, options: FileOptions, headed: str | None = None, graph: bool = False
+) -> Iterator[Table | Array]:
+    """The one table or array of readings in a file, or with `graph` that of a graph."""
+    with open_file(path, options) as content:
+        with refusing_damage(str(path)):
+            if isinstance(content, NamedArrays):
+                content = _likely_array(content, graph)
+            if isinstance(content, Workbook):
+                content = _likely_sheet(content, graph)
+            if isinstance(content, Sheet):
+                content = to_table(content, headed, graph)
+        yield content
+
+
+def _likely_sheet(book: Workbook, graph: bool) -> Sheet:
+    def rank(name: str) -> tuple[bool, ...]:
+        """Readings have times and numbers, and a graph has numbers alone. A cover sheet has neither."""
+        head = book.sheet(name, HEAD_ROWS)
+        rows = [set(map(kind_of, head.row(row)[:HEAD_COLUMNS])) for row in range(len(head.widths))]
+        timed = sum({"time", "number"} <= kinds for kinds in rows) > 1
+        numbers = sum("number" in kinds for kinds in rows) > 1
+        return numbers, timed != graph, any(rows), book.visible[name]
+
+    ranks = {name: rank(name) for name in book.visible}
+    likely = [name for name in ranks if ranks[name] == max(ranks.values())]
+    sheet = book.sheet(name := book.file.choose(list(ranks), likely, "sheet"))
+    if len(ranks) > 1 and book.file.options.part is None:
+        sheet.notes.append(f"Read the sheet {shown(name)}, the only one that holds such a table.")
+    return sheet
+
+
+def _likely_array(arrays: NamedArrays, graph: bool) -> Array:
+    """The readings or the graph among a file's arrays, with the times and ids that lie beside them."""
+    file, layouts, load = arrays.file, arrays.layouts, arrays.load
+    words = {name: plain(name.rpartition("/")[2]) for name in layouts}
+    large = [name for name, (shape, _) in layouts.items() if len(shape) > 1]
+    usual = GRAPH_ARRAY if graph else READINGS_ARRAY
+    name = file.choose(list(layouts), [n for n in large if usual.fullmatch(words[n])] or large, "array")
+    array = Array(file.source, as_numbers(file.source, load(name)))
+    if len(layouts) > 1 and file.options.part is None:
+        array.notes.append(f"Read the array {shown(name)}.")
+
+    def beside(axis: int, *patterns: re.Pattern[str]) -> np.ndarray | None:
+        for other, (shape, dtype) in layouts.items():
+            fits = other != name and len(shape) == 1 and shape == array.values.shape[axis : axis + 1]
+            if fits and any(pattern.fullmatch(words[other]) for pattern in patterns):
+                if not dtype.hasobject:
+                    return load(other)
+                array.notes.append(f"Left out {shown(other)}: loading Python objects could run code.")
+        return None
+
+    if (ids := beside(1, headings.SENSOR, headings.ID, re.compile("ids|columns"))) is not None:
+        array.ids = [label(sensor) for sensor in ids.tolist()]
+    if (times := beside(0, headings.TIME)) is not None:
+        counts_rows = times.dtype.kind in "iuf" and times.min(initial=1) <= 0
+        if times.dtype.kind == "M":
+            array.stamps = to_arrow(pd.DatetimeIndex(times))
+        elif not counts_rows:
+            array.stamps = pa.array([label(time) for time in times.tolist()], pa.large_string())
+    return array
