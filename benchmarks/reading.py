@@ -39,7 +39,7 @@ def read(path: Path) -> None:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     size = series.values.nbytes
     print(f"{series.values.shape[0]:,} steps of {series.values.shape[1]:,} sensors in {seconds:.1f} s")
-    print(f"peak {peak / GIB:.2f} GiB, float32 array {size / GIB:.2f} GiB: {peak / size:.2f}x (target 3x)")
+    print(f"peak {peak / GIB:.2f} GiB, float32 array {size / GIB:.2f} GiB: {peak / size:.2f}x")
 
 
 def main() -> None:

@@ -9,15 +9,16 @@ from typing import Any
 import pandas as pd
 
 from stforecast.data import catalogue
+from stforecast.data.files import read_file, read_folder
+from stforecast.data.frames import FRAME, clean_window, is_tsl_dataset, tsl_frame, tsl_name
 from stforecast.data.health.screening import judge_zeros, mask_zeros, screen
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import Series, ZeroReport
-from stforecast.data.tables.folders import read_file, read_folder
-from stforecast.data.tables.frames import FRAME, clean_window, is_tsl_dataset, tsl_frame, tsl_name
-from stforecast.data.tables.layouts import from_array, from_table
+from stforecast.data.tables.layouts import from_table
+from stforecast.data.tables.layouts.array import from_array
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.grid import find_grid
-from stforecast.data.time.placing import merge_repeats, place
+from stforecast.data.time.rows_to_steps import merge_repeats, place
 from stforecast.data.time.timing import date_rows
 from stforecast.errors import InputError, InputWarning
 from stforecast.io.spelling import counted
@@ -36,11 +37,13 @@ def read_series(source: Any, options: ReadOptions = DEFAULTS, *, freq: pd.Timede
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
-        return clean_window(source, request) or _series(_frame_readings(source, FRAME, request), request)
+        return clean_window(source, request) or _series(
+            from_table(from_frame(source, FRAME), request), request
+        )
     if is_tsl_dataset(source):
         if source.mask is not None:
             request.options = _defaulted(options, zeros="real")
-        return _series(_frame_readings(tsl_frame(source), tsl_name(source), request), request)
+        return _series(from_table(from_frame(tsl_frame(source), tsl_name(source)), request), request)
     if entry := catalogue.entry_of(source):
         return _published(entry, request)
     if hasattr(source, "__array__"):
@@ -57,13 +60,6 @@ def read_series(source: Any, options: ReadOptions = DEFAULTS, *, freq: pd.Timede
 
 def _defaulted(options: ReadOptions, **defaults: str | None) -> ReadOptions:
     return options.model_copy(update={key: getattr(options, key) or value for key, value in defaults.items()})
-
-
-def _frame_readings(frame: pd.DataFrame, name: str, request: Request) -> Readings:
-    table = from_frame(frame, name)
-    readings = from_table(table, request)
-    request.notes.extend(table.notes)
-    return readings
 
 
 def _published(entry: catalogue.Entry, request: Request) -> Series:

@@ -15,7 +15,7 @@ from stforecast.io.sheet import Sheet
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 WORKING_SPACE = 8  # bytes of memory for each byte of text
-HEAD_BYTES, SAMPLE_LETTERS = 2**20, 2**13
+HEAD_BYTES, HEAD_LINES, SAMPLE_LETTERS = 2**20, 60, 2**12
 
 
 def read_delimited(opened: OpenFile) -> Sheet:
@@ -52,13 +52,14 @@ def _decode(opened: OpenFile) -> tuple[bytes, str]:
 def _separator(text: bytes) -> str:
     from clevercsv import Detector
 
-    lines = text[:HEAD_BYTES].decode(errors="ignore").replace("\0", "").splitlines()
-    sample = "\n".join(line for line in lines if line and not line.startswith("# "))[:SAMPLE_LETTERS]
-    # A title's punctuation separates nothing, and a space does only where no other mark could.
-    # The comma is last, since in a tie it marks decimals.
-    body = sample[len(sample) // 2 :]
+    head = text[:HEAD_BYTES].decode(errors="ignore").replace("\0", "").splitlines()
+    lines = [line for line in head if line.strip() and not line.startswith("# ")][:HEAD_LINES]
+    # Decimal commas are as regular as the separators between them, and a title can tip the balance.
+    lines = [re.sub(r"(?<=\d),(?=\d)", ".", line) if re.search("[;\t|]", line) else line for line in lines]
+    # A title's or a footer's punctuation separates nothing, and a space does only where no other mark could.
+    body = "\n".join(lines[len(lines) // 2 : -1] or lines)
     marks = [mark for mark in ";\t|," if mark in body] or [" " if re.search(r"\d +\S", body) else ","]
-    dialect = Detector().detect(sample, marks)
+    dialect = Detector().detect("\n".join(lines[:-1] or lines)[:SAMPLE_LETTERS], marks)
     return (dialect and dialect.delimiter) or marks[0]
 
 

@@ -36,6 +36,11 @@ class Table:
     notes: list[str] = field(default_factory=list)
     _kinds: dict[int, Kind] = field(default_factory=dict)
 
+    @property
+    def typed(self) -> bool:
+        """Whether its format keeps names apart from cells and numbers apart from text, as a CSV does not."""
+        return self.block is not None
+
     @cached_property
     def plain_names(self) -> list[str]:
         return [plain(name) for name in self.names]

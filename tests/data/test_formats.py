@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 
 from stforecast.errors import InputError
+from stforecast.io.formats import FORMATS
+from stforecast.io.table import from_frame
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
 TIMES = {"start": "2024-03-13 23:00", "freq": "5min"}
@@ -75,6 +77,16 @@ def test_a_failed_download(name, content, cause, save, read):
 def test_a_missing_file_suggests_its_neighbour(save, read):
     with pytest.raises(InputError, match=r"no such file. Did you mean .*data.csv"):
         read(save("x").with_name("dta.csv"))
+
+
+def test_a_new_format_is_one_function_and_one_line(speeds, tmp_path, monkeypatch, read, assert_holds):
+    speeds.reset_index().to_feather(tmp_path / "a.feather")
+    with pytest.raises(InputError, match="feather files are not read"):
+        read(tmp_path / "a.feather")
+    monkeypatch.setitem(
+        FORMATS, ".feather", lambda file: from_frame(pd.read_feather(file.stream), file.source)
+    )
+    assert_holds(read(tmp_path / "a.feather"), speeds)
 
 
 def test_other_packings(speeds, tmp_path, save, read, assert_holds):

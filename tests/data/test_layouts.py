@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stforecast.data.frames import clean_window
 from stforecast.data.options import ReadOptions
-from stforecast.data.tables.frames import clean_window
 from stforecast.data.tables.readings import Request
 from stforecast.errors import InputError, InputWarning
 

@@ -125,6 +125,17 @@ def test_spellings_of_a_number(cell, save, read):
     assert series.values.ravel().tolist() == [1234.5, 987]
 
 
+@pytest.mark.parametrize("title", ["", "Speeds, by sensor, in km/h\n"])
+@pytest.mark.parametrize("sensors", [2, 90])
+def test_decimal_commas_are_no_separators(title, sensors, speeds, save, read, assert_holds):
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(20, 70, (30, sensors)).round(2), speeds.index)
+    assert_holds(read(save(title + frame.to_csv(header=False, sep=";", decimal=","))), frame, ids=False)
+
+
+def test_a_space_in_a_lone_columns_name_separates_nothing(save, read):
+    assert read(save("Main Street\n12\n15\n11\n"), start="2024-01-01", freq="1h").sensors == ("Main Street",)
+
+
 def test_another_encoding_is_named_by_a_flag(speeds, save, read):
     path = save(speeds.set_axis(["Łódź", "b", "c"], axis=1).to_csv().encode("cp1250"))
     assert "--encoding" in read(path).notes[0]

@@ -10,9 +10,8 @@ from scipy import sparse
 
 from stforecast.data.options import GraphOptions
 from stforecast.data.tables import headings
-from stforecast.data.tables.layouts import refuse_repeated_ids
 from stforecast.data.tables.numbers import read_numbers
-from stforecast.data.tables.readings import no_column
+from stforecast.data.tables.readings import no_column, refuse_repeated_ids
 from stforecast.errors import InputError
 from stforecast.io.limits import check_memory, check_sensors
 from stforecast.io.spelling import counted, id_key, listed, shown

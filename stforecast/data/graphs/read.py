@@ -13,13 +13,13 @@ import pandas as pd
 from scipy import sparse
 
 from stforecast.data import catalogue
+from stforecast.data.frames import is_tsl_dataset, tsl_name
 from stforecast.data.graphs.links import SHAPES, from_matrix, from_table
 from stforecast.data.graphs.locations import coordinate_columns, link_nearest, locate
 from stforecast.data.graphs.matching import match
 from stforecast.data.graphs.weights import weigh
 from stforecast.data.options import GraphOptions
 from stforecast.data.tables.contents import open_content
-from stforecast.data.tables.frames import is_tsl_dataset, tsl_name
 from stforecast.errors import InputError, InputWarning
 from stforecast.io.file import FileOptions
 from stforecast.io.table import Array, Table, from_frame

@@ -1,6 +1,7 @@
 """Readings in the order of their file: what each layout gives, and the grid takes."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -13,7 +14,7 @@ from stforecast.data.options import ReadOptions
 from stforecast.errors import InputError, InputWarning
 from stforecast.io.limits import check_memory, check_sensors
 from stforecast.io.spelling import listed, plain, shown
-from stforecast.io.table import as_text
+from stforecast.io.table import Table, as_text
 
 CHUNK = 2**22  # cells handled at once, so that temporaries stay small beside the series
 
@@ -26,6 +27,18 @@ class Request:
     run_freq: pd.Timedelta | None = None
     notes: list[str] = field(default_factory=list)
     date_order: str | None = None  # once it is settled, for dates that are written in numbers alone
+
+    def columns(self, table: Table, flag: str, name: str | None) -> list[int]:
+        """The column that a flag names, or the columns of FIRST+SECOND."""
+        if name is None:
+            return []
+        columns = []
+        for part in [name] if table.find(name) is not None else name.split("+"):
+            if (column := table.find(part)) is None:
+                self.absent(table.source, flag, part, table.names)
+                return []
+            columns.append(column)
+        return columns
 
     def absent(self, source: str, flag: str, name: str, names: Sequence[str]) -> None:
         """A flag names a column that is not there: a typing mistake, unless a run's options are reused."""
@@ -40,6 +53,12 @@ def no_column(source: str, flag: str, name: str, names: Sequence[str]) -> InputE
     close = get_close_matches(plain(name), list(spelled)[:1000], n=1)
     remedy = f"Did you mean {shown(spelled[close[0]])}?" if close else f"It has {listed(names, 15)}."
     return InputError(f"{source}: there is no {shown(name)} for {flag}. {remedy}")
+
+
+def refuse_repeated_ids(source: str, ids: Sequence[str]) -> None:
+    if len(set(ids)) < len(ids):
+        repeated = next(sensor for sensor, count in Counter(ids).items() if count > 1)
+        raise InputError(f"{source}: the sensor id {shown(repeated)} is repeated. Give each sensor its own.")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Cells to timestamps.
 
-Libraries guess the order of day and month cell by cell, or from the first cell. Only the whole column can
-tell, so the fields are split here and the order is chosen for all of them at once.
+Left to guess, pandas and dateutil choose the order of day and month cell by cell, or from the first cell.
+Only the whole column can tell, so pandas reads it strictly in each order, and the one that fits is kept.
 """
 
 import datetime
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from stforecast.data.tables.readings import Request
 from stforecast.data.time.zones import zone_of_offsets
 from stforecast.errors import InputError
-from stforecast.io.spelling import COMPACT_TIME, MONTHS, TIME, ZONE_HOURS, shown
+from stforecast.io.spelling import COMPACT_TIME, TIME, ZONE_HOURS, shown
 from stforecast.io.table import lower_text
 
 Where = Callable[[int], str]
@@ -27,7 +27,13 @@ WRONG_YEAR = f"is outside the years {YEARS[0]} to {YEARS[1]}. Correct its year."
 EPOCH_UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}  # in ns
 EPOCH_SECONDS = (1e8, 7e9)  # 1973 to 2191
 SERIAL_DAYS = (20_000, 100_000)  # a spreadsheet's days since 1899-12-30: 1954 to 2173
-SERIAL_1970 = 25_569
+# A date's three fields, without their punctuation. The first formats are the same in any order.
+CLEAR_FORMATS = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%b %d %y")
+FORMATS = {
+    "dmy": ("%d %m %Y", "%d %m %y", "%d %b %y"),
+    "mdy": ("%m %d %Y", "%m %d %y", "%d %b %y"),
+    "ymd": ("%y %m %d", "%y %b %d", "%d %m %Y"),
+}
 
 
 def parse_times(cells: pa.Array, request: Request, where: Where) -> pd.DatetimeIndex:
@@ -82,25 +88,22 @@ def _spell_out(text: pa.Array) -> pa.Array:
 
 
 def _counted_times(text: pa.Array, refuse: Refuse, notes: list[str]) -> pd.DatetimeIndex:
-    counts = pc.replace_substring(text, ",", ".").cast(pa.float64()).to_numpy()
+    counts = _number(text)
     typical = np.median(counts)
     if SERIAL_DAYS[0] < typical < SERIAL_DAYS[1]:
         refuse((counts < SERIAL_DAYS[0]) | (counts > SERIAL_DAYS[1]), NOT_A_TIME)
         notes.append("Read the times as spreadsheet serial numbers.")
-        seconds = np.round((counts - SERIAL_1970) * 86_400).astype(np.int64)
-        return pd.DatetimeIndex((seconds * 10**9).view("datetime64[ns]"))
+        return pd.to_datetime(counts, unit="D", origin="1899-12-30").round("s").as_unit("ns")
     unit = min(EPOCH_UNITS, key=lambda unit: abs(np.log1p(typical) + np.log(EPOCH_UNITS[unit] / 1e18)))
     seconds = counts * (EPOCH_UNITS[unit] / 1e9)
     refuse((seconds < EPOCH_SECONDS[0]) | (seconds > EPOCH_SECONDS[1]), NOT_A_TIME)
     notes.append(f"Read the times as {unit} since 1970.")
-    ticks = np.round(seconds * 1e3).astype(np.int64) * 10**6
-    return pd.DatetimeIndex(ticks.view("datetime64[ns]"), tz="UTC")
+    return pd.to_datetime(np.round(seconds * 1e3).astype(np.int64), unit="ms", utc=True).as_unit("ns")
 
 
 def _number(text: pa.Array) -> np.ndarray:
-    """0 for a field that is absent or a word."""
-    digits = pc.if_else(pc.match_substring_regex(text, r"^\d"), pc.replace_substring(text, ",", "."), "0")
-    return digits.cast(pa.float64()).to_numpy()
+    """0 for a field that is absent."""
+    return pc.utf8_lpad(pc.replace_substring(text, ",", "."), 1, "0").cast(pa.float64()).to_numpy()
 
 
 def _written_times(text: pa.Array, request: Request, refuse: Refuse) -> pd.DatetimeIndex:
@@ -155,51 +158,42 @@ def _offset_seconds(zone: str, offset: str) -> int:
 
 def _days(parts: pa.StructArray, request: Request, refuse: Refuse) -> np.ndarray:
     """Days since 1970, in the one order of fields that the column allows."""
-    fields = [parts.field(name) for name in ("first", "second", "third")]
-    months = [pc.index_in(pc.utf8_slice_codeunits(f, 0, 3), pa.array(MONTHS)).fill_null(-1) for f in fields]
-    named = [month.to_numpy() + 1 for month in months]
-    first, second, third = ((_number(f) + m).astype(np.int64) for f, m in zip(fields, named, strict=True))
-    year_first, year_last = _matches(fields[0], r"^\d{3}"), _matches(fields[2], r"^\d{3}")
-
-    def read(order: str) -> tuple[np.ndarray, np.ndarray]:
-        ymd = year_first | ((order == "ymd") & ~year_last & (named[0] == 0))
-        mdy = ~ymd & ((named[0] > 0) | ((order == "mdy") & (named[1] == 0)))
-        year = np.where(ymd, first, third)
-        year = np.where(year_first | year_last, year, year + np.where(year < 70, 2000, 1900))
-        refuse((year < YEARS[0]) | (year > YEARS[1]), WRONG_YEAR)
-        month, day = np.where(mdy, first, second), np.select([ymd, mdy], [third, second], first)
-        start = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-        days = start.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-        return days.astype(np.int64), (month < 1) | (month > 12) | (days.astype("datetime64[M]") != start)
+    fields = [parts.field(name).cast(pa.string()) for name in ("first", "second", "third")]
+    coded = pc.binary_join_element_wise(*fields, " ").dictionary_encode()
+    codes = coded.indices.to_numpy()
+    dates = pd.Series(coded.dictionary.to_pylist()).str.replace(r"([a-z]{3})[a-z]+", r"\1", regex=True)
+    years = dates.str.extract(r"(\d{3,})", expand=False).astype(float).to_numpy()
+    refuse(((years < YEARS[0]) | (years > YEARS[1]))[codes], WRONG_YEAR)
 
     given = request.date_order or request.options.date_order
     orders = [given] if given else ["dmy"]
     if not given and not _matches(parts.field("mark"), r"\.").all():  # nobody writes month.day.year
         orders.append("mdy")
-    if not given and not year_last.any() and not named[1].any():
+    if not given and not dates.str.contains(r"\d{3}$| [a-z]").any():
         orders.append("ymd")
-    readings = {order: read(order) for order in orders}
-    fewest_wrong = min((wrong for _, wrong in readings.values()), key=np.count_nonzero)
+    days = {order: _read_dates(dates, CLEAR_FORMATS + FORMATS[order])[codes] for order in orders}
+    fewest_wrong = min(map(np.isnat, days.values()), key=np.count_nonzero)
     refuse(
         fewest_wrong, "is no date in the order that the other rows use. Correct it, or check --date-order."
     )
 
-    valid = sorted(
-        (
-            (int(np.ptp(days)) + 1, order, days)
-            for order, (days, wrong) in readings.items()
-            if not wrong.any()
-        ),
-        key=lambda reading: reading[0],
-    )
-    span, order, days = valid[0]
-    rivals = [reading for reading in valid[1:] if (reading[2] != days).any()]
-    if rivals:
+    spans = {order: np.ptp(days[order]) + 1 for order in orders if not np.isnat(days[order]).any()}
+    order, *others = sorted(spans, key=spans.__getitem__)
+    if rivals := [other for other in others if (days[other] != days[order]).any()]:
         # Readings come on days that follow each other; with the fields swapped they lie months apart.
-        if rivals[0][0] < 5 * span:
-            flags = " or ".join(f"--date-order {other}" for other in [order, *(rival[1] for rival in rivals)])
-            refuse(rivals[0][2] != days, f"does not show which field is the day. Give {flags}.")
+        if spans[rivals[0]] < 5 * spans[order]:
+            flags = " or ".join(f"--date-order {each}" for each in [order, *rivals])
+            refuse(days[rivals[0]] != days[order], f"does not show which field is the day. Give {flags}.")
         request.notes.append(f"Read the dates as {order}, which puts the days together (--date-order).")
-    if not (year_first | (named[0] > 0) | (named[1] > 0)).all():
+    if dates.str.fullmatch(r"\d\d? \d+ \d+").any():
         request.date_order = order
+    return days[order].astype(np.int64)
+
+
+def _read_dates(dates: pd.Series, formats: tuple[str, ...]) -> np.ndarray:
+    """NaT for a date that fits none of the formats."""
+    days = np.full(len(dates), "NaT", "datetime64[D]")
+    for each in formats:
+        if (left := np.isnat(days)).any():
+            days[left] = pd.to_datetime(dates[left], format=each, errors="coerce").to_numpy("datetime64[D]")
     return days

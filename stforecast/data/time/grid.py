@@ -24,6 +24,7 @@ class Grid:
     freq: pd.Timedelta
     slots: np.ndarray  # each row's step
     moments: np.ndarray  # equal for rows that repeat each other; finer than `slots` when resampling
+    averages: bool  # several rows may belong to one step
 
 
 def find_grid(
@@ -71,7 +72,7 @@ def find_grid(
     index = pd.DatetimeIndex((first + steps * step).view("datetime64[ns]"))
     if times.tz is not None:
         index = localise_grid(index, times) if on_wall else index.tz_localize("UTC").tz_convert(times.tz)
-    return Grid(index, freq, slots, ticks if resample else slots)
+    return Grid(index, freq, slots, ticks if resample else slots, averages=bool(resample))
 
 
 def _mode(values: np.ndarray) -> int:

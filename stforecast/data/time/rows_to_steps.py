@@ -5,52 +5,34 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from stforecast.data.tables.readings import CHUNK, Readings, Request
+from stforecast.data.tables.readings import Readings, Request, chunks
 from stforecast.data.time.grid import Grid
 from stforecast.errors import InputError
+from stforecast.io.limits import check_memory
 from stforecast.io.spelling import counted, shown
-
-
-def _groups(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows sorted by key, and where each key starts among them."""
-    order = np.argsort(keys, kind="stable")
-    return order, np.flatnonzero(np.r_[True, np.diff(keys[order]) != 0])
-
-
-def _columns(values: np.ndarray, rows: int) -> list[slice]:
-    size = max(CHUNK // rows, 1)
-    return [slice(first, first + size) for first in range(0, values.shape[1], size)]
 
 
 def merge_repeats(
     readings: Readings, times: pd.DatetimeIndex, grid: Grid, request: Request
 ) -> tuple[Readings, Grid]:
     """One row for each time and sensor. Repeats may fill each other's empty cells, but must not disagree."""
-    moments = grid.moments if grid.moments is grid.slots else pd.factorize(grid.moments)[0]
-    keys = moments * len(readings.sensors) + readings.tracks
-    order, starts = _groups(keys)
-    if len(starts) == len(keys):
+    moments = pd.factorize(grid.moments)[0] if grid.averages else grid.moments
+    keys = pd.Index(moments * len(readings.sensors) + readings.tracks)
+    if keys.is_unique:
         return readings, grid
 
-    values, sizes = readings.values, np.diff(starts, append=len(keys))
-    rows = order[np.repeat(sizes > 1, sizes)]
-    sizes = sizes[sizes > 1]
-    bounds = np.cumsum(sizes) - sizes
-    conflicts = []
-    for columns in _columns(values, len(rows)):
-        part = values[rows, columns]
-        low, high = np.fmin.reduceat(part, bounds), np.fmax.reduceat(part, bounds)
-        if (differ := low < high).any():
-            group, column, channel = map(int, np.unravel_index(differ.argmax(), differ.shape))
-            conflicts.append((group, columns.start + column, channel))
-        else:
-            values[rows[bounds], columns] = low
-    if conflicts:
-        group, column, channel = min(conflicts)
-        raise _conflict(readings, times, rows[bounds[group] :][: sizes[group]], column, channel)
+    values, rows = readings.values, np.flatnonzero(keys.duplicated(keep=False))
+    check_memory(3 * len(rows) * values[0].nbytes, f"{readings.source}: its repeated rows", "Remove them.")
+    repeats = pd.DataFrame(values[rows].reshape(len(rows), -1), copy=False).groupby(keys[rows])
+    low, high = (each.to_numpy().reshape(-1, *values.shape[1:]) for each in (repeats.min(), repeats.max()))
+    groups = repeats.ngroup().to_numpy()
+    if (differ := low < high).any():
+        group, column, channel = map(int, np.unravel_index(differ.argmax(), differ.shape))
+        raise _conflict(readings, times, rows[groups == group], column, channel)
+    values[rows] = low[groups]
 
-    request.notes.append(f"Dropped {counted(len(keys) - len(starts), 'repeated row')}.")
-    kept = np.sort(order[starts])
+    kept = np.flatnonzero(~keys.duplicated())
+    request.notes.append(f"Dropped {counted(len(keys) - len(kept), 'repeated row')}.")
     return readings.take(kept), replace(grid, slots=grid.slots[kept], moments=grid.moments[kept])
 
 
@@ -84,13 +66,11 @@ def place(readings: Readings, grid: Grid) -> np.ndarray:
     placed = np.full((steps, len(readings.sensors), values.shape[2]), np.nan, np.float32)
     keys = grid.slots if readings.codes is None else grid.slots * len(readings.sensors) + readings.codes
     target = placed.reshape(-1, *values.shape[1:])
-    order, starts = _groups(keys)
-    if len(starts) == len(keys):
+    if not grid.averages:
         target[keys] = values
         return placed
-    for columns in _columns(values, len(values)):
-        part = values[order, columns]
-        total = np.add.reduceat(np.nan_to_num(part), starts, dtype=np.float64)
-        count = np.add.reduceat(~np.isnan(part), starts, dtype=np.int64)
-        target[keys[order[starts]], columns] = np.where(count > 0, total / np.maximum(count, 1), np.nan)
+    cells, target = values.reshape(len(values), -1), target.reshape(len(target), -1)
+    for columns in chunks(cells.T):
+        means = pd.DataFrame(cells[:, columns], dtype=np.float64).groupby(keys).mean()
+        target[means.index, columns] = means
     return placed

@@ -1,7 +1,5 @@
-"""Which columns of a table hold the time and the sensor."""
+"""Which columns of a table hold the time."""
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,28 +7,22 @@ from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Request
 from stforecast.errors import InputError
 from stforecast.io.spelling import COUNTED_TIME, listed, shown
-from stforecast.io.table import Table, as_text, lower_text
+from stforecast.io.table import Table, lower_text
 
+MIDNIGHT = r"[t ]+(?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?am)$"
 HALF = r"^[ap]\.?m\.?$"
-PLACES = {"station", "road", "link", "loop", "site", "arc"}
 
 
-def flagged(table: Table, flag: str, name: str | None, request: Request) -> list[int]:
-    """The column that a flag names, or the columns of FIRST+SECOND."""
-    if name is None:
-        return []
-    columns = []
-    for part in [name] if table.find(name) is not None else name.split("+"):
-        if (column := table.find(part)) is None:
-            request.absent(table.source, flag, part, table.names)
-            return []
-        columns.append(column)
-    return columns
+def row_times(table: Table, request: Request) -> tuple[pa.Array | None, list[int]]:
+    """Each row's time as one cell, if the table has times, and the columns that hold something else."""
+    columns = time_columns(table, request)
+    others = [i for i in range(len(table.names)) if i not in columns]
+    return _joined_times(table, columns) if columns else None, others
 
 
 def time_columns(table: Table, request: Request) -> list[int]:
     """One column, a date and a time of day, the fields from year to minute, or none."""
-    columns = flagged(table, "--time-column", request.options.time_column, request) or _dates(table, request)
+    columns = request.columns(table, "--time-column", request.options.time_column) or _dates(table, request)
     hours = table.named(headings.HOUR)[:1]
     minutes = table.named("minute|min")[:1] if hours else []
     if not columns:
@@ -85,16 +77,12 @@ def _mostly(table: Table, column: int, pattern: str) -> bool:
     return (pc.mean(found).as_py() or 0) > 0.5
 
 
-MIDNIGHT = r"[t ]+(?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?am)$"
-
-
 def _has_time_of_day(table: Table, column: int) -> bool:
     days = pc.replace_substring_regex(lower_text(table.column(column).unique()), MIDNIGHT, "")
     return bool(pc.any(pc.match_substring_regex(days, r":|^\d{9}|^\d{5}[.,]\d*[1-9]\d*$")).as_py())
 
 
-def stamps_of(table: Table, columns: list[int]) -> pa.Array:
-    """Each row's time as one cell."""
+def _joined_times(table: Table, columns: list[int]) -> pa.Array:
     if len(columns) == 1:
         return table.column(columns[0])
 
@@ -103,7 +91,7 @@ def stamps_of(table: Table, columns: list[int]) -> pa.Array:
 
     if _mostly(table, columns[-1], HALF):
         return joined(
-            [lower_text(stamps_of(table, columns[:-1])), lower_text(table.column(columns[-1]))], " "
+            [lower_text(_joined_times(table, columns[:-1])), lower_text(table.column(columns[-1]))], " "
         )
     parts = [pc.replace_substring_regex(lower_text(table.column(i)), r"^(\d+)\.0$", r"\1") for i in columns]
     split = 3 if len(columns) >= 3 and _mostly(table, columns[0], r"^\d{4}(?:\.0)?$") else 1
@@ -120,63 +108,3 @@ def stamps_of(table: Table, columns: list[int]) -> pa.Array:
         if pc.any(pc.match_substring_regex(clock, r"^\d{3}")).as_py():  # 830 is 08:30
             clock = pc.replace_substring_regex(pc.utf8_lpad(clock, 4, "0"), r"^(\d\d)(\d\d)$", r"\1:\2")
     return joined([date, clock], " ")
-
-
-def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], request: Request) -> list[int]:
-    """The columns that name each row's sensor, or none if the table is wide."""
-    if columns := flagged(table, "--sensor-column", request.options.sensor_column, request):
-        return columns
-    if stamps is None or table.channels or len(free) < 2:
-        return []
-    moments = stamps.dictionary_encode("encode").indices.to_numpy().astype(np.int64)
-    crowd = int(np.bincount(moments).max())  # the most rows at one time
-    rows, repeats = len(moments), moments.max() + 1 <= 0.75 * len(moments)
-
-    def fit(column: int) -> float:
-        """The share of rows that the time and this column tell apart; 0 if it is no column of ids."""
-        codes, ids = table.labels(column)
-        if len(ids) > max(2 * crowd, rows // 2):  # it counts rows, or holds readings
-            return 0
-        return len(pd.unique(moments * len(ids) + codes)) / rows
-
-    named = [i for i in dict.fromkeys(table.named(headings.SENSOR) + table.named(headings.ID)) if i in free]
-    if len(named) == len(free) and not repeats:  # such as "id 1" and "id 2"
-        return []
-    if crowd == 1:  # no time repeats, so only a name can show that the table is long
-        named = [i for i in named if _names_sensors(table, i)]
-    fits = {i: fit(i) for i in named[:8]}
-    if not any(fits.values()) and repeats and len(free) <= 64:
-        fits = {i: 1.0 for i in free if _could_be_ids(table, i, crowd) and fit(i) == 1}
-        fits = {i: 1.0 for i in fits if table.kind(i) == "text"} or fits
-    if not any(fits.values()):
-        return []
-    best = max(fits, key=lambda column: fits[column])
-    if len(fits) > 1 or not headings.SENSOR.fullmatch(table.plain_names[best]):
-        request.notes.append(f"Took the sensor ids from {shown(table.names[best])} (--sensor-column).")
-    return [best]
-
-
-def _names_sensors(table: Table, column: int) -> bool:
-    """Not a "day type id", nor the readings of a sensor that is called "Station"."""
-    name = table.plain_names[column]
-    if name in PLACES and table.kind(column) == "number":
-        return len(table.labels(column)[1]) == 1
-    return bool(
-        name == "id" or headings.SENSOR.fullmatch(name) or headings.SENSOR.fullmatch(name.partition(" ")[2])
-    )
-
-
-def step_column(table: Table) -> int | None:
-    """The column that counts steps, in a long table without times."""
-    for i in table.named(headings.STEP) + table.named("t|time"):
-        cells = lower_text(table.column(i))
-        whole = pc.all(pc.match_substring_regex(cells, r"^\d{1,7}$"), skip_nulls=False).as_py()
-        if whole and 2 * len(cells.unique()) <= len(cells):
-            return i
-    return None
-
-
-def _could_be_ids(table: Table, column: int, crowd: int) -> bool:
-    cells = as_text(table.column(column)).unique()
-    fractions = pc.any(pc.match_substring_regex(cells, r"^-?\d+[.,]\d*[1-9]\d*$")).as_py()
-    return len(cells) <= 1.25 * crowd and not fractions

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from stforecast.data.tables.layouts import from_table
+from stforecast.data.tables.layouts import long
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.io.table import Table
 
@@ -14,20 +14,17 @@ FIELDS = (
 LANE_TYPES = {"CD", "CH", "FF", "FR", "HV", "ML", "OR"}
 
 
-def is_station_export(table: Table) -> bool:
-    if table.headed or len(table.names) < len(FIELDS) or not len(table.rows):
-        return False
+def read(table: Table, request: Request) -> Readings | None:
+    if table.headed or table.typed or len(table.names) < len(FIELDS):
+        return None
     direction, lane_type = (str(table.column(i)[0]).strip().upper() for i in (4, 5))
-    return direction in ("N", "S", "E", "W") and lane_type in LANE_TYPES
-
-
-def from_station_export(table: Table, request: Request) -> Readings:
-    options = request.options
-    if options.value_column is None:
+    if direction not in ("N", "S", "E", "W") or lane_type not in LANE_TYPES:
+        return None
+    if (value := request.options.value_column) is None:
         request.notes.append(
             "Took the flow of a Caltrans PeMS export; --value-column speed is another choice."
         )
-    columns = {"time_column": "timestamp", "sensor_column": "station"}
-    options = options.model_copy(update={**columns, "value_column": options.value_column or "flow"})
+    columns = {"time_column": "timestamp", "sensor_column": "station", "value_column": value or "flow"}
     named = replace(table, names=list(FIELDS), headed=True)
-    return replace(from_table(named, replace(request, options=options)), date_order="mdy")
+    readings = long.read(named, replace(request, options=request.options.model_copy(update=columns)))
+    return readings and replace(readings, date_order="mdy")

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from stforecast.data.tables import headings
-from stforecast.data.tables.caltrans import from_station_export, is_station_export
 from stforecast.data.tables.contents import open_content
-from stforecast.data.tables.layouts import from_array, from_table
+from stforecast.data.tables.layouts import from_table
+from stforecast.data.tables.layouts.array import from_array
 from stforecast.data.tables.readings import Readings, Request, join
 from stforecast.errors import InputError
 from stforecast.io.file import FileOptions
@@ -74,14 +74,7 @@ def _read_unless_graph(path: Path, request: Request) -> Readings | None:
     with open_content(path, file_options, options.header) as content:
         if _is_graph(content):
             return None
-        if isinstance(content, Array):
-            readings = from_array(content, request)
-        elif is_station_export(content):
-            readings = from_station_export(content, request)
-        else:
-            readings = from_table(content, request)
-        request.notes.extend(content.notes)
-        return readings
+        return from_array(content, request) if isinstance(content, Array) else from_table(content, request)
 
 
 def _is_graph(content: Table | Array) -> bool:

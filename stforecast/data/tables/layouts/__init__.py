@@ -1,0 +1,26 @@
+"""The ways in which a table arranges its readings. A new layout is one file here, and one line in LAYOUTS."""
+
+from collections.abc import Callable
+
+from stforecast.data.tables.layouts import caltrans, long, numbered_steps, times_across, wide
+from stforecast.data.tables.readings import Readings, Request
+from stforecast.errors import InputError
+from stforecast.io.table import Table
+
+# Tried in order. Each gives None for a table that is not its own, and a table that is nobody's is wide.
+LAYOUTS: list[Callable[[Table, Request], Readings | None]] = [
+    caltrans.read,
+    times_across.read,
+    numbered_steps.read,
+    long.read,
+]
+
+
+def from_table(table: Table, request: Request) -> Readings:
+    if not len(table.rows):
+        raise InputError(f"{table.source}: it has no rows of readings. Export it again.")
+    readings = next(filter(None, (read(table, request) for read in LAYOUTS)), None) or wide.read(
+        table, request
+    )
+    request.notes.extend(table.notes)
+    return readings

@@ -1,0 +1,97 @@
+"""A row for each time and sensor."""
+
+import warnings
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from stforecast.data.tables import headings
+from stforecast.data.tables.readings import Readings, Request, no_column
+from stforecast.data.tables.sensor_columns import sensor_columns
+from stforecast.data.tables.time_columns import row_times
+from stforecast.data.tables.value_columns import gather, input_columns, without_helpers
+from stforecast.errors import InputError, InputWarning
+from stforecast.io.limits import check_sensors
+from stforecast.io.spelling import id_key, listed, shown
+from stforecast.io.table import Table, lower_text
+
+GENERIC_VALUE = "value|values|y|reading|target"
+
+
+def read(table: Table, request: Request) -> Readings | None:
+    return by_sensor(table, *row_times(table, request), request)
+
+
+def by_sensor(table: Table, stamps: pa.Array | None, free: list[int], request: Request) -> Readings | None:
+    """None if none of the `free` columns, those that hold no time, names the sensors."""
+    if not (ids := sensor_columns(table, stamps, free, request)):
+        return None
+    if stamps is None:
+        raise InputError(f"{table.source}: no column holds dates and times. Name it with --time-column.")
+    codes, sensors = table.labels(ids[0])
+    for column in ids[1:]:
+        more, names = table.labels(column)
+        codes, pairs = pd.factorize(codes * len(names) + more)
+        sensors = [f"{sensors[pair // len(names)]}+{names[pair % len(names)]}" for pair in pairs]
+    check_sensors(table.source, len(sensors))
+    _warn_of_twins(table.source, sensors)
+
+    inputs = input_columns(table, request)
+    target = _target(table, [i for i in free if i not in ids + inputs], codes, request)
+    values = gather(table, [[target, *inputs]], request)
+    channels = [table.names[target], *request.options.input_columns]
+    # Sorted, so that shuffling the rows changes nothing. Numbers sort as numbers.
+    order = sorted(
+        (i for i, sensor in enumerate(sensors) if sensor),
+        key=lambda i: (len(sensors[i]) if sensors[i].isdigit() else np.inf, sensors[i]),
+    )
+    rank = np.full(len(sensors), -1)
+    rank[order] = np.arange(len(order))
+    codes = rank[codes]
+    readings = Readings(
+        table.source, values, [sensors[i] for i in order], channels, table.row_names(), stamps, codes
+    )
+    if (nameless := codes < 0).any():
+        if (lost := nameless & ~np.isnan(values).all(axis=(1, 2))).any() or nameless.all():
+            raise InputError(f"{table.where(int(lost.argmax()), ids[0])}: no sensor id. Fill it in.")
+        return readings.take(np.flatnonzero(~nameless))
+    return readings
+
+
+def _warn_of_twins(source: str, sensors: list[str]) -> None:
+    """Ids are kept as typed, so a slip of the keyboard makes another sensor."""
+    alike = Counter(map(id_key, sensors))
+    if twins := sorted((sensor for sensor in sensors if alike[id_key(sensor)] > 1), key=id_key):
+        warnings.warn(
+            f"{source}: {listed(twins, 4)} look alike, and count as different sensors.", InputWarning, 2
+        )
+
+
+def _target(table: Table, free: list[int], codes: np.ndarray, request: Request) -> int:
+    wanted = request.options.value_column
+    if columns := request.columns(table, "--value-column", wanted):
+        return columns[0]
+    free = [i for i in without_helpers(table, free, request) if table.names[i]]
+    generic = [i for i in table.named(GENERIC_VALUE) if i in free]
+    if wanted and not generic:  # another quantity must not stand in for the one that a run forecasts
+        raise no_column(table.source, "--value-column", wanted, table.names)
+
+    def varies(column: int) -> bool:
+        """Coordinates and lane counts are numbers too, but each sensor has one."""
+        cells = lower_text(table.column(column)).dictionary_encode().indices.fill_null(-1).to_numpy()
+        owners, cells = codes[cells >= 0], cells[cells >= 0]
+        return len(pd.unique(owners * len(codes) + cells)) > len(pd.unique(owners))
+
+    numbers = [
+        i for i in free if table.kind(i) == "number" and not headings.ID.fullmatch(table.plain_names[i])
+    ]
+    choices = generic or (list(filter(varies, numbers)) if len(numbers) > 1 else []) or numbers or free
+    if len(choices) != 1:
+        found = listed([table.names[i] for i in choices], 15)
+        found = f"the readings could be any of {found}" if choices else "no column holds readings"
+        raise InputError(f"{table.source}: {found}. Name the one to forecast with --value-column.")
+    if len(free) > 1:
+        request.notes.append(f"Took the readings from {shown(table.names[choices[0]])} (--value-column).")
+    return choices[0]
