@@ -1,0 +1,57 @@
+"""Stretches in which a sensor says nothing, says zero, or says the same again and again."""
+
+import numpy as np
+
+from stforecast.data.health.track import Span, Track, runs_of, steps_in
+
+# Each is (hours, steps), and the longer of the two counts.
+SILENT_FROM = 2, 3
+ZERO_FROM, ALWAYS_ZERO = (1, 3), (7 * 24, 7)
+STUCK_FROM, ALWAYS_STUCK = (2, 5), (72, 12)
+SURPRISE = 12  # in nats: a run must be less likely than exp(-12), were its readings independent
+HABIT = 2.5  # they are not, so it must also be this many times as surprising as the sensor's usual runs
+
+
+def silences(track: Track, due: np.ndarray) -> list[Span]:
+    """`due` are the rows at which the network reports at all. A site that closes each night is not silent."""
+    heard = np.concatenate([[-1], track.rows, [np.iinfo(np.int64).max - 1]])
+    gaps = np.flatnonzero(np.diff(heard[:-1], append=heard[-1] - 1) > 1)
+    starts, stops = due.searchsorted(heard[gaps] + 1), due.searchsorted(heard[gaps + 1])
+    long = stops - starts >= min(steps_in(track.freq, *SILENT_FROM), max(len(due), 1))
+    return list(map(Span, due[starts[long]].tolist(), due[stops[long] - 1].tolist()))
+
+
+def zero_runs(track: Track) -> list[Span]:
+    """Zeros at hours in which this sensor usually sees traffic."""
+    least, always = steps_in(track.freq, *ZERO_FROM), steps_in(track.freq, *ALWAYS_ZERO)
+    return track.spans(*_unlikely_runs(track.values == 0, track.hours, least, always))
+
+
+def freezes(track: Track) -> list[Span]:
+    """Repeats at hours in which this sensor usually varies. Some feeds hold their last speed all night."""
+    repeats = (track.values[1:] == track.values[:-1]) & (track.values[1:] != 0)
+    least, always = steps_in(track.freq, *STUCK_FROM), steps_in(track.freq, *ALWAYS_STUCK)
+    starts, stops = _unlikely_runs(repeats, track.hours[1:] % 24, least - 1, always - 1)
+    return track.spans(starts, stops + 1)
+
+
+def _unlikely_runs(
+    flat: np.ndarray, hours: np.ndarray, least: int, always: int
+) -> tuple[np.ndarray, np.ndarray]:
+    starts, stops = runs_of(flat)
+    lengths = stops - starts
+    if not len(lengths) or lengths.max() < least:
+        return starts[:0], stops[:0]
+    certain = (lengths >= always) | (lengths == len(flat))
+    # The rate at each hour is learned without the likeliest faults, which would else explain themselves.
+    sound = np.ones(len(flat), bool)
+    sound[flat] = ~np.repeat(certain | (np.arange(len(lengths)) == np.argmax(lengths * ~certain)), lengths)
+    overall = (np.count_nonzero(flat & sound) + 0.5) / (np.count_nonzero(sound) + 1)
+    rate = (np.bincount(hours, flat & sound) + overall) / (np.bincount(hours, sound) + 1)
+    total = np.concatenate([[0], np.cumsum(-np.log(rate)[hours[flat]])])
+    surprise = np.diff(total[np.concatenate([[0], np.cumsum(lengths)])])
+    # What it does on one day in five is a habit. The count leaves room for a few faults in a short file.
+    days = np.count_nonzero(np.diff(hours % 24) < 0) + 1
+    habit = np.sort(surprise)[::-1][max(days // 5, 3) :][:1].sum()
+    unlikely = certain | ((lengths >= least) & (surprise > max(SURPRISE, HABIT * habit)))
+    return starts[unlikely], stops[unlikely]

@@ -1,0 +1,177 @@
+"""Impossible readings: the limits that are learned for a channel, and blanking what lies beyond them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.series import HOUR, Series
+from stforecast.data.windows import row_chunks
+from stforecast.io.spelling import counted, shown
+from stforecast.settings import Settings
+
+LARGEST = float(np.finfo(np.float32).max)
+# What loggers write for "no reading": all nines, or all bits set. Either sign counts.
+CODES = np.array(
+    [10.0**digits - 1 for digits in range(3, 11)]
+    + [999.9, 9999.9, 2.0**15]
+    + [2.0**bits - 1 for bits in (8, 15, 16, 31, 32)],
+    np.float32,
+)
+UNSEEN = 1.25  # times the highest sound reading: above this a code is no coincidence, and a speed is suspect
+# How far above the highest level that a sensor held a reading may lie. Speeds have a ceiling, counts
+# surge, and a channel that is mostly zero, such as rain, has a very long tail.
+SPEED_REACH, REACH, SPARSE_REACH = 1.75, 8, 50
+# These hold in mph and in km/h: a busy road's usual speed, and the lowest and highest limit.
+USUAL_SPEEDS, SPEED_LIMITS = (15, 160), (125, 250)
+COUNT_NAMES = re.compile("flow|count|vol", re.IGNORECASE)
+VARIED = 8  # changes of value that a sensor needs before anything is learned from it
+SAMPLE_CELLS, STRETCHES = 2**21, 61
+NAMED = 3  # readings in a note
+
+
+class Limits(Settings):
+    """What one channel can read."""
+
+    low: float
+    high: float
+    highest: float  # the size of the largest sound reading that they were learned from
+    speed: bool  # the readings behave as speeds do
+
+    @classmethod
+    def fit(cls, values: np.ndarray, target: bool = False, may_be_speed: bool = False) -> Self:
+        """From `[time, sensor]`. A few wild readings, or a detector stuck at one, do not move them."""
+        sample = _stretches(values)
+        sample[np.isin(np.abs(sample), CODES)] = np.nan
+        observed = max(np.count_nonzero(~np.isnan(sample)), 1)
+        zeros, negative = np.count_nonzero(sample == 0) / observed, sample[sample < 0]
+        sizes = np.abs(sample)
+        least, low, median, usual, peak = _quantiles(_changes(sizes), (0.02, 0.25, 0.5, 0.9, 0.98))
+        speed = bool(
+            may_be_speed
+            and len(median)
+            and negative.size < 0.05 * observed
+            and np.median(usual) >= USUAL_SPEEDS[0]
+            and median.max() <= USUAL_SPEEDS[1]
+            and np.median(low / usual) >= 0.5  # counts fall at night
+            and np.median(peak - median) <= 2 * np.median(median - least)  # travel times rise in a jam
+        )
+        if speed:
+            sizes[sizes > SPEED_LIMITS[1]] = np.nan
+            high = _speed_limit(max(_held(sizes), median.max()))
+        elif len(peak):
+            reach = SPARSE_REACH if zeros > 0.5 else REACH
+            high = min(reach * max(_held(sizes), float(peak.max())), LARGEST)
+        else:
+            high = LARGEST
+        # A few negative values are codes, however often they come. Many are a quantity that has a sign.
+        signed = not speed and len(np.unique(negative)) > 3 and negative.size > 0.002 * observed
+        floor = 0.0 if target and not signed else -high
+        if not target and len(least) and zeros < 0.02 and least.min() > max(100, peak.max() / 2):
+            floor = floor if signed else float(least.min()) / 100  # kelvin or hectopascals never near zero
+        return cls(low=floor, high=high, highest=float(sizes[sizes <= high].max(initial=0)), speed=speed)
+
+    @classmethod
+    def from_moments(cls, mean: float, std: float, sensors: int, non_negative: bool) -> Self:
+        """For a target of which only the mean and the standard deviation are known."""
+        if non_negative and USUAL_SPEEDS[0] <= mean <= USUAL_SPEEDS[1] and std < 0.35 * mean:
+            highest = mean + 4 * std
+            return cls(low=0, high=_speed_limit(highest), highest=highest, speed=True)
+        # One sensor of n can lie sqrt(n) standard deviations from the mean of all.
+        highest = abs(mean) + max(4, sensors**0.5) * std
+        high = min(REACH * highest, LARGEST)
+        return cls(low=0 if non_negative else -high, high=high, highest=highest, speed=False)
+
+    def impossible(self, values: np.ndarray) -> np.ndarray:
+        beyond = (values < self.low) | (values > self.high)
+        if (unseen := np.abs(values) > min(UNSEEN * self.highest, LARGEST)).any():
+            beyond[unseen] |= np.isin(np.abs(values[unseen]), CODES)
+        return beyond
+
+
+def fit_limits(series: Series, rows: slice = slice(None)) -> tuple[Limits, ...]:
+    """One for each channel, from these rows alone."""
+    limits = []
+    for channel, name in enumerate(series.channels):
+        values = series.values[rows, :, channel]
+        counts = COUNT_NAMES.search(name) or (series.zeros == "real" and are_whole(_stretches(values)))
+        limits.append(Limits.fit(values, channel < 1, series.freq <= HOUR and not counts))
+    return tuple(limits)
+
+
+def blank_impossible(series: Series, limits: Sequence[Limits]) -> tuple[Series, np.ndarray]:
+    """The series without its impossible readings, and their `[reading, (row, sensor, channel)]`.
+
+    A note names them. The values are copied only if there are any.
+    """
+    found = []
+    for rows in row_chunks(series.values):
+        part = series.values[rows]
+        beyond = np.stack([each.impossible(part[..., at]) for at, each in enumerate(limits)], -1)
+        if beyond.any():
+            found.append(np.argwhere(beyond) + np.array([rows.start, 0, 0]))
+    if not found:
+        return series, np.empty((0, 3), int)
+    cells, values = np.concatenate(found), series.values.copy()
+    values[tuple(cells.T)] = np.nan
+    note = f"Took {describe_readings(series, cells)} as missing; --no-screen keeps such readings."
+    return replace(series, values=values, notes=(*series.notes, note)), cells
+
+
+def describe_readings(series: Series, cells: np.ndarray) -> str:
+    """The latest of each of the first few sensors."""
+    latest = pd.DataFrame(cells[::-1]).drop_duplicates([1, 2]).head(NAMED).to_numpy()
+    named = [
+        (f"{series.channels[channel]} " if len(series.channels) > 1 else "")
+        + f"{_spelled(series.values[row, sensor, channel])} from {shown(series.sensors[sensor])} "
+        + f"at {series.index[row]:%Y-%m-%d %H:%M}"
+        for row, sensor, channel in latest
+    ]
+    more = f", and {len(cells) - len(named):,} more" if len(cells) > len(named) else ""
+    return f"{counted(len(cells), 'impossible reading')} ({', '.join(named)}{more})"
+
+
+def _spelled(value: np.float32) -> str:
+    """float32 rounds 4294967295 up, and the user will search the file for it."""
+    return str(int(value) - 1) if value in (2.0**31, 2.0**32) else f"{value:.7g}"
+
+
+def _speed_limit(top: float) -> float:
+    return float(np.clip(SPEED_REACH * top, *SPEED_LIMITS))
+
+
+def are_whole(values: np.ndarray) -> bool:
+    """As counts are, but for a few that were interpolated."""
+    return bool(np.count_nonzero(values > np.floor(values)) <= 0.2 * np.count_nonzero(~np.isnan(values)))
+
+
+def _stretches(values: np.ndarray) -> np.ndarray:
+    """A copy of all rows or, of a large series, of short stretches from all over it."""
+    length = max(SAMPLE_CELLS // (STRETCHES * values.shape[1]), 4)
+    if len(values) <= STRETCHES * length:
+        return np.array(values)
+    starts = np.sort(np.random.default_rng(0).choice(len(values) // length, STRETCHES, replace=False))
+    return values[(length * starts[:, None] + np.arange(length)).ravel()]
+
+
+def _changes(values: np.ndarray) -> np.ndarray:
+    """Without zeros, and without the readings that repeat the one before."""
+    before = pd.DataFrame(values).ffill().shift().to_numpy()
+    return np.where((values == before) | (values == 0), np.nan, values)
+
+
+def _quantiles(values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
+    """`[level, sensor]`, of the sensors that have enough values. np.nanquantile loops over them."""
+    counts = np.count_nonzero(~np.isnan(values), axis=0)
+    varied = np.flatnonzero(counts >= VARIED)
+    return np.sort(values, axis=0)[np.outer(levels, counts[varied] - 1).astype(int), varied]
+
+
+def _held(values: np.ndarray) -> float:
+    """The highest level that a sensor kept for three different readings in a row, as a surge does."""
+    first, second, third = values[:-2], values[1:-1], values[2:]
+    level = np.minimum(np.minimum(first, second), third)
+    return float(level[(first != second) & (second != third) & (level > 0)].max(initial=0))

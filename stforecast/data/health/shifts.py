@@ -1,0 +1,152 @@
+"""A sudden and lasting change in a sensor's level, as when a lane's loop fails or a unit changes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import median_filter
+
+from stforecast.data.health.track import Span, Track, mean_by
+from stforecast.data.series import DAY, HOUR
+
+CHANGE = np.log(1.6)  # the least, up or down
+SIGMAS = 9  # and in standard errors. They are many, since blocks are far from independent
+LASTING = 3  # blocks
+MEMORY = 14  # blocks, whose median is the level before
+SEASONS = 365  # blocks, over which the sensor's usual range is taken
+SPREADS = 4  # how far outside it a new level lies, in median deviations
+PEERS = 4  # sensors that it takes to know what the whole network did
+CRAWL = 8  # below this speed, ratios mean nothing
+FREE_FLOW = 0.75  # the quantile of a block's speeds that is its level, since a jam leaves it alone
+
+
+class Change(NamedTuple):
+    start: int  # blocks
+    stop: int
+    before: float  # log levels
+    during: float
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """What levels are taken over: days for counts, and quarter days for speeds, which vary less."""
+
+    speed: bool
+    of_row: np.ndarray  # [time], from 0
+    phase: np.ndarray  # [block]: its place in the week or, for speeds, in the day
+
+    @classmethod
+    def of(cls, index: pd.DatetimeIndex, speed: bool) -> Self:
+        length, period = (6 * HOUR, 4) if speed else (DAY, 7)
+        number = np.maximum.accumulate(index.tz_localize(None).as_unit("ns").asi8 // length.value)
+        numbers, of_row = np.unique(number, return_inverse=True)
+        return cls(speed, of_row, numbers % period)
+
+    def levels(self, track: Track) -> np.ndarray:
+        """`[block]`, as logs. Counts are taken over what is usual at their hours. NaN where readings are few."""
+        block, levels = self.of_row[track.rows], np.full(len(self.phase), np.nan)
+        weight = np.bincount(block, None if self.speed else _usual(track), len(levels))
+        if not (weight > 0).any():
+            return levels
+        known = weight > 0.3 * np.median(weight[weight > 0])
+        if self.speed:
+            apart = 2.0 * track.values.max()  # so that one sort orders the speeds within each block
+            ranks = np.cumsum(weight) - 1 - ((1 - FREE_FLOW) * weight).astype(int)
+            levels[known] = np.sort(block * np.float64(apart) + track.values)[ranks[known]] % apart
+            levels = np.maximum(levels, CRAWL)
+        else:
+            levels[known] = np.bincount(block, track.values, len(levels))[known] / weight[known]
+        return np.log(np.where(levels > 0, levels, np.nan))
+
+    def shared(self, levels: np.ndarray) -> np.ndarray:
+        """`[block]` from `[sensor, block]`: what weather, holidays and seasons do to all counts alike.
+
+        Speeds do not move together for days, so a change in all of them is the feed's.
+        """
+        enough = np.count_nonzero(~np.isnan(levels), axis=0) >= PEERS
+        if self.speed or enough.mean() < 0.5:
+            return np.zeros(len(self.phase))
+        shared = np.full(len(self.phase), np.nan)
+        shared[enough] = np.nanmedian(levels[:, enough], axis=0)
+        spread = np.nanmedian(np.abs(levels - shared)[:, enough], axis=0)
+        shared[np.flatnonzero(enough)[spread > CHANGE]] = np.nan  # as in deep snow, when no level means much
+        return shared
+
+    def changes(self, levels: np.ndarray) -> list[Change]:
+        """In one sensor's `[block]`."""
+        known = np.flatnonzero(~np.isnan(levels))
+        if len(known) <= LASTING or np.ptp(level := levels[known]) < CHANGE:
+            return []
+        if len(known) >= MEMORY:
+            level = level - pd.Series(level - _around(level)).groupby(self.phase[known]).transform("median")
+        blocks = np.append(known, len(levels))
+        found = _changes(np.asarray(level))
+        return [each._replace(start=blocks[each.start], stop=blocks[each.stop]) for each in found]
+
+
+def _around(level: np.ndarray) -> np.ndarray:
+    return median_filter(level, 7, mode="mirror")
+
+
+def _changes(level: np.ndarray) -> Iterator[Change]:
+    noise = np.mean(np.minimum(np.abs(level - _around(level)), 2 * CHANGE))
+    ahead = np.median(sliding_window_view(level, LASTING), axis=1)
+    sound, start = level.copy(), 0
+    while True:
+        past = pd.Series(sound).dropna().rolling(MEMORY, min_periods=1).median()
+        earlier = past.reindex(range(len(ahead))).ffill().shift().to_numpy()
+        moved = (np.abs(ahead - earlier) > CHANGE) & (np.abs(level[: len(ahead)] - earlier) > CHANGE / 2)
+        candidates = (np.flatnonzero(moved[start:]) + start).tolist()
+        steps = (_step(level, sound, at, ahead[at] - earlier[at], noise) for at in candidates)
+        if (change := next(filter(None, steps), None)) is None:
+            return
+        if change.stop == len(level) and 10 * change.start < len(level):  # the short beginning was the fault
+            if change.start >= LASTING:
+                yield Change(0, change.start, change.during, change.before)
+            return
+        yield change
+        sound[change.start : change.stop], start = np.nan, change.stop
+
+
+def _step(level: np.ndarray, sound: np.ndarray, start: int, size: float, noise: float) -> Change | None:
+    """The change that begins at `start`, if it is large, lasts, and leaves the sensor's usual range."""
+    history = sound[:start][~np.isnan(sound[:start])]
+    before = np.median(history[-MEMORY:])
+    # A cumulative sum, which rises while the level is nearer the new one than the old (Page, 1954).
+    gain = np.cumsum(np.clip((level[start:] - before) / size, 0, 1) - 0.5)
+    over = np.append(np.maximum.accumulate(gain) - gain > 1.25, True).argmax()
+    length = int(gain[:over].argmax()) + 1
+    during = np.median(level[start : start + min(length, 2 * MEMORY)])
+    error = noise * np.sqrt(1 / min(len(history), MEMORY) + 1 / min(length, 2 * MEMORY))
+    size = abs(during - before)
+    if length < LASTING or size < max(CHANGE, SIGMAS * error):
+        return None
+    others = np.concatenate([history[-SEASONS:], level[start + length :][:MEMORY]])
+    usual = np.median(others)
+    if (during - usual) * np.sign(during - before) < max(size / 2, SPREADS * np.median(np.abs(others - usual))):
+        return None
+    return Change(start, start + length, before, during)
+
+
+def locate(change: Change, track: Track, blocks: Blocks, network: np.ndarray) -> Span:
+    """To the reading: each end lies where it best parts the readings of one level from those of the other."""
+    block = blocks.of_row[track.rows]
+    usual = np.exp(np.nan_to_num(network)[block] + (change.before + change.during) / 2)
+    if not blocks.speed:
+        usual *= _usual(track)
+    shifted = np.sign((track.values - usual) * (change.during - change.before))
+
+    def edge(at: int, direction: int) -> int:
+        first, stop = block.searchsorted([at - 1, at + 1])
+        return int(first + np.argmin(np.cumsum(np.append(0, direction * shifted[first:stop]))))
+
+    first = edge(change.start, 1) if change.start > block[0] else 0
+    stop = edge(change.stop, -1) if change.stop <= block[-1] else len(block)
+    return Span(int(track.rows[first]), int(track.rows[max(stop - 1, first)]))
+
+
+def _usual(track: Track) -> np.ndarray:
+    return mean_by(track.hours % 24, track.values)
