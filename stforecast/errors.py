@@ -1,5 +1,7 @@
 """How the package tells users about their input."""
 
+import warnings
+
 
 class InputError(ValueError):
     """A mistake the user can mend. The message names the file, the cause and the remedy."""
@@ -7,6 +9,10 @@ class InputError(ValueError):
 
 class InputWarning(UserWarning):
     """The input was usable, but not as given. The message says what was done about it."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
 
 
 class Terminated(SystemExit):

@@ -2,12 +2,11 @@
 
 import hashlib
 import os
-import warnings
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from stforecast.errors import InputError, InputWarning
+from stforecast.errors import InputError, warn
 
 FOLDER_VARIABLE = "STFORECAST_DATASETS"
 TIMEOUT = 30  # seconds of silence
@@ -16,6 +15,25 @@ _GITHUB = "https://raw.githubusercontent.com"
 _DCRNN = f"{_GITHUB}/liyaguang/DCRNN/602afd9d767d3aa1c9b3eac51710d6aeee12c227/data/sensor_graph"
 _ASTGNN = f"{_GITHUB}/guoshnBJTU/ASTGNN/9c2e19b98c4cedf1f35214d8789685b6381b3aad/data"
 _DRIVE = "https://drive.usercontent.google.com/download?id={}&export=download&confirm=t"
+_METR_LA = f"{_GITHUB}/deepkashiwa20/DL-Traff-Graph/ccc038aeef05ffd43fab42e0752c8f94b90163a7/METRLA"
+_PEMS_BAY = "https://zenodo.org/records/4263971/files"
+SHA256 = {
+    "metr-la.h5": "64784b76d6fb8ec9bff4b6decafb354da2bb37840468fdccee5044e511277c05",
+    "adj_mx.pkl": "a35687c6e15aa228dc45027b0ed2a0ea0f4ec78f573deb992c595092d12f61b3",
+    "graph_sensor_locations.csv": "eb8ea96e07358b45d0e4ba3b89c2673fa20c54af50150249e627389e749ade6f",
+    "pems-bay.h5": "65d69fb0a2323dba9867179eb7af47c8b814186bc459ff0a4937d21614153c8f",
+    "adj_mx_bay.pkl": "116275f5704d0d492018e14c047f7ae5004385b450aa907f88424055a4a97370",
+    "graph_sensor_locations_bay.csv": "276ee01059610774d4e59572507f7e32eaac21f1f5882fcd9e3d7d426a4b7a6c",
+    "PEMS03.npz": "34859517425eded66a0014db63de54b95d0428c38890741a1710ed4d3b043de8",
+    "PEMS03.csv": "b978bc1fee8172ac0bb02e6478f0376b68d172ee88c0c3121c60241e42c89fc6",
+    "PEMS03.txt": "553bd79618c1e7eb195b467b5a3114d44c5adb43f7ab8b19789fd9dfaa43c439",
+    "PEMS04.npz": "95a3c9b720fffdb85f0330d09bfab41b0b3cad0ca86c0d7d5f3accacb4ac999a",
+    "PEMS04.csv": "68ffaa80447eb34428a9999dc28363c61406ec0fd714686d0582d2386ac6f5f7",
+    "PEMS07.npz": "a07887e610aa986276209bc9384d14ed7858fdcad1ded67f53dca19eb828600b",
+    "PEMS07.csv": "f7d127ebf976f1e2d93dc7d7275cef6d8c4c1828c7c8bfbaf3ee1254491314f1",
+    "PEMS08.npz": "e1d03ce74e9fb79149e6e7c37c680214822c4a285baa2f42278cacabcd25c075",
+    "PEMS08.csv": "859d68e7583ed4e6016588eaaca494d3ece286dae361614c5c1833017f87eaa7",
+}
 
 
 @dataclass(frozen=True)
@@ -42,80 +60,28 @@ class Entry:
         return [file for file in (self.readings, self.graph, self.locations, self.ids) if file]
 
 
-def _dcrnn(name: str, sha256: str) -> File:
-    return File(name, sha256, (f"{_DCRNN}/{name}",))
+def _file(name: str, folder: str = _DCRNN, drive: str | None = None) -> File:
+    return File(name, SHA256[name], (f"{folder}/{name}", *([_DRIVE.format(drive)] if drive else [])))
 
 
-def _pems(name: str, start: str, readings: str, graph: str, ids: str | None = None) -> Entry:
-    def file(ending: str, sha256: str) -> File:
-        return File(f"{name}.{ending}", sha256, (f"{_ASTGNN}/{name}/{name}.{ending}",))
+def _pems(name: str, start: str) -> Entry:
+    readings, graph = (_file(name + ending, f"{_ASTGNN}/{name}") for ending in (".npz", ".csv"))
+    ids = _file(f"{name}.txt", f"{_ASTGNN}/{name}") if f"{name}.txt" in SHA256 else None
+    return Entry(name.lower(), readings, graph, (0.6, 0.2), ids=ids, start=start, unweighted=True)
 
-    listing = file("txt", ids) if ids else None
-    files = file("npz", readings), file("csv", graph)
-    return Entry(name.lower(), *files, (0.6, 0.2), ids=listing, start=start, unweighted=True)
+
+def _dcrnn(readings: File, ending: str, close_gaps: bool = False) -> Entry:
+    graph, locations = _file(f"adj_mx{ending}.pkl"), _file(f"graph_sensor_locations{ending}.csv")
+    return Entry(Path(readings.name).stem, readings, graph, (0.7, 0.2), locations, close_gaps=close_gaps)
 
 
 _ENTRIES = [
-    Entry(
-        "metr-la",
-        File(
-            "metr-la.h5",
-            "64784b76d6fb8ec9bff4b6decafb354da2bb37840468fdccee5044e511277c05",
-            (
-                f"{_GITHUB}/deepkashiwa20/DL-Traff-Graph/ccc038aeef05ffd43fab42e0752c8f94b90163a7"
-                "/METRLA/metr-la.h5",
-                _DRIVE.format("1pAGRfzMx6K9WWsfDcD1NMbIif0T0saFC"),
-            ),
-        ),
-        _dcrnn("adj_mx.pkl", "a35687c6e15aa228dc45027b0ed2a0ea0f4ec78f573deb992c595092d12f61b3"),
-        (0.7, 0.2),
-        _dcrnn(
-            "graph_sensor_locations.csv", "eb8ea96e07358b45d0e4ba3b89c2673fa20c54af50150249e627389e749ade6f"
-        ),
-    ),
-    Entry(
-        "pems-bay",
-        File(
-            "pems-bay.h5",
-            "65d69fb0a2323dba9867179eb7af47c8b814186bc459ff0a4937d21614153c8f",
-            (
-                "https://zenodo.org/records/4263971/files/pems-bay.h5",
-                _DRIVE.format("1wD-mHlqAb2mtHOe_68fZvDh1LpDegMMq"),
-            ),
-        ),
-        _dcrnn("adj_mx_bay.pkl", "116275f5704d0d492018e14c047f7ae5004385b450aa907f88424055a4a97370"),
-        (0.7, 0.2),
-        _dcrnn(
-            "graph_sensor_locations_bay.csv",
-            "276ee01059610774d4e59572507f7e32eaac21f1f5882fcd9e3d7d426a4b7a6c",
-        ),
-        close_gaps=True,
-    ),
-    _pems(
-        "PEMS03",
-        "2018-09-01",
-        "34859517425eded66a0014db63de54b95d0428c38890741a1710ed4d3b043de8",
-        "b978bc1fee8172ac0bb02e6478f0376b68d172ee88c0c3121c60241e42c89fc6",
-        "553bd79618c1e7eb195b467b5a3114d44c5adb43f7ab8b19789fd9dfaa43c439",
-    ),
-    _pems(
-        "PEMS04",
-        "2018-01-01",
-        "95a3c9b720fffdb85f0330d09bfab41b0b3cad0ca86c0d7d5f3accacb4ac999a",
-        "68ffaa80447eb34428a9999dc28363c61406ec0fd714686d0582d2386ac6f5f7",
-    ),
-    _pems(
-        "PEMS07",
-        "2017-05-01",
-        "a07887e610aa986276209bc9384d14ed7858fdcad1ded67f53dca19eb828600b",
-        "f7d127ebf976f1e2d93dc7d7275cef6d8c4c1828c7c8bfbaf3ee1254491314f1",
-    ),
-    _pems(
-        "PEMS08",
-        "2016-07-01",
-        "e1d03ce74e9fb79149e6e7c37c680214822c4a285baa2f42278cacabcd25c075",
-        "859d68e7583ed4e6016588eaaca494d3ece286dae361614c5c1833017f87eaa7",
-    ),
+    _dcrnn(_file("metr-la.h5", _METR_LA, "1pAGRfzMx6K9WWsfDcD1NMbIif0T0saFC"), ""),
+    _dcrnn(_file("pems-bay.h5", _PEMS_BAY, "1wD-mHlqAb2mtHOe_68fZvDh1LpDegMMq"), "_bay", close_gaps=True),
+    _pems("PEMS03", "2018-09-01"),
+    _pems("PEMS04", "2018-01-01"),
+    _pems("PEMS07", "2017-05-01"),
+    _pems("PEMS08", "2016-07-01"),
 ]
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}
 
@@ -161,11 +127,9 @@ def obtain(entry: Entry, file: File) -> Path:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check its permissions.") from None
     if digest != file.sha256:
-        warnings.warn(
+        warn(
             f"{path}: its hash is not the published file's, so scores may not compare with published ones. "
-            "Remove it to download the published file.",
-            InputWarning,
-            2,
+            "Remove it to download the published file."
         )
     return path
 

@@ -81,8 +81,6 @@ def _is_graph(content: Table | Array) -> bool:
     if isinstance(content, Array):
         square = content.ids is not None and content.values.shape == (len(content.ids),) * 2
         return square and content.stamps is None
-    if not content.named(headings.LATITUDE) and not content.named(headings.ORIGIN):
-        return False
-    return not any(content.kind(i) in ("time", "clock") for i in range(len(content.names))) and not any(
-        content.named(name) for name in (headings.TIME, "year")
+    return bool(content.named(headings.LATITUDE, headings.ORIGIN)) and not (
+        content.holding("time") or content.holding("clock") or content.named(headings.TIME, "year")
     )

@@ -10,7 +10,6 @@ import pandas as pd
 
 from stforecast.data import catalogue
 from stforecast.data.files import read_file, read_folder
-from stforecast.data.frames import FRAME, clean_window, is_tsl_dataset, tsl_frame, tsl_name
 from stforecast.data.health.screening import judge_zeros, mask_zeros, screen
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import Series, ZeroReport
@@ -20,6 +19,7 @@ from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.grid import find_grid
 from stforecast.data.time.rows_to_steps import merge_repeats, place
 from stforecast.data.time.timing import date_rows
+from stforecast.data.tsl import is_tsl_dataset, tsl_frame, tsl_name
 from stforecast.errors import InputError, InputWarning
 from stforecast.io.spelling import counted
 from stforecast.io.table import Array, from_frame
@@ -37,9 +37,7 @@ def read_series(source: Any, options: ReadOptions = DEFAULTS, *, freq: pd.Timede
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
-        return clean_window(source, request) or _series(
-            from_table(from_frame(source, FRAME), request), request
-        )
+        return _series(from_table(from_frame(source, "the DataFrame"), request), request)
     if is_tsl_dataset(source):
         if source.mask is not None:
             request.options = _defaulted(options, zeros="real")

@@ -25,12 +25,9 @@ class NamedArrays:
 
 
 def read_npy(opened: OpenFile) -> Array:
-    shape, dtype = _layout(opened.stream)
-    check_layout(opened.source, (shape, dtype))
-    if math.prod(shape) * dtype.itemsize > opened.size:
-        raise ValueError(f"too short for an array of shape {shape}")
+    check_layout(opened.source, _layout(opened.stream))
     opened.stream.seek(0)
-    return Array(opened.source, as_numbers(opened.source, npy.read_array(opened.stream, allow_pickle=False)))
+    return Array(opened.source, npy.read_array(opened.stream, allow_pickle=False))
 
 
 def read_npz(opened: OpenFile) -> Array | NamedArrays:
@@ -70,9 +67,3 @@ def check_layout(source: str, layout: Layout) -> None:
             f"{source}: it holds Python objects, and loading those could run code. Save plain numbers."
         )
     check_memory(math.prod(shape) * dtype.itemsize, f"{source}: its array of shape {shape}")
-
-
-def as_numbers(source: str, values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind not in "biuf":
-        raise InputError(f"{source}: its array holds {values.dtype.name}, not numbers. Save plain numbers.")
-    return values

@@ -69,9 +69,8 @@ def _open(path: Path, options: FileOptions, resources: ExitStack) -> OpenFile:
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: it is a folder or a pipe. Give the path of a file.")
-        return OpenFile(
-            str(path), resources.enter_context(path.open("rb")), path.stat().st_size, options, resources
-        )
+        stream = resources.enter_context(path.open("rb"))
+        return OpenFile(str(path), stream, path.stat().st_size, options, resources)
     except FileNotFoundError:
         close = get_close_matches(path.name, [other.name for other in path.parent.glob("*")], n=1)
         remedy = f"Did you mean {path.parent / close[0]}?" if close else "Check the path."

@@ -40,8 +40,6 @@ def read_hdf5(opened: OpenFile) -> Table | NamedArrays:
             f"{source}: an attribute asks for {shown(error)}, and loading that could run code. "
             "Save the frame as Parquet."
         ) from None
-    if frame.index.names == [""] and frame.index.equals(pd.RangeIndex(len(frame))):  # it only counts rows
-        frame.index = pd.RangeIndex(len(frame))
     return from_frame(frame, source)
 
 

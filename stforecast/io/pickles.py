@@ -106,8 +106,7 @@ def read_pickle(opened: OpenFile) -> Array:
     if isinstance(ids, dict):
         ids = sorted(ids, key=lambda name: _built(ids[name]))  # type: ignore[index]
     names = [_built(name) for name in ids] if isinstance(ids, list | tuple | np.ndarray) else []
-    numbers = isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
-    if not numbers or not all(isinstance(name, str | bytes | int | float | np.generic) for name in names):
+    if not isinstance(values, np.ndarray) or not all(map(np.isscalar, names)):
         raise InputError(
             f"{source}: the pickle holds neither an array of numbers nor (ids, id to index, matrix). "
             "Save the data as CSV, Parquet or .npz."

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import tidy
+from stforecast.io.table import matches
 
 BATCH = 2**11  # cells held as Python strings at once: few, or the garbage collector keeps visiting them
 ROW = pa.large_list(pa.large_string())
@@ -43,8 +43,4 @@ class Sheet:
         )
 
     def filled(self, column: int, rows: np.ndarray) -> np.ndarray:
-        return self.matches(column, rows, r"[^\s\x{a0}\x00\x1a]")
-
-    def matches(self, column: int, rows: np.ndarray, pattern: str) -> np.ndarray:
-        found = pc.match_substring_regex(self.column(column, rows), pattern)
-        return found.fill_null(False).to_numpy(zero_copy_only=False)
+        return matches(self.column(column, rows), r"[^\s\x{a0}\x00\x1a]")

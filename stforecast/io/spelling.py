@@ -34,6 +34,7 @@ TIME = rf"^{_DATE}(?:(?:[t ,_]+| at ){_CLOCK} ?{_ZONE}(?:\[[\w/]+\])?)?$"
 COMPACT_TIME = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
 # Counted since 1970, or a spreadsheet's days.
 COUNTED_TIME = r"^[12]\d{9}|^1(?:\.\d+)?e\+(?:0?9|1\d)|^[34]\d{4}[.,]\d{4}"
+FRACTION = r"^-?\d+[.,]\d*[1-9]"
 
 _KINDS: dict[Kind, re.Pattern[str]] = {
     "time": re.compile(rf"{TIME}|{COMPACT_TIME}[t _]\d\d:?\d\d"),

@@ -1,10 +1,10 @@
 """What a file holds, before anything is known of its meaning: a table or an array."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class Table:
     separator: str | None = None
     blank_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # numbers of dropped ",,," rows
     notes: list[str] = field(default_factory=list)
-    _kinds: dict[int, Kind] = field(default_factory=dict)
+    kinds: dict[int, Kind] = field(default_factory=dict)
 
     @property
     def typed(self) -> bool:
@@ -45,9 +45,15 @@ class Table:
     def plain_names(self) -> list[str]:
         return [plain(name) for name in self.names]
 
-    def named(self, pattern: str | re.Pattern[str]) -> list[int]:
-        match = re.compile(pattern).fullmatch
-        return [i for i, name in enumerate(self.plain_names) if match(name)]
+    def named(self, *patterns: str | re.Pattern[str]) -> list[int]:
+        """The columns whose plain names match, those of the first pattern first."""
+        found = (i for each in patterns for i, name in self._words if re.compile(each).fullmatch(name))
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def _words(self) -> list[tuple[int, str]]:
+        """A name that is a number has no meaning, and most names of a large table are."""
+        return [(i, name) for i, name in enumerate(self.plain_names) if not name.isdigit()]
 
     def find(self, name: str) -> int | None:
         if name in self.names:
@@ -68,9 +74,20 @@ class Table:
         """What most of the column's cells are."""
         if column in self.numeric:
             return "number"
-        if column not in self._kinds:
-            self._kinds[column] = _kind(self.column(column))
-        return self._kinds[column]
+        if column not in self.kinds:
+            self.kinds[column] = _kind(self.column(column))
+        return self.kinds[column]
+
+    def holding(self, kind: Kind) -> list[int]:
+        return [i for i in range(len(self.names)) if self.kind(i) == kind]
+
+    def text(self, column: int) -> pa.Array:
+        return lower_text(self.column(column))
+
+    def share(self, column: int, pattern: str) -> float:
+        """Of the column's filled cells, those that match."""
+        found = matches(self.text(column).drop_null(), pattern)
+        return found.mean() if len(found) else 0
 
     def labels(self, column: int) -> tuple[np.ndarray, list[str]]:
         """The column as ids: a code for each row, and the text of each code, in order of appearance."""
@@ -89,6 +106,12 @@ class Array:
     stamps: pa.Array | None = None
     notes: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        if self.values.dtype.kind not in "biuf":
+            raise InputError(
+                f"{self.source}: it holds {self.values.dtype.name}, not numbers. Save plain numbers."
+            )
+
 
 def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
@@ -98,6 +121,10 @@ def as_text(cells: pa.Array) -> pa.Array:
     if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
         return pa.array([label(cell) for cell in cells.to_pylist()], pa.large_string())
     return cells.cast(pa.large_string())
+
+
+def matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def lower_text(cells: pa.Array) -> pa.Array:
@@ -110,18 +137,14 @@ def lower_text(cells: pa.Array) -> pa.Array:
 
 
 def _kind(cells: pa.Array) -> Kind:
-    if is_number(cells.type):
-        return "number"
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return "time"
-    if len(filled := lower_text(_spread(cells, 10 * SAMPLE)).drop_null()) < SAMPLE:
+    if len(filled := lower_text(spread(cells, 10 * SAMPLE)).drop_null()) < SAMPLE:
         filled = lower_text(cells).drop_null()
-    if not len(filled):
-        return "empty"
-    return Counter(map(kind_of, _spread(filled, SAMPLE).to_pylist())).most_common(1)[0][0]
+    return mode(map(kind_of, spread(filled, SAMPLE).to_pylist() or [""]))
 
 
-def _spread(cells: pa.Array, count: int) -> pa.Array:
+def spread(cells: pa.Array, count: int) -> pa.Array:
     return cells if len(cells) <= count else cells.take(np.linspace(0, len(cells) - 1, count).astype(int))
 
 
@@ -133,15 +156,12 @@ def from_frame(frame: pd.DataFrame, source: str) -> Table:
             "or two (sensor, channel)."
         )
     index = frame.index
-    levels = [index.get_level_values(level) for level in range(index.nlevels)]
-    if isinstance(index, pd.RangeIndex) and index.name is None and index.equals(pd.RangeIndex(len(index))):
-        levels = []
+    counts_rows = not index.name and _counts(index)
+    levels = [] if counts_rows else [index.get_level_values(level) for level in range(index.nlevels)]
     lead = len(levels)
     names = [label(level.name) for level in levels]
     names += [column_name(name) for name in frame.columns.get_level_values(0).tolist()]
-    channels = None
-    if frame.columns.nlevels == 2:
-        channels = [""] * lead + [label(name) for name in frame.columns.get_level_values(1)]
+    channels = [""] * lead + [label(pair[1]) for pair in frame] if frame.columns.nlevels == 2 else None
 
     def column(i: int) -> pa.Array:
         return to_arrow(levels[i] if i < lead else frame.iloc[:, i - lead])
@@ -158,11 +178,15 @@ def from_frame(frame: pd.DataFrame, source: str) -> Table:
         names,
         np.arange(1, len(frame) + 1),
         column,
-        headed=not frame.columns.equals(pd.RangeIndex(frame.shape[1])),
+        headed=not _counts(frame.columns),
         channels=channels,
         numeric=frozenset(lead + i for i, yes in enumerate(numeric) if yes),
         block=block,
     )
+
+
+def _counts(labels: pd.Index) -> bool:
+    return labels.dtype.kind in "iuf" and labels.equals(pd.RangeIndex(len(labels)))
 
 
 def column_name(name: object) -> str:

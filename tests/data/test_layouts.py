@@ -4,9 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data.frames import clean_window
-from stforecast.data.options import ReadOptions
-from stforecast.data.tables.readings import Request
 from stforecast.errors import InputError, InputWarning
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
@@ -113,18 +110,6 @@ def test_negative_readings_are_kept_with_a_warning(speeds, read):
 def test_what_is_no_table_of_readings_is_refused(source, read):
     with pytest.raises(InputError):
         read(source)
-
-
-@pytest.mark.parametrize("zone", [None, "UTC", "Europe/Paris"])
-@pytest.mark.parametrize("zeros", ["missing", "real"])
-def test_the_quick_path_equals_the_general_one(zone, zeros, speeds, read):
-    speeds.iloc[2, 0] = 0
-    frame = speeds.tz_localize(zone).set_axis([17, 18.0, " a"], axis=1)
-    quick = clean_window(frame, Request(ReadOptions(zeros=zeros), pd.Timedelta("5min")))
-    general = read(frame, zeros=zeros)
-    assert (quick.sensors, quick.channels, quick.freq) == (general.sensors, general.channels, general.freq)
-    assert quick.index.equals(general.index) and quick.index.dtype == general.index.dtype
-    np.testing.assert_array_equal(quick.values, general.values)
 
 
 @pytest.mark.parametrize(

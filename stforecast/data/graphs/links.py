@@ -1,6 +1,6 @@
 """Matrices and edge lists, as one list of links."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from scipy import sparse
 from stforecast.data.options import GraphOptions
 from stforecast.data.tables import headings
 from stforecast.data.tables.numbers import read_numbers
-from stforecast.data.tables.readings import no_column, refuse_repeated_ids
+from stforecast.data.tables.readings import check_ids, no_column
 from stforecast.errors import InputError
 from stforecast.io.limits import check_memory, check_sensors
 from stforecast.io.spelling import counted, id_key, listed, shown
@@ -24,50 +24,38 @@ SHAPES = "Give a square matrix, an edge list (from, to, distance) or coordinates
 class Links:
     source: str
     ids: list[str] | None
-    size: int
-    origins: np.ndarray  # places among the file's own sensors
-    destinations: np.ndarray
-    values: np.ndarray  # float64; a matrix's zeros are not listed
+    entries: sparse.coo_array  # among the file's own sensors; an edge list keeps its zeros and repeats
     form: Literal["matrix", "sparse matrix", "edge list"]
     kind: Literal["weights", "distances"] | None = None  # where a column's name tells
     notes: list[str] = field(default_factory=list)
 
 
 def from_matrix(source: str, matrix: Any, ids: list[str] | None) -> Links:
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind not in "biuf":
-        raise InputError(f"{source}: it holds a {matrix.dtype.name} array of shape {matrix.shape}. {SHAPES}")
-    size = matrix.shape[0]
-    check_sensors(source, size)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"{source}: it holds an array of shape {matrix.shape}. {SHAPES}")
+    check_sensors(source, matrix.shape[0])
     if ids is not None:
-        refuse_repeated_ids(source, ids)
-        if len(ids) != size:
-            raise InputError(f"{source}: it has {len(ids):,} ids for {size:,} sensors. Save it again.")
-    if sparse.issparse(matrix):
-        entries = sparse.coo_array(matrix, copy=True)
-        entries.sum_duplicates()
-        entries.eliminate_zeros()
-        links = Links(
-            source, ids, size, entries.row, entries.col, entries.data.astype(float), "sparse matrix"
-        )
-    else:
-        check_memory(
-            64 * int(np.count_nonzero(matrix)), f"{source}: its links", "Give an edge list of near pairs."
-        )
-        rows, columns = np.nonzero(matrix)
-        with np.errstate(invalid="ignore"):
-            links = Links(source, ids, size, rows, columns, matrix[rows, columns].astype(float), "matrix")
-    if (wrong := ~(links.values >= 0)).any():
-        first = int(wrong.argmax())
-        i, j = (shown(ids[k]) if ids else k for k in (links.origins[first], links.destinations[first]))
-        raise _bad_value(f"{source}, from sensor {i} to {j}", links.values[first])
-    return links
-
-
-def _bad_value(where: str, value: float) -> InputError:
-    what = "missing (NaN)" if np.isnan(value) else f"negative ({value:g})"
-    return InputError(
-        f"{where}: the weight or distance is {what}. For no road, give a weight of 0 or a distance of inf."
+        check_ids(source, ids, matrix.shape[0])
+    if dense := not sparse.issparse(matrix):
+        check_memory(64 * int(np.count_nonzero(matrix)), f"{source}: its links", "Give an edge list.")
+    with np.errstate(invalid="ignore"):
+        entries = sparse.coo_array(matrix, dtype=float, copy=True)
+    entries.sum_duplicates()
+    entries.eliminate_zeros()
+    named = (lambda i: shown(ids[i])) if ids else str
+    _check_values(
+        entries.data, lambda i: f"{source}, from sensor {named(entries.row[i])} to {named(entries.col[i])}"
     )
+    return Links(source, ids, entries, "matrix" if dense else "sparse matrix")
+
+
+def _check_values(values: np.ndarray, where: Callable[[int], str]) -> None:
+    for i in np.flatnonzero(~(values >= 0)):
+        what = "missing (NaN)" if np.isnan(values[i]) else f"negative ({values[i]:g})"
+        raise InputError(
+            f"{where(int(i))}: the weight or distance is {what}. "
+            "For no road, give a weight of 0 or a distance of inf."
+        )
 
 
 def from_table(table: Table, sensors: Sequence[str], options: GraphOptions) -> Links:
@@ -75,8 +63,8 @@ def from_table(table: Table, sensors: Sequence[str], options: GraphOptions) -> L
     origins, destinations = table.named(headings.ORIGIN), table.named(headings.DESTINATION)
     if not rows:
         raise InputError(f"{table.source}: it has no rows. {SHAPES}")
-    known = {id_key(sensor) for sensor in sensors}
-    if (matrix := _labelled_matrix(table, known, options)) is not None:
+    known = set(map(id_key, sensors))
+    if matrix := _labelled_matrix(table, known, options):
         return matrix
     if origins and destinations:
         ends = [max(found, key=lambda i: _overlap(table, i, known)) for found in (origins, destinations)]
@@ -111,9 +99,9 @@ def _numbers(table: Table, columns: Sequence[int], options: GraphOptions) -> np.
     return read_numbers(table, columns, options.decimal, np.float64, "--graph-decimal")
 
 
-def _cells(table: Table, column: int) -> list[str]:
+def _cells(table: Table, column: int) -> np.ndarray:
     codes, names = table.labels(column)
-    return [names[code] for code in codes]
+    return np.array(names, object)[codes]
 
 
 def _labelled_matrix(table: Table, known: set[str], options: GraphOptions) -> Links | None:
@@ -121,7 +109,7 @@ def _labelled_matrix(table: Table, known: set[str], options: GraphOptions) -> Li
     if not table.headed or len(table.names) != len(table.rows) + 1:
         return None
     ids, side = table.names[1:], [id_key(name) for name in _cells(table, 0)]
-    refuse_repeated_ids(table.source, [name for name in ids if name])
+    check_ids(table.source, [name for name in ids if name])
     if sorted(side) == sorted(map(id_key, ids)) and len(set(side)) == len(side):
         order = pd.Index(side).get_indexer([id_key(name) for name in ids])
     elif side == [str(i) for i in range(len(side))] and not table.names[0]:  # pandas' row numbers
@@ -159,26 +147,18 @@ def _bare_matrix(table: Table, known: set[str], options: GraphOptions) -> Links 
 
 
 def _edges(table: Table, ends: list[int], options: GraphOptions) -> Links:
-    (origins, first), (destinations, second) = (table.labels(column) for column in ends)
-    names = np.array([*first, *second], object)
-    codes, ids = pd.factorize(np.stack([origins, destinations + len(first)], axis=1).ravel())
-    merged, ids = pd.factorize(names[ids])  # in order of appearance
-    pairs = merged[codes].reshape(-1, 2)
+    codes, ids = pd.factorize(np.stack([_cells(table, column) for column in ends], axis=1).ravel())
+    pairs = codes.reshape(-1, 2)
     if "" in ids:
         row, end = np.argwhere(pairs == list(ids).index(""))[0]
         raise InputError(f"{table.where(row, ends[end])}: no sensor id. Fill it in, or remove the row.")
-    links = Links(
-        table.source, list(ids), len(ids), pairs[:, 0], pairs[:, 1], np.ones(len(pairs)), "edge list"
-    )
-    if (column := _value_column(table, ends, options)) is None:
+    column = _value_column(table, ends, options)
+    values = np.ones(len(pairs)) if column is None else _numbers(table, [column], options)[:, 0]
+    _check_values(values, lambda row: table.where(row, column))
+    links = Links(table.source, list(ids), sparse.coo_array((values, pairs.T), (len(ids),) * 2), "edge list")
+    if column is None or column in table.named(headings.WEIGHT):
         links.kind = "weights"
-        return links
-    links.values = _numbers(table, [column], options)[:, 0]
-    if (wrong := ~(links.values >= 0)).any():
-        raise _bad_value(table.where(int(wrong.argmax()), column), links.values[wrong.argmax()])
-    if headings.WEIGHT.fullmatch(table.plain_names[column]):
-        links.kind = "weights"
-    elif headings.DISTANCE.fullmatch(table.plain_names[column]) and not np.isin(links.values, (0, 1)).all():
+    elif column in table.named(headings.DISTANCE) and not np.isin(values, (0, 1)).all():
         links.kind = "distances"
     return links
 
@@ -188,14 +168,10 @@ def _value_column(table: Table, ends: list[int], options: GraphOptions) -> int |
         if (column := table.find(options.column)) is None:
             raise no_column(table.source, "--graph-column", options.column, table.names)
         return column
-    ids = [
-        i
-        for name in (headings.COUNTER, headings.ID, headings.ORIGIN, headings.DESTINATION)
-        for i in table.named(name)
-    ]
+    ids = table.named(headings.COUNTER, headings.ID, headings.ORIGIN, headings.DESTINATION)
     free = [i for i in range(len(table.names)) if i not in ends and i not in ids]
-    named = [i for i in table.named(headings.WEIGHT) + table.named(headings.DISTANCE) if i in free]
-    choices = sorted(set(named)) or [i for i in free if table.kind(i) == "number" or not table.headed]
+    named = [i for i in table.named(headings.WEIGHT, headings.DISTANCE) if i in free]
+    choices = sorted(named) or [i for i in free if table.kind(i) == "number" or not table.headed]
     if len(choices) > 1:
         raise InputError(
             f"{table.source}: the weights or distances could be any of "

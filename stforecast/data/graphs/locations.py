@@ -12,7 +12,7 @@ from stforecast.data.options import GraphOptions
 from stforecast.data.tables import headings
 from stforecast.data.tables.numbers import read_numbers
 from stforecast.errors import InputError
-from stforecast.io.spelling import counted, id_key, plain, shown
+from stforecast.io.spelling import FRACTION, counted, id_key, plain, shown
 from stforecast.io.table import Table, as_text
 
 EARTH_RADIUS = 6_371_000  # metres
@@ -34,10 +34,7 @@ def coordinate_columns(table: Table) -> list[int]:
         return list(dict.fromkeys(pair)) if len(pair) == 2 else table.named("geo point 2d")[:1]
     # An edge list's second column holds ids, which have no fractions; a matrix's first holds no ids.
     width = len(table.names)
-    fractions = [
-        pc.match_substring_regex(as_text(table.column(i)), r"\d[.,]\d*[1-9]") for i in range(min(width, 3))
-    ]
-    shares = [(pc.mean(column).as_py() or 0) for column in fractions]
+    shares = [table.share(i, FRACTION) for i in range(min(width, 3))]
     if width == 3 and not shares[0] and min(shares[1:]) > 0.7:
         return [1, 2]
     return [0, 1] if width == 2 and len(table.rows) > 3 and min(shares) > 0.7 else []
@@ -85,7 +82,7 @@ def _points(table: Table, columns: list[int], options: GraphOptions) -> np.ndarr
 def _id_column(table: Table, coordinates: list[int], sensors: Sequence[str]) -> int | None:
     """The column that has most of the data's ids, or else the one whose name says so."""
     free = [i for i in range(min(len(table.names), 64)) if i not in coordinates]
-    named = [i for i in table.named(headings.SENSOR) + table.named(headings.ID) if i in free]
+    named = [i for i in table.named(headings.SENSOR, headings.ID) if i in free]
     known = {id_key(sensor) for sensor in sensors}
     counters = set(table.named(headings.COUNTER)).difference(named)
 

@@ -1,13 +1,12 @@
 """Which of a graph's sensors is which of the data's."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from stforecast.data.options import GraphOptions
-from stforecast.errors import InputError, InputWarning
+from stforecast.errors import InputError, warn
 from stforecast.io.spelling import counted, id_key, listed
 
 
@@ -53,13 +52,11 @@ def _by_id(
     source: str, ids: list[str], sensors: Sequence[str], options: GraphOptions, notes: list[str]
 ) -> np.ndarray:
     exact = {sensor: i for i, sensor in enumerate(sensors)}
-    places = np.array([exact.get(name, -1) for name in ids], np.int64)
-    if (places < 0).any():
-        keys = [id_key(sensor) for sensor in sensors]
-        alike = Counter(keys)
-        loose = {key: i for i, key in enumerate(keys) if alike[key] == 1}
-        for i in np.flatnonzero(places < 0):
-            places[i] = loose.get(id_key(ids[i]), -1)
+    alike = Counter(keys := list(map(id_key, sensors)))
+    loose = {key: i for i, key in enumerate(keys) if alike[key] == 1}
+    places = np.array(
+        [exact[name] if name in exact else loose.get(id_key(name), -1) for name in ids], np.int64
+    )
     found = set(places.tolist())
     absent = [sensor for i, sensor in enumerate(sensors) if i not in found]
     unused = [name for name, place in zip(ids, places, strict=True) if place < 0]
@@ -82,7 +79,5 @@ def _by_id(
     ignored = f", and ignored {len(unused):,} that the data lacks" if unused else ""
     notes.append(f"Matched {counted(matched, 'sensor')} by id{ignored}.")
     if absent:
-        warnings.warn(
-            f"{source}: it lacks {len(absent):,} of the data's sensors: {listed(absent, 3)}.", InputWarning, 2
-        )
+        warn(f"{source}: it lacks {len(absent):,} of the data's sensors: {listed(absent, 3)}.")
     return places

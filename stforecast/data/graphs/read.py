@@ -1,7 +1,6 @@
 """From a source of roads to one adjacency in the order of the data's sensors."""
 
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,14 +12,14 @@ import pandas as pd
 from scipy import sparse
 
 from stforecast.data import catalogue
-from stforecast.data.frames import is_tsl_dataset, tsl_name
 from stforecast.data.graphs.links import SHAPES, from_matrix, from_table
 from stforecast.data.graphs.locations import coordinate_columns, link_nearest, locate
 from stforecast.data.graphs.matching import match
 from stforecast.data.graphs.weights import weigh
 from stforecast.data.options import GraphOptions
 from stforecast.data.tables.contents import open_content
-from stforecast.errors import InputError, InputWarning
+from stforecast.data.tsl import is_tsl_dataset, tsl_name
+from stforecast.errors import InputError, warn
 from stforecast.io.file import FileOptions
 from stforecast.io.table import Array, Table, from_frame
 
@@ -51,7 +50,7 @@ def read_graph(
     with _open_graph(source, sensors, options) as content:
         graph = _graph(content, sensors, options, unweighted)
     if not graph.edges and len(sensors) > 1:
-        warnings.warn(f"{content.source}: it links no two of the data's sensors.", InputWarning, 2)
+        warn(f"{content.source}: it links no two of the data's sensors.")
     return graph
 
 
@@ -108,11 +107,9 @@ def _open_graph(source: Any, sensors: Sequence[str], options: GraphOptions) -> I
             yield content
     elif isinstance(source, pd.DataFrame):
         yield from_frame(source, "the graph")
-    elif sparse.issparse(source):
-        yield Array("the graph", source)
     else:
         try:
-            values = np.asarray(source, float)
+            values = source if sparse.issparse(source) else np.asarray(source, float)
         except (TypeError, ValueError):
             raise InputError(f"cannot read a graph from this {type(source).__name__}. {SHAPES}") from None
         yield Array("the graph", values)
@@ -134,9 +131,9 @@ def _graph(
     else:
         links = from_table(content, sensors, options)
     if unweighted:
-        links.values, links.kind = np.ones_like(links.values), "weights"
+        links.entries.data[:], links.kind = 1, "weights"
         links.notes.append("Gave every listed link the weight 1; --graph-threshold weighs them by distance.")
     complete = links.form != "edge list"
-    places = match(links.source, links.ids, links.size, sensors, options, links.notes, complete)
+    places = match(links.source, links.ids, links.entries.shape[0], sensors, options, links.notes, complete)
     matrix = weigh(links, places, len(sensors), options)
     return Graph(matrix, tuple(dict.fromkeys([*content.notes, *links.notes])))

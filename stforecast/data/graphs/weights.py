@@ -1,6 +1,7 @@
 """Links to the weights of an adjacency."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from stforecast.data.graphs.links import Links
@@ -14,25 +15,26 @@ FEW_ZEROS = 0.1  # of a distance matrix: so few are sensors at one place, and mo
 
 def weigh(links: Links, places: np.ndarray, count: int, options: GraphOptions) -> sparse.csr_array:
     """`places` holds, for each of the file's sensors, its place among the data's `count`, or -1."""
-    kind, why = (options.kind, "as --graph-kind says") if options.kind != "auto" else _kind(links)
+    kind, why = _kind(links)
+    kind, why = (
+        (kind, f"{why}; --graph-kind overrides")
+        if options.kind == "auto"
+        else (options.kind, "by --graph-kind")
+    )
     links.notes.append(f"Read the {links.form} as {kind}, {why}.")
-    origins, destinations, values = links.origins, links.destinations, links.values
-    if kind == "distances" and links.form == "matrix":
-        origins, destinations, values = _with_zeros(links)
-    elif kind == "weights" and (values > np.finfo(np.float32).max).any():
+    entries = _with_zeros(links) if kind == "distances" and links.form == "matrix" else links.entries
+    if kind == "weights" and (entries.data > np.finfo(np.float32).max).any():
         raise InputError(
             f"{links.source}: a weight is infinite. If these are distances, give --graph-kind distances."
         )
 
-    origins, destinations = places[origins], places[destinations]
-    kept = (origins >= 0) & (destinations >= 0) & np.isfinite(values)
-    keys, values = origins[kept] * count + destinations[kept], values[kept]
-    order = np.lexsort((values if kind == "distances" else -values, keys))
-    keys, first = np.unique(keys[order], return_index=True)
-    if repeats := len(values) - len(keys):
-        best = "shortest" if kind == "distances" else "heaviest"
-        links.notes.append(f"Dropped {counted(repeats, 'repeated link')}, keeping the {best} of each.")
-    values, (origins, destinations) = values[order[first]], np.divmod(keys, count)
+    origins, destinations = places[entries.row], places[entries.col]
+    kept = (origins >= 0) & (destinations >= 0) & np.isfinite(entries.data)
+    pairs = pd.Series(entries.data[kept]).groupby(origins[kept] * count + destinations[kept])
+    best, word = (pairs.min(), "shortest") if kind == "distances" else (pairs.max(), "heaviest")
+    if repeats := kept.sum() - len(best):
+        links.notes.append(f"Dropped {counted(repeats, 'repeated link')}, keeping the {word} of each.")
+    values, (origins, destinations) = best.to_numpy(), np.divmod(best.index.to_numpy(), count)
     if kind == "distances":
         values = _kernel(values, origins != destinations, options.least_weight, links.notes)
     return adjacency(origins, destinations, values, count)
@@ -48,34 +50,28 @@ def adjacency(
 
 
 def _kind(links: Links) -> tuple[str, str]:
-    override = "; --graph-kind overrides"
     if links.kind:
-        return links.kind, "by its columns" + override
-    if np.isinf(links.values).any():
-        return "distances", "since some are infinite" + override
-    if links.values.max(initial=0) <= 1 + 1e-6:
-        return "weights", "since none exceeds 1" + override
-    if np.count_nonzero(links.values[links.origins == links.destinations]) > links.size / 2:
-        return "weights", "since a sensor's distance to itself would be 0" + override
-    return "distances", "since some exceed 1" + override
+        return links.kind, "by its columns"
+    if np.isinf(links.entries.data).any():
+        return "distances", "since some are infinite"
+    if links.entries.data.max(initial=0) <= 1 + 1e-6:
+        return "weights", "since none exceeds 1"
+    if np.count_nonzero(links.entries.diagonal()) > links.entries.shape[0] / 2:
+        return "weights", "since a sensor's distance to itself would be 0"
+    return "distances", "since some exceed 1"
 
 
-def _with_zeros(links: Links) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _with_zeros(links: Links) -> sparse.coo_array:
     """A distance matrix's entries, with those of its zeros that are distances."""
-    zero = np.ones((links.size, links.size), bool)
-    zero[links.origins, links.destinations] = False
+    zero = (matrix := links.entries.toarray()) == 0
     if off := np.count_nonzero(zero) - np.count_nonzero(zero.diagonal()):
-        if np.isinf(links.values).any() or off < FEW_ZEROS * zero.size:
+        if np.isinf(links.entries.data).any() or off < FEW_ZEROS * zero.size:
             links.notes.append(f"Took {counted(off, 'zero')} off the diagonal for sensors at one place.")
         else:
             links.notes.append("Took the zeros off the diagonal to mean that there is no road.")
-            zero &= np.eye(links.size, dtype=bool)
-    rows, columns = np.nonzero(zero)
-    return (
-        np.r_[links.origins, rows],
-        np.r_[links.destinations, columns],
-        np.r_[links.values, np.zeros(len(rows))],
-    )
+            zero &= np.eye(len(zero), dtype=bool)
+    listed = np.nonzero(zero | (matrix != 0))
+    return sparse.coo_array((matrix[listed], listed), matrix.shape)
 
 
 def gaussian(distances: np.ndarray, scale: float, threshold: float) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from stforecast.data.batch import outages
 from stforecast.data.series import ZeroReport
 from stforecast.data.tables.readings import Readings, chunks
 from stforecast.errors import InputError, InputWarning
@@ -73,7 +74,6 @@ def _tracks_with_zeros(
 
 
 def mask_zeros(values: np.ndarray) -> None:
-    """In place. A further input's zero (no rain, say) is an outage only where the target's is too."""
+    """In place."""
     for rows in chunks(values):
-        zero = values[rows] == 0
-        values[rows][zero & zero[:, :, :1]] = np.nan
+        values[rows][outages(values[rows])] = np.nan

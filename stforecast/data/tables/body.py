@@ -1,9 +1,10 @@
 """The table in a sheet, without its titles, blank rows, totals and footers."""
 
+import re
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
-import pyarrow.compute as pc
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.header import HEAD_COLUMNS, HEAD_ROWS, Header, find_header
@@ -11,7 +12,7 @@ from stforecast.errors import InputError
 from stforecast.io.limits import check_sensors
 from stforecast.io.sheet import Sheet
 from stforecast.io.spelling import counted, kind_of, plain, shown
-from stforecast.io.table import Table
+from stforecast.io.table import Table, matches
 
 FOOT_ROWS = 10
 
@@ -19,15 +20,10 @@ FOOT_ROWS = 10
 def to_table(sheet: Sheet, headed: str | None, graph: bool) -> Table:
     """`headed` is the value of --header, and `graph` says that the table is read for a graph."""
     rows = np.flatnonzero(sheet.widths)
-    head = {}
-    for row in map(int, rows):
-        if any(cells := sheet.row(row)):
-            head[row] = cells
-        if len(head) == HEAD_ROWS:
-            break
+    filled = ((int(row), cells) for row in rows if any(cells := sheet.row(row)))
+    head = dict(islice(filled, HEAD_ROWS))
     if not head:
         raise InputError(f"{sheet.source}: the file is empty. Download or export it again.")
-    check_sensors(sheet.source, max(map(len, head.values())) - 1)
     header = find_header(head, headed, graph)
     check_sensors(sheet.source, header.width - header.timed)
     notes = list(header.notes)
@@ -57,10 +53,10 @@ def _data_rows(
     sheet: Sheet, rows: np.ndarray, header: Header, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows of data, and those before the last that hold only separators."""
-    odd = ~sheet.matches(header.key, rows, r"^\s*[-+.]?\d|\d:\d\d") | sheet.matches(0, rows, r"^\s*[#T]")
+    keys = sheet.column(header.key, rows)
+    odd = ~matches(keys, r"^\s*[-+.]?\d|\d:\d\d") | matches(sheet.column(0, rows), r"^\s*[#T]")
     if name := (header.names or [])[header.key :][:1]:  # files that were joined end to end
-        again = pc.starts_with(sheet.column(header.key, rows), name[0] or " ")
-        odd |= again.fill_null(False).to_numpy(zero_copy_only=False)
+        odd |= matches(keys, "^" + re.escape(name[0][:40] or " "))
     odd[-FOOT_ROWS:] = True
     keep, blank, remarks = np.ones(len(rows), bool), [], []
     for i in np.flatnonzero(odd):

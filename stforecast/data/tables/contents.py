@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.body import to_table
 from stforecast.data.tables.header import HEAD_COLUMNS, HEAD_ROWS
-from stforecast.io.arrays import NamedArrays, as_numbers
+from stforecast.io.arrays import NamedArrays
 from stforecast.io.excel import Workbook
 from stforecast.io.file import FileOptions, refusing_damage
 from stforecast.io.formats import open_file
@@ -64,7 +63,7 @@ def _likely_array(arrays: NamedArrays, graph: bool) -> Array:
     large = [name for name, (shape, _) in layouts.items() if len(shape) > 1]
     usual = GRAPH_ARRAY if graph else READINGS_ARRAY
     name = file.choose(list(layouts), [n for n in large if usual.fullmatch(words[n])] or large, "array")
-    array = Array(file.source, as_numbers(file.source, load(name)))
+    array = Array(file.source, load(name))
     if len(layouts) > 1 and file.options.part is None:
         array.notes.append(f"Read the array {shown(name)}.")
 
@@ -79,10 +78,7 @@ def _likely_array(arrays: NamedArrays, graph: bool) -> Array:
 
     if (ids := beside(1, headings.SENSOR, headings.ID, re.compile("ids|columns"))) is not None:
         array.ids = [label(sensor) for sensor in ids.tolist()]
-    if (times := beside(0, headings.TIME)) is not None:
-        counts_rows = times.dtype.kind in "iuf" and times.min(initial=1) <= 0
-        if times.dtype.kind == "M":
-            array.stamps = to_arrow(pd.DatetimeIndex(times))
-        elif not counts_rows:
-            array.stamps = pa.array([label(time) for time in times.tolist()], pa.large_string())
+    times = beside(0, headings.TIME)
+    if times is not None and (times.dtype.kind not in "iuf" or times.min(initial=1) > 0):  # else row numbers
+        array.stamps = to_arrow(pd.Index(times))
     return array

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import accumulate
+from statistics import mode
 
 from stforecast.data.tables import headings
 from stforecast.io.spelling import COUNTED_TIME, Kind, counted, id_key, kind_of, plain, shown
@@ -47,7 +48,7 @@ def find_header(head: dict[int, list[str]], headed: str | None, graph: bool) -> 
         None,
         data[0],
         keys[0] if keys else 0,
-        width=Counter(len(head[row]) for row in data).most_common(1)[0][0],
+        width=mode(len(head[row]) for row in data),
         margin=min(next(i for i, cell in enumerate(head[row]) if cell) for row in data),
         timed="time" in profile,
         numeric=bool(keys),
@@ -86,9 +87,10 @@ def _profile(kinds: list[list[Kind]]) -> list[Kind]:
         rows = []
     rows = rows or [row for row in kinds if "number" in row or "time" in row] or kinds
     rows = rows[len(rows) // 2 :]
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    columns = [Counter(row[i] for row in rows if row[i:][:1] not in ([], ["empty"])) for i in range(width)]
-    return [column.most_common(1)[0][0] if column else "empty" for column in columns]
+    columns = range(mode(map(len, rows)))
+    return [
+        mode([row[i] for row in rows if row[i:][:1] not in ([], ["empty"])] or ["empty"]) for i in columns
+    ]
 
 
 def _is_data(kinds: list[Kind], profile: list[Kind]) -> bool:
@@ -105,9 +107,7 @@ def _holds_ids(rows: list[list[str]], profile: list[Kind], headed: str | None, g
         return "time" not in profile and headed == "yes" and "text" not in profile
     first, later = rows[0], rows[1:]
     above_numbers = [cell for cell, kind in zip(first, profile, strict=False) if kind == "number"]
-    if any(
-        kind_of(cell) == "text" and not headings.is_plain_id(cell) for cell in above_numbers
-    ):  # such as "hour"
+    if any(kind_of(cell) == "text" and headings.ROLE.fullmatch(plain(cell)) for cell in above_numbers):
         return True
     corner = next(i for i, kind in enumerate(profile) if kind != "empty")
     ids = [cell for cell in first[corner + 1 :] if cell]

@@ -2,8 +2,6 @@
 
 import re
 
-from stforecast.io.spelling import kind_of, plain
-
 _THING = (
     "(?:sensor|station|detector|site|link|node|segment|location|counter|loop|device|vds|tmc|arc|road|series"
     "|capteur|detektor|zahlstelle|messstelle|meetpunt|estacion)"
@@ -22,6 +20,7 @@ COUNTER = re.compile(rf"(?:index|idx|id|row|row number|no|nr|level 0|{STEP.patte
 TOTAL = re.compile(
     rf"(?:grand )?(?:totals?|sum|summe|gesamt|totaal|average|avg|mean)|(?:total (?:of )?)?all {_THING}s"
 )
+ROLE = re.compile("|".join(role.pattern for role in (SENSOR, ID, TIME, CALENDAR, COUNTER, TOTAL)))
 _END = rf"(?: ?{_THING})?(?: ?(?:{_KEY}|idx|index))?"
 ORIGIN = re.compile(rf"(?:from|source|src|origin|start|upstream|von|u|i){_END}|{_THING} ?(?:from|1|a)")
 DESTINATION = re.compile(
@@ -33,9 +32,3 @@ DISTANCE = re.compile(
     r".*(?:cost|dist|length|lange|entfernung|time|duration).*|(?:.* )?(?:k?m|met[er]+s|miles?)"
 )
 WEIGHT = re.compile(r".*(?:weight|similarity|gewicht|poids|adj).*|w")
-
-
-def is_plain_id(name: str) -> bool:
-    """Whether a column of numbers with this name can only be a sensor's."""
-    roles = (SENSOR, ID, TIME, CALENDAR, COUNTER, TOTAL)
-    return kind_of(name) not in ("time", "clock") and not any(role.fullmatch(plain(name)) for role in roles)

@@ -1,6 +1,5 @@
 """Readings in the order of their file: what each layout gives, and the grid takes."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from stforecast.data.options import ReadOptions
-from stforecast.errors import InputError, InputWarning
+from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_memory, check_sensors
 from stforecast.io.spelling import listed, plain, shown
 from stforecast.io.table import Table, as_text
@@ -45,7 +44,7 @@ class Request:
         if self.run_freq is None:
             raise no_column(source, flag, name, names)
         if flag == "--input-columns":
-            warnings.warn(f"{source}: no column {shown(name)}; it counts as missing.", InputWarning, 2)
+            warn(f"{source}: no column {shown(name)}; it counts as missing.")
 
 
 def no_column(source: str, flag: str, name: str, names: Sequence[str]) -> InputError:
@@ -55,7 +54,9 @@ def no_column(source: str, flag: str, name: str, names: Sequence[str]) -> InputE
     return InputError(f"{source}: there is no {shown(name)} for {flag}. {remedy}")
 
 
-def refuse_repeated_ids(source: str, ids: Sequence[str]) -> None:
+def check_ids(source: str, ids: Sequence[str], count: int | None = None) -> None:
+    if count not in (None, len(ids)):
+        raise InputError(f"{source}: it has {len(ids):,} ids for {count:,} sensors. Save it again.")
     if len(set(ids)) < len(ids):
         repeated = next(sensor for sensor, count in Counter(ids).items() if count > 1)
         raise InputError(f"{source}: the sensor id {shown(repeated)} is repeated. Give each sensor its own.")
@@ -105,13 +106,8 @@ def join(source: str, parts: Sequence[Readings]) -> Readings:
         return first
 
     def layout(part: Readings) -> tuple[object, ...]:
-        named = part.codes is not None or len(part.channels) > 1
-        return (
-            part.codes is None,
-            part.stamps is None,
-            part.counts_steps,
-            named and [plain(name) for name in part.channels],
-        )
+        channels = list(map(plain, part.channels)) if part.codes is not None or part.channels[1:] else None
+        return part.codes is None, part.stamps is None, part.counts_steps, channels
 
     for part in parts:
         if layout(part) != layout(first) or (part.stamps is None and part.sensors != first.sensors):
@@ -140,14 +136,9 @@ def join(source: str, parts: Sequence[Readings]) -> Readings:
         file = int(np.searchsorted(starts, row, side="right")) - 1
         return wheres[file](row - starts[file])
 
-    return Readings(
-        source,
-        values,
-        list(place),
-        first.channels,
-        where,
-        pa.concat_arrays(stamps) if stamps else None,
-        np.concatenate(codes) if codes else None,
-        first.date_order,
-        first.counts_steps,
+    joined = replace(first, source=source, values=values, sensors=list(place), where=where)
+    return replace(
+        joined,
+        stamps=pa.concat_arrays(stamps) if stamps else None,
+        codes=np.concatenate(codes) if codes else None,
     )

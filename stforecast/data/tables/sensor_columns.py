@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Request
-from stforecast.io.spelling import shown
-from stforecast.io.table import Table, as_text
+from stforecast.io.spelling import FRACTION, shown
+from stforecast.io.table import Table
 
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
 
@@ -30,7 +29,7 @@ def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], reque
             return 0
         return len(pd.unique(moments * len(ids) + codes)) / rows
 
-    named = [i for i in dict.fromkeys(table.named(headings.SENSOR) + table.named(headings.ID)) if i in free]
+    named = [i for i in table.named(headings.SENSOR, headings.ID) if i in free]
     if len(named) == len(free) and not repeats:  # such as "id 1" and "id 2"
         return []
     if crowd == 1:  # no time repeats, so only a name can show that the table is long
@@ -58,6 +57,4 @@ def _names_sensors(table: Table, column: int) -> bool:
 
 
 def _could_be_ids(table: Table, column: int, crowd: int) -> bool:
-    cells = as_text(table.column(column)).unique()
-    fractions = pc.any(pc.match_substring_regex(cells, r"^-?\d+[.,]\d*[1-9]\d*$")).as_py()
-    return len(cells) <= 1.25 * crowd and not fractions
+    return len(table.column(column).unique()) <= 1.25 * crowd and not table.share(column, FRACTION)

@@ -3,35 +3,27 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.numbers import read_numbers
 from stforecast.data.tables.readings import Request, no_column
 from stforecast.io.limits import check_memory
 from stforecast.io.spelling import listed, plain
-from stforecast.io.table import Table, lower_text
-
-
-def filled_cells(table: Table, column: int) -> pa.Array:
-    return lower_text(table.column(column)).drop_null()
-
-
-def _counts_rows(table: Table, column: int) -> bool:
-    cells = filled_cells(table, column)
-    whole = pc.all(pc.match_substring_regex(cells, r"^\d+(?:\.0)?$")).as_py()
-    return bool(whole) and len(cells) == len(table.rows)
+from stforecast.io.table import Table, matches
 
 
 def without_helpers(table: Table, free: list[int], request: Request) -> list[int]:
     """Without the row numbers, totals and calendar fields that a spreadsheet gathers."""
-    counters = [i for i in table.named(headings.COUNTER) if table.names[i] or i < 2] + table.named(
-        headings.TIME
-    )
-    counters = [i for i in counters if i in free and _counts_rows(table, i)]
-    counters = [i for i in counters if len(table.column(i).unique()) == len(table.rows) or not table.names[i]]
-    helpers = set(counters + table.named(headings.CALENDAR) + table.named(headings.TOTAL)).intersection(free)
+
+    def counts_rows(i: int) -> bool:
+        cells = table.text(i)
+        return matches(cells, r"^\d+(?:\.0)?$").all() and (
+            len(cells.unique()) == len(cells) or not table.names[i]
+        )
+
+    counters = [i for i in table.named(headings.COUNTER, headings.TIME) if table.names[i] or i < 2]
+    counters = [i for i in counters if i in free and counts_rows(i)]
+    helpers = set(counters + table.named(headings.CALENDAR, headings.TOTAL)).intersection(free)
     kept = [i for i in free if i not in helpers]
     if not any(table.kind(i) in ("number", "empty") for i in kept):  # a lone "total" is the reading
         return [i for i in free if i not in counters or table.names[i]]

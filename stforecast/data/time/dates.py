@@ -16,7 +16,7 @@ from stforecast.data.tables.readings import Request
 from stforecast.data.time.zones import zone_of_offsets
 from stforecast.errors import InputError
 from stforecast.io.spelling import COMPACT_TIME, TIME, ZONE_HOURS, shown
-from stforecast.io.table import lower_text
+from stforecast.io.table import lower_text, matches
 
 Where = Callable[[int], str]
 Refuse = Callable[[np.ndarray, str], None]
@@ -51,7 +51,7 @@ def parse_times(cells: pa.Array, request: Request, where: Where) -> pd.DatetimeI
             raise InputError(f"{where(row)}: {shown(cells[row])} {why}")
 
     text = _spell_out(pc.replace_substring_regex(text, r"\s+", " "))
-    numeric = _matches(text, r"^\d+(?:[.,]\d+)?(?:e\+?\d+)?$")
+    numeric = matches(text, r"^\d+(?:[.,]\d+)?(?:e\+?\d+)?$")
     if numeric.mean() > 0.5:
         refuse(~numeric, NOT_A_TIME)
         times = _counted_times(text, refuse, request.notes)
@@ -73,14 +73,10 @@ def _typed_times(cells: pa.Array, where: Where) -> pd.DatetimeIndex:
         raise InputError(f"{where(0)}: unknown time zone {shown(cells.type.tz)}. Save it as UTC.") from None
 
 
-def _matches(text: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
-
-
 def _spell_out(text: pa.Array) -> pa.Array:
     """20240131T0805 as 2024-01-31 08:05. Most cells must agree, since an epoch can look the same."""
     clock = r"[t _]?([0-2]\d):?([0-5]\d)"
-    if _matches(text, rf"{COMPACT_TIME}(?:$|[t _]|(?:[01]\d|2[0-4])(?:[0-5]\d){{0,2}}$)").mean() < 0.9:
+    if matches(text, rf"{COMPACT_TIME}(?:$|[t _]|(?:[01]\d|2[0-4])(?:[0-5]\d){{0,2}}$)").mean() < 0.9:
         return text
     text = pc.replace_substring_regex(text, rf"{COMPACT_TIME}{clock}:?([0-5]\d)", r"\1-\2-\3 \4:\5:\6")
     text = pc.replace_substring_regex(text, rf"{COMPACT_TIME}{clock}", r"\1-\2-\3 \4:\5")
@@ -113,7 +109,7 @@ def _written_times(text: pa.Array, request: Request, refuse: Refuse) -> pd.Datet
     days = _days(parts, request, refuse)
 
     hour, minute, seconds = (_number(parts.field(name)) for name in ("hour", "minute", "seconds"))
-    twelve, afternoon = _matches(parts.field("half"), "."), _matches(parts.field("half"), "p")
+    twelve, afternoon = matches(parts.field("half"), "."), matches(parts.field("half"), "p")
     refuse((minute > 59) | (seconds >= 60) | (twelve & (hour > 12)), NOT_A_TIME)
     seconds = np.where(twelve, hour % 12 + 12 * afternoon, hour) * 3600 + minute * 60 + seconds
     refuse(seconds > 86_400, NOT_A_TIME)
@@ -131,7 +127,7 @@ def _written_times(text: pa.Array, request: Request, refuse: Refuse) -> pd.Datet
         return pd.DatetimeIndex(wall.view("datetime64[ns]"))
     if any(zone.startswith("cst") for zone in spellings):
         notes.append("Took CST for US Central time. The time of day is as written in any case.")
-    bare = _matches(zones, r"^\|$")
+    bare = matches(zones, r"^\|$")
     if bare.mean() < 0.5:
         refuse(bare, "has no UTC offset, and other rows have one. Give it one.")
     else:
@@ -167,7 +163,7 @@ def _days(parts: pa.StructArray, request: Request, refuse: Refuse) -> np.ndarray
 
     given = request.date_order or request.options.date_order
     orders = [given] if given else ["dmy"]
-    if not given and not _matches(parts.field("mark"), r"\.").all():  # nobody writes month.day.year
+    if not given and not matches(parts.field("mark"), r"\.").all():  # nobody writes month.day.year
         orders.append("mdy")
     if not given and not dates.str.contains(r"\d{3}$| [a-z]").any():
         orders.append("ymd")

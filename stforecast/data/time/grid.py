@@ -1,6 +1,5 @@
 """The regular steps that the rows belong to."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from stforecast.data.series import DAY, HOUR, localise_grid
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.timing import parse_interval, spell_interval
-from stforecast.errors import InputError, InputWarning
+from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_shape
 from stforecast.io.spelling import counted
 
@@ -161,6 +160,6 @@ def _check_gaps(readings: Readings, times: pd.DatetimeIndex, slots: np.ndarray, 
     last = times[int(np.argmax(slots == filled[jumps.argmax()]))]
     text = f"{empty:,} of {steps:,} steps have no row and count as missing; the longest gap follows {last}."
     if empty > steps / 2 and request.run_freq is None:
-        warnings.warn(f"{readings.source}: {text}", InputWarning, 2)
+        warn(f"{readings.source}: {text}")
     else:
         request.notes.append(text)

@@ -7,20 +7,19 @@ from stforecast.data.tables.readings import Readings, Request
 from stforecast.errors import InputError
 from stforecast.io.table import Table
 
-# Tried in order. Each gives None for a table that is not its own, and a table that is nobody's is wide.
+# Tried in order. Each gives None for a table that is not its own.
 LAYOUTS: list[Callable[[Table, Request], Readings | None]] = [
     caltrans.read,
     times_across.read,
     numbered_steps.read,
     long.read,
+    wide.read,
 ]
 
 
 def from_table(table: Table, request: Request) -> Readings:
     if not len(table.rows):
         raise InputError(f"{table.source}: it has no rows of readings. Export it again.")
-    readings = next(filter(None, (read(table, request) for read in LAYOUTS)), None) or wide.read(
-        table, request
-    )
+    readings = next(filter(None, (read(table, request) for read in LAYOUTS)))
     request.notes.extend(table.notes)
     return readings

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from stforecast.data.tables.readings import Readings, Request, refuse_repeated_ids
+from stforecast.data.tables.readings import Readings, Request, check_ids
 from stforecast.data.tables.value_columns import pick_channels
 from stforecast.errors import InputError
-from stforecast.io.arrays import as_numbers
 from stforecast.io.limits import check_shape
 from stforecast.io.table import Array
 
@@ -17,14 +16,12 @@ def from_array(array: Array, request: Request) -> Readings:
             f"{source}: it holds {'an array' if isinstance(values, np.ndarray) else 'a sparse matrix'} of "
             f"shape {values.shape}. Readings are an array of [time, sensor] or [time, sensor, channel]."
         )
-    values = as_numbers(source, values).reshape(*values.shape, *[1] * (3 - values.ndim))
+    values = values.reshape(*values.shape, *[1] * (3 - values.ndim))
     steps, count, depth = values.shape
     picked, channels = pick_channels(source, [str(i) for i in range(depth)], request)
     check_shape(source, steps, count, len(picked))
     sensors = array.ids or [str(i) for i in range(count)]
-    if len(sensors) != count:
-        raise InputError(f"{source}: it has {len(sensors):,} ids for {count:,} sensors. Save it again.")
-    refuse_repeated_ids(source, sensors)
+    check_ids(source, sensors, count)
     chosen = np.empty((steps, count, len(picked)), np.float32)
     with np.errstate(over="ignore", invalid="ignore"):
         for channel, place in enumerate(picked):

@@ -1,6 +1,5 @@
 """A row for each time and sensor."""
 
-import warnings
 from collections import Counter
 
 import numpy as np
@@ -12,10 +11,10 @@ from stforecast.data.tables.readings import Readings, Request, no_column
 from stforecast.data.tables.sensor_columns import sensor_columns
 from stforecast.data.tables.time_columns import row_times
 from stforecast.data.tables.value_columns import gather, input_columns, without_helpers
-from stforecast.errors import InputError, InputWarning
+from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import id_key, listed, shown
-from stforecast.io.table import Table, lower_text
+from stforecast.io.table import Table
 
 GENERIC_VALUE = "value|values|y|reading|target"
 
@@ -64,9 +63,7 @@ def _warn_of_twins(source: str, sensors: list[str]) -> None:
     """Ids are kept as typed, so a slip of the keyboard makes another sensor."""
     alike = Counter(map(id_key, sensors))
     if twins := sorted((sensor for sensor in sensors if alike[id_key(sensor)] > 1), key=id_key):
-        warnings.warn(
-            f"{source}: {listed(twins, 4)} look alike, and count as different sensors.", InputWarning, 2
-        )
+        warn(f"{source}: {listed(twins, 4)} look alike, and count as different sensors.")
 
 
 def _target(table: Table, free: list[int], codes: np.ndarray, request: Request) -> int:
@@ -80,7 +77,7 @@ def _target(table: Table, free: list[int], codes: np.ndarray, request: Request) 
 
     def varies(column: int) -> bool:
         """Coordinates and lane counts are numbers too, but each sensor has one."""
-        cells = lower_text(table.column(column)).dictionary_encode().indices.fill_null(-1).to_numpy()
+        cells = table.text(column).dictionary_encode().indices.fill_null(-1).to_numpy()
         owners, cells = codes[cells >= 0], cells[cells >= 0]
         return len(pd.unique(owners * len(codes) + cells)) > len(pd.unique(owners))
 

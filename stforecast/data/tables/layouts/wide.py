@@ -1,22 +1,14 @@
 """A row for each time, and a column for each sensor."""
 
-import warnings
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-import pyarrow.compute as pc
 
-from stforecast.data.tables.readings import Readings, Request, refuse_repeated_ids
+from stforecast.data.tables.readings import Readings, Request, check_ids
 from stforecast.data.tables.time_columns import row_times
-from stforecast.data.tables.value_columns import (
-    filled_cells,
-    gather,
-    input_columns,
-    pick_channels,
-    without_helpers,
-)
-from stforecast.errors import InputError, InputWarning
+from stforecast.data.tables.value_columns import gather, input_columns, pick_channels, without_helpers
+from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import counted, listed, shown
 from stforecast.io.table import Table
@@ -26,9 +18,7 @@ def read(table: Table, request: Request) -> Readings:
     stamps, free = row_times(table, request)
     options = request.options
     if not table.channels and (target := request.columns(table, "--value-column", options.value_column)):
-        values = gather(
-            table, [[target[0], *input_columns(table, request)]], request
-        )  # one sensor's channels
+        values = gather(table, [[target[0], *input_columns(table, request)]], request)
         channels = [table.names[target[0]], *options.input_columns]
         return Readings(table.source, values, channels[:1], channels, table.row_names(), stamps)
 
@@ -37,7 +27,7 @@ def read(table: Table, request: Request) -> Readings:
     keys = [(table.names[i], levels[i]) for i in columns]
     place = dict(zip(keys, columns, strict=True))
     if len(place) < len(keys):
-        refuse_repeated_ids(table.source, [key[0] for key, n in Counter(keys).items() if n > 1] * 2)
+        check_ids(table.source, [key[0] for key, n in Counter(keys).items() if n > 1] * 2)
     sensors = list(dict.fromkeys(sensor for sensor, _ in keys))
     names = list(dict.fromkeys(channel for _, channel in keys))
     if len(names) > 1 and options.value_column is None and not names[0].isdigit():
@@ -69,21 +59,15 @@ def _with_gaps(readings: Readings, table: Table, request: Request) -> Readings:
 
 def _sensor_readings(table: Table, free: list[int], timed: bool) -> list[int]:
     columns, words = [], []
-    for i in free:
+    for i in [i for i in free if table.names[i] or table.text(i).null_count < len(table.rows)]:
         kind = table.kind(i)
-        if not table.names[i] and kind in ("number", "empty"):
-            if len(cells := filled_cells(table, i)):
-                raise InputError(
-                    f"{table.source}: column {i + 1} holds {shown(cells[0])} but has no name. "
-                    "Give it its sensor's id in the header, or remove it."
-                )
-        elif kind in ("number", "empty"):
-            columns.append(i)
-        elif (
-            kind == "text"
-            and pc.any(pc.match_substring_regex(filled_cells(table, i), r"^[-+]?\.?\d")).as_py()
-        ):
-            columns.append(i)  # readings among words: parsing names the first word
+        if not table.names[i] and kind == "number":
+            raise InputError(
+                f"{table.source}: column {i + 1} holds {shown(table.text(i).drop_null()[0])} "
+                "but has no name. Give it its sensor's id in the header, or remove it."
+            )
+        if kind in ("number", "empty") or (kind == "text" and table.share(i, r"^[-+]?\.?\d")):
+            columns.append(i)  # of readings among words, parsing names the first word
         elif not timed or kind == "text":  # the end of each interval, say, needs no warning
             words.append(table.names[i])
     if not columns:
@@ -93,5 +77,5 @@ def _sensor_readings(table: Table, free: list[int], timed: bool) -> list[int]:
             + (" If its cells were not split, give --separator." if table.separator and len(free) < 3 else "")
         )
     if words:
-        warnings.warn(f"{table.source}: left out {listed(words)}: no numbers there.", InputWarning, 2)
+        warn(f"{table.source}: left out {listed(words)}: no numbers there.")
     return columns
