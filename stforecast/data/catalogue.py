@@ -112,13 +112,10 @@ def fetch(name: str) -> list[Path]:
     return [obtain(entry, file) for file in entry.files]
 
 
-def find(entry: Entry, file: File) -> Path | None:
-    """A copy that was fetched before, or put there by hand."""
-    return next(filter(Path.is_file, [folder() / entry.name / file.name, folder() / file.name]), None)
-
-
 def obtain(entry: Entry, file: File) -> Path:
-    if (path := find(entry, file)) is None:
+    """A copy that was fetched before or put there by hand, or else a new one."""
+    copies = folder() / entry.name / file.name, folder() / file.name
+    if (path := next(filter(Path.is_file, copies), None)) is None:
         return _download(entry, file)
     # pooch would replace a file whose hash differs, and it may be the user's only copy.
     try:
@@ -162,12 +159,3 @@ def _download(entry: Entry, file: File) -> Path:
         f"{entry.name}: could not download {file.name}: {'; '.join(failures)}. "
         f"Get the file another way, and put it at {folder() / file.name}."
     )
-
-
-def sensor_ids(entry: Entry, count: int) -> list[str]:
-    assert entry.ids is not None
-    path = obtain(entry, entry.ids)
-    ids = path.read_text("utf-8-sig", "replace").split()
-    if len(set(ids)) != count or len(ids) != count:
-        raise InputError(f"{path}: it does not list {count} different ids. Remove it to download it again.")
-    return ids

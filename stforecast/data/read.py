@@ -15,7 +15,7 @@ from stforecast.data.options import ReadOptions
 from stforecast.data.series import Series, ZeroReport
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
-from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.tables.readings import Readings, Request, check_ids
 from stforecast.data.time.grid import find_grid
 from stforecast.data.time.rows_to_steps import merge_repeats, place
 from stforecast.data.time.timing import date_rows
@@ -64,7 +64,9 @@ def _published(entry: catalogue.Entry, request: Request) -> Series:
     request.options = _defaulted(request.options, zeros="missing", start=entry.start, freq="5min")
     readings = read_file(catalogue.obtain(entry, entry.readings), request)
     if entry.ids:
-        readings = replace(readings, sensors=catalogue.sensor_ids(entry, len(readings.sensors)))
+        path = catalogue.obtain(entry, entry.ids)
+        check_ids(str(path), ids := path.read_text("utf-8-sig", "replace").split(), len(readings.sensors))
+        readings = replace(readings, sensors=ids)
     return replace(_series(readings, request, entry.close_gaps), split=entry.split)
 
 

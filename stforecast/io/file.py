@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from stforecast.errors import InputError
-from stforecast.io.spelling import listed, plain, shown
+from stforecast.io.spelling import find_name, listed, shown
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,8 @@ class OpenFile:
         if not names:
             raise InputError(f"{self.source}: it holds no {noun} of numbers. Export it again.")
         if wanted is not None:
-            found = [name for name in names if name == wanted]
-            if found := found or [name for name in names if plain(name) == plain(wanted)]:
-                return found[0]
+            if (found := find_name(names, wanted)) is not None:
+                return names[found]
             raise InputError(f"{self.source}: no {noun} {shown(wanted)} for {flag}. It has {listed(names)}.")
         if len(choices := likely or names) > 1:
             raise InputError(f"{self.source}: it has the {noun}s {listed(choices)}. Choose one with {flag}.")

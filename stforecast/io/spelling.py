@@ -57,6 +57,14 @@ def plain(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", letters.casefold()))
 
 
+def find_name(names: Sequence[str], wanted: str) -> int | None:
+    """To the letter, or else whatever its case, accents and punctuation."""
+    if wanted in names:
+        return names.index(wanted)
+    key = plain(wanted)
+    return next((i for i, name in enumerate(names) if key and plain(name) == key), None)
+
+
 def label(value: object) -> str:
     """An id or a column name as text. 773869, 773869.0 and b'773869' are one id."""
     if isinstance(value, bytes):

@@ -55,12 +55,6 @@ class Table:
         """A name that is a number has no meaning, and most names of a large table are."""
         return [(i, name) for i, name in enumerate(self.plain_names) if not name.isdigit()]
 
-    def find(self, name: str) -> int | None:
-        if name in self.names:
-            return self.names.index(name)
-        wanted = plain(name)
-        return self.plain_names.index(wanted) if wanted and wanted in self.plain_names else None
-
     def where(self, row: int, column: int | None = None) -> str:
         place = f"{self.source}, row {self.rows[row]}"
         return place if column is None else f"{place}, column {shown(self.names[column] or column)}"

@@ -14,7 +14,7 @@ from stforecast.data.tables.numbers import read_numbers
 from stforecast.data.tables.readings import check_ids, no_column
 from stforecast.errors import InputError
 from stforecast.io.limits import check_memory, check_sensors
-from stforecast.io.spelling import counted, id_key, listed, shown
+from stforecast.io.spelling import counted, find_name, id_key, listed, shown
 from stforecast.io.table import Table
 
 SHAPES = "Give a square matrix, an edge list (from, to, distance) or coordinates (id, latitude, longitude)."
@@ -165,7 +165,7 @@ def _edges(table: Table, ends: list[int], options: GraphOptions) -> Links:
 
 def _value_column(table: Table, ends: list[int], options: GraphOptions) -> int | None:
     if options.column is not None:
-        if (column := table.find(options.column)) is None:
+        if (column := find_name(table.names, options.column)) is None:
             raise no_column(table.source, "--graph-column", options.column, table.names)
         return column
     ids = table.named(headings.COUNTER, headings.ID, headings.ORIGIN, headings.DESTINATION)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from stforecast.data.options import ReadOptions
 from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_memory, check_sensors
-from stforecast.io.spelling import listed, plain, shown
+from stforecast.io.spelling import find_name, listed, plain, shown
 from stforecast.io.table import Table, as_text
 
 CHUNK = 2**22  # cells handled at once, so that temporaries stay small beside the series
@@ -32,8 +32,8 @@ class Request:
         if name is None:
             return []
         columns = []
-        for part in [name] if table.find(name) is not None else name.split("+"):
-            if (column := table.find(part)) is None:
+        for part in [name] if find_name(table.names, name) is not None else name.split("+"):
+            if (column := find_name(table.names, part)) is None:
                 self.absent(table.source, flag, part, table.names)
                 return []
             columns.append(column)
@@ -88,6 +88,14 @@ class Readings:
             stamps=None if self.stamps is None else self.stamps.take(rows),
             codes=None if self.codes is None else self.codes[rows],
         )
+
+    def without(self, lacking: np.ndarray, why: str) -> "Readings":
+        """Rows that lack a time or an id are dropped if they lack readings too, and refused otherwise."""
+        if not len(rows := np.flatnonzero(lacking)):
+            return self
+        if (filled := ~np.isnan(self.values[rows]).all(axis=(1, 2))).any() or lacking.all():
+            raise InputError(f"{self.where(rows[filled.argmax()])}: {why}")
+        return self.take(np.flatnonzero(~lacking))
 
     def sensor(self, row: int, column: int) -> str:
         return self.sensors[column if self.codes is None else self.codes[row]]

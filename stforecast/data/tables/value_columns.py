@@ -8,7 +8,7 @@ from stforecast.data.tables import headings
 from stforecast.data.tables.numbers import read_numbers
 from stforecast.data.tables.readings import Request, no_column
 from stforecast.io.limits import check_memory
-from stforecast.io.spelling import listed, plain
+from stforecast.io.spelling import find_name, listed
 from stforecast.io.table import Table, matches
 
 
@@ -55,9 +55,8 @@ def pick_channels(source: str, names: list[str], request: Request) -> tuple[list
     wanted, inputs = request.options.value_column, request.options.input_columns
 
     def find(flag: str, name: str) -> int | None:
-        for i, other in enumerate(names):
-            if plain(other) == plain(name):
-                return i
+        if (found := find_name(names, name)) is not None:
+            return found
         if flag == "--value-column" and len(names) > 1:
             raise no_column(source, flag, name, names)
         request.absent(source, flag, name, names)

@@ -48,7 +48,8 @@ def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.Dateti
     if readings.date_order and not options.date_order:
         request.date_order = readings.date_order
     times = parse_times(readings.stamps, request, readings.where)
-    readings, times = _drop_timeless(readings, times, "it has no time. Fill it in, or remove the row.")
+    readings = readings.without(times.isna(), "it has no time. Fill it in, or remove the row.")
+    times = times.dropna()
 
     if options.timezone is None:
         if str(times.tz) == "UTC" and request.run_freq is None:
@@ -63,19 +64,7 @@ def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.Dateti
             "that tells which is which. Export them in order of time, or with UTC offsets."
         )
     why = f"the clocks of {zone} skip its time. Check --timezone, or leave it out."
-    return _drop_timeless(readings, local, why)
-
-
-def _drop_timeless(
-    readings: Readings, times: pd.DatetimeIndex, why: str
-) -> tuple[Readings, pd.DatetimeIndex]:
-    if not times.hasnans:
-        return readings, times
-    timeless = np.flatnonzero(times.isna())
-    filled = ~np.isnan(readings.values[timeless]).all(axis=(1, 2))
-    if filled.any() or len(timeless) == len(times):
-        raise InputError(f"{readings.where(timeless[filled.argmax()])}: {why}")
-    return readings.take(np.flatnonzero(times.notna())), times.dropna()
+    return readings.without(local.isna(), why), local.dropna()
 
 
 def _count_from_start(readings: Readings, steps: int, request: Request) -> pd.DatetimeIndex:

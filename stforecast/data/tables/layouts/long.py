@@ -42,21 +42,10 @@ def by_sensor(table: Table, stamps: pa.Array | None, free: list[int], request: R
     values = gather(table, [[target, *inputs]], request)
     channels = [table.names[target], *request.options.input_columns]
     # Sorted, so that shuffling the rows changes nothing. Numbers sort as numbers.
-    order = sorted(
-        (i for i, sensor in enumerate(sensors) if sensor),
-        key=lambda i: (len(sensors[i]) if sensors[i].isdigit() else np.inf, sensors[i]),
-    )
-    rank = np.full(len(sensors), -1)
-    rank[order] = np.arange(len(order))
-    codes = rank[codes]
-    readings = Readings(
-        table.source, values, [sensors[i] for i in order], channels, table.row_names(), stamps, codes
-    )
-    if (nameless := codes < 0).any():
-        if (lost := nameless & ~np.isnan(values).all(axis=(1, 2))).any() or nameless.all():
-            raise InputError(f"{table.where(int(lost.argmax()), ids[0])}: no sensor id. Fill it in.")
-        return readings.take(np.flatnonzero(~nameless))
-    return readings
+    names = sorted(filter(None, sensors), key=lambda name: (len(name) if name.isdigit() else np.inf, name))
+    codes = pd.Index(names).get_indexer(sensors)[codes]
+    readings = Readings(table.source, values, names, channels, table.row_names(), stamps, codes)
+    return readings.without(codes < 0, f"no sensor id in {shown(table.names[ids[0]])}. Fill it in.")
 
 
 def _warn_of_twins(source: str, sensors: list[str]) -> None:
