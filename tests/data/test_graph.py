@@ -236,3 +236,9 @@ def test_what_fuzzing_found_gets_a_message_of_its_own(text, save):
 def test_ids_that_a_spreadsheet_has_reformatted_still_match():
     edges = pd.DataFrame({"from": ["7.73869E+05", "17"], "to": ["767,541", "773869.0"]})
     assert dense(edges, ["773869", "767541", "0017"]).tolist() == [[0, 1, 0], [0, 0, 0], [1, 0, 0]]
+
+
+@pytest.mark.parametrize(("name", "kept"), [("distance", [100, 400]), ("weight", [900, 400])])
+def test_of_repeated_links_the_shortest_or_heaviest_is_kept(name, kept):
+    edges = pd.DataFrame({"from": [101, 101, 102], "to": [102, 102, 103], name: [900, 100, 400]})
+    np.testing.assert_array_equal(dense(edges, IDS[:3]), dense(edges[1:].assign(**{name: kept}), IDS[:3]))

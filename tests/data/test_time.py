@@ -219,3 +219,13 @@ def test_any_shuffle_of_gaps_and_repeats_equals_pandas_reindex(seed, read, asser
     table = kept.reset_index().melt("time", var_name="sensor") if seed % 2 else kept
     table = pd.concat([table, table.sample(frac=0.3, random_state=seed)]).sample(frac=1, random_state=seed)
     assert_holds(read(table), kept.reindex(index))
+
+
+def test_repeats_fill_each_others_empty_cells(speeds, read, assert_holds):
+    assert_holds(read(pd.concat([speeds.iloc[:, :1], speeds.iloc[:, 1:]])), speeds)
+
+
+def test_resampled_hours_start_on_the_local_hour(read):
+    times = pd.date_range("2024-03-01 08:00", periods=8, freq="15min", tz="Asia/Kolkata")  # UTC+05:30
+    series = read(counting(times), resample="1h")
+    assert list(series.index) == list(times[::4]) and series.values.ravel().tolist() == [2.5, 6.5]
