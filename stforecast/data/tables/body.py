@@ -20,7 +20,7 @@ FOOT_ROWS = 10
 def to_table(sheet: Sheet, headed: str | None, graph: bool) -> Table:
     """`headed` is the value of --header, and `graph` says that the table is read for a graph."""
     rows = np.flatnonzero(sheet.widths)
-    filled = ((int(row), cells) for row in rows if any(cells := sheet.row(row)))
+    filled = ((row, cells) for row in map(int, rows) if any(cells := sheet.row(row)))
     head = dict(islice(filled, HEAD_ROWS))
     if not head:
         raise InputError(f"{sheet.source}: the file is empty. Download or export it again.")

@@ -170,7 +170,7 @@ def _take_names(
     # Two rows, of sensors and of their channels. A merged cell names the columns to its right too.
     for top, low in [(best - 1, best), (best, best + 1)]:
         if {top, low} - {best} <= set(others) and header.timed:
-            sensors: list[str] = list(accumulate(head[top], lambda left, cell: cell or left))
+            sensors = [*accumulate(head[top], lambda left, cell: cell or left, initial="")][1:]
             channels = head[low][header.key + 1 :]
             sensors += sensors[-1:] * (len(head[low]) - len(sensors))
             pairs = list(zip(sensors, head[low], strict=False))[header.key + 1 :]

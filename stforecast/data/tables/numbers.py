@@ -42,7 +42,7 @@ def read_numbers(
     with np.errstate(over="ignore", invalid="ignore"):
         for batch in _batches(table, columns):
             values[:, batch.places] = _parse(batch, decimal).reshape(len(batch.places), -1).T
-        for place in np.flatnonzero(np.isin(columns, list(table.numeric))):
+        for place in np.flatnonzero(np.isin(columns, list(table.numeric))).tolist():
             values[:, place] = table.column(columns[place]).cast(pa.float64(), safe=False)
     return values
 
@@ -88,7 +88,7 @@ def _decimal_mark(table: Table, columns: Sequence[int], given: str | None, flag:
             return "point" if point.sum() >= comma.sum() else "comma"
         if not cell and (marked := point & matches(text, "[.,]")).any():
             where, cell = batch.where(first := int(marked.argmax())), text[first].as_py()
-        whole_numbers |= matches(text, r"^[1-9]\d{0,2}$").any()
+        whole_numbers |= bool(matches(text, r"^[1-9]\d{0,2}$").any())
     mark = "comma" if "," in cell else "point"
     if given or not cell or (mark == "point" and table.separator not in (";", "\t")):
         return given or "point"

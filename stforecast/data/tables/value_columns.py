@@ -16,10 +16,8 @@ def without_helpers(table: Table, free: list[int], request: Request) -> list[int
     """Without the row numbers, totals and calendar fields that a spreadsheet gathers."""
 
     def counts_rows(i: int) -> bool:
-        cells = table.text(i)
-        return matches(cells, r"^\d+(?:\.0)?$").all() and (
-            len(cells.unique()) == len(cells) or not table.names[i]
-        )
+        whole = matches(cells := table.text(i), r"^\d+(?:\.0)?$")
+        return bool(whole.all()) and (len(cells.unique()) == len(cells) or not table.names[i])
 
     counters = [i for i in table.named(headings.COUNTER, headings.TIME) if table.names[i] or i < 2]
     counters = [i for i in counters if i in free and counts_rows(i)]
