@@ -10,16 +10,16 @@ import pandas as pd
 
 from stforecast.data import catalogue
 from stforecast.data.files import read_file, read_folder
-from stforecast.data.frames import FRAME, clean_window, is_tsl_dataset, tsl_frame, tsl_name
 from stforecast.data.health.screening import judge_zeros, mask_zeros, screen
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import Series, ZeroReport
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
-from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.tables.readings import Readings, Request, check_ids
 from stforecast.data.time.grid import find_grid
 from stforecast.data.time.rows_to_steps import merge_repeats, place
 from stforecast.data.time.timing import date_rows
+from stforecast.data.tsl import is_tsl_dataset, tsl_frame, tsl_name
 from stforecast.errors import InputError, InputWarning
 from stforecast.io.spelling import counted
 from stforecast.io.table import Array, from_frame
@@ -37,9 +37,7 @@ def read_series(source: Any, options: ReadOptions = DEFAULTS, *, freq: pd.Timede
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
-        return clean_window(source, request) or _series(
-            from_table(from_frame(source, FRAME), request), request
-        )
+        return _series(from_table(from_frame(source, "the DataFrame"), request), request)
     if is_tsl_dataset(source):
         if source.mask is not None:
             request.options = _defaulted(options, zeros="real")
@@ -66,7 +64,9 @@ def _published(entry: catalogue.Entry, request: Request) -> Series:
     request.options = _defaulted(request.options, zeros="missing", start=entry.start, freq="5min")
     readings = read_file(catalogue.obtain(entry, entry.readings), request)
     if entry.ids:
-        readings = replace(readings, sensors=catalogue.sensor_ids(entry, len(readings.sensors)))
+        path = catalogue.obtain(entry, entry.ids)
+        check_ids(str(path), ids := path.read_text("utf-8-sig", "replace").split(), len(readings.sensors))
+        readings = replace(readings, sensors=ids)
     return replace(_series(readings, request, entry.close_gaps), split=entry.split)
 
 
