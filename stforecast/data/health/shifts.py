@@ -83,7 +83,7 @@ class Blocks:
         if len(known) >= MEMORY:
             level = level - pd.Series(level - _around(level)).groupby(self.phase[known]).transform("median")
         blocks = np.append(known, len(levels))
-        found = _changes(np.asarray(level))
+        found = _changes(np.asarray(level), self.speed)
         return [each._replace(start=blocks[each.start], stop=blocks[each.stop]) for each in found]
 
 
@@ -91,8 +91,10 @@ def _around(level: np.ndarray) -> np.ndarray:
     return median_filter(level, 7, mode="mirror")
 
 
-def _changes(level: np.ndarray) -> Iterator[Change]:
+def _changes(level: np.ndarray, speed: bool) -> Iterator[Change]:
     noise = np.mean(np.minimum(np.abs(level - _around(level)), 2 * CHANGE))
+    if len(level) >= 4 * MEMORY:  # a sensor that swings for days at a time has no level to leave
+        noise = max(noise, np.quantile(np.abs(level[LASTING:] - level[:-LASTING]), 0.7) / 2)
     ahead = np.median(sliding_window_view(level, LASTING), axis=1)
     sound, start = level.copy(), 0
     while True:
@@ -103,7 +105,9 @@ def _changes(level: np.ndarray) -> Iterator[Change]:
         steps = (_step(level, sound, at, ahead[at] - earlier[at], noise) for at in candidates)
         if (change := next(filter(None, steps), None)) is None:
             return
-        if change.stop == len(level) and 10 * change.start < len(level):  # the short beginning was the fault
+        # If it stays, a short beginning was the fault, and the more likely so if it was slow.
+        brief = 1 / 3 if speed and change.during > change.before else 1 / 10
+        if change.stop == len(level) and change.start < brief * len(level):
             if change.start >= LASTING:
                 yield Change(0, change.start, change.during, change.before)
             return
