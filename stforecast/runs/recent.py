@@ -1,0 +1,127 @@
+"""The latest readings as a forecast takes them, and what is doubtful about each sensor's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stforecast.config import Config
+from stforecast.data.health.coverage import hour_of_week, spell_hour
+from stforecast.data.health.limits import UNSEEN, blank_impossible
+from stforecast.data.series import DAY, Series
+from stforecast.data.time.feed import Feed, parse_at
+from stforecast.errors import InputError, warn
+from stforecast.formatting import format_duration
+from stforecast.io.spelling import counted, listed
+from stforecast.runs.matching import read_like, screens
+from stforecast.runs.record import Record
+
+STATUSES = np.array(["ok", "late", "silent", "suspect", "untrained"], object)  # a later one outranks an earlier
+LATE_FROM = pd.Timedelta(minutes=15)  # for a warning. Most feeds miss a step here and there
+LONGEST_WAIT = 7 * DAY  # from the last row to `at`
+
+
+@dataclass(frozen=True, eq=False)
+class Recent:
+    series: Series  # of the run's sensors, screened, and ending at the last step before the forecast
+    status: np.ndarray  # [sensor], of STATUSES
+
+
+def read_recent(
+    source: Any, record: Record, config: Config, options: Mapping[str, Any], at: Any = None
+) -> Recent:
+    """`at` is the time of the last reading to use. Each doubt is one warning, however many sensors share it."""
+    window, step = config.protocol.window, pd.Timestamp(record.start).tz_localize(None)
+    feed = Feed(record.freq, step, record.timezone, None if at is None else parse_at(at))
+    series, absent = read_like(source, record, config.data, options, feed)
+    series = _filled_out(series, feed, window)
+    for note in series.notes:
+        if note not in record.data.notes:  # training has said how such a file is read
+            warn(note)
+
+    rejected = np.zeros(len(record.sensors), bool)
+    if screens(config.data, options):
+        series, cells = blank_impossible(series, record.channel_limits, named_from=len(series.index) - window)
+        rejected[cells[cells[:, 0] >= len(series.index) - window, 1]] = True
+    missing = np.isnan(series.values[-window:, :, : series.targets])
+    silent = missing.all(0).any(1)
+    age, sparse = missing[::-1].argmin(0).max(1), (missing.mean(0) > 0.5).any(1) & ~silent
+    frozen, fast = _frozen(series, record), _too_fast(series, record, window)
+    untrained = record.is_untrained
+
+    if missing.all():
+        warn(f"{series.source}: its last {window} rows are empty, so the forecast rests on the time.")
+    else:
+        _name(series, silent & ~absent & ~untrained, f"no reading in the last {counted(window, 'step')}")
+    if (overdue := (age >= min(-(-LATE_FROM // record.freq), 3)) & ~silent).any():
+        longest = format_duration(age[overdue].max() * record.freq_seconds)
+        _name(series, overdue, f"late, by up to {longest}")
+    _name(series, sparse & ~overdue, f"most of the last {window} steps are missing")
+    _name(series, frozen, "the reading has not changed for longer than was usual in training")
+    _name(series, fast, "speeds well above any in training; check their unit")
+    _name(series, untrained, "untrained, having had next to no readings in training")
+    _warn_of_unseen_hours(series, record, config.protocol.horizon)
+    ranks = np.stack([(age > 0) | sparse, silent, rejected | frozen | fast, untrained], 1) * np.arange(1, 5)
+    return Recent(series, STATUSES[ranks.max(1)])
+
+
+def _filled_out(series: Series, feed: Feed, window: int) -> Series:
+    """With empty rows up to `at`, and in front in place of those that were set aside."""
+    if feed.at is not None and (wait := feed.until(series.index) - series.index[-1]) >= series.freq / 2:
+        if wait > max(LONGEST_WAIT, window * series.freq):
+            raise InputError(
+                f"{series.source}: its last row is at {series.index[-1]}, {wait.days:,} days before "
+                f"--at {feed.at}. Correct the time, or give later readings."
+            )
+        index = series.timestamps(wait // series.freq + 1)
+        index = index[index <= feed.until(index)]
+        series = _padded(series, index, (0, len(index) - len(series.index)))
+    if (lacking := window - len(series.index)) <= 0:
+        return series
+    if not feed.shortened:
+        raise InputError(
+            f"{series.source}: it spans {len(series.index)} rows{' up to --at' if feed.at else ''}, and the run "
+            f"reads the last {window}. Give at least that many; a reading that is missing may be left empty."
+        )
+    before = series.index[0] - pd.timedelta_range(series.freq, periods=lacking, freq=series.freq)[::-1]
+    return _padded(series, before.append(series.index), (lacking, 0))
+
+
+def _padded(series: Series, index: pd.DatetimeIndex, rows: tuple[int, int]) -> Series:
+    values = np.pad(series.values, (rows, (0, 0), (0, 0)), constant_values=np.nan)
+    return replace(series, values=values, index=index)
+
+
+def _frozen(series: Series, record: Record) -> np.ndarray:
+    """`[sensor]`. Zeros must last a day, since a quiet night is none."""
+    frozen = np.zeros((len(series.sensors), series.targets), bool)
+    for steps, zero in (record.stuck_steps, False), (max(record.stuck_steps, DAY // series.freq), True):
+        if len(last := series.values[-steps:, :, : series.targets]) == steps:
+            low, high = np.fmin.reduce(last), np.fmax.reduce(last)
+            frozen |= (low == high) & ((high == 0) == zero) & (np.isnan(last).mean(0) < 0.25)
+    return frozen.any(1)
+
+
+def _too_fast(series: Series, record: Record, window: int) -> np.ndarray:
+    limits = record.channel_limits[: series.targets]
+    ceilings = [UNSEEN * each.highest if each.speed else np.inf for each in limits]
+    return (series.values[-window:, :, : series.targets] > ceilings).any((0, 2))
+
+
+def _warn_of_unseen_hours(series: Series, record: Record, horizon: int) -> None:
+    if record.unseen_hours:
+        end = series.index[-1].tz_localize(None).as_unit("ns").to_datetime64()
+        ahead = pd.DatetimeIndex(end + np.arange(1, horizon + 1) * series.freq.to_timedelta64())
+        if unseen := [hour for hour in hour_of_week(ahead).tolist() if hour in record.unseen_hours]:
+            warn(
+                f"The forecast reaches hours of the week that training had no readings of, first "
+                f"{spell_hour(unseen[0])}. Neither it nor its interval can be trusted there."
+            )
+
+
+def _name(series: Series, chosen: np.ndarray, doubt: str) -> None:
+    if chosen.any():
+        names = [series.sensors[sensor] for sensor in np.flatnonzero(chosen)]
+        warn(f"{series.source}, {counted(len(names), 'sensor')} ({listed(names, 5)}): {doubt}.")
