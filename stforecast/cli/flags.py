@@ -60,7 +60,7 @@ def _flag(name: str, field: FieldInfo) -> Decorator:
         )
     kinds = (field.annotation, *get_args(field.annotation))
     number = next((kind for kind in (int, float) if kind in kinds), str)
-    multiple = get_origin(field.annotation) is tuple
+    multiple = tuple in map(get_origin, kinds)
     default = "" if field.default in (None, ()) else f" Default: {field.default}."
     return click.option(
         f"--{flag}",

@@ -28,10 +28,16 @@ class Batch(NamedTuple, Generic[Array]):
         return Batch._make(None if field is None else change(field) for field in self)
 
 
-def outages(readings: Array) -> Array:
-    """Where zeros mean an outage. A further input's zero (no rain, say) is one only where the target's is."""
+def outages(readings: Array, targets: int = 1) -> Array:
+    """Where zeros mean an outage: in the first `targets` channels, wherever they are.
+
+    A further input's zero (no rain, say) is one only where the first target's is.
+    """
     zero = readings == 0
-    return zero & zero[..., :1]
+    found = zero & zero[..., :1]
+    if targets > 1:
+        found[..., :targets] = zero[..., :targets]
+    return found
 
 
 class Forecast(NamedTuple, Generic[Array]):

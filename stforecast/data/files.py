@@ -1,6 +1,8 @@
 """The readings in a file, or in a folder of files."""
 
+import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,18 +23,21 @@ from stforecast.io.table import Array, Table, as_text
 NO_DATA = re.compile(
     r"[._~].*|(?:readme|licen[cs]e|thumbs|desktop)\b.*|.*\.(?:md|pdf|png|jpg|html|json|ya?ml)"
 )
+Layout = Callable[[Table, Request], Readings]
 
 
-def read_file(path: Path, request: Request) -> Readings:
-    if (readings := _read_unless_graph(path, request)) is None:
+def read_path(path: Path, request: Request, layout: Layout = from_table) -> Readings:
+    if os.path.isdir(path):  # noqa: PTH112 - pathlib's raises where a name is too long or forbidden
+        return _read_folder(path, request, layout)
+    if (readings := _read_unless_graph(path, request, layout)) is None:
         raise InputError(f"{path}: it holds a graph or locations, not readings. Give it to --graph.")
     return readings
 
 
-def read_folder(folder: Path, request: Request) -> Readings:
+def _read_folder(folder: Path, request: Request, layout: Layout) -> Readings:
     parts, names, others = [], [], []
     for path in _files(folder):
-        if (readings := _read_unless_graph(path, request)) is None:
+        if (readings := _read_unless_graph(path, request, layout)) is None:
             others.append(path.name)
         else:
             parts.append(readings)
@@ -68,13 +73,13 @@ def _files(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
 
 
-def _read_unless_graph(path: Path, request: Request) -> Readings | None:
+def _read_unless_graph(path: Path, request: Request, layout: Layout) -> Readings | None:
     options = request.options
     file_options = FileOptions(options.table, separator=options.separator, encoding=options.encoding)
     with open_content(path, file_options, options.header) as content:
         if _is_graph(content):
             return None
-        return from_array(content, request) if isinstance(content, Array) else from_table(content, request)
+        return from_array(content, request) if isinstance(content, Array) else layout(content, request)
 
 
 def _is_graph(content: Table | Array) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from stforecast.settings import Settings
 
@@ -27,11 +27,15 @@ class ReadOptions(Settings):
         default=None, description="Column of timestamps, or DATE+TIME for a pair of columns."
     )
     sensor_column: str | None = Field(default=None, description="Column of sensor ids in a long table.")
-    value_column: str | None = Field(
-        default=None, description="Column to forecast; for an array, its channel, counted from 0."
+    value_column: str | tuple[str, ...] | None = Field(
+        default=None,
+        description="Column to forecast, or FIRST+SECOND for several. An array's channels count from 0.",
     )
     input_columns: tuple[str, ...] = Field(
         default=(), description="Further columns or channels that the model reads but does not forecast."
+    )
+    known_columns: tuple[str, ...] = Field(
+        default=(), description="Columns that hold what is known ahead, such as the weather, and no readings."
     )
     resample: str | None = Field(
         default=None, description="Average the readings over a longer interval, such as 15min."
@@ -57,6 +61,16 @@ class ReadOptions(Settings):
     encoding: str | None = Field(
         default=None, description="Of a text file that is not UTF-8, UTF-16 or Windows-1252, such as cp1250."
     )
+
+    @field_validator("value_column")
+    @classmethod
+    def _one_name_as_text(cls, names: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        return names if not isinstance(names, tuple) or len(names) > 1 else next(iter(names), None)
+
+    @field_validator("input_columns", "known_columns", mode="before")
+    @classmethod
+    def _one_name_as_a_list(cls, names: object) -> object:
+        return (names,) if isinstance(names, str | int) else names
 
 
 class GraphOptions(Settings):

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from stforecast.data import catalogue
-from stforecast.data.files import read_file, read_folder
+from stforecast.data.files import read_path
 from stforecast.data.health.screening import judge_zeros, mask_zeros, screen
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import Series, ZeroReport
@@ -53,7 +53,7 @@ def read_series(source: Any, options: ReadOptions = DEFAULTS, *, freq: pd.Timede
     path = Path(source).expanduser()
     if not os.path.lexists(path):
         catalogue.refuse_near_miss(str(source))
-    return _series(read_folder(path, request) if os.path.isdir(path) else read_file(path, request), request)  # noqa: PTH112
+    return _series(read_path(path, request), request)
 
 
 def _defaulted(options: ReadOptions, **defaults: str | None) -> ReadOptions:
@@ -62,7 +62,7 @@ def _defaulted(options: ReadOptions, **defaults: str | None) -> ReadOptions:
 
 def _published(entry: catalogue.Entry, request: Request) -> Series:
     request.options = _defaulted(request.options, zeros="missing", start=entry.start, freq="5min")
-    readings = read_file(catalogue.obtain(entry, entry.readings), request)
+    readings = read_path(catalogue.obtain(entry, entry.readings), request)
     if entry.ids:
         path = catalogue.obtain(entry, entry.ids)
         check_ids(str(path), ids := path.read_text("utf-8-sig", "replace").split(), len(readings.sensors))
@@ -77,7 +77,7 @@ def _series(readings: Readings, request: Request, close_gaps: bool = False) -> S
     readings, grid = merge_repeats(readings, times, grid, request)
     found = judge_zeros(readings, grid.moments) if request.run_freq is None else ZeroReport()
     if (zeros := request.options.zeros or "missing") == "missing":
-        mask_zeros(readings.values)  # before any averaging
+        mask_zeros(readings.values, readings.targets)  # before any averaging
     if found.count and request.options.zeros is None:
         text = f"{counted(found.count, 'zero')} as missing"
         if found.look == "real":
@@ -98,4 +98,5 @@ def _series(readings: Readings, request: Request, close_gaps: bool = False) -> S
         tuple(dict.fromkeys(request.notes)),
         zeros_found=found,
         date_order=request.date_order,
+        targets=readings.targets,
     )

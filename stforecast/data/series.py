@@ -20,7 +20,7 @@ class ZeroReport:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Series:
-    values: np.ndarray  # float32 [time, sensor, channel], NaN where missing; channel 0 is the target
+    values: np.ndarray  # float32 [time, sensor, channel], NaN where missing; the targets come first
     index: pd.DatetimeIndex  # [time], in the user's zone if there is one
     sensors: tuple[str, ...]
     freq: pd.Timedelta
@@ -31,6 +31,7 @@ class Series:
     split: tuple[float, float] | None = None  # published (train, test) fractions
     zeros_found: ZeroReport = ZeroReport()
     date_order: str | None = None  # of dates that were written like 01/02/2024
+    targets: int = 1  # so many channels are forecast; the others are further inputs
 
     def __post_init__(self) -> None:
         shape = (len(self.index), len(self.sensors), len(self.channels))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stforecast.data.options import ReadOptions
 from stforecast.errors import InputError, InputWarning
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
@@ -61,7 +62,7 @@ def test_two_sensors_at_one_place_facing_opposite_ways_are_two_series(long, read
 
 
 def test_ids_that_look_alike_stay_apart_with_a_warning(long, read):
-    with pytest.warns(InputWarning, match="'0017', '17' look alike"):
+    with pytest.warns(InputWarning, match="'17', '0017' look alike"):
         assert read(long.replace({"sensor": {"0018": "17"}})).sensors == ("17", "0017", "9001")
 
 
@@ -129,3 +130,33 @@ def test_a_frame_that_needs_a_decision_gets_one_when_predicting(change, speeds, 
 def test_a_runs_columns_need_not_be_in_a_wide_frame(speeds, read, assert_holds):
     options = {"time_column": "when", "sensor_column": "where", "value_column": "kmh"}
     assert_holds(read(speeds.reset_index(), run_freq="5min", **options), speeds)
+
+
+@pytest.mark.parametrize("names", ["flow+speed", ["flow", "speed"], ("Flow+speed", "flow")])
+@pytest.mark.parametrize("form", ["long", "one site", "two levels"])
+def test_several_targets(names, form, speeds, read):
+    channels = {"rain": speeds * 0, "speed": speeds, "flow": speeds * 10}
+    channels["speed"].iloc[1, 0] = channels["flow"].iloc[2, 0] = 0
+    table = pd.concat(channels, axis=1).swaplevel(axis=1)
+    if form != "two levels":
+        table = table["0017"] if form == "one site" else table.stack(0).rename_axis(["time", "sensor"])
+    series = read(table, value_column=names, input_columns=["rain"])
+    assert (series.channels, series.targets) == (("flow", "speed", "rain"), 2)
+    first = np.float32(speeds.iloc[0, 0])
+    np.testing.assert_allclose(series.values[0, 0], [10 * first, first, 0])
+    assert np.isnan(series.values[1:3, 0]).tolist() == [[False, True, False], [True, False, True]]
+    with pytest.raises(InputError, match="no 'flow' for --value-column"):
+        read(table.rename(columns={"flow": "value"}), "5min", value_column=["speed", "flow"])
+
+
+def test_several_channels_of_an_array_as_targets(read):
+    values = np.arange(1.0, 31).reshape(5, 2, 3)
+    series = read(values, start="2024-01-01", freq="1h", value_column=[0, 2], input_columns=[1])
+    assert series.targets == 2 and (series.values == values[..., [0, 2, 1]]).all()
+
+
+@pytest.mark.parametrize(
+    ("given", "stored"), [("a", "a"), (["a"], "a"), (2, "2"), ([], None), ([0, "b"], ["0", "b"])]
+)
+def test_one_target_is_stored_as_text(given, stored):
+    assert ReadOptions(value_column=given).model_dump(mode="json")["value_column"] == stored

@@ -73,7 +73,7 @@ def _tracks_with_zeros(
         yield from np.split(target[rows, 0], np.flatnonzero(np.diff(codes[rows])) + 1)
 
 
-def mask_zeros(values: np.ndarray) -> None:
+def mask_zeros(values: np.ndarray, targets: int) -> None:
     """In place."""
     for rows in chunks(values):
-        values[rows][outages(values[rows])] = np.nan
+        values[rows][outages(values[rows], targets)] = np.nan

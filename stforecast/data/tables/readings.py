@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from stforecast.data.options import ReadOptions
-from stforecast.errors import InputError, warn
+from stforecast.errors import InputError
 from stforecast.io.limits import check_memory, check_sensors
 from stforecast.io.spelling import find_name, listed, plain, shown
-from stforecast.io.table import Table, as_text
+from stforecast.io.table import as_text
 
 CHUNK = 2**22  # cells handled at once, so that temporaries stay small beside the series
 
@@ -26,25 +26,29 @@ class Request:
     run_freq: pd.Timedelta | None = None
     notes: list[str] = field(default_factory=list)
     date_order: str | None = None  # once it is settled, for dates that are written in numbers alone
+    lenient: bool = False  # the options are those of another file, as they are for a run
 
-    def columns(self, table: Table, flag: str, name: str | None) -> list[int]:
-        """The column that a flag names, or the columns of FIRST+SECOND."""
-        if name is None:
-            return []
-        columns = []
-        for part in [name] if find_name(table.names, name) is not None else name.split("+"):
-            if (column := find_name(table.names, part)) is None:
-                self.absent(table.source, flag, part, table.names)
+    def columns(self, source: str, names: Sequence[str], flag: str) -> list[int]:
+        """The columns that a flag names. Those of a run's options need not be there: then none is given."""
+        places = []
+        for name in self.wanted(names, flag):
+            if (place := find_name(names, name)) is None:
+                if self.run_freq is None and not self.lenient:
+                    raise no_column(source, flag, name, names)
                 return []
-            columns.append(column)
-        return columns
+            places.append(place)
+        return list(dict.fromkeys(places))
 
-    def absent(self, source: str, flag: str, name: str, names: Sequence[str]) -> None:
-        """A flag names a column that is not there: a typing mistake, unless a run's options are reused."""
-        if self.run_freq is None:
-            raise no_column(source, flag, name, names)
-        if flag == "--input-columns":
-            warn(f"{source}: no column {shown(name)}; it counts as missing.")
+    def wanted(self, names: Sequence[str], flag: str) -> list[str]:
+        given = getattr(self.options, flag.removeprefix("--").replace("-", "_")) or ()
+        return split_names(names, [given] if isinstance(given, str) else given)
+
+
+def split_names(names: Sequence[str], given: Sequence[str]) -> list[str]:
+    """FIRST+SECOND is two names, unless it is one of `names`."""
+    return [
+        part for name in given for part in (name.split("+") if find_name(names, name) is None else [name])
+    ]
 
 
 def no_column(source: str, flag: str, name: str, names: Sequence[str]) -> InputError:
@@ -73,6 +77,7 @@ class Readings:
     codes: np.ndarray | None = None  # each row's sensor, in a long table
     date_order: str | None = None  # where the format fixes it
     counts_steps: bool = False  # the stamps are no times, but number the steps from --start
+    targets: int = 1  # the first so many channels are forecast
 
     @property
     def tracks(self) -> np.ndarray:

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Request
+from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import FRACTION, shown
 from stforecast.io.table import Table
 
@@ -14,7 +15,7 @@ PLACES = {"station", "road", "link", "loop", "site", "arc"}
 
 def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], request: Request) -> list[int]:
     """The columns that name each row's sensor, or none if the table is wide."""
-    if columns := request.columns(table, "--sensor-column", request.options.sensor_column):
+    if columns := request.columns(table.source, table.names, "--sensor-column"):
         return columns
     if stamps is None or table.channels or len(free) < 2:
         return []
@@ -44,6 +45,19 @@ def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], reque
     if len(fits) > 1 or not headings.SENSOR.fullmatch(table.plain_names[best]):
         request.notes.append(f"Took the sensor ids from {shown(table.names[best])} (--sensor-column).")
     return [best]
+
+
+def sensor_ids(table: Table, columns: list[int]) -> tuple[np.ndarray, list[str]]:
+    """Each row's place among the ids, or -1, and the ids. Several columns give FIRST+SECOND."""
+    codes, ids = table.labels(columns[0])
+    for column in columns[1:]:
+        more, names = table.labels(column)
+        codes, pairs = pd.factorize(codes * len(names) + more)
+        ids = [f"{ids[pair // len(names)]}+{names[pair % len(names)]}" for pair in pairs]
+    check_sensors(table.source, len(ids))
+    # Sorted, so that shuffling the rows changes nothing. Numbers sort as numbers.
+    sensors = sorted(filter(None, ids), key=lambda name: (len(name) if name.isdigit() else np.inf, name))
+    return pd.Index(sensors).get_indexer(ids)[codes], sensors
 
 
 def _names_sensors(table: Table, column: int) -> bool:

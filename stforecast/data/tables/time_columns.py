@@ -5,6 +5,7 @@ import pyarrow.compute as pc
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Request
+from stforecast.data.tables.value_columns import free_columns
 from stforecast.errors import InputError
 from stforecast.io.spelling import COUNTED_TIME, listed, shown
 from stforecast.io.table import Table, lower_text, matches
@@ -16,13 +17,12 @@ HALF = r"^[ap]\.?m\.?$"
 def row_times(table: Table, request: Request) -> tuple[pa.Array | None, list[int]]:
     """Each row's time as one cell, if the table has times, and the columns that hold something else."""
     columns = time_columns(table, request)
-    others = [i for i in range(len(table.names)) if i not in columns]
-    return _joined_times(table, columns) if columns else None, others
+    return _joined_times(table, columns) if columns else None, free_columns(table, columns, request)
 
 
 def time_columns(table: Table, request: Request) -> list[int]:
     """One column, a date and a time of day, the fields from year to minute, or none."""
-    columns = request.columns(table, "--time-column", request.options.time_column) or _dates(table, request)
+    columns = request.columns(table.source, table.names, "--time-column") or _dates(table, request)
     hours = table.named(headings.HOUR)[:1]
     minutes = table.named("minute|min")[:1] if hours else []
     if not columns:

@@ -1,15 +1,34 @@
 """Which columns of a table hold readings, and their numbers as one array."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.numbers import read_numbers
-from stforecast.data.tables.readings import Request, no_column
+from stforecast.data.tables.readings import Readings, Request, no_column
+from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_memory
-from stforecast.io.spelling import find_name, listed
+from stforecast.io.spelling import find_name, listed, shown
 from stforecast.io.table import Table, matches
+
+
+class Channels(NamedTuple):
+    """The targets, and then the further inputs."""
+
+    places: list[int | None]  # None for an input that a run reads, and this file lacks
+    names: list[str]
+    targets: int
+
+
+def free_columns(table: Table, times: list[int], request: Request) -> list[int]:
+    """Those that may hold ids or readings."""
+    if request.run_freq is None:
+        request.columns(table.source, table.names, "--known-columns")  # which refuses a misspelt name
+    known = [find_name(table.names, name) for name in request.wanted(table.names, "--known-columns")]
+    return [i for i in range(len(table.names)) if i not in times and i not in known]
 
 
 def without_helpers(table: Table, free: list[int], request: Request) -> list[int]:
@@ -30,11 +49,6 @@ def without_helpers(table: Table, free: list[int], request: Request) -> list[int
     return kept
 
 
-def input_columns(table: Table, request: Request) -> list[int | None]:
-    found = [request.columns(table, "--input-columns", name) for name in request.options.input_columns]
-    return [columns[0] if columns else None for columns in found]
-
-
 def gather(table: Table, grid: Sequence[Sequence[int | None]], request: Request) -> np.ndarray:
     """float32 [row, sensor, channel] from the column of each sensor and channel; None gives NaN."""
     columns = [column for channels in grid for column in channels]
@@ -48,19 +62,39 @@ def gather(table: Table, grid: Sequence[Sequence[int | None]], request: Request)
     return values.reshape(len(values), len(grid), -1)
 
 
-def pick_channels(source: str, names: list[str], request: Request) -> tuple[list[int | None], list[str]]:
-    """The places and names of the target and the further inputs among `names`."""
-    wanted, inputs = request.options.value_column, request.options.input_columns
+def named_targets(source: str, names: Sequence[str], request: Request, lapses: bool) -> list[int]:
+    """Those of --value-column. If it `lapses`, a run's one target may go without its name."""
+    targets, wanted = (
+        request.columns(source, names, "--value-column"),
+        request.wanted(names, "--value-column"),
+    )
+    if wanted and not targets and (len(wanted) > 1 or not lapses):
+        absent = next(name for name in wanted if find_name(names, name) is None)
+        raise no_column(source, "--value-column", absent, names)
+    return targets
 
-    def find(flag: str, name: str) -> int | None:
-        if (found := find_name(names, name)) is not None:
-            return found
-        if flag == "--value-column" and len(names) > 1:
-            raise no_column(source, flag, name, names)
-        request.absent(source, flag, name, names)
-        return None
 
-    if wanted is None and len(names) > 1:
+def with_inputs(source: str, names: Sequence[str], targets: list[int], request: Request) -> Channels:
+    inputs = request.wanted(names, "--input-columns")
+    if not request.columns(source, names, "--input-columns"):
+        for name in (name for name in inputs if find_name(names, name) is None):
+            warn(f"{source}: no column {shown(name)}; it counts as missing.")
+    for name in request.wanted(names, "--known-columns"):
+        if find_name(names, name) in targets:
+            raise InputError(f"{source}: {shown(name)} is to be forecast. Leave it out of --known-columns.")
+    places = [*targets, *(find_name(names, name) for name in inputs)]
+    return Channels(places, [*(names[i] for i in targets), *inputs], len(targets))
+
+
+def pick_channels(source: str, names: list[str], request: Request) -> Channels:
+    """Among the channels that every sensor has. The first is the default."""
+    if not (targets := named_targets(source, names, request, lapses=len(names) == 1)) and len(names) > 1:
         request.notes.append(f"Took channel {names[0]} of {len(names)}; --value-column chooses another.")
-    target = (wanted and find("--value-column", wanted)) or 0
-    return [target, *(find("--input-columns", name) for name in inputs)], [names[target], *inputs]
+    return with_inputs(source, names, targets or [0], request)
+
+
+def as_channels(table: Table, targets: list[int], stamps: pa.Array | None, request: Request) -> Readings:
+    """A table whose columns are channels, as the readings of one sensor that is named for its target."""
+    places, names, count = with_inputs(table.source, table.names, targets, request)
+    values = gather(table, [places], request)
+    return Readings(table.source, values, names[:1], names, table.row_names(), stamps, targets=count)

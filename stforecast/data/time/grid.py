@@ -31,7 +31,7 @@ def find_grid(
 ) -> Grid:
     options, source = request.options, readings.source
     ticks, wall = times.asi8, times.tz_localize(None).asi8
-    usual = _usual_interval(ticks, readings.tracks)
+    usual = usual_interval(ticks, readings.tracks)
     given = parse_interval("--freq", options.freq) or request.run_freq
     resample = parse_interval("--resample", options.resample)
     if request.run_freq is not None and (asked := resample or given) != request.run_freq:
@@ -83,7 +83,7 @@ def _rounded(ticks: np.ndarray, unit: int) -> np.ndarray:
     return (ticks + unit // 2) // unit * unit
 
 
-def _usual_interval(ticks: np.ndarray, tracks: np.ndarray) -> pd.Timedelta | None:
+def usual_interval(ticks: np.ndarray, tracks: np.ndarray) -> pd.Timedelta | None:
     """The usual time from one of a sensor's rows to its next."""
     order = np.lexsort((ticks, tracks))
     gaps = np.diff(ticks[order])[np.diff(tracks[order]) == 0]

@@ -16,9 +16,11 @@ def from_array(array: Array, request: Request) -> Readings:
             f"{source}: it holds {'an array' if isinstance(values, np.ndarray) else 'a sparse matrix'} of "
             f"shape {values.shape}. Readings are an array of [time, sensor] or [time, sensor, channel]."
         )
+    if request.options.known_columns and request.run_freq is None:
+        raise InputError(f"{source}: an array has no columns for --known-columns. Give a table to --known.")
     values = values.reshape(*values.shape, *[1] * (3 - values.ndim))
     steps, count, depth = values.shape
-    picked, channels = pick_channels(source, [str(i) for i in range(depth)], request)
+    picked, channels, targets = pick_channels(source, [str(i) for i in range(depth)], request)
     check_shape(source, steps, count, len(picked))
     sensors = array.ids or [str(i) for i in range(count)]
     check_ids(source, sensors, count)
@@ -27,4 +29,12 @@ def from_array(array: Array, request: Request) -> Readings:
         for channel, place in enumerate(picked):
             chosen[:, :, channel] = np.nan if place is None else values[:, :, place]
     request.notes.extend(array.notes)
-    return Readings(source, chosen, sensors, channels, lambda row: f"{source}, row {row + 1}", array.stamps)
+    return Readings(
+        source,
+        chosen,
+        sensors,
+        channels,
+        lambda row: f"{source}, row {row + 1}",
+        array.stamps,
+        targets=targets,
+    )

@@ -1,18 +1,18 @@
 """A row for each time and sensor."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from stforecast.data.tables import headings
-from stforecast.data.tables.readings import Readings, Request, no_column
-from stforecast.data.tables.sensor_columns import sensor_columns
+from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids
 from stforecast.data.tables.time_columns import row_times
-from stforecast.data.tables.value_columns import gather, input_columns, without_helpers
+from stforecast.data.tables.value_columns import as_channels, named_targets, without_helpers
 from stforecast.errors import InputError, warn
-from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import id_key, listed, shown
 from stforecast.io.table import Table
 
@@ -29,22 +29,10 @@ def by_sensor(table: Table, stamps: pa.Array | None, free: list[int], request: R
         return None
     if stamps is None:
         raise InputError(f"{table.source}: no column holds dates and times. Name it with --time-column.")
-    codes, sensors = table.labels(ids[0])
-    for column in ids[1:]:
-        more, names = table.labels(column)
-        codes, pairs = pd.factorize(codes * len(names) + more)
-        sensors = [f"{sensors[pair // len(names)]}+{names[pair % len(names)]}" for pair in pairs]
-    check_sensors(table.source, len(sensors))
+    codes, sensors = sensor_ids(table, ids)
     _warn_of_twins(table.source, sensors)
-
-    inputs = input_columns(table, request)
-    target = _target(table, [i for i in free if i not in ids + inputs], codes, request)
-    values = gather(table, [[target, *inputs]], request)
-    channels = [table.names[target], *request.options.input_columns]
-    # Sorted, so that shuffling the rows changes nothing. Numbers sort as numbers.
-    names = sorted(filter(None, sensors), key=lambda name: (len(name) if name.isdigit() else np.inf, name))
-    codes = pd.Index(names).get_indexer(sensors)[codes]
-    readings = Readings(table.source, values, names, channels, table.row_names(), stamps, codes)
+    targets = _targets(table, [i for i in free if i not in ids], codes, request)
+    readings = replace(as_channels(table, targets, stamps, request), sensors=sensors, codes=codes)
     return readings.without(codes < 0, f"no sensor id in {shown(table.names[ids[0]])}. Fill it in.")
 
 
@@ -55,14 +43,14 @@ def _warn_of_twins(source: str, sensors: list[str]) -> None:
         warn(f"{source}: {listed(twins, 4)} look alike, and count as different sensors.")
 
 
-def _target(table: Table, free: list[int], codes: np.ndarray, request: Request) -> int:
-    wanted = request.options.value_column
-    if columns := request.columns(table, "--value-column", wanted):
-        return columns[0]
-    free = [i for i in without_helpers(table, free, request) if table.names[i]]
+def _targets(table: Table, free: list[int], codes: np.ndarray, request: Request) -> list[int]:
     generic = [i for i in table.named(GENERIC_VALUE) if i in free]
-    if wanted and not generic:  # another quantity must not stand in for the one that a run forecasts
-        raise no_column(table.source, "--value-column", wanted, table.names)
+    # Another quantity must not stand in for the one that a run forecasts.
+    if targets := named_targets(table.source, table.names, request, lapses=bool(generic)):
+        return targets
+    inputs = request.columns(table.source, table.names, "--input-columns")
+    free = [i for i in without_helpers(table, free, request) if table.names[i] and i not in inputs]
+    generic = [i for i in generic if i in free]
 
     def varies(column: int) -> bool:
         """Coordinates and lane counts are numbers too, but each sensor has one."""
@@ -80,4 +68,4 @@ def _target(table: Table, free: list[int], codes: np.ndarray, request: Request) 
         raise InputError(f"{table.source}: {found}. Name the one to forecast with --value-column.")
     if len(free) > 1:
         request.notes.append(f"Took the readings from {shown(table.names[choices[0]])} (--value-column).")
-    return choices[0]
+    return choices

@@ -8,6 +8,7 @@ from stforecast.data.tables import headings
 from stforecast.data.tables.layouts.long import by_sensor
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.tables.time_columns import time_columns
+from stforecast.data.tables.value_columns import free_columns
 from stforecast.errors import InputError
 from stforecast.io.table import Table, matches
 
@@ -15,7 +16,7 @@ from stforecast.io.table import Table, matches
 def read(table: Table, request: Request) -> Readings | None:
     if (step := _step_column(table)) is None or time_columns(table, request):
         return None
-    others = [i for i in range(len(table.names)) if i != step]
+    others = free_columns(table, [step], request)
     if not (readings := by_sensor(table, table.text(step).cast(pa.int64()), others, request)):
         raise InputError(f"{table.source}: its steps repeat. Name the column of ids with --sensor-column.")
     return replace(readings, counts_steps=True)

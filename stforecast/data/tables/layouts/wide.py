@@ -7,7 +7,13 @@ import numpy as np
 
 from stforecast.data.tables.readings import Readings, Request, check_ids
 from stforecast.data.tables.time_columns import row_times
-from stforecast.data.tables.value_columns import gather, input_columns, pick_channels, without_helpers
+from stforecast.data.tables.value_columns import (
+    as_channels,
+    gather,
+    named_targets,
+    pick_channels,
+    without_helpers,
+)
 from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import counted, listed, shown
@@ -17,10 +23,8 @@ from stforecast.io.table import Table
 def read(table: Table, request: Request) -> Readings:
     stamps, free = row_times(table, request)
     options = request.options
-    if not table.channels and (target := request.columns(table, "--value-column", options.value_column)):
-        values = gather(table, [[target[0], *input_columns(table, request)]], request)
-        channels = [table.names[target[0]], *options.input_columns]
-        return Readings(table.source, values, channels[:1], channels, table.row_names(), stamps)
+    if not table.channels and (targets := named_targets(table.source, table.names, request, lapses=True)):
+        return as_channels(table, targets, stamps, request)
 
     columns = _sensor_readings(table, without_helpers(table, free, request), stamps is not None)
     levels = table.channels or ["value"] * len(table.names)
@@ -32,7 +36,7 @@ def read(table: Table, request: Request) -> Readings:
     names = list(dict.fromkeys(channel for _, channel in keys))
     if len(names) > 1 and options.value_column is None and not names[0].isdigit():
         raise InputError(f"{table.source}: it has the channels {listed(names)}. Choose with --value-column.")
-    picked, channels = pick_channels(table.source, names, request)
+    picked, channels, count = pick_channels(table.source, names, request)
     check_sensors(table.source, len(sensors))
     grid = [[None if c is None else place.get((sensor, names[c])) for c in picked] for sensor in sensors]
     if not table.headed:
@@ -40,12 +44,9 @@ def read(table: Table, request: Request) -> Readings:
         request.notes.append("There is no header, so the sensors are numbered from 0 (--header).")
     elif stamps is None and not table.typed and sensors[0].isdigit():
         request.notes.append("Took the first row for sensor ids (--header).")
-    readings = Readings(
-        table.source, gather(table, grid, request), sensors, channels, table.row_names(), stamps
-    )
-    return (
-        readings if stamps is not None or not len(table.blank_rows) else _with_gaps(readings, table, request)
-    )
+    values = gather(table, grid, request)
+    readings = Readings(table.source, values, sensors, channels, table.row_names(), stamps, targets=count)
+    return _with_gaps(readings, table, request) if stamps is None and len(table.blank_rows) else readings
 
 
 def _with_gaps(readings: Readings, table: Table, request: Request) -> Readings:

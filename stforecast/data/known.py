@@ -1,0 +1,154 @@
+"""Inputs that are known ahead, such as weather forecasts, events and road works."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.files import read_path
+from stforecast.data.options import ReadOptions
+from stforecast.data.series import DAY, HOUR
+from stforecast.data.tables.known_columns import KnownColumns, KnownLayout
+from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.time.dates import parse_times
+from stforecast.data.time.grid import JITTER, usual_interval
+from stforecast.data.time.timing import date_rows
+from stforecast.data.time.zones import parse_zone
+from stforecast.errors import InputError, warn
+from stforecast.io.limits import check_memory
+from stforecast.io.spelling import id_key, listed
+from stforecast.io.table import from_frame
+
+__all__ = ["Known", "KnownColumns", "read_known"]
+
+SPELLING = {"time_column", "sensor_column", "timezone", "date_order", "decimal"}  # what another file shares
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    source: str
+    columns: KnownColumns
+    times: pd.DatetimeIndex = field(repr=False)  # [row]
+    places: np.ndarray = field(repr=False)  # [row]: the row's sensor, or 0 where all share the inputs
+    values: np.ndarray = field(repr=False)  # float32 [row, feature]
+    sensors: int  # 1 where all share the inputs
+    interval: pd.Timedelta  # for which a row holds
+    notes: tuple[str, ...] = ()
+
+    def at(self, index: pd.DatetimeIndex) -> np.ndarray:
+        """float32 [time, 1 or sensor, feature] at regular steps, NaN where no row covers one."""
+        check_memory(4 * len(index) * self.sensors * self.values.shape[1], f"{self.source}: its inputs")
+        step = usual_interval(index.as_unit("ns").asi8, np.zeros(len(index))) or self.interval
+        times, starts = self._on_one_clock(index, max(step, self.interval))
+        starts, order = np.unique(starts, return_inverse=True)  # autumn repeats an hour of the wall clock
+        # A row that is stamped a little off its step still belongs to it.
+        times = times + int(JITTER * min(step, self.interval).value) * (1 if self.interval < step else -1)
+        if self.interval < step:  # the mean of the rows within each step
+            slots = np.searchsorted(starts, times, side="right") - 1
+            rows = np.flatnonzero((slots >= 0) & (times < starts[slots] + step.value))
+            slots = slots[rows]
+        else:  # each row is repeated for the steps that start within its interval
+            first, end = np.searchsorted(starts, [times, self._ends(times)])
+            rows = np.repeat(np.arange(len(times)), end - first)
+            slots = np.arange(len(rows)) + (end - np.cumsum(end - first))[rows]
+        means = pd.DataFrame(self.values[rows]).groupby(slots * self.sensors + self.places[rows]).mean()
+        found = np.full((len(starts) * self.sensors, self.values.shape[1]), np.nan, np.float32)
+        found[means.index] = means
+        return found.reshape(len(starts), self.sensors, found.shape[1])[order]
+
+    def _ends(self, times: np.ndarray) -> np.ndarray:
+        """A row holds for the table's interval, or until its sensor's next row if that is sooner."""
+        distinct = pd.DataFrame({"place": self.places, "time": times})
+        ends = distinct.drop_duplicates().sort_values("time")
+        ends["end"] = ends.groupby("place")["time"].shift(-1, fill_value=np.iinfo(np.int64).max)
+        return np.minimum(distinct.merge(ends, how="left")["end"].to_numpy(), times + self.interval.value)
+
+    def _on_one_clock(self, index: pd.DatetimeIndex, longest: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
+        """In nanoseconds. Times without a zone are the road's own, and a day is a day of the wall clock."""
+        times, index = self.times, index.as_unit("ns")
+        if times.tz and index.tz:
+            if longest <= HOUR:
+                return times.asi8, index.asi8
+            zone = times.tz if longest == self.interval else index.tz
+            times, index = times.tz_convert(zone), index.tz_convert(zone)
+        elif str(times.tz or index.tz) == "UTC":
+            warn(
+                f"{self.source}: of its times and the readings', one is in UTC and the other has no zone. "
+                "Unless that is UTC too, give --timezone."
+            )
+        return times.tz_localize(None).asi8, index.tz_localize(None).asi8
+
+
+def read_known(
+    source: Any,
+    sensors: Sequence[str],
+    options: ReadOptions,
+    columns: tuple[str, ...] = (),
+    like: KnownColumns | None = None,
+) -> Known:
+    """Read a path or a DataFrame: all its columns, or `columns` of the data that `options` describe.
+
+    With `like`, the features are those of an earlier table, in its order.
+    """
+    if not columns:
+        options = ReadOptions(**options.model_dump(include=SPELLING))
+    request = Request(options.model_copy(update={"known_columns": ()}))
+    layout = KnownLayout(sensors, columns, like)
+    if isinstance(source, pd.Series | pd.DataFrame):
+        readings = layout.read(from_frame(pd.DataFrame(source), "the known inputs"), request)
+    elif not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"cannot read known inputs from a {type(source).__name__}. Give a path or a DataFrame."
+        )
+    else:
+        readings = read_path(Path(source).expanduser(), request, layout.read)
+    if not layout.names:
+        raise InputError(f"{readings.source}: it holds an array. Give known inputs as a table with times.")
+    readings, times = _dated(readings, request)
+    found, values = layout.features(readings)
+    places = _places(readings, sensors, layout.names_sensors)
+    rows = slice(None) if places is None else places >= 0
+    tracks = np.zeros(len(times), np.int64) if places is None else places[rows]
+    count, interval = 1 if places is None else len(sensors), _interval(times, readings.tracks)
+    notes = tuple(dict.fromkeys(request.notes))
+    return Known(readings.source, found, times[rows], tracks, values[rows], count, interval, notes)
+
+
+def _dated(readings: Readings, request: Request) -> tuple[Readings, pd.DatetimeIndex]:
+    """Times without a zone stay so, since a forecast may list the hour that the clocks skip."""
+    if readings.stamps is None:
+        return date_rows(readings, request)
+    times = parse_times(readings.stamps, request, readings.where)
+    if times.tz and request.options.timezone:
+        times = times.tz_convert(parse_zone(request.options.timezone))
+    return readings.without(times.isna(), "it has no time. Fill it in, or remove the row."), times.dropna()
+
+
+def _places(readings: Readings, sensors: Sequence[str], named: bool) -> np.ndarray | None:
+    """Each row's place among `sensors`, or -1; None if the rows are for all of them."""
+    if readings.codes is None:
+        return None
+    place = {id_key(sensor): i for i, sensor in enumerate(sensors)} | {s: i for i, s in enumerate(sensors)}
+    places = np.array([place.get(name, place.get(id_key(name), -1)) for name in readings.sensors])
+    if (places >= 0).any():
+        return places[readings.codes]
+    if named and len(places) > 1:  # one id is a weather station's, say
+        raise InputError(
+            f"{readings.source}: none of its sensors ({listed(readings.sensors, 3)}) is one of the data's "
+            f"({listed(sensors, 3)}). Use the data's ids, or one row for each time and no column of ids."
+        )
+    return None
+
+
+def _interval(times: pd.DatetimeIndex, tracks: np.ndarray) -> pd.Timedelta:
+    """A list of scattered dates, such as of events, holds for those days alone."""
+    wall = times.tz_localize(None)
+    usual = usual_interval(wall.asi8, tracks)
+    gaps = np.diff(np.unique(wall.round("min").asi8))
+    if usual is None or (usual > HOUR and np.mean(gaps == usual.value) < 0.7):
+        return DAY if wall.is_normalized else HOUR
+    return usual

@@ -1,0 +1,131 @@
+"""Which columns of a table are known ahead, and their cells as features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from stforecast.data.tables import headings
+from stforecast.data.tables.numbers import read_numbers
+from stforecast.data.tables.readings import Readings, Request, no_column, split_names
+from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids
+from stforecast.data.tables.time_columns import row_times
+from stforecast.errors import InputError
+from stforecast.io.limits import check_memory
+from stforecast.io.spelling import find_name, id_key, listed
+from stforecast.io.table import Table
+from stforecast.settings import Settings
+
+MOST_CATEGORIES = 12
+TRUTH = {"true": 1, "yes": 1, "y": 1, "false": 0, "no": 0, "n": 0}
+
+
+class KnownColumns(Settings):
+    """The columns that a run was trained with."""
+
+    names: tuple[str, ...]
+    categories: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 - of each column of text, the commonest first
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """A number's name, or `name=category` for an indicator."""
+        words = self.categories
+        return tuple(
+            f for n in self.names for f in ([f"{n}={word}" for word in words[n]] if n in words else [n])
+        )
+
+
+@dataclass
+class KnownLayout:
+    """Reads each table of a source. A word is held as its number, until all of them are counted."""
+
+    sensors: Sequence[str]
+    wanted: tuple[str, ...]
+    like: KnownColumns | None
+    words: dict[str, dict[str, int]] = field(default_factory=dict)  # for each column of text
+    names: list[str] = field(default_factory=list)
+    names_sensors: bool = False
+
+    def read(self, table: Table, request: Request) -> Readings:
+        request = replace(request, lenient=True)  # the flags name the data's columns, which may not be here
+        stamps, free = row_times(table, request)
+        if not len(table.rows) or (stamps is None and not request.options.start):
+            raise InputError(
+                f"{table.source}: it has no rows with dates and times. Give it a column of them."
+            )
+        flag = "--known-columns" if self.wanted else "the run's known inputs"
+        self.names = self.names or list(
+            self.like.names if self.like else split_names(table.names, self.wanted)
+        )
+        for name in (name for name in self.names if find_name(table.names, name) is None):
+            raise no_column(table.source, flag, name, table.names)
+        taken = [find_name(table.names, name) for name in self.names]
+        ids = self._ids(table, stamps, [i for i in free if i not in taken], request)
+        self.names = self.names or _inputs(table, [i for i in free if i not in ids])
+        values = np.stack([self._cells(table, name, request) for name in self.names], axis=1)
+        request.notes.extend(table.notes)
+        readings = Readings(table.source, values[:, None], ["all"], self.names, table.row_names(), stamps)
+        if not ids:
+            return readings
+        self.names_sensors = True
+        codes, sensors = sensor_ids(table, ids)
+        return replace(readings, sensors=sensors, codes=codes).without(codes < 0, "no sensor id. Fill it in.")
+
+    def _ids(self, table: Table, stamps: pa.Array | None, free: list[int], request: Request) -> list[int]:
+        """A list of works may have one row for each time, so that only the ids show their column."""
+        known = set(map(id_key, self.sensors))
+        named = table.named(headings.SENSOR, headings.ID)
+        candidates = (i for i in free if i in named or table.kind(i) == "text")
+        ours = (i for i in candidates if known.intersection(map(id_key, table.labels(i)[1])))
+        return sensor_columns(table, stamps, free, request) or list(islice(ours, 1))
+
+    def _cells(self, table: Table, name: str, request: Request) -> np.ndarray:
+        column = find_name(table.names, name)
+        assert column is not None
+        if table.kind(column) == "text" or name in self.words or (self.like and name in self.like.categories):
+            coded = table.text(column).dictionary_encode()
+            found, codes = coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy()
+            if name in self.like.categories if self.like else name in self.words or set(found) - set(TRUTH):
+                words = self.words.setdefault(name, {})
+                return np.array(
+                    [*(words.setdefault(word, len(words)) for word in found), np.nan], np.float32
+                )[codes]
+            if set(found) <= set(TRUTH):
+                return np.array([*map(TRUTH.get, found), np.nan], np.float32)[codes]
+        values = read_numbers(table, [column], request.options.decimal)[:, 0]
+        for row in np.flatnonzero(np.isinf(values)).tolist():
+            raise InputError(f"{table.where(row, column)}: it is infinite. Correct it, or leave it empty.")
+        return values
+
+    def features(self, readings: Readings) -> tuple[KnownColumns, np.ndarray]:
+        """float32 [row, feature]. A blank among words, or a rare word, sets no indicator."""
+        cells = dict(zip(self.names, readings.values[:, 0].T, strict=True))
+        categories = {}
+        for name, words in self.words.items():
+            counts = pd.Series(cells[name]).value_counts()
+            ranked = sorted(words, key=lambda word: (-counts.get(words[word], 0), word))
+            categories[name] = tuple(ranked[:MOST_CATEGORIES])
+        columns = self.like or KnownColumns(names=tuple(self.names), categories=categories)
+        check_memory(8 * len(readings.values) * len(columns.features), f"{readings.source}: its features")
+        features = [
+            cells[name][:, None] == [self.words[name].get(word, -1) for word in columns.categories[name]]
+            if name in columns.categories
+            else cells[name][:, None]
+            for name in columns.names
+        ]
+        return columns, np.concatenate(features, axis=1, dtype=np.float32)
+
+
+def _inputs(table: Table, free: list[int]) -> list[str]:
+    """All but row numbers, empty columns and further times, such as when a forecast was issued."""
+    counters = table.named(headings.COUNTER)
+    names = [table.names[i] for i in free if i not in counters and table.kind(i) in ("number", "text")]
+    if not names or len(set(names)) < len(names):
+        raise InputError(
+            f"{table.source}: it has {listed(table.names)}. Give a column of times, and a column with a name "
+            "of its own for each input."
+        )
+    return names

@@ -1,0 +1,144 @@
+"""Inputs that are known ahead, against values worked out by hand or by pandas."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stforecast.data.known import KnownColumns, read_known
+from stforecast.data.options import ReadOptions
+from stforecast.errors import InputError, InputWarning
+
+NAN = np.nan
+WEATHER = """time,temp,sky,issued,open
+2024-03-01 08:00,0,Rain,2024-02-28,yes
+2024-03-01 09:00,4,Clear,2024-02-28,no
+2024-03-01 09:00,6,Rain,2024-02-28,no
+2024-03-01 10:00,,,2024-02-28,yes
+2024-03-01 12:00,-3,rain,2024-02-28,yes
+"""
+
+
+def steps(start, count, freq="1h", zone=None):
+    return pd.date_range(start, periods=count, freq=freq, tz=zone)
+
+
+def known(source, sensors=("a", "b"), columns=(), like=None, **options):
+    return read_known(source, sensors, ReadOptions(**options), columns, like)
+
+
+def counting(index):
+    return pd.DataFrame({"x": np.arange(len(index))}, index)
+
+
+def test_numbers_words_repeats_and_gaps(save):
+    found = known(save(WEATHER), time_column="when", table="March", start="2020-01-01")
+    assert found.columns.features == ("temp", "sky=rain", "sky=clear", "open")
+    values = found.at(steps("2024-03-01 07:00", 7))
+    assert values.dtype == np.float32 and values.shape == (7, 1, 4)
+    gap = [NAN] * 4
+    expected = [gap, [0, 1, 0, 1], [5, 0.5, 0.5, 0], [NAN, 0, 0, 1], gap, [-3, 1, 0, 1], gap]
+    np.testing.assert_array_equal(values[:, 0], expected)
+
+
+def test_a_later_table_gives_the_stored_features(save):
+    stored = KnownColumns.model_validate_json(known(save(WEATHER)).columns.model_dump_json())
+    later = "Open;Sky;Wind;Temp;Time\n1;clear;3;2,5;2024-04-01 08:00\n0;hail;3;1;2024-04-01 09:00\n"
+    values = known(save(later), like=stored).at(steps("2024-04-01 08:00", 2))
+    assert values[:, 0].tolist() == [[2.5, 0, 1, 1], [1, 0, 0, 0]]
+    with pytest.raises(InputError, match=r"data\.csv: there is no 'sky'"):
+        known(save(later.replace("Sky", "Cloud")), like=stored)
+    with pytest.raises(InputError, match="row 2, column 'Temp': 'mild' is not a number"):
+        known(save(later.replace("2,5", "mild").replace(";1;2024", ";cold;2024")), like=stored)
+
+
+def test_only_the_commonest_words_become_indicators():
+    words = [f"w{n}" for n in range(20) for _ in range(n + 1)]
+    columns = known(pd.DataFrame({"event": words}, steps("2024-01-01", len(words)))).columns
+    assert columns.categories["event"] == tuple(f"w{n}" for n in range(19, 7, -1))
+
+
+@pytest.mark.parametrize("own", ["5min", "15min", "1h", "3h", "1D"])
+@pytest.mark.parametrize("step", ["15min", "1h", "1D"])
+@pytest.mark.parametrize("jitter", [0, 9])
+def test_coarser_rows_hold_and_finer_ones_are_averaged(own, step, jitter):
+    table = counting(pd.date_range("2024-03-01", "2024-03-05", freq=own, inclusive="left"))
+    index = pd.date_range("2024-02-29", "2024-03-06", freq=step)
+    minutes = table.reindex(pd.date_range("2024-03-01", "2024-03-04 23:55", freq="5min"), method="ffill")
+    table.index += pd.to_timedelta(np.random.default_rng(0).integers(-jitter, jitter + 1, len(table)), "s")
+    np.testing.assert_allclose(known(table).at(index)[:, 0], minutes.resample(step).mean().reindex(index))
+
+
+def test_scattered_dates_hold_for_their_own_day():
+    events = pd.DataFrame({"date": ["2024-03-02", "2024-03-09", "2024-03-20"], "crowd": [9, 7, 8]})
+    values = known(events).at(steps("2024-03-01", 24 * 21)).reshape(21, 24)
+    assert np.flatnonzero(~np.isnan(values).all(axis=1)).tolist() == [1, 8, 19] and (values[8] == 7).all()
+
+
+def test_zones_are_reconciled():
+    paris = steps("2024-10-27 00:00", 25, zone="Europe/Paris")  # the day has 25 hours
+    assert known(counting(paris.tz_convert("UTC"))).at(paris).ravel().tolist() == list(range(25))
+    assert known(counting(steps("2024-10-27", 24))).at(paris).ravel().tolist() == [0, 1, 2, *range(2, 24)]
+    assert (known(counting(steps("2024-10-26", 3, "1D", "Europe/Paris"))).at(paris) == 1).all()
+    utc, bare = counting(steps("2024-07-01", 9, zone="UTC")), steps("2024-07-01 02:00", 2)
+    assert known(utc, timezone="Europe/Paris").at(bare).ravel().tolist() == [0, 1]
+    with pytest.warns(InputWarning, match="--timezone"):
+        known(utc).at(bare)
+
+
+def test_each_sensor_may_have_its_own():
+    times = steps("2024-03-01", 3)
+    works = pd.DataFrame({"time": times, "where": ["b", "gone", "A"], "closed": [1, 1, 0]})
+    values = known(works, ("a", "b", "c")).at(times)[..., 0]
+    np.testing.assert_array_equal(values, [[NAN, 1, NAN], [NAN] * 3, [0, NAN, NAN]])
+    station = works.assign(where="KMSP").rename(columns={"where": "station"})
+    assert known(station).at(times).tolist() == [[[1]], [[1]], [[0]]]
+    with pytest.raises(InputError, match="none of its sensors"):
+        known(pd.concat([station, station.assign(station="KJFK")]))
+
+
+@pytest.mark.parametrize("form", ["wide", "long", "folder"])
+def test_columns_of_the_data_itself(form, speeds, read, assert_holds, tmp_path):
+    source = speeds.assign(rain=np.arange(30) % 4, sky=["dry"] * 20 + ["wet"] * 10)
+    if form == "long":
+        source = source.reset_index().melt(["timestamp", "rain", "sky"], var_name="sensor", value_name="mph")
+    if form == "folder":
+        source[:20].to_csv(tmp_path / "1.csv")
+        source[20:].to_csv(tmp_path / "2.csv")
+        source = tmp_path
+    series = read(source, known_columns=["rain", "sky"])
+    assert_holds(series, speeds[sorted(speeds, key=series.sensors.index)])
+    found = known(source, series.sensors, ("rain", "sky"), known_columns=["rain", "sky"]).at(series.index)
+    assert found.shape == (30, 3 if form == "long" else 1, 3)
+    assert found[:, -1].tolist() == [[n % 4, n < 20, n >= 20] for n in range(30)]
+    with pytest.raises(InputError, match=r"no 'rian' for --known-columns\. Did you mean 'rain'"):
+        read(source, known_columns=["rian"])
+
+
+def test_a_target_is_not_known_ahead(speeds, read):
+    with pytest.raises(InputError, match="Leave it out of --known-columns"):
+        read(speeds, value_column="9001", known_columns="9001")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("temp,rain\n1,2\n3,4\n", "no rows with dates"),
+        ("time\n2024-01-01\n2024-01-02\n", "a column with a name of its own"),
+        ("time,temp\n2024-01-01,1\n2024-01-02,inf\n", "row 3, column 'temp': it is infinite"),
+    ],
+)
+def test_bad_tables(text, message, save):
+    with pytest.raises(InputError, match=message):
+        known(save(text))
+
+
+def test_i94s_weather(shared):
+    path = shared / "i94/Metro_Interstate_Traffic_Volume.csv"
+    table = pd.read_csv(path)
+    hours = table.assign(snow=table.weather_main == "Snow").groupby(
+        pd.to_datetime(table.date_time, dayfirst=True)
+    )
+    expected = hours[["temp", "snow"]].mean().asfreq("1h")
+    found = known(path, ["traffic_volume"], ("temp", "weather_main"))
+    values = found.at(expected.index)[:, 0, [0, found.columns.features.index("weather_main=snow")]]
+    np.testing.assert_allclose(values, expected, rtol=1e-6)
