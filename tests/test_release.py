@@ -83,7 +83,7 @@ def test_it_is_probed(name):
     assert found == {layer["name"]: pytest.approx(layer["diagonal_mass"], abs=1e-4) for layer in stored}
 
 
-@pytest.mark.parametrize("name", FINISHED[1:])
+@pytest.mark.parametrize("name", ["further-input", "gcn", "graph-wavenet", "own-model"])
 def test_it_is_exported(name, tmp_path):
     load(name).export(tmp_path / "run.onnx")
     times = WIDE.index[-7:]
@@ -99,15 +99,17 @@ def test_it_is_exported(name, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "horizon"), [("unfinished", 3), ("unfinished-far", 16)])
-def test_its_first_command_resumes_it_to_the_releases_result(name, horizon, tmp_path):
+@pytest.mark.filterwarnings("ignore:The model does without a daily profile")
+def test_its_first_command_resumes_it_to_the_releases_result(name, horizon, tmp_path, monkeypatch):
+    monkeypatch.setattr("stforecast.training.plan.has_bf16", lambda device: False)
     folder = shutil.copytree(FOLDER / name, tmp_path / name)
     graph = np.zeros((5, 5), np.float32)
     graph[[1, 2, 3, 4], [0, 1, 1, 3]] = 1, 0.5, 0.8, 0.3
     model = {"hidden": 16, "graph_layers": 1, "learned_graph": 2, "feedforward": 16}
     options = {"window": 7, "horizon": horizon, "epochs": 3, "batch_size": 8, "config": {"model": model}}
     run = stforecast.train(WIDE, graph, folder, resume=True, progress=False, **options)
-    # Another processor rounds otherwise, or takes bf16. A lost momentum or another order costs far more.
-    assert_as_released(run.predict(WIDE), name, 0.5 if torch.cpu._is_avx512_bf16_supported() else 0.02)
+    # Another processor rounds otherwise. A lost momentum or another order costs far more.
+    assert_as_released(run.predict(WIDE), name, 0.02)
 
 
 @pytest.mark.parametrize("name", INTERFACE["python"])

@@ -43,7 +43,7 @@ def export_onnx(forecaster: Forecaster, record: Record, windows: Batch[Tensor], 
     batch = {0: torch.export.Dim("batch")}
     with (
         libraries_hushed("torch", "onnxscript", "onnx_ir", "copyreg", "contextlib"),
-        blaming(str(out), "exporting", "Use `predict` for this model."),
+        blaming(str(out), "exporting", "Write x.shape[0] where the model has len(x), or use `predict`."),
     ):
         program = torch.onnx.export(
             served,

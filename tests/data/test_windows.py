@@ -52,10 +52,10 @@ def test_windows_are_views_and_hold_the_right_rows(window, horizon, starts):
     series = counting(60)
     windows = Windows(series, window, horizon)
     assert np.shares_memory(windows.readings, series.values) and len(windows) == 61 - window - horizon
-    for start, readings, calendar, targets in zip(starts, *windows[np.array(starts)], strict=True):
+    for start, readings, time_of_day, _, targets in zip(starts, *windows[np.array(starts)], strict=True):
         np.testing.assert_array_equal(readings, series.values[start : start + window])
-        np.testing.assert_allclose(calendar[:, 0] * 288, range(start, start + window), atol=1e-4)
-        np.testing.assert_array_equal(targets, series.values[start + window :][:horizon, :, 0])
+        np.testing.assert_allclose(time_of_day * 288, range(start, start + window), atol=1e-4)
+        np.testing.assert_array_equal(targets, series.values[start + window :][:horizon, :, :1])
 
 
 def test_a_part_with_no_observed_target_is_named():

@@ -30,7 +30,7 @@ def test_last_value_equals_a_forward_fill():
 def test_historical_average_equals_a_grouped_mean_of_the_training_rows(freq, slots):
     frame = readings(35, freq)
     series, seen = series_of(frame, freq), frame.iloc[: 28 * slots]
-    average = HistoricalAverage.fit(series, len(seen))
+    average = HistoricalAverage.fit(series, slice(len(seen)))
     expected = seen.groupby([seen.index.day_of_week >= 5, seen.index.time]).transform("mean")
     assert average.table.shape[1] == slots
     np.testing.assert_allclose(average(series.calendar()[: len(seen)]), expected, rtol=1e-6)
@@ -39,7 +39,7 @@ def test_historical_average_equals_a_grouped_mean_of_the_training_rows(freq, slo
 def test_historical_average_falls_back_on_coarser_means():
     frame = readings(3, "1h").fillna(40)  # Monday to Wednesday
     frame.loc[frame.index.hour == 8, 1] = frame[2] = np.nan
-    found = HistoricalAverage.fit(series_of(frame, "1h"), len(frame))(np.array([8 / 24, 6]))
+    found = HistoricalAverage.fit(series_of(frame, "1h"), slice(None))(np.array([8 / 24, 6]))
     np.testing.assert_allclose(
         found, [frame[0].at_time("08:00").mean(), frame[1].mean(), np.nanmean(frame)], 1e-6
     )

@@ -12,4 +12,4 @@ class Encoder(nn.Module):
 
     def forward(self, x):
         steps = self.encoder(self.embed(x).transpose(1, 2).flatten(0, 1))
-        return self.head(steps.flatten(1)).unflatten(0, (len(x), -1)).transpose(1, 2)[..., None]
+        return self.head(steps.flatten(1)).unflatten(0, (x.shape[0], -1)).transpose(1, 2)[..., None]
