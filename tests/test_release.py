@@ -5,6 +5,7 @@ import inspect
 import json
 import pkgutil
 import shutil
+import warnings
 from pathlib import Path
 
 import click
@@ -93,9 +94,16 @@ def test_it_is_exported(name, tmp_path):
         "readings": np.float32(np.stack(values, -1)[None, -7:]),
         "calendar": np.float32(np.stack([times.hour / 24, times.day_of_week], -1)[None]),
     }
-    outputs = onnxruntime.InferenceSession(tmp_path / "run.onnx").run(None, feed)
+    session = onnxruntime.InferenceSession(tmp_path / "run.onnx")
+    outputs = session.run(None, feed)
     expected = released_forecast(name)[["forecast", "lower", "upper"]]
     np.testing.assert_allclose(np.reshape(outputs, (3, -1)).T, expected, atol=2e-3)
+    if columns:  # an outage, in which a detector sends zeros for everything
+        outage = LONG.copy()
+        outage.loc[outage["timestamp"] == outage["timestamp"].max(), columns] = feed["readings"][0, -1] = 0
+        with warnings.catch_warnings(action="ignore", category=stforecast.InputWarning):
+            predicted = load(name).predict(outage)["forecast"]
+        np.testing.assert_allclose(session.run(None, feed)[0].ravel(), predicted, atol=2e-3)
 
 
 @pytest.mark.parametrize(("name", "horizon"), [("unfinished", 3), ("unfinished-far", 16)])

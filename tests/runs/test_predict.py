@@ -112,7 +112,8 @@ def test_a_run_remembers_how_its_files_were_spelled_and_says_so(train_quickly, r
     roads.frame.to_csv(tmp_path / "all.csv", **american)
     recent.to_csv(tmp_path / "one-day.csv", **american)
     recent.to_csv(tmp_path / "plain.csv")
-    run = train_quickly(tmp_path / "all.csv", decimal="comma")
+    with pytest.warns(InputWarning, match="Read the dates as mdy"):
+        run = train_quickly(tmp_path / "all.csv", decimal="comma")
     expected = run.predict(recent)
     with pytest.warns(InputWarning, match="--date-order mdy --decimal comma, as in training"):
         pd.testing.assert_frame_equal(run.predict(tmp_path / "one-day.csv"), expected)

@@ -73,7 +73,7 @@ def test_nothing_is_fitted_to_a_row_outside_training(train_quickly, roads, monke
 
 def test_rewriting_the_test_period_changes_no_validation_figure(trained, train_quickly, roads):
     frame = roads.frame.copy()
-    frame.iloc[800 + 114 + 7 + 3 - 1 :] *= -3  # from the first row that no validation window touches
+    frame.iloc[800 + 114 + 7 + 3 - 1 :] *= 0.5  # from the first row that no validation window touches
     other = train_quickly(frame, graph=roads.adjacency)
     assert other.metrics["val"] == trained.metrics["val"] and other.metrics["test"] != trained.metrics["test"]
     for name in "weights.safetensors", "tables.safetensors", "probe.json":
@@ -127,7 +127,8 @@ def test_the_probe_can_be_turned_off(roads, command, tmp_path, monkeypatch):
 
 
 def test_a_missing_zero_stays_masked_through_scaling(train_quickly, roads):
-    with_zeros = train_quickly(roads.frame.fillna(0), graph=roads.adjacency).metrics
+    with pytest.warns(InputWarning, match="Took 86 zeros as missing"):
+        with_zeros = train_quickly(roads.frame.fillna(0), graph=roads.adjacency).metrics
     assert with_zeros == train_quickly().metrics
     frame = roads.frame.copy()
     frame.iloc[-20:, 0] = 0
@@ -240,6 +241,7 @@ def test_a_run_from_a_gpu_scores_the_same_on_a_cpu(train_quickly):
         ("week.csv", [1395, 199, 399], {"mae": [3.550, 4.351, 5.731]}, 6e-4),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Took 25,391 zeros as missing")
 def test_metr_la_splits_and_scores_as_dcrnn_does(shared, train_quickly, file, windows, expected, tolerance):
     graph = shared / "metr-la/adj_mx.pkl"
     metrics = train_quickly(shared / "metr-la" / file, graph=graph, window=12, horizon=12, epochs=1).metrics
