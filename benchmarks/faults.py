@@ -123,7 +123,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     rows = [
-        {"file": name} | measure(read_series(DATA / file, ReadOptions(**flags)), arguments.each, arguments.seed)
+        {"file": name}
+        | measure(read_series(DATA / file, ReadOptions(**flags)), arguments.each, arguments.seed)
         for group in arguments.groups
         for name, (file, flags) in GROUPS[group].items()
     ]

@@ -46,6 +46,7 @@ def assert_as_released(forecast, name, tolerance=1e-3):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*late, by up to")
 @pytest.mark.parametrize("name", FINISHED)
 def test_it_gives_the_same_forecasts_intervals_and_scores(name):
     run = load(name)

@@ -41,16 +41,22 @@ def evaluate(
 @click.argument("run", type=PATH)
 @click.argument("recent")
 @click.option("--out", type=PATH, required=True, help="A .csv, .tsv, .parquet, .xlsx or .json file.")
+@click.option(
+    "--status", is_flag=True, help="Add each sensor's status: ok, late, silent, suspect or untrained."
+)
+@click.option("--at", metavar="TIME", help="Time of the last reading to use. Later ones are ignored.")
 @own_model
 @settings_flags(READING)
-def predict(run: Path, recent: str, out: Path, model: str | None, **flags: Any) -> None:
+def predict(
+    run: Path, recent: str, out: Path, status: bool, at: str | None, model: str | None, **flags: Any
+) -> None:
     """Forecast the steps after RECENT, with 90% intervals."""
     from stforecast.reporting.forecasts import forecast_writer
     from stforecast.runs.outputs import check_output
 
     write = forecast_writer(out)
     check_output(out, [recent], [run])
-    frame = stforecast.load(run, model).predict(recent, **given(flags))
+    frame = stforecast.load(run, model).predict(recent, status=status, at=at, **given(flags))
     write(frame)
     first, last = frame["timestamp"].iloc[[0, -1]]
     click.echo(f"Wrote {len(frame):,} forecasts, from {first} to {last}, to {out}.")

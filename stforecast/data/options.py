@@ -23,6 +23,9 @@ class ReadOptions(Settings):
         description="Whether a zero is an outage or a reading. Default: missing, "
         "unless the catalogue or a tsl mask says otherwise.",
     )
+    screen: bool = Field(
+        default=True, description="Take impossible readings, such as a speed of 255, as missing."
+    )
     time_column: str | None = Field(
         default=None, description="Column of timestamps, or DATE+TIME for a pair of columns."
     )

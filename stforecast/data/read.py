@@ -16,6 +16,7 @@ from stforecast.data.series import Series, ZeroReport
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
 from stforecast.data.tables.readings import Readings, Request, check_ids
+from stforecast.data.time.feed import Feed
 from stforecast.data.time.grid import find_grid
 from stforecast.data.time.rows_to_steps import merge_repeats, place
 from stforecast.data.time.timing import date_rows
@@ -27,13 +28,20 @@ from stforecast.io.table import Array, from_frame
 DEFAULTS = ReadOptions()
 
 
-def read_series(source: Any, options: ReadOptions = DEFAULTS, *, freq: pd.Timedelta | None = None) -> Series:
+def read_series(
+    source: Any,
+    options: ReadOptions = DEFAULTS,
+    *,
+    freq: pd.Timedelta | None = None,
+    feed: Feed | None = None,
+) -> Series:
     """Read a file, a folder, a catalogue name, a DataFrame or a tsl dataset.
 
     `freq` is the interval of the trained run that the readings are for. With it, a single row or rows with
     gaps can be placed, and columns that `options` name for the training data need not be there.
+    A `feed` mends the rows that a forecast is to follow.
     """
-    request = Request(options, freq)
+    request = Request(options, freq, feed=feed)
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
@@ -71,8 +79,10 @@ def _published(entry: catalogue.Entry, request: Request) -> Series:
 
 
 def _series(readings: Readings, request: Request, close_gaps: bool = False) -> Series:
-    screen(readings)
     readings, times = date_rows(readings, request)
+    if request.feed:
+        readings, times = request.feed.mend(readings, times, request)
+    screen(readings, request)
     grid = find_grid(readings, times, request, close_gaps)
     readings, grid = merge_repeats(readings, times, grid, request)
     found = judge_zeros(readings, grid.moments) if request.run_freq is None else ZeroReport()

@@ -1,11 +1,13 @@
 """What is fitted to the training rows: the scaler, and the slots of a day that means are kept in."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from stforecast.data.health.limits import Limits, without_impossible
 from stforecast.data.windows import row_chunks
 
 SATURDAY = 5
@@ -13,17 +15,22 @@ SATURDAY = 5
 
 @dataclass(frozen=True)
 class Scaler:
-    """Each channel's mean and standard deviation over its observed cells."""
+    """Each channel's mean and standard deviation over its observed cells, without the impossible ones."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> Self:
-        chunks = [values[rows] for rows in row_chunks(values)]
-        count = np.maximum(sum((~np.isnan(chunk)).sum((0, 1)) for chunk in chunks), 1)
-        mean = sum(np.nansum(chunk, (0, 1), dtype=np.float64) for chunk in chunks) / count
-        std = np.sqrt(sum(np.nansum((chunk - mean) ** 2, (0, 1)) for chunk in chunks) / count)
+    def fit(cls, values: np.ndarray, limits: Sequence[Limits] | None = None) -> Self:
+        """From `[time, sensor, channel]`. Without `limits`, each channel gets those of a further input."""
+        limits = limits or [Limits.fit(values[:, :, channel]) for channel in range(values.shape[2])]
+
+        def chunks() -> Iterator[np.ndarray]:
+            return (without_impossible(values[rows], limits) for rows in row_chunks(values))
+
+        count = np.maximum(sum((~np.isnan(chunk)).sum((0, 1)) for chunk in chunks()), 1)
+        mean = sum(np.nansum(chunk, (0, 1), dtype=np.float64) for chunk in chunks()) / count
+        std = np.sqrt(sum(np.nansum((chunk - mean) ** 2, (0, 1)) for chunk in chunks()) / count)
         constant = std <= 1e-7 * np.abs(mean)
         return cls(tuple(mean.tolist()), tuple(np.where(constant, 1, std).tolist()))
 

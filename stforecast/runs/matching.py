@@ -1,17 +1,18 @@
 """New readings, read as a run read its own, and put in the order of its sensors."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from stforecast.data.health.limits import blank_impossible
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
-from stforecast.errors import InputError, InputWarning
+from stforecast.data.time.feed import Feed
+from stforecast.errors import InputError, warn
 from stforecast.io.spelling import id_key
 from stforecast.runs.problem import zone_name
 from stforecast.runs.record import Record
@@ -21,7 +22,36 @@ LAYOUT = ("time_column", "sensor_column", "value_column", "input_columns", "tabl
 SPELLING = ("date_order", "decimal")  # a file may be misread by these, and give no sign of it
 
 
+class Matched(NamedTuple):
+    series: Series
+    absent: np.ndarray  # [sensor]: not in the source at all
+    impossible: np.ndarray  # [reading, (row, sensor, channel)]: taken as missing
+
+
 def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any]) -> Series:
+    return match(source, record, trained, given).series
+
+
+def match(
+    source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any], feed: Feed | None = None
+) -> Matched:
+    """Screened by the run's limits. Each note is a warning, unless training has given that very one."""
+    series, options = _read(source, record, trained, given, feed)
+    series, absent = _by_id(series, record.sensors)
+    series, impossible = _in_zone(series, record), np.empty((0, 3), int)
+    for note in series.notes:
+        if note not in record.data.notes:
+            warn(note)
+    if options.screen:
+        series, impossible = blank_impossible(series, record.channel_limits)
+        if len(impossible):
+            warn(series.notes[-1])
+    return Matched(series, absent, impossible)
+
+
+def _read(
+    source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any], feed: Feed | None
+) -> tuple[Series, ReadOptions]:
     """`given` overrides the options of training, which lapse for a plain wide table that they do not fit."""
     inherited = trained.model_dump(exclude={"start"}, exclude_none=True) | {"zeros": record.zeros}
     attempts = [inherited]
@@ -33,7 +63,7 @@ def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[
         if (options := ReadOptions.parse(attempt | dict(given))) in errors:
             continue
         try:
-            series = read_series(source, options, freq=record.freq)
+            series = read_series(source, options, freq=record.freq, feed=feed)
         except InputError as error:
             errors[options] = error
             continue
@@ -43,11 +73,11 @@ def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[
             f"--{key.replace('_', '-')} {attempt[key]}" for key in SPELLING if key in attempt.keys() - given
         ]
         if reused and not isinstance(getattr(source, "index", None), pd.DatetimeIndex):
-            _warn(
+            warn(
                 f"{series.source}: read with {' '.join(reused)}, as in training. Give the flag to change it."
             )
         _check_meaning(series, record)
-        return _in_zone(_by_id(series, record.sensors), record)
+        return series, options
     raise next(iter(errors.values()))
 
 
@@ -64,16 +94,16 @@ def _check_meaning(series: Series, record: Record) -> None:
         )
     for found, wanted in zip(series.channels, record.channels, strict=True):
         if UNNAMED[0] not in (found, wanted) and found.casefold() != wanted.casefold():
-            _warn(f"{series.source}: its {found} is taken for the run's {wanted}.")
+            warn(f"{series.source}: its {found} is taken for the run's {wanted}.")
     if series.zeros != record.zeros:
         raise InputError(
             f"The run was trained with --zeros {record.zeros}, and that cannot change. Leave it out."
         )
 
 
-def _by_id(series: Series, sensors: tuple[str, ...]) -> Series:
+def _by_id(series: Series, sensors: tuple[str, ...]) -> tuple[Series, np.ndarray]:
     if series.sensors == sensors:
-        return series
+        return series, np.zeros(len(sensors), bool)
     place = {sensor: column for column, sensor in enumerate(series.sensors)}
     # Letter case and number format are no difference, unless they are all that tells two sensors apart.
     if all(len(set(map(id_key, ids))) == len(ids) for ids in (series.sensors, sensors)):
@@ -87,19 +117,19 @@ def _by_id(series: Series, sensors: tuple[str, ...]) -> Series:
             f"({_some(sensors)}). Give readings from the network that the run was trained on."
         )
     if absent:
-        _warn(
+        warn(
             f"{series.source}: it lacks {len(absent)} of the run's sensors, taken as missing: "
             f"{_some(absent)}."
         )
     used = set(columns.tolist())
     if unknown := [sensor for column, sensor in enumerate(series.sensors) if column not in used]:
-        _warn(
+        warn(
             f"{series.source}: {len(unknown)} of its sensors are not in the run, and are ignored: "
             f"{_some(unknown)}."
         )
     values = series.values[:, columns]
     values[:, columns < 0] = np.nan
-    return replace(series, values=values, sensors=sensors)
+    return replace(series, values=values, sensors=sensors), columns < 0
 
 
 def _in_zone(series: Series, record: Record) -> Series:
@@ -111,20 +141,16 @@ def _in_zone(series: Series, record: Record) -> Series:
         now, then = series.index[-1], pd.Timestamp(record.end)
         # An offset beside bare training times is that of the road, unless it is UTC's.
         if now.utcoffset() != then.utcoffset() and (then.tz or not now.utcoffset()):
-            _warn(
+            warn(
                 f"{series.source}: its times are in UTC{now:%z}, and training's were not. Unless that is the "
                 "road's time of day as training had it, give --timezone."
             )
         return series
     index = series.index.tz_convert(zone)
     if not index.tz_localize(None).equals(series.index.tz_localize(None)):
-        _warn(f"{series.source}: its times are converted to {zone}, the zone of the run's training data.")
+        warn(f"{series.source}: its times are converted to {zone}, the zone of the run's training data.")
     return replace(series, index=index)
 
 
 def _some(ids: Any) -> str:
     return ", ".join(ids[:5]) + (", ..." if len(ids) > 5 else "")
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=2)

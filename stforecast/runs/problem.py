@@ -16,6 +16,7 @@ import stforecast
 from stforecast.config import Config
 from stforecast.data.batch import Batch
 from stforecast.data.graphs.read import graph_for, read_coordinates
+from stforecast.data.health.training import screen_training
 from stforecast.data.read import read_series
 from stforecast.data.scaling import Scaler, steps_per_day
 from stforecast.data.series import Series
@@ -67,16 +68,16 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
         coordinates = read_coordinates(coordinates, series.sensors, config.graph)
     elif roads is not None:
         coordinates = roads.coordinates
+    content = series_hash(series)  # as read, so that the file can be known again
+    series, health = screen_training(series, split.training_rows, config.data.screen)
     for note in (*series.notes, *(roads.notes if roads else ())):
         warnings.warn(note, InputWarning, stacklevel=2)
 
     seen = series.values[split.training_rows]
-    scaler = Scaler.fit(seen)
+    scaler = Scaler.fit(seen, health["limits"])
     daily_steps = steps_per_day(series.freq)
     record = Record(
-        data=Source(
-            name=series.source, location=_location(data), hash=series_hash(series), notes=series.notes
-        ),
+        data=Source(name=series.source, location=_location(data), hash=content, notes=series.notes),
         graph=None if roads is None else _graph_source(graph, roads.adjacency, roads.notes),
         coordinates=coordinates_file,
         chosen=config.chosen(),
@@ -96,6 +97,7 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
         non_negative=not any((seen[rows, :, 0] < 0).any() for rows in row_chunks(seen)),
         profile=len(seen) >= PROFILE_FROM * daily_steps,
         weekly=len(seen) >= WEEKLY_FROM * daily_steps,
+        **health,
         versions={
             "stforecast": stforecast.__version__,
             "python": platform.python_version(),

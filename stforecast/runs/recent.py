@@ -9,16 +9,19 @@ import pandas as pd
 
 from stforecast.config import Config
 from stforecast.data.health.coverage import hour_of_week, spell_hour
-from stforecast.data.health.limits import UNSEEN, blank_impossible
+from stforecast.data.health.limits import UNSEEN
+from stforecast.data.health.track import steps_in
 from stforecast.data.series import DAY, Series
 from stforecast.data.time.feed import Feed, parse_at
 from stforecast.errors import InputError, warn
 from stforecast.formatting import format_duration
 from stforecast.io.spelling import counted, listed
-from stforecast.runs.matching import read_like, screens
+from stforecast.runs.matching import match
 from stforecast.runs.record import Record
 
-STATUSES = np.array(["ok", "late", "silent", "suspect", "untrained"], object)  # a later one outranks an earlier
+STATUSES = np.array(
+    ["ok", "late", "silent", "suspect", "untrained"], object
+)  # a later one outranks an earlier
 LATE_FROM = pd.Timedelta(minutes=15)  # for a warning. Most feeds miss a step here and there
 LONGEST_WAIT = 7 * DAY  # from the last row to `at`
 
@@ -32,24 +35,19 @@ class Recent:
 def read_recent(
     source: Any, record: Record, config: Config, options: Mapping[str, Any], at: Any = None
 ) -> Recent:
-    """`at` is the time of the last reading to use. Each doubt is one warning, however many sensors share it."""
+    """`at` is the time of the last reading to use. Each doubt is one warning, for all its sensors."""
     window, step = config.protocol.window, pd.Timestamp(record.start).tz_localize(None)
     feed = Feed(record.freq, step, record.timezone, None if at is None else parse_at(at))
-    series, absent = read_like(source, record, config.data, options, feed)
-    series = _filled_out(series, feed, window)
-    for note in series.notes:
-        if note not in record.data.notes:  # training has said how such a file is read
-            warn(note)
-
+    read, absent, impossible = match(source, record, config.data, options, feed)
+    series = _filled_out(read, feed, window)
     rejected = np.zeros(len(record.sensors), bool)
-    if screens(config.data, options):
-        series, cells = blank_impossible(series, record.channel_limits, named_from=len(series.index) - window)
-        rejected[cells[cells[:, 0] >= len(series.index) - window, 1]] = True
+    if len(impossible):
+        rejected[impossible[read.index[impossible[:, 0]] >= series.index[-window], 1]] = True
     missing = np.isnan(series.values[-window:, :, : series.targets])
     silent = missing.all(0).any(1)
     age, sparse = missing[::-1].argmin(0).max(1), (missing.mean(0) > 0.5).any(1) & ~silent
     frozen, fast = _frozen(series, record), _too_fast(series, record, window)
-    untrained = record.is_untrained
+    untrained = pd.Index(record.sensors).isin(record.untrained) if record.untrained else np.zeros_like(silent)
 
     if missing.all():
         warn(f"{series.source}: its last {window} rows are empty, so the forecast rests on the time.")
@@ -82,8 +80,8 @@ def _filled_out(series: Series, feed: Feed, window: int) -> Series:
         return series
     if not feed.shortened:
         raise InputError(
-            f"{series.source}: it spans {len(series.index)} rows{' up to --at' if feed.at else ''}, and the run "
-            f"reads the last {window}. Give at least that many; a reading that is missing may be left empty."
+            f"{series.source}: it spans {len(series.index)} rows{' up to --at' if feed.at else ''}, and the "
+            f"run reads the last {window}. Give at least that many; a missing reading may be left empty."
         )
     before = series.index[0] - pd.timedelta_range(series.freq, periods=lacking, freq=series.freq)[::-1]
     return _padded(series, before.append(series.index), (lacking, 0))
@@ -95,9 +93,10 @@ def _padded(series: Series, index: pd.DatetimeIndex, rows: tuple[int, int]) -> S
 
 
 def _frozen(series: Series, record: Record) -> np.ndarray:
-    """`[sensor]`. Zeros must last a day, since a quiet night is none."""
+    """`[sensor]`. Zeros must last a day, since a quiet night is no fault."""
     frozen = np.zeros((len(series.sensors), series.targets), bool)
-    for steps, zero in (record.stuck_steps, False), (max(record.stuck_steps, DAY // series.freq), True):
+    day = steps_in(series.freq, 24, 7)
+    for steps, zero in (record.stuck_steps or day, False), (day, True):
         if len(last := series.values[-steps:, :, : series.targets]) == steps:
             low, high = np.fmin.reduce(last), np.fmax.reduce(last)
             frozen |= (low == high) & ((high == 0) == zero) & (np.isnan(last).mean(0) < 0.25)

@@ -8,6 +8,8 @@ from typing import Literal, Self
 import pandas as pd
 from pydantic import Field, model_validator
 
+from stforecast.data.health.findings import FaultSummary
+from stforecast.data.health.limits import Limits
 from stforecast.settings import Settings
 
 FORMAT = 2
@@ -48,12 +50,28 @@ class Record(Settings):
     profile: bool  # training was long enough for a daily profile
     weekly: bool  # and long enough to tell the weekdays apart
     versions: dict[str, str]
+    # Of the training rows. Runs that were stored without these have the defaults.
+    limits: tuple[Limits, ...] | None = None  # of each channel; see `channel_limits`
+    untrained: tuple[str, ...] = ()  # sensors with next to no readings
+    unseen_hours: tuple[int, ...] = ()  # of the week, from Monday's first, with next to no readings
+    stuck_steps: int | None = Field(default=None, ge=2)  # so many equal readings in a row are suspect
+    faults: tuple[FaultSummary, ...] | None = None  # of all rows, for the report alone
 
     @model_validator(mode="after")
     def _scales_each_channel(self) -> Self:
         if not len(self.mean) == len(self.std) == len(self.channels):
             raise ValueError("its mean and std do not fit its channels")
+        if self.limits is not None and len(self.limits) != len(self.channels):
+            raise ValueError("its limits do not fit its channels")
         return self
+
+    @property
+    def channel_limits(self) -> tuple[Limits, ...]:
+        """A run that has none stored gets rough ones from its scaler."""
+        if self.limits is not None:
+            return self.limits
+        target = Limits.from_moments(self.mean[0], self.std[0], len(self.sensors), self.non_negative)
+        return (target, *map(Limits.of_input, self.mean[1:], self.std[1:]))
 
     @property
     def freq(self) -> pd.Timedelta:

@@ -13,6 +13,7 @@ from safetensors.torch import load
 from torch import nn
 
 from stforecast.data.batch import Batch
+from stforecast.data.health.limits import blank_impossible
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
 from stforecast.data.windows import Windows, require_targets, split_series
@@ -27,6 +28,7 @@ from stforecast.runs.folder import TABLES, WEIGHTS, RunFolder
 from stforecast.runs.matching import read_like
 from stforecast.runs.outputs import check_output
 from stforecast.runs.problem import series_hash
+from stforecast.runs.recent import read_recent
 from stforecast.runs.scoring import forecast, score_beside_baselines
 from stforecast.runs.tables import Tables
 from stforecast.runs.weights import load_weights
@@ -83,23 +85,17 @@ class Run:
             f"window={protocol.window}, horizon={protocol.horizon})"
         )
 
-    def predict(self, recent: Any, **options: Any) -> pd.DataFrame:
+    def predict(self, recent: Any, *, status: bool = False, at: Any = None, **options: Any) -> pd.DataFrame:
         """Forecast the steps after the last row of `recent`, a DataFrame or a path.
 
         Returns the columns timestamp, sensor, step, forecast, lower and upper, in the data's units.
+        `status` adds each sensor's: ok, late, silent, suspect or untrained. `at` is the time of the last
+        reading to use.
         `options` are the reading options, such as `start=`; they default to those of training.
         """
-        series = read_like(recent, self._record, self._config.data, options)
-        window, horizon = self._config.protocol.window, self._config.protocol.horizon
-        if len(series.index) < window:
-            raise InputError(
-                f"{series.source}: it spans {len(series.index)} rows, and the run reads the last {window}. "
-                "Give at least that many; a reading that is missing may be left empty."
-            )
+        latest = read_recent(recent, self._record, self._config, options, at)
+        series, window, horizon = latest.series, self._config.protocol.window, self._config.protocol.horizon
         series = replace(series, values=series.values[-window:], index=series.index[-window:])
-        if np.isnan(series.values[..., 0]).all():
-            message = f"{series.source}: its last {window} rows are empty, so the forecast rests on the time."
-            warnings.warn(message, InputWarning, stacklevel=2)
         predicted = forecast(self._forecaster, Batch.of(series.values[None], series.calendar()[None]))
         require_finite(predicted.median)
         columns = {
@@ -110,6 +106,8 @@ class Run:
             "lower": predicted.lower.ravel(),
             "upper": predicted.upper.ravel(),
         }
+        if status:
+            columns["status"] = np.tile(latest.status, horizon)
         return pd.DataFrame(columns, copy=False)
 
     def evaluate(self, data: Any = None, *, whole: bool = False, **options: Any) -> dict[str, Any]:
@@ -121,8 +119,6 @@ class Run:
         record, protocol = self._record, self._config.protocol
         if data is not None:
             series = read_like(data, record, self._config.data, options)
-            for note in series.notes:
-                warnings.warn(note, InputWarning, stacklevel=2)
         elif whole or options:
             raise InputError("--whole and the reading options apply to DATA. Name the data too.")
         elif (own := self._own_series()) is not None:
@@ -164,7 +160,10 @@ class Run:
             series = read_series(source.location, self._config.data)
         except InputError:
             return None
-        return series if series_hash(series) == source.hash else None
+        if series_hash(series) != source.hash:
+            return None
+        limits = self._record.limits if self._config.data.screen else None
+        return blank_impossible(series, limits)[0] if limits else series
 
     def probe(
         self,

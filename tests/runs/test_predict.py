@@ -73,12 +73,14 @@ def test_an_absent_sensor_is_missing_with_a_warning(trained, roads):
     recent = roads.frame.tail(WINDOW)
     with pytest.warns(InputWarning, match=r"lacks 1 .*sim-003"):
         without = trained.predict(recent.drop(columns="sim-003"))
-    pd.testing.assert_frame_equal(without, trained.predict(recent.assign(**{"sim-003": np.nan})))
+    with pytest.warns(InputWarning, match="sim-003.*no reading"):
+        pd.testing.assert_frame_equal(without, trained.predict(recent.assign(**{"sim-003": np.nan})))
 
 
 def test_a_dropped_row_is_a_gap(trained, roads):
     recent = roads.frame.tail(WINDOW).copy()
-    dropped = trained.predict(recent.iloc[[0, 2, 5, 6]])
+    with pytest.warns(InputWarning, match="3 of 7 steps have no row"):
+        dropped = trained.predict(recent.iloc[[0, 2, 5, 6]])
     recent.iloc[[1, 3, 4]] = np.nan
     pd.testing.assert_frame_equal(dropped, trained.predict(recent))
 

@@ -18,10 +18,12 @@ def hour_of_week(times: pd.DatetimeIndex) -> np.ndarray:
 
 def untrained_sensors(series: Series, rows: slice) -> tuple[str, ...]:
     """Those with next to no readings beside the fullest sensor, unless they still have a week's worth."""
-    values = series.values[rows, :, 0]
-    counts = sum(np.count_nonzero(~np.isnan(values[part]), axis=0) for part in row_chunks(values))
-    enough = min(FEW * np.max(counts), 7 * DAY / series.freq)
-    return tuple(series.sensors[sensor] for sensor in np.flatnonzero(counts <= enough))
+    values = series.values[rows, :, : series.targets]
+    counts = np.sum(
+        [np.count_nonzero(~np.isnan(values[part]), axis=0) for part in row_chunks(values)], axis=0
+    )
+    few = counts <= np.minimum(FEW * counts.max(0), 7 * DAY / series.freq)
+    return tuple(series.sensors[sensor] for sensor in np.flatnonzero(few.any(1)))
 
 
 def unseen_hours(series: Series, rows: slice) -> tuple[int, ...]:
@@ -30,7 +32,9 @@ def unseen_hours(series: Series, rows: slice) -> tuple[int, ...]:
     Under two weeks of them, any working day stands for the others, and so does either day of the weekend.
     """
     values, times = series.values[rows, :, 0], series.index[rows]
-    counts = np.concatenate([np.count_nonzero(~np.isnan(values[part]), axis=1) for part in row_chunks(values)])
+    counts = np.concatenate(
+        [np.count_nonzero(~np.isnan(values[part]), axis=1) for part in row_chunks(values)]
+    )
     week = np.bincount(hour_of_week(times), counts, 168).reshape(7, 24)
     if series.freq > HOUR:  # a reading stands for more than its own hour
         week[:] = week.mean(1, keepdims=True)

@@ -32,7 +32,7 @@ def find_faults(series: Series) -> pd.DataFrame:
     """A row for each `Fault`, by sensor and then by time."""
     found = [
         fault
-        for channel, limits in enumerate(fit_limits(series)[:1])
+        for channel, limits in enumerate(fit_limits(series)[: series.targets])
         for fault in _Channel.of(series, channel, limits).faults()
     ]
     table = pd.DataFrame(found, columns=Fault._fields)
@@ -76,7 +76,7 @@ class _Channel:
                     yield Fault(sensor, self.channel, "shift", *span)
 
     def _examine(self, readings: np.ndarray) -> tuple[dict[str, list[Span]], Track]:
-        """What one sensor's own readings show, and those that are left. Each test gets the last one's rest."""
+        """What one sensor's own readings show, and the sound ones. Each test gets what the last left."""
         rows = np.flatnonzero(~np.isnan(readings))
         track = Track(rows, readings[rows], self.hours[rows], self.series.freq)
         found = {"silent": silences(track, self.due), "zero": zero_runs(track)}
@@ -95,7 +95,7 @@ class _Channel:
 
 
 def _due(values: np.ndarray, week: np.ndarray) -> np.ndarray:
-    """All rows but those of an hour of the day, or a day of the week, that comes again and is always empty."""
+    """All rows but those of an hour or a weekday that comes again, and is always empty."""
     heard = np.concatenate([~np.isnan(values[rows]).all(1) for rows in row_chunks(values)])
     closed = np.zeros(len(week), bool)
     for slot in week % 24, week // 24, week:

@@ -1,6 +1,7 @@
 """Faults as a user is given them: a table of periods, and its summary."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
@@ -16,7 +17,7 @@ LONGEST = 10  # periods that a summary keeps of each fault
 
 
 def health(data: Any, **options: Any) -> pd.DataFrame:
-    """Find each period in which a detector was `silent`, `stuck`, `zero`, had a `spike`, or a `shift` in level.
+    """Find each period of a fault in a detector: `silent`, `stuck`, `zero`, `spike` or `shift`.
 
     Returns the columns sensor, fault, start and end, which are the times of the first and last step.
     `data` and the reading `options` are as for `train`.
@@ -28,7 +29,11 @@ def health(data: Any, **options: Any) -> pd.DataFrame:
 def read_with_zeros(data: Any, options: Mapping[str, Any]) -> Series:
     """Zeros stay, to be judged run by run, unless they would be averaged with readings."""
     given = ReadOptions.parse(options)
-    return read_series(data, given, keep_zeros=not given.resample)
+    if given.resample:
+        return read_series(data, given)
+    return replace(
+        read_series(data, given.model_copy(update={"zeros": "real"})), zeros=given.zeros or "missing"
+    )
 
 
 def periods(series: Series, faults: pd.DataFrame) -> pd.DataFrame:
@@ -80,7 +85,8 @@ class FaultSummary(Settings):
 
     def __str__(self) -> str:
         share = f"{self.share:.1%}" if self.share >= 0.001 else "under 0.1%"
-        return f"{self.fault}: {counted(self.periods, 'period')} at {counted(self.sensors, 'sensor')}, {share} of the time"
+        where = f"{counted(self.periods, 'period')} at {counted(self.sensors, 'sensor')}"
+        return f"{self.fault}: {where}, {share} of the time"
 
 
 def spell_time(time: pd.Timestamp) -> str:

@@ -1,13 +1,16 @@
 """Stretches in which a sensor says nothing, says zero, or says the same again and again."""
 
 import numpy as np
+import pandas as pd
 
 from stforecast.data.health.track import Span, Track, runs_of, steps_in
+from stforecast.data.windows import row_chunks
 
 # Each is (hours, steps), and the longer of the two counts.
 SILENT_FROM = 2, 3
 ZERO_FROM, ALWAYS_ZERO = (1, 3), (7 * 24, 7)
 STUCK_FROM, ALWAYS_STUCK = (2, 5), (72, 12)
+SUSPECT_FROM = 1, 6
 SURPRISE = 12  # in nats: a run must be less likely than exp(-12), were its readings independent
 HABIT = 2.5  # they are not, so it must also be this many times as surprising as the sensor's usual runs
 
@@ -33,6 +36,21 @@ def freezes(track: Track) -> list[Span]:
     least, always = steps_in(track.freq, *STUCK_FROM), steps_in(track.freq, *ALWAYS_STUCK)
     starts, stops = _unlikely_runs(repeats, track.hours[1:] % 24, least - 1, always - 1)
     return track.spans(starts, stops + 1)
+
+
+def stuck_steps(values: np.ndarray, freq: pd.Timedelta) -> int:
+    """From `[time, sensor]`: the n for which at most one reading in 5,000 is the nth of its value in a row."""
+    least, most = steps_in(freq, *SUSPECT_FROM), steps_in(freq, *ALWAYS_STUCK)
+    lengths, observed = np.zeros(most + 1), 0
+    for sensors in row_chunks(values.T):
+        part = values.T[sensors]
+        repeats = np.pad((part[:, 1:] == part[:, :-1]) & (part[:, 1:] != 0), [(0, 0), (0, 1)])
+        starts, stops = runs_of(repeats.ravel())
+        runs = stops - starts + 1
+        lengths += np.bincount(runs[runs < most], minlength=most + 1)
+        observed += np.count_nonzero(~np.isnan(part))
+    deep = lengths[::-1].cumsum().cumsum()[::-1]  # [n]: readings that are the nth of their run, or later
+    return max(int(np.argmax(deep <= observed / 5000)), least)
 
 
 def _unlikely_runs(

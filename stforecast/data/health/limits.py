@@ -85,6 +85,12 @@ class Limits(Settings):
         high = min(REACH * highest, LARGEST)
         return cls(low=0 if non_negative else -high, high=high, highest=highest, speed=False)
 
+    @classmethod
+    def of_input(cls, mean: float, std: float) -> Self:
+        """The same for a further input, which may be as rare and as heavy as snow."""
+        high = min(SPARSE_REACH * (abs(mean) + SPARSE_REACH * std), LARGEST)
+        return cls(low=-high, high=high, highest=high / SPARSE_REACH, speed=False)
+
     def impossible(self, values: np.ndarray) -> np.ndarray:
         beyond = (values < self.low) | (values > self.high)
         if (unseen := np.abs(values) > min(UNSEEN * self.highest, LARGEST)).any():
@@ -98,8 +104,18 @@ def fit_limits(series: Series, rows: slice = slice(None)) -> tuple[Limits, ...]:
     for channel, name in enumerate(series.channels):
         values = series.values[rows, :, channel]
         counts = COUNT_NAMES.search(name) or (series.zeros == "real" and are_whole(_stretches(values)))
-        limits.append(Limits.fit(values, channel < 1, series.freq <= HOUR and not counts))
+        limits.append(Limits.fit(values, channel < series.targets, series.freq <= HOUR and not counts))
     return tuple(limits)
+
+
+def without_impossible(values: np.ndarray, limits: Sequence[Limits]) -> np.ndarray:
+    """`[..., channel]`, with NaN for what is impossible."""
+    beyond = _impossible(values, limits)
+    return np.where(beyond, np.nan, values) if beyond.any() else values
+
+
+def _impossible(values: np.ndarray, limits: Sequence[Limits]) -> np.ndarray:
+    return np.stack([each.impossible(values[..., channel]) for channel, each in enumerate(limits)], -1)
 
 
 def blank_impossible(series: Series, limits: Sequence[Limits]) -> tuple[Series, np.ndarray]:
@@ -109,9 +125,7 @@ def blank_impossible(series: Series, limits: Sequence[Limits]) -> tuple[Series, 
     """
     found = []
     for rows in row_chunks(series.values):
-        part = series.values[rows]
-        beyond = np.stack([each.impossible(part[..., at]) for at, each in enumerate(limits)], -1)
-        if beyond.any():
+        if (beyond := _impossible(series.values[rows], limits)).any():
             found.append(np.argwhere(beyond) + np.array([rows.start, 0, 0]))
     if not found:
         return series, np.empty((0, 3), int)

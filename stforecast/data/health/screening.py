@@ -8,7 +8,7 @@ import numpy as np
 
 from stforecast.data.batch import outages
 from stforecast.data.series import ZeroReport
-from stforecast.data.tables.readings import Readings, chunks
+from stforecast.data.tables.readings import Readings, Request, chunks
 from stforecast.errors import InputError, InputWarning
 from stforecast.io.spelling import counted, shown
 
@@ -17,8 +17,8 @@ LOW = 0.3  # of a sensor's mean: traffic this light could well fall to nothing
 EVIDENCE = 10  # readings beside a zero that a verdict needs
 
 
-def screen(readings: Readings) -> None:
-    """Refuse infinities, and warn of negative targets."""
+def screen(readings: Readings, request: Request) -> None:
+    """Refuse infinities, and warn of negative targets unless a run's limits are to judge them."""
     negative, example = 0, 0.0
     for rows in chunks(readings.values):
         part = readings.values[rows]
@@ -31,9 +31,9 @@ def screen(readings: Readings) -> None:
             )
         if (below := part[:, :, 0][part[:, :, 0] < 0]).size:
             negative, example = negative + below.size, float(below[0])
-    if negative:
+    if negative and not (request.run_freq and request.options.screen):
         warnings.warn(
-            f"{readings.source}: kept {counted(negative, 'negative reading')}, such as {example:g}. "
+            f"{readings.source}: found {counted(negative, 'negative reading')}, such as {example:g}. "
             "If that is a code for an outage, leave those cells empty.",
             InputWarning,
             2,

@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import median_filter
 
 from stforecast.data.health.track import Span, Track, mean_by
 from stforecast.data.series import DAY, HOUR
@@ -46,7 +45,7 @@ class Blocks:
         return cls(speed, of_row, numbers % period)
 
     def levels(self, track: Track) -> np.ndarray:
-        """`[block]`, as logs. Counts are taken over what is usual at their hours. NaN where readings are few."""
+        """`[block]`, as logs. Counts are taken over what is usual at their hours. NaN if they are few."""
         block, levels = self.of_row[track.rows], np.full(len(self.phase), np.nan)
         weight = np.bincount(block, None if self.speed else _usual(track), len(levels))
         if not (weight > 0).any():
@@ -88,7 +87,7 @@ class Blocks:
 
 
 def _around(level: np.ndarray) -> np.ndarray:
-    return median_filter(level, 7, mode="mirror")
+    return np.median(sliding_window_view(np.pad(level, 3, "reflect"), 7), axis=1)
 
 
 def _changes(level: np.ndarray, speed: bool) -> Iterator[Change]:
@@ -130,7 +129,9 @@ def _step(level: np.ndarray, sound: np.ndarray, start: int, size: float, noise: 
         return None
     others = np.concatenate([history[-SEASONS:], level[start + length :][:MEMORY]])
     usual = np.median(others)
-    if (during - usual) * np.sign(during - before) < max(size / 2, SPREADS * np.median(np.abs(others - usual))):
+    if (during - usual) * np.sign(during - before) < max(
+        size / 2, SPREADS * np.median(np.abs(others - usual))
+    ):
         return None
     return Change(start, start + length, before, during)
 

@@ -22,7 +22,9 @@ def spiking(track: Track, speed: bool) -> np.ndarray:
     noise = (np.bincount(hours, clipped) + 3 * clipped.mean())[hours] - clipped
     noise /= np.bincount(hours)[hours] + 2
     expected = np.maximum(around, mean_by(hours, around))
-    candidates = np.flatnonzero(values - expected > np.maximum(NOISES * noise, (RATIO - 1) * np.abs(expected)))
+    candidates = np.flatnonzero(
+        values - expected > np.maximum(NOISES * noise, (RATIO - 1) * np.abs(expected))
+    )
     spikes = np.zeros(len(values), bool)
     if not len(candidates):
         return spikes

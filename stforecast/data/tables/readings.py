@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,9 @@ from stforecast.errors import InputError
 from stforecast.io.limits import check_memory, check_sensors
 from stforecast.io.spelling import find_name, listed, plain, shown
 from stforecast.io.table import as_text
+
+if TYPE_CHECKING:
+    from stforecast.data.time.feed import Feed
 
 CHUNK = 2**22  # cells handled at once, so that temporaries stay small beside the series
 
@@ -26,6 +30,7 @@ class Request:
     run_freq: pd.Timedelta | None = None
     notes: list[str] = field(default_factory=list)
     date_order: str | None = None  # once it is settled, for dates that are written in numbers alone
+    feed: "Feed | None" = None
     lenient: bool = False  # the options are those of another file, as they are for a run
 
     def columns(self, source: str, names: Sequence[str], flag: str) -> list[int]:

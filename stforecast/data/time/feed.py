@@ -1,4 +1,4 @@
-"""The rows of a live feed. A forecast cannot wait for someone to correct them, so they are mended, with notes."""
+"""The rows of a live feed. A forecast cannot wait for corrections, so they are mended, with notes."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -94,7 +94,7 @@ class Feed:
         names = [readings.sensors[sensor] for sensor in latest.index[latest > end + step // 2]]
         request.notes.append(
             f"Set aside {counted(ahead.sum(), 'row')} up to {times.max()}, in which only {listed(names, 5)} "
-            f"reported: the other sensors end at {times[~ahead].max()}. If it is they who are late, give --at."
+            f"reported: the other sensors end at {times[~ahead].max()}. If those are late, give --at."
         )
         self.shortened = True
         return _only(~ahead, readings, times)
