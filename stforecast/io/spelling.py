@@ -34,6 +34,7 @@ TIME = rf"^{_DATE}(?:(?:[t ,_]+| at ){_CLOCK} ?{_ZONE}(?:\[[\w/]+\])?)?$"
 COMPACT_TIME = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
 # Counted since 1970, or a spreadsheet's days.
 COUNTED_TIME = r"^[12]\d{9}|^1(?:\.\d+)?e\+(?:0?9|1\d)|^[34]\d{4}[.,]\d{4}"
+FRACTION = r"^-?\d+[.,]\d*[1-9]"
 
 _KINDS: dict[Kind, re.Pattern[str]] = {
     "time": re.compile(rf"{TIME}|{COMPACT_TIME}[t _]\d\d:?\d\d"),
@@ -54,6 +55,14 @@ def plain(name: str) -> str:
         return name
     letters = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     return " ".join(re.findall(r"[^\W_]+", letters.casefold()))
+
+
+def find_name(names: Sequence[str], wanted: str) -> int | None:
+    """To the letter, or else whatever its case, accents and punctuation."""
+    if wanted in names:
+        return names.index(wanted)
+    key = plain(wanted)
+    return next((i for i, name in enumerate(names) if key and plain(name) == key), None)
 
 
 def label(value: object) -> str:
