@@ -1,6 +1,8 @@
 """`probe`."""
 
+import io
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -32,48 +34,37 @@ Examples:
 @click.option("--lengths", metavar="N,N,...", callback=_lengths, help="Fit the decay over these windows.")
 @click.option("--figure", type=PATH, help="Save the heat maps, as .png, .svg or .pdf.")
 @as_json
-def probe(
-    run: Path | None,
-    model: str | None,
-    weights: Path | None,
-    inputs: Path | None,
-    time_axis: int | None,
-    horizon: int | None,
-    graph: Path | None,
-    layers: tuple[str, ...],
-    exact: bool,
-    lengths: list[int] | None,
-    figure: Path | None,
-    as_json: bool,
-) -> None:
+def probe(run: Path | None, model: str | None, figure: Path | None, as_json: bool, **flags: Any) -> None:
     """Diagnose attention sinks in a run, or in your own model."""
-    if figure and figure.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise click.UsageError(f"{figure}: its ending names no format. End it in .png, .svg or .pdf.")
+    options = {
+        "layers": flags.pop("layers") or None,
+        "exact": flags.pop("exact"),
+        "lengths": flags.pop("lengths"),
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
     if figure:
         from stforecast.runs.outputs import check_output
 
-        check_output(figure, [weights, inputs, graph], [run] if run else [])
+        if figure.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise click.UsageError(f"{figure}: its ending names no format. End it in .png, .svg or .pdf.")
+        check_output(
+            figure, [path for path in given.values() if isinstance(path, Path)], [run] if run else []
+        )
+    if run is not None and given:
+        raise click.UsageError("A run has its own weights, inputs and graph. Give RUN or --inputs, not both.")
     if run is not None:
-        if any(flag is not None for flag in (weights, inputs, time_axis, horizon, graph)):
-            raise click.UsageError(
-                "A run has its own weights, inputs and graph. Give RUN or --inputs, not both."
-            )
-        diagnosis = stforecast.load(run, model).probe(layers or None, exact, lengths=lengths)
-    elif model is None or inputs is None:
+        diagnosis = stforecast.load(run, model).probe(**options)
+    elif model is None or "inputs" not in given:
         raise click.UsageError("Give a RUN, or both --model and --inputs.")
     else:
-        from stforecast.runs.standalone import model_and_inputs
+        from stforecast.runs.standalone import probe_files
 
-        axis = 1 if time_axis is None else time_axis
-        built, arguments = model_and_inputs(model, weights, inputs, axis, horizon, graph)
-        diagnosis = stforecast.probe(built, arguments, axis, layers or None, exact, lengths=lengths)
+        diagnosis = probe_files(model, **given, **options)
     if as_json:
         print_json(diagnosis.to_dict())
     else:
         click.echo(diagnosis)
     if figure:
-        import io
-
         from stforecast.io.writing import write_whole
 
         diagnosis.figure().savefig(image := io.BytesIO(), format=figure.suffix[1:].lower(), dpi=150)

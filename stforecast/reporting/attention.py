@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from stforecast.heat_maps import OCTAVES, draw_ratio, sinks_first
 from stforecast.reporting.document import Block, Figures, Section
-from stforecast.reporting.figures import BLANK, Figure, add_colour_bar, new_axes
+from stforecast.reporting.figures import Figure, add_colour_bar, new_axes
 from stforecast.reporting.table import Cell, Number, Table
 
-OCTAVES = {-3: "1/8", -2: "1/4", -1: "1/2", 0: "1", 1: "2", 2: "4", 3: "8"}  # as multiples of uniform
 # These keep the page small whatever the window and the model.
 MOST_PIXELS, MOST_HEAD_PIXELS, MOST_HEADS, MOST_LAYERS = 128, 64, 9, 12
 WIDTH = 310
@@ -29,7 +29,7 @@ def attention_blocks(probe: Mapping[str, Any] | None, data: str) -> list[Block]:
     blocks: list[Block] = [probe["note"]] if probe["note"] else []
     if layers:
         blocks.append(_table(layers, data))
-    drawn = _sinks_first([layer["verdict"] for layer in layers], MOST_LAYERS)
+    drawn = sinks_first([layer["verdict"] for layer in layers], MOST_LAYERS)
     if len(drawn) < len(layers):
         blocks.append(f"{len(drawn)} of the {len(layers)} layers are drawn, those with a sink first.")
     blocks += [_layer(layers[at]) for at in drawn]
@@ -53,11 +53,11 @@ def _table(layers: Sequence[Mapping[str, Any]], data: str) -> Table:
 
 
 def _layer(layer: Mapping[str, Any]) -> Section:
-    attention, uniform = np.array(layer["attention"], float), np.array(layer["uniform_attention"], float)
+    attention, uniform = layer["attention"], layer["uniform_attention"]
     caption = "The mean over windows, sensors and heads. White is uniform; grey is masked."
     figures = [_heat_map("Attention / uniform", attention, uniform, "key step", "query step", caption)]
     if layer["sensitivity"] is not None and layer["uniform_sensitivity"] is not None:
-        measured, reference = (np.array(layer[key], float) for key in ("sensitivity", "uniform_sensitivity"))
+        measured, reference = layer["sensitivity"], layer["uniform_sensitivity"]
         caption = "Against the same block with uniform attention, so the residual alone does not show."
         figures.append(
             _heat_map("Sensitivity / uniform", measured, reference, "input step", "output step", caption)
@@ -68,17 +68,13 @@ def _layer(layer: Mapping[str, Any]) -> Section:
     return Section(f"{layer['name']}: {layer['verdict']}", [reason, Figures(figures, small=True)])
 
 
-def _sinks_first(verdicts: Sequence[str], most: int) -> list[int]:
-    return sorted(sorted(range(len(verdicts)), key=lambda at: not verdicts[at].endswith("sink"))[:most])
-
-
 def _heat_map(
-    title: str, values: np.ndarray, uniform: np.ndarray, x: str, y: str, caption: str, first_row: int = 0
+    title: str, values: Any, uniform: Any, x: str, y: str, caption: str, first_row: int = 0
 ) -> Figure:
-    rows, columns = values.shape
+    rows, columns = np.shape(values)
     axes = new_axes(x, y, WIDTH, WIDTH + 16, grid=False)
     extent = -0.5, columns - 0.5, first_row + rows - 0.5, first_row - 0.5
-    add_colour_bar(axes, _draw_ratio(axes, values, uniform, MOST_PIXELS, extent), OCTAVES)
+    add_colour_bar(axes, draw_ratio(axes, values, uniform, MOST_PIXELS, extent), OCTAVES)
     axes.set(xticks=[0, columns - 1], yticks=[first_row, first_row + rows - 1])
     if (pooled := math.ceil(max(rows, columns) / MOST_PIXELS)) > 1:
         caption += f" Each cell is the mean of up to {pooled} by {pooled} steps."
@@ -86,7 +82,7 @@ def _heat_map(
 
 
 def _heads(heads: Sequence[Any], verdicts: Sequence[str], uniform: np.ndarray) -> Figure:
-    shown = _sinks_first(verdicts, MOST_HEADS)
+    shown = sinks_first(verdicts, MOST_HEADS)
     across = math.ceil(math.sqrt(len(shown)))
     down = math.ceil(len(shown) / across)
     # All on one pair of axes, a unit for each head, since axes are slow to make.
@@ -94,7 +90,7 @@ def _heads(heads: Sequence[Any], verdicts: Sequence[str], uniform: np.ndarray) -
     for place, head in enumerate(shown):
         row, column = divmod(place, across)
         extent = column + 0.1, column + 0.9, row + 0.8, row
-        _draw_ratio(axes, np.array(heads[head], float), uniform, MOST_HEAD_PIXELS, extent)
+        draw_ratio(axes, heads[head], uniform, MOST_HEAD_PIXELS, extent)
         verdict = verdicts[head].replace("diagonal-", "diag. ").replace("position-", "pos. ")
         axes.text(column + 0.5, row + 0.82, f"{head}: {verdict}", ha="center", va="top")
     axes.set(xlim=(0, across), ylim=(down, 0), xticks=[], yticks=[], frame_on=False, position=(0, 0, 1, 0.97))
@@ -102,20 +98,3 @@ def _heads(heads: Sequence[Any], verdicts: Sequence[str], uniform: np.ndarray) -
     if len(heads) > len(shown):
         caption += f" {len(shown)} of {len(heads)} are drawn, those with a sink first."
     return Figure("Each head", axes, caption)
-
-
-def _draw_ratio(axes: Any, values: np.ndarray, uniform: np.ndarray, pixels: int, extent: tuple) -> Any:
-    """Grey where uniform attention gives nothing, or the value is unknown."""
-    values, uniform = _pooled(values, pixels), _pooled(uniform, pixels)
-    octaves = np.log2((values / np.where(uniform > 0, uniform, np.nan)).clip(1e-9))
-    scale = {"cmap": "RdBu_r", "vmin": min(OCTAVES), "vmax": max(OCTAVES)}
-    image = axes.imshow(octaves, extent=extent, origin="upper", aspect="auto", interpolation="none", **scale)
-    image.set_cmap(image.cmap.with_extremes(bad=BLANK))
-    return image
-
-
-def _pooled(matrix: np.ndarray, pixels: int) -> np.ndarray:
-    """Sums over squares of cells. The ratio of two such sums is that of their means."""
-    for axis, size in enumerate(matrix.shape):
-        matrix = np.add.reduceat(matrix, np.arange(0, size, math.ceil(size / pixels)), axis)
-    return matrix

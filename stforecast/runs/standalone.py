@@ -6,21 +6,28 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from stforecast.data.graphs.read import read_graph
 from stforecast.data.options import GraphOptions
-from stforecast.diagnosis.trace.inputs import Inputs
+from stforecast.diagnosis import Diagnosis, probe
+from stforecast.diagnosis.trace.inputs import Inputs, is_float
 from stforecast.errors import InputError, InputWarning
 from stforecast.models.factories import call_factory, dense_adjacency, find_factory
 from stforecast.models.randomness import seeded
 from stforecast.runs.weights import load_weights, read_tensors
 
 
-def model_and_inputs(
-    name: str, weights: Path | None, inputs: Path, time_axis: int, horizon: int | None, graph: Path | None
-) -> tuple[nn.Module, Any]:
+def probe_files(
+    name: str,
+    inputs: Path,
+    weights: Path | None = None,
+    time_axis: int = 1,
+    horizon: int | None = None,
+    graph: Path | None = None,
+    **options: Any,
+) -> Diagnosis:
     """The factory's sizes are read off the inputs: after batch and time come sensors, then channels."""
     arguments = read_tensors(inputs)
     if isinstance(arguments, Mapping):
@@ -32,12 +39,7 @@ def model_and_inputs(
         given = Inputs(arguments, time_axis)
     except InputError as error:
         raise InputError(f"{inputs}: {error}") from None
-    _, sensors, channels, *_ = (
-        *(size for axis, size in enumerate(given.readings.shape) if axis != given.time_axis),
-        1,
-        1,
-        1,
-    )
+    _, sensors, channels, *_ = *given.readings.select(given.time_axis, 0).shape, 1, 1, 1
 
     def adjacency() -> Tensor:
         if graph is None:
@@ -62,6 +64,5 @@ def model_and_inputs(
         load_weights(model, state, weights)
     # NumPy saves float64 by default, which a float32 model would reject.
     dtype = next((each.dtype for each in model.parameters() if each.is_floating_point()), torch.float32)
-    return model, tree_map_only(
-        Tensor, lambda each: each.to(dtype) if each.is_floating_point() else each, arguments
-    )
+    arguments = tree_map_only(is_float, lambda each: each.to(dtype), arguments)
+    return probe(model, arguments, time_axis, **options)

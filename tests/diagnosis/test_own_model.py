@@ -3,7 +3,6 @@ import pytest
 import torch
 from scipy import sparse
 
-from stforecast.config import ModelConfig
 from stforecast.diagnosis import probe, regularize
 from stforecast.nn import TemporalAttention, TimeThenSpace
 
@@ -13,7 +12,7 @@ KINDS = ["sdpa", "clock", "clock-causal"]
 
 
 def build(window, sensors, **options):
-    config = ModelConfig(width=4, heads=2, hidden=8, blocks=1, graph_layers=1, **options)
+    config = {"width": 4, "heads": 2, "hidden": 8, "blocks": 1, "graph_layers": 1, **options}
     adjacency = sparse.csr_array(np.eye(sensors, k=1))
     x = torch.ones(2, window, sensors, 4)
     x[..., 0].normal_()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stforecast.evaluation.statistics import Difference
-from stforecast.reporting.attention import _draw_ratio
+from stforecast.heat_maps import draw_ratio
 from stforecast.reporting.breakdown import breakdown_blocks
 from stforecast.reporting.differences import difference_plot
 from stforecast.reporting.document import as_html
@@ -25,7 +25,7 @@ def map_of(errors, coordinates, sensors="abc"):
 
 def test_a_flat_map_looks_flat_and_a_sink_does_not():
     def colours(values, uniform):
-        image = _draw_ratio(new_axes("", ""), values, uniform, 128, (0, 1, 1, 0))
+        image = draw_ratio(new_axes("", ""), values, uniform, 128, (0, 1, 1, 0))
         return image.to_rgba(image.get_array(), bytes=True)[..., :3]
 
     uniform = np.full((12, 12), 1 / 12)

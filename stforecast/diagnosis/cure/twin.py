@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from stforecast.nn.options import diagonal_strength
 from stforecast.diagnosis.cure.control import Control, ControlledForward
 from stforecast.diagnosis.find.axes import Axes
 from stforecast.diagnosis.find.discovery import Attention, Discovery, discover, why_none
@@ -16,6 +15,7 @@ from stforecast.diagnosis.trace.inputs import Inputs, tensors_in
 from stforecast.diagnosis.trace.isolation import check_model
 from stforecast.diagnosis.trace.recording import Trace
 from stforecast.errors import InputError, InputWarning
+from stforecast.nn.options import diagonal_strength
 
 
 def regularize(

@@ -25,14 +25,11 @@ def measure_forecast(model: nn.Module, inputs: Inputs, *, exact: bool, jacobians
     steps = output.detach()[None] if axis is None else output.detach().movedim(axis, 0)
     cut = _forecast_channels(inputs, steps.shape[1:])
     notes, distance, correlation, influence, error = [], None, None, None, None
+    shape = list(output.shape)
     if len(outputs) > 1:
-        notes.append(
-            f"The first of its {len(outputs)} outputs, {list(output.shape)}, is taken as the forecast."
-        )
+        notes.append(f"The first of its {len(outputs)} outputs, {shape}, is taken as the forecast.")
     if cut is None:
-        notes.append(
-            f"The output, {list(output.shape)}, does not line up with the readings, so no copy is measured."
-        )
+        notes.append(f"The output, {shape}, does not line up with the readings, so no copy is measured.")
     else:
         last = inputs.readings[cut].select(inputs.time_axis, -1)
         distance, correlation = _likeness(steps.reshape(len(steps), -1), last.flatten())

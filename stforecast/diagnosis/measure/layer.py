@@ -1,6 +1,7 @@
 """All that is measured of one attention, gathered into a `Layer`."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from torch import nn
@@ -36,22 +37,14 @@ def measure_layer(
     if not norms or not reference:
         missing = " Its rows could not be traced to the steps of a module, so it has no sensitivity."
         return replace(layer, reason=layer.reason + missing)
-    layer = replace(
-        layer,
-        sensitivity=norms.total,
-        standard_error=norms.error,
-        uniform_sensitivity=reference.total,
-        paths=dict(zip(PATHS, norms.parts, strict=True)),
-        contributions=dict(zip(PATHS, norms.projections, strict=True)),
-    )
-    if attention.has_diagonal and norms.total.shape[0] == norms.total.shape[1]:
-        layer = replace(
-            layer,
-            diagonal_sensitivity=float(norms.total.diagonal().mean()),
-            off_diagonal_sensitivity=off_diagonal_mean(norms.total),
-            uniform_diagonal_sensitivity=float(reference.total.diagonal().mean()),
-            uniform_off_diagonal_sensitivity=off_diagonal_mean(reference.total),
-        )
+    figures: dict[str, Any] = {"standard_error": norms.error}
+    for prefix, total in ("", norms.total), ("uniform_", reference.total):
+        figures[f"{prefix}sensitivity"] = total
+        if attention.has_diagonal and total.shape[0] == total.shape[1]:
+            figures[f"{prefix}diagonal_sensitivity"] = float(total.diagonal().mean())
+            figures[f"{prefix}off_diagonal_sensitivity"] = off_diagonal_mean(total)
+    paths, contributions = (dict(zip(PATHS, each, strict=True)) for each in (norms.parts, norms.projections))
+    layer = replace(layer, paths=paths, contributions=contributions, **figures)
     if not layer.paths["value"].any() and not layer.paths["weight"].any():
         return _undetermined(layer, _NO_EFFECT)
     return layer

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stforecast.heat_maps import OCTAVES, draw_ratio, sinks_first
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_OCTAVES = 3  # attention is coloured from 1/8 to 8 times uniform
 _DECADES = 3  # sensitivity, from its largest entry down to a thousandth of it
 _MOST_HEADS = 8
 
@@ -32,15 +33,16 @@ def draw(diagnosis: Mapping[str, Any]) -> "Figure":
         columns = max(math.ceil(min(len(heads), _MOST_HEADS) / 2), 2)
         grid = panel.add_gridspec(2, columns + 2, width_ratios=[2.6, *[1] * columns, 2.6])
         axes = panel.add_subplot(grid[:, 0])
-        image = _attention(axes, layer["attention"], layer["uniform_attention"])
+        image = draw_ratio(axes, layer["attention"], layer["uniform_attention"])
         _label(axes, "attention / uniform", "key step", "query step")
-        bar = panel.colorbar(image, ax=axes, extend="both", shrink=0.8)
-        bar.set_ticks([-3, -2, -1, 0, 1, 2, 3], labels=["1/8", "1/4", "1/2", "1", "2", "4", "8"])
-        # With more heads than room, the sunk ones must not be those left out.
-        shown = sorted(range(len(heads)), key=lambda head: not layer["head_verdicts"][head].endswith("sink"))
-        for place, head in enumerate(sorted(shown[:_MOST_HEADS]) if len(heads) > 1 else []):
+        panel.colorbar(image, ax=axes, extend="both", shrink=0.8).set_ticks(
+            [*OCTAVES], labels=OCTAVES.values()
+        )
+        for place, head in enumerate(
+            sinks_first(layer["head_verdicts"], _MOST_HEADS) if len(heads) > 1 else []
+        ):
             axes = panel.add_subplot(grid[place // columns, 1 + place % columns], xticks=[], yticks=[])
-            _attention(axes, heads[head], layer["uniform_attention"])
+            draw_ratio(axes, heads[head], layer["uniform_attention"])
             axes.set_title(f"head {head}", fontsize="small")
         if layer["sensitivity"] is not None:
             axes = panel.add_subplot(grid[:, -1])
@@ -56,13 +58,6 @@ def draw(diagnosis: Mapping[str, Any]) -> "Figure":
     elif not layers:
         figure.text(0.5, 0.5, "No temporal attention", ha="center")
     return figure
-
-
-def _attention(axes: "Axes", attention: list, uniform: list) -> Any:
-    reference = np.array(uniform, dtype=float)
-    ratio = np.array(attention, dtype=float) / np.where(reference > 0, reference, np.nan)
-    axes.set_facecolor("0.6")  # shows through where the mask forbids attention
-    return axes.imshow(np.log2(ratio.clip(1e-9)), cmap="RdBu_r", vmin=-_OCTAVES, vmax=_OCTAVES, aspect="auto")
 
 
 def _sensitivity(axes: "Axes", sensitivity: list) -> Any:

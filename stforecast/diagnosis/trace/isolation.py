@@ -43,18 +43,13 @@ def isolated(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
     with ExitStack() as stack:
         if not getattr(model, "_draws_no_random_numbers", False):
             stack.enter_context(_seeded(model))
-        if any(map(_is_recurrent_on_gpu, model.modules())):  # cuDNN cannot differentiate it in eval mode
-            stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
-            torch.backends.cudnn.enabled = False
+        if any(isinstance(each, nn.RNNBase) and next(each.parameters()).is_cuda for each in model.modules()):
+            stack.enter_context(torch.backends.cudnn.flags(enabled=False))  # it has no backward in eval mode
         if any(map(_is_compiled, model.modules())):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(_frozen_copies(model, fill_zeros))
         model.eval()
         yield
-
-
-def _is_recurrent_on_gpu(module: nn.Module) -> bool:
-    return isinstance(module, nn.RNNBase) and next(module.parameters()).is_cuda
 
 
 def _is_compiled(module: nn.Module) -> bool:

@@ -153,8 +153,9 @@ class Trace(AttentionMode):
         with _differentiable():
             key, value = call.key, call.value
             if call.enable_gqa:
-                groups = call.query.shape[-3] // key.shape[-3], call.query.shape[-3] // value.shape[-3]
-                key, value = key.repeat_interleave(groups[0], -3), value.repeat_interleave(groups[1], -3)
+                key, value = (
+                    t.repeat_interleave(call.query.shape[-3] // t.shape[-3], -3) for t in (key, value)
+                )
             scale = call.query.shape[-1] ** -0.5 if call.scale is None else call.scale
             scores = (call.query * scale) @ key.mT + call.bias()
             # The kernel gives a fully masked row zeros, where softmax gives NaN.
