@@ -24,6 +24,7 @@ def train(
     config: str | Path | Mapping[str, Any] | None = None,
     model: str | Factory | None = None,
     coordinates: Any = None,
+    known: Any = None,
     resume: bool = False,
     overwrite: bool = False,
     progress: bool = True,
@@ -40,6 +41,7 @@ def train(
         config: A YAML file, or a mapping such as `{"model": {"width": 32}}` or `{"model.width": 32}`.
         model: `tts`, `stid`, `graph-wavenet`, `MODULE:FACTORY`, or the factory itself.
         coordinates: A table of the sensors' locations, for the report's map.
+        known: A path or a DataFrame of inputs that are known ahead.
         resume: Go on with the run in `out`, or begin it if there is none.
         overwrite: Replace the run in `out`.
         progress: Show progress on standard error.
@@ -47,6 +49,8 @@ def train(
         logger: A logger of `pytorch_lightning`, or several, beside the run's own TensorBoard.
         options: The other flags of `stforecast train`, such as `epochs=5` or `zeros="real"`.
     """
+    if isinstance(known, str | Path):
+        options["known"] = str(Path(known).expanduser().resolve())
     settings = resolve(config, options if model is None else options | {"model": factory_name(model)})
     factory = (model or settings.model.name) if settings.model.foreign else None
     if (
@@ -61,7 +65,7 @@ def train(
         )
     folder = RunFolder(out or default_folder(data, resume))
     check_vacant(folder, resume, overwrite)
-    problem = prepare(data, graph, coordinates, settings)
+    problem = prepare(data, graph, coordinates, settings, known)
 
     from stforecast.runs.making import AFTER_DIVERGING, make_run  # Lightning takes seconds to import
     from stforecast.training.trainer import Observers

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import Field, SerializeAsAny, field_validator
@@ -12,7 +12,7 @@ from stforecast.errors import InputError
 from stforecast.io.limits import MOST_STEPS
 from stforecast.models import MODELS, find_model
 from stforecast.models.options import DEFAULT_MODEL, ModelOptions
-from stforecast.settings import Settings
+from stforecast.settings import Before, Settings
 
 
 class ProtocolConfig(Settings):
@@ -36,6 +36,32 @@ class ProtocolConfig(Settings):
                 f"protocol.train ({train}) and protocol.test ({test}) leave no validation. Lower one."
             )
         return train, test
+
+
+class ContextConfig(Settings):
+    """What a forecast rests on besides its window."""
+
+    history: Annotated[str, Before("none")] = Field(
+        default="auto",
+        description="How far back the model also reads, such as 7d, or none. "
+        "auto is on where the horizon is six hours or more.",
+    )
+    holidays: str | None = Field(
+        default=None, description="A country or subdivision, such as US or DE-NW, or a file of dates."
+    )
+    known: str | None = Field(
+        default=None, description="A table of what is known ahead, such as weather forecasts or events."
+    )
+    unit: str | None = Field(
+        default=None,
+        max_length=200,
+        description="Of the readings, for reports: mph, say. For several targets, join theirs with +.",
+    )
+
+    @field_validator("holidays", "known", mode="before")
+    @classmethod
+    def _paths_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Path) else value
 
 
 class TrainConfig(Settings):
@@ -70,6 +96,9 @@ class TrainConfig(Settings):
     patience: int | None = Field(
         default=10, ge=1, description="Stop after this many epochs without a better one; null never does."
     )
+    members: int = Field(
+        default=1, ge=1, le=100, description="Train so many models side by side, and forecast their mean."
+    )
     probe: bool = Field(default=True, description="Probe the model's attention during and after training.")
     device: Literal["auto", "cpu", "cuda"] = Field(
         default="auto", description="auto takes a GPU if there is one."
@@ -92,6 +121,7 @@ class DataConfig(Settings):
 
 class Config(DataConfig):
     protocol: ProtocolConfig = Field(default_factory=ProtocolConfig)
+    context: ContextConfig = Field(default_factory=ContextConfig)
     model: SerializeAsAny[ModelOptions] = Field(default_factory=lambda: find_model(DEFAULT_MODEL).Options())
     train: TrainConfig = Field(default_factory=TrainConfig)
 
@@ -129,6 +159,7 @@ SHORTHANDS = {
     "window": "protocol.window",
     "horizon": "protocol.horizon",
     "probe": "train.probe",
+    **{name: f"context.{name}" for name in ContextConfig.model_fields},
 }
 
 

@@ -9,6 +9,8 @@ import stforecast
 from stforecast.cli.flags import PATH, READING, as_json, given, own_model, settings_flags
 from stforecast.cli.printing import print_json
 
+known_table = click.option("--known", type=PATH, help="The table of inputs known ahead, if the run has any.")
+
 
 @click.command(
     epilog="""\b
@@ -19,6 +21,7 @@ Examples:
 @click.argument("run", type=PATH)
 @click.argument("data", required=False)
 @click.option("--whole", is_flag=True, help="Score every window of DATA, not only its test split.")
+@known_table
 @as_json
 @own_model
 @settings_flags(READING)
@@ -41,22 +44,24 @@ def evaluate(
 @click.argument("run", type=PATH)
 @click.argument("recent")
 @click.option("--out", type=PATH, required=True, help="A .csv, .tsv, .parquet, .xlsx or .json file.")
+@click.option("--quantiles", metavar="LEVELS", help="Add a column for each, as in 0.1,0.9.")
+@click.option("--below", type=float, help="Add p_below, the chance of a reading under this.")
+@click.option("--above", type=float, help="Add p_above, the chance of a reading over this.")
+@known_table
 @click.option(
     "--status", is_flag=True, help="Add each sensor's status: ok, late, silent, suspect or untrained."
 )
 @click.option("--at", metavar="TIME", help="Time of the last reading to use. Later ones are ignored.")
 @own_model
 @settings_flags(READING)
-def predict(
-    run: Path, recent: str, out: Path, status: bool, at: str | None, model: str | None, **flags: Any
-) -> None:
+def predict(run: Path, recent: str, out: Path, model: str | None, **flags: Any) -> None:
     """Forecast the steps after RECENT, with 90% intervals."""
     from stforecast.reporting.forecasts import forecast_writer
     from stforecast.runs.outputs import check_output
 
     write = forecast_writer(out)
-    check_output(out, [recent], [run])
-    frame = stforecast.load(run, model).predict(recent, status=status, at=at, **given(flags))
+    check_output(out, [recent, flags["known"]], [run])
+    frame = stforecast.load(run, model).predict(recent, **given(flags))
     write(frame)
     first, last = frame["timestamp"].iloc[[0, -1]]
     click.echo(f"Wrote {len(frame):,} forecasts, from {first} to {last}, to {out}.")
@@ -68,5 +73,5 @@ def predict(
 @own_model
 def export(run: Path, out: Path, model: str | None) -> None:
     """Write a run as ONNX, from raw readings to real units."""
-    stforecast.load(run, model).export(out)
-    click.echo(f"Wrote {out}. Inputs: readings, calendar. Outputs: forecast, lower, upper.")
+    inputs, outputs = stforecast.load(run, model)._export(out)
+    click.echo(f"Wrote {out}. Inputs: {', '.join(inputs)}. Outputs: {', '.join(outputs)}.")

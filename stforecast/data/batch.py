@@ -9,6 +9,8 @@ Other = TypeVar("Other", bound=Any)
 MEDIAN = 0.5
 LEVEL = 0.9  # the share of readings between a forecast's `lower` and `upper`
 LOWER, UPPER = 0.05, 0.95
+# A model's quantiles. Stored weights depend on them.
+LEVELS = (0.01, 0.025, LOWER, 0.1, 0.2, 0.35, MEDIAN, 0.65, 0.8, 0.9, UPPER, 0.975, 0.99)
 
 
 class Batch(NamedTuple, Generic[Array]):
@@ -18,11 +20,15 @@ class Batch(NamedTuple, Generic[Array]):
     time_of_day: Array  # [batch, window], local, in [0, 1)
     weekday: Array  # [batch, window], from 0 (Monday) to 6
     targets: Array | None = None  # [batch, horizon, sensor, target]; a model sees them only in training
+    date: Array | None = None  # [batch, window], local, in days since 1970
+    # The steps of the window and the horizon on earlier days: [batch, day, window + horizon, sensor, target]
+    history: Array | None = None
+    known: Array | None = None  # inputs known ahead: [batch, window + horizon, sensor or 1, feature]
 
     @classmethod
-    def of(cls, readings: Array, calendar: Array, targets: Array | None = None) -> "Batch[Array]":
+    def of(cls, readings: Array, calendar: Array, **others: Array | None) -> "Batch[Array]":
         """From a calendar as `Series.calendar` gives it, `[batch, window, 2]`."""
-        return cls(readings, calendar[..., 0], calendar[..., 1], targets)
+        return cls(readings, calendar[..., 0], calendar[..., 1], **others)
 
     def map(self, change: Callable[[Array], Other]) -> "Batch[Other]":
         return Batch._make(None if field is None else change(field) for field in self)
@@ -61,6 +67,10 @@ class Forecast(NamedTuple, Generic[Array]):
     def at(self, level: float) -> Array:
         """`[batch, horizon, sensor, target]`."""
         return self.quantiles[..., self.levels.index(level)]
+
+    def of_target(self, target: int) -> "Forecast[Array]":
+        """Without that axis."""
+        return Forecast(self.quantiles[..., target, :], self.levels)
 
     def map(self, change: Callable[[Array], Other]) -> "Forecast[Other]":
         return Forecast(change(self.quantiles), self.levels)

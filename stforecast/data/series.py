@@ -60,6 +60,10 @@ class Series:
         wall = self.timestamps(extra).tz_localize(None)
         return np.stack([(wall - wall.normalize()) / DAY, wall.day_of_week], axis=1).astype(np.float32)
 
+    def dates(self) -> np.ndarray:
+        """float32 [time]: the local date, in days since 1970."""
+        return self.index.tz_localize(None).to_numpy("datetime64[D]").astype(np.float32)
+
 
 def localise_grid(wall: pd.DatetimeIndex, like: pd.DatetimeIndex) -> pd.DatetimeIndex:
     """Give a grid of wall-clock times the zone of `like`, keeping one step for each."""

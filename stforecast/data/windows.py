@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from stforecast.data.batch import Batch
+from stforecast.data.history import history_rows
 from stforecast.data.series import Series
 from stforecast.errors import InputError
 
@@ -73,13 +74,15 @@ def split_series(
 
 def require_targets(series: Series, starts: range, window: int, horizon: int, part: str) -> None:
     first, stop = starts.start + window, starts.stop + window + horizon - 1
-    targets = series.values[first:stop, :, 0]
-    if all(np.isnan(targets[rows]).all() for rows in row_chunks(targets)):
+    targets = series.values[first:stop, :, : series.targets]
+    empty = np.all([np.isnan(targets[rows]).all((0, 1)) for rows in row_chunks(targets)], 0)
+    if empty.any():
+        what = series.channels[empty.argmax()] if series.targets > 1 else "reading"
         times = series.timestamps()
         remedy = "Use --zeros real if zeros are readings, or give" if series.zeros == "missing" else "Give"
         raise InputError(
             f"{series.source}: the {part} split, {times[first]} to {times[stop - 1]}, has no observed "
-            f"reading. {remedy} a period with readings."
+            f"{what}. {remedy} a period with readings."
         )
 
 
@@ -89,26 +92,57 @@ def row_chunks(values: np.ndarray) -> Iterator[slice]:
     return (slice(start, min(start + rows, len(values))) for start in range(0, len(values), rows))
 
 
+@dataclass(frozen=True, eq=False)
 class Windows:
-    """Every window of a series, as views of its one array. Indexing gathers a batch."""
+    """Every window of a series, by its first row. Indexing gathers a batch."""
 
-    def __init__(self, series: Series, window: int, horizon: int) -> None:
-        self.window = window
-        self.readings = _slide(series.values, window + horizon)  # [window, time, sensor, channel]
-        self.calendar = _slide(series.calendar(), window + horizon)  # [window, time, 2]
+    series: Series
+    window: int
+    horizon: int
+    lags: tuple[int, ...] = ()  # rows back to each earlier day of the history
+    known: np.ndarray | None = None  # [time, sensor or 1, feature]; it may go on after the series
+    dated: bool = False
+
+    @cached_property
+    def calendar(self) -> np.ndarray:
+        return self.series.calendar()
+
+    @cached_property
+    def dates(self) -> np.ndarray:
+        return self.series.dates()
 
     def __len__(self) -> int:
-        return len(self.readings)
+        return len(self.series.values) - self.window - self.horizon + 1
 
     def __getitem__(self, starts: np.ndarray) -> Batch[np.ndarray]:
-        readings, targets = np.split(self.readings[starts], [self.window], axis=1)
-        return Batch.of(readings, self.calendar[starts, : self.window], targets[..., :1])
+        targets = self.series.values[self.target_rows(starts), :, : self.series.targets]
+        return self.inputs(starts)._replace(targets=targets)
+
+    def target_rows(self, starts: np.ndarray) -> np.ndarray:
+        return starts[:, None] + self.window + np.arange(self.horizon)
+
+    def inputs(self, starts: np.ndarray) -> Batch[np.ndarray]:
+        """What is at hand when each window ends. It reads no later row of the series."""
+        span = starts[:, None] + np.arange(self.window + self.horizon)
+        rows = span[:, : self.window]
+        return Batch.of(
+            self.series.values[rows],
+            self.calendar[rows],
+            date=self.dates[rows] if self.dated else None,
+            history=self._history(starts) if self.lags else None,
+            known=None if self.known is None else self.known[span],
+        )
+
+    def _history(self, starts: np.ndarray) -> np.ndarray:
+        offsets, spanned = history_rows(self.lags, self.window, self.horizon)
+        rows = starts[:, None, None] + offsets
+        unknown = (rows < 0) | ~spanned
+        history = self.series.values[np.where(unknown, 0, rows), :, : self.series.targets]
+        history[unknown] = np.nan
+        return history
 
     def in_order(self, starts: range) -> list[np.ndarray]:
         """`starts` in batches of a size that suits scoring."""
-        size = min(max(SCORING_CELLS // (self.window * self.readings.shape[2]), 1), MOST_WINDOWS)
+        steps = self.window + self.horizon * bool(self.lags)
+        size = min(max(SCORING_CELLS // (steps * len(self.series.sensors)), 1), MOST_WINDOWS)
         return [np.array(starts[first : first + size]) for first in range(0, len(starts), size)]
-
-
-def _slide(values: np.ndarray, span: int) -> np.ndarray:
-    return np.moveaxis(sliding_window_view(values, span, axis=0), -1, 1)

@@ -1,9 +1,10 @@
-"""The two forecasts that any model must beat."""
+"""The forecasts that any model must beat."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from stforecast.data.scaling import SATURDAY, day_slots, slots_per_day
 from stforecast.data.series import Series
@@ -22,8 +23,8 @@ class HistoricalAverage:
     table: np.ndarray  # [weekday or weekend, slot, sensor]
 
     @classmethod
-    def fit(cls, series: Series, rows: slice) -> Self:
-        values, calendar = series.values[rows, :, 0], series.calendar()[rows]
+    def fit(cls, series: Series, rows: slice, target: int = 0) -> Self:
+        values, calendar = series.values[rows, :, target], series.calendar()[rows]
         slots = slots_per_day(series.freq)
         sums, counts = np.zeros((2, 2, slots, values.shape[1]))
         for readings, kind, slot in zip(values, *_place(calendar, slots), strict=True):
@@ -43,6 +44,25 @@ class HistoricalAverage:
 
 def _place(calendar: np.ndarray, slots: int) -> tuple[np.ndarray, np.ndarray]:
     return (calendar[..., 1] >= SATURDAY).astype(np.int64), day_slots(calendar[..., 0], slots)
+
+
+@dataclass(frozen=True, eq=False)
+class WeekAgo:
+    """The reading at the same time a week before, or as many weeks as it takes to be in the past."""
+
+    values: np.ndarray  # [time, sensor]
+    week: int  # in rows
+
+    @classmethod
+    def within(cls, values: np.ndarray, freq: pd.Timedelta, first_target: int) -> Self | None:
+        """None unless a whole week of rows comes before the first target."""
+        week, rest = divmod(pd.Timedelta(weeks=1), freq)
+        return None if rest or not 1 < week <= first_target else cls(values, week)
+
+    def __call__(self, rows: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        """For the targets' rows `[window, step]`. `otherwise` stands in for a missing reading."""
+        then = self.values[rows - self.week * (1 + np.arange(rows.shape[1]) // self.week)]
+        return np.where(np.isnan(then), otherwise, then)
 
 
 class LastValue:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stforecast.data.batch import Forecast
 from stforecast.data.scaling import day_slots
 from stforecast.data.series import Series
 from stforecast.data.windows import CHUNK_CELLS
@@ -14,9 +15,9 @@ FREE_FLOW_PERCENTILE = 85
 CONGESTED_BELOW = 0.7  # of a sensor's free-flow reading
 
 
-def congestion_thresholds(series: Series, rows: slice) -> np.ndarray:
+def congestion_thresholds(series: Series, rows: slice, target: int = 0) -> np.ndarray:
     """`[sensor]`: the reading under which a speed counts as congested, from the training rows."""
-    values = series.values[rows, :, 0]
+    values = series.values[rows, :, target]
     sample = np.random.default_rng(0).permutation(len(values))[: 4 * CHUNK_CELLS // values.shape[1]]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a dead sensor has none
         return CONGESTED_BELOW * np.nanpercentile(values[sample], FREE_FLOW_PERCENTILE, axis=0)
@@ -72,11 +73,14 @@ class Examples:
     CONTEXT = 3  # windows of readings before the forecast
 
     def __init__(self) -> None:
-        self.offers: list[list[tuple[float, int, int, np.ndarray]]] = [[], []]  # MAE, start, sensor, forecast
+        self.offers: list[list[tuple[float, int, int, np.ndarray]]] = [
+            [],
+            [],
+        ]  # MAE, start, sensor, quantiles
 
-    def add(self, starts: np.ndarray, forecast: np.ndarray, target: np.ndarray) -> None:
-        errors = ratio(*_cells(forecast, target).sum(2))
-        for start, by_sensor, predicted in zip(starts, errors, forecast, strict=True):
+    def add(self, starts: np.ndarray, forecast: Forecast[np.ndarray], target: np.ndarray) -> None:
+        errors, self.levels = ratio(*_cells(forecast.median, target).sum(2)), forecast.levels
+        for start, by_sensor, predicted in zip(starts, errors, forecast.quantiles, strict=True):
             if scored := int((~np.isnan(by_sensor)).sum()):
                 order = by_sensor.argsort()  # NaN last
                 for offers, sensor in zip(self.offers, order[[scored // 2, scored - 1]], strict=True):
@@ -86,11 +90,12 @@ class Examples:
         """The last `horizon` of each example's readings are the targets of its forecast."""
         medians, largest = (sorted(offers, key=lambda offer: offer[0]) for offers in self.offers)
         arrays: dict[str, np.ndarray] = {}
-        for name, (_, start, sensor, forecast) in (
+        for name, (_, start, sensor, quantiles) in (
             ("typical", medians[len(medians) // 2]),
             ("worst", largest[-1]),
         ):
-            rows = slice(max(start - (self.CONTEXT - 1) * window, 0), start + window + len(forecast))
+            rows = slice(max(start - (self.CONTEXT - 1) * window, 0), start + window + len(quantiles))
+            forecast = Forecast(quantiles, self.levels)
             arrays |= {
                 f"{name}.sensor": np.array(sensor),
                 f"{name}.time": series.index[rows]
@@ -98,6 +103,8 @@ class Examples:
                 .to_numpy("datetime64[ms]")
                 .astype(np.int64),
                 f"{name}.readings": series.values[rows, sensor, 0],
-                f"{name}.forecast": forecast,
+                f"{name}.forecast": forecast.median,
+                f"{name}.lower": forecast.lower,
+                f"{name}.upper": forecast.upper,
             }
         return arrays

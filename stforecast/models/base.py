@@ -1,6 +1,6 @@
 """What the trainer asks of any model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -13,7 +13,7 @@ from stforecast.errors import InputError
 from stforecast.models.options import ModelOptions
 
 # The tensor form of a batch is `[batch, window, sensor, channel]`. These channels come first, and then
-# any further inputs.
+# any other targets and further inputs.
 READING, TIME_OF_DAY, WEEKDAY, OBSERVED = range(4)
 NAMED_CHANNELS = 4
 
@@ -28,12 +28,22 @@ class Task:
     sensors: int
     window: int
     horizon: int
-    channels: int = 1  # of readings: the target, and further inputs
+    channels: int = 1  # of readings: the targets, and further inputs
     adjacency: sparse.csr_array | None = None
     steps_per_day: float = 288
     slots: int = 288  # of the day, in a table by time of day
     daily: bool = False  # training is long enough to compare one day with another
     weekly: bool = False  # and to tell the weekdays apart
+    yearly: bool = False  # and the seasons
+    targets: int = 1
+    lags: tuple[int, ...] = ()  # rows back to each earlier day of the history
+    holidays: Mapping[str, Sequence[int]] | None = None  # the dates of each, in days since 1970
+    known: int = 0  # features that are known ahead
+    untrained: tuple[int, ...] = ()  # sensors that have next to no training readings
+
+    @property
+    def has_context(self) -> bool:
+        return bool(self.lags or self.known or self.holidays is not None)
 
     @property
     def tensor_channels(self) -> int:
@@ -54,6 +64,8 @@ class Model(nn.Module):
     Options: ClassVar[type[ModelOptions]] = ModelOptions
     recipe: ClassVar[dict[str, Any]] = {}  # what it changes in the default settings
     tolerates_bf16 = False
+    forecasts_quantiles = False  # or else it forecasts a median, and is given quantiles after training
+    reads_context = False  # history, holidays and inputs known ahead
     _draws_no_random_numbers = True  # in eval mode, which tells the probe to leave the generators alone
 
     def __init__(self, task: Task) -> None:
@@ -72,9 +84,14 @@ class Model(nn.Module):
         """Both are in scaled units."""
         raise NotImplementedError
 
-    def forward(self, x: Any) -> Any:
-        """A `Batch` to a `Forecast`, or its tensor form to medians `[batch, horizon, sensor, 1]`."""
-        return self.forecast(x) if isinstance(x, Batch) else self.forecast(self.from_tensor(x)).median
+    def forward(self, x: Any, **context: Tensor) -> Any:
+        """A `Batch` to a `Forecast`, or its tensor form to medians `[batch, horizon, sensor, target]`.
+
+        With the tensor form, `context` holds the batch's `date`, `history` and `known`.
+        """
+        if isinstance(x, Batch):
+            return self.forecast(x)
+        return self.forecast(self.from_tensor(x)._replace(**context)).median
 
     def observe(self, rows: Iterable[Batch[Tensor]]) -> None:
         """Before training, see the scaled training rows: stretches of them, each as one long window."""
@@ -126,6 +143,6 @@ def linear_weights(model: nn.Module, but: Iterable[nn.Module] = ()) -> list[Tens
     return [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear) and layer not in but]
 
 
-def point_forecast(medians: Tensor) -> Forecast[Tensor]:
-    """Of one target, from `[batch, horizon, sensor]`."""
-    return Forecast(medians[..., None, None])
+def point_forecast(medians: Tensor, targets: int = 1) -> Forecast[Tensor]:
+    """From `[batch, horizon * target, sensor]`."""
+    return Forecast(medians.unflatten(1, (-1, targets)).transpose(2, 3)[..., None])

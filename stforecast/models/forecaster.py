@@ -1,21 +1,33 @@
 """The one path from readings to a forecast, for training, scoring, `predict` and ONNX."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from stforecast.data.batch import LOWER, MEDIAN, UPPER, Batch, Forecast, outages
+from stforecast.data.batch import Batch, Forecast, outages
 from stforecast.models.base import Model
+from stforecast.models.odds import FixedWidth, Odds
+
+CONTEXT = ("date", "history", "known")  # the fields of a batch that its tensor form has no channel for
+
+
+class KnownScale(NamedTuple):
+    """Of each feature that is known ahead. A value beyond `low` or `high` counts as that."""
+
+    low: Sequence[float] = ()
+    high: Sequence[float] = ()
+    mean: Sequence[float] = ()
+    std: Sequence[float] = ()
 
 
 class Forecaster(nn.Module):
-    """A model between the data's own units. Once it is calibrated, its forecasts have intervals."""
+    """A model between the data's own units. Once it has `odds`, its quantiles are calibrated."""
 
     mean: Tensor  # [channel]
     std: Tensor
-    half_width: Tensor | None  # [step]
+    known_scale: Tensor  # [field of KnownScale, feature]
 
     def __init__(
         self,
@@ -24,40 +36,58 @@ class Forecaster(nn.Module):
         std: Sequence[float],
         zeros_missing: bool,
         non_negative: bool,
+        known: KnownScale = KnownScale(),  # noqa: B008 - it cannot change
     ) -> None:
         super().__init__()
         self.model = model
+        self.odds: Odds | FixedWidth | None = None
         self.zeros_missing = zeros_missing
         self.non_negative = non_negative
-        self.register_buffer("mean", torch.tensor(mean), persistent=False)
-        self.register_buffer("std", torch.tensor(std), persistent=False)
-        self.register_buffer("half_width", None, persistent=False)
+        for name, values in ("mean", mean), ("std", std), ("known_scale", known):
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
 
-    def calibrate(self, half_width: Any) -> None:
-        self.half_width = torch.tensor(half_width, dtype=torch.float32, device=self.mean.device)
+    @property
+    def target_mean(self) -> Tensor:
+        return self.mean[: self.model.task.targets]
+
+    @property
+    def target_std(self) -> Tensor:
+        return self.std[: self.model.task.targets]
 
     def scale(self, batch: Batch[Tensor]) -> Batch[Tensor]:
         """What the model is given."""
-        readings, targets = batch.readings, batch.targets if self.training else None
+        readings, history, known = batch.readings, batch.history, batch.known
         if self.zeros_missing:
-            readings = torch.where(outages(readings), torch.nan, readings)
+            readings = torch.where(outages(readings, self.model.task.targets), torch.nan, readings)
+            history = None if history is None else torch.where(history == 0, torch.nan, history)
+        if known is not None:
+            low, high, mean, std = self.known_scale
+            known = (torch.where(known < low, low, torch.where(known > high, high, known)) - mean) / std
         return batch._replace(
             readings=(readings - self.mean) / self.std,
-            targets=None if targets is None else (targets - self.mean[:1]) / self.std[:1],
+            targets=self.scale_targets(batch.targets if self.training else None),
+            history=self.scale_targets(history),
+            known=known,
         )
 
-    def tensor_form(self, batch: Batch[Tensor]) -> Tensor:
-        """What `model.module` takes, as the probe needs it."""
-        return self.model.to_tensor(self.scale(batch))
+    def scale_targets(self, values: Tensor | None) -> Tensor | None:
+        return None if values is None else (values - self.target_mean) / self.target_std
+
+    def tensor_form(self, batch: Batch[Tensor]) -> Any:
+        """What `model.module` takes, as the probe needs it: one tensor or, with a context, several by name."""
+        scaled = self.scale(batch)
+        context = {name: value for name in CONTEXT if (value := getattr(scaled, name)) is not None}
+        return {"x": self.model.to_tensor(scaled), **context} if context else self.model.to_tensor(scaled)
 
     def forward(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
-        scaled: Forecast[Tensor] = self.model(self.scale(batch))
-        forecast = scaled.map(lambda values: self._floored(values.float() * self.std[0] + self.mean[0]))
-        if self.half_width is None:
-            return forecast
-        median, half_width = forecast.median, self.half_width[:, None, None]
-        bounds = self._floored(median - half_width), median, median + half_width
-        return Forecast(torch.stack(bounds, -1), (LOWER, MEDIAN, UPPER))
+        forecast: Forecast[Tensor] = self.model(scaled := self.scale(batch))
+        mean, std = self.target_mean[:, None], self.target_std[:, None]
+        if self.odds is None:
+            return forecast.map(lambda values: self._floored(torch.addcmul(mean, values.float(), std)))
+        median = self._floored(torch.addcmul(mean, forecast.median[..., None], std))
+        return Forecast(
+            self._floored(torch.addcmul(median, self.odds(forecast, scaled), std)), self.odds.levels
+        )
 
     def _floored(self, values: Tensor) -> Tensor:
         """Not in training, where it would cut the gradient. An infinity stays, to be reported."""

@@ -80,7 +80,10 @@ class GraphWaveNet(Model):
         # Only its skip leaves the last layer, so that one has no graph convolution.
         self.diffusions = nn.ModuleList(_Diffusion(len(self.fixed) + 1) for _ in self.dilations[1:])
         self.head = nn.Sequential(
-            nn.ReLU(), nn.Linear(SKIP_WIDTH, HEAD_WIDTH), nn.ReLU(), nn.Linear(HEAD_WIDTH, task.horizon)
+            nn.ReLU(),
+            nn.Linear(SKIP_WIDTH, HEAD_WIDTH),
+            nn.ReLU(),
+            nn.Linear(HEAD_WIDTH, task.horizon * task.targets),
         )
 
     def forecast(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
@@ -97,7 +100,7 @@ class GraphWaveNet(Model):
             skips.append(gated[:, :, -1])
             if diffusion is not None:
                 hidden = diffusion(gated, now, mixings)
-        return point_forecast(self.head(self.skips(torch.cat(skips, -1))).permute(1, 2, 0))
+        return point_forecast(self.head(self.skips(torch.cat(skips, -1))).permute(1, 2, 0), self.task.targets)
 
     @staticmethod
     def cost(task: Task, options: Any) -> Cost:

@@ -1,13 +1,13 @@
 """The options that models share. Each model adds its own in its file. Light, because `--help` imports it."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from stforecast.models import MODELS
 from stforecast.nn.options import ATTENTIONS, DEFAULT_STRENGTH, diagonal_strength
-from stforecast.settings import Settings
+from stforecast.settings import Before, Settings
 
 DEFAULT_MODEL = "tts"
 
@@ -25,6 +25,10 @@ class ModelOptions(Settings):
 
     name: str = Field(
         default=DEFAULT_MODEL, description=f"{', '.join(MODELS)}, or your own as MODULE:FACTORY."
+    )
+    quantiles: Annotated[bool, Before(False)] = Field(
+        default=True,
+        description="Forecast a distribution that depends on the situation. If not, one width for each step.",
     )
 
     @classmethod

@@ -42,7 +42,7 @@ class STID(Model):
             nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Dropout(0.15), nn.Linear(hidden, hidden))
             for _ in range(LAYERS)
         )
-        self.head = nn.Linear(hidden, task.horizon)
+        self.head = nn.Linear(hidden, task.horizon * task.targets)
 
     def forecast(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
         times = [batch.time_of_day, batch.weekday / 7] if self.weekday_channel else [batch.time_of_day]
@@ -52,7 +52,7 @@ class STID(Model):
         hidden = torch.cat(torch.broadcast_tensors(series, self.sensor, time_of_day, weekday), -1)
         for layer in self.layers:
             hidden = hidden + layer(hidden)
-        return point_forecast(self.head(hidden).transpose(1, 2))
+        return point_forecast(self.head(hidden).transpose(1, 2), self.task.targets)
 
     @staticmethod
     def cost(task: Task, options: Any) -> Cost:

@@ -33,6 +33,7 @@ class UserModel(Model):
             "window": lambda: task.window,
             "horizon": lambda: task.horizon,
             "channels": lambda: self.channels,
+            "targets": lambda: task.targets,
             "adjacency": lambda: dense_adjacency(task.adjacency, task.sensors),
         }
         self.inner = call_factory(factory, options.name, offered)
@@ -54,11 +55,11 @@ class UserModel(Model):
 
     def forecast(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
         medians = self.inner(x := self.to_tensor(batch))
-        expected = (x.shape[0], self.task.horizon, self.task.sensors, 1)
+        expected = (x.shape[0], self.task.horizon, self.task.sensors, self.task.targets)
         if not isinstance(medians, Tensor) or medians.shape != expected:
             found = list(medians.shape) if isinstance(medians, Tensor) else f"a {type(medians).__name__}"
             raise InputError(
-                f"The model must return [batch, horizon, sensor, 1], here {list(expected)}, but it "
+                f"The model must return [batch, horizon, sensor, {expected[-1]}], here {list(expected)}, but it "
                 f"returned {found}. Wrap it in a module that reshapes its output."
             )
         return Forecast(medians[..., None])

@@ -157,7 +157,7 @@ class TemporalBlock(nn.Module):
             nn.LayerNorm(width), nn.Linear(width, feedforward), nn.ReLU(True), nn.Linear(feedforward, width)
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        attended = self.attention(self.norm(x))
+    def forward(self, x: Tensor, memory: Tensor | None = None) -> Tensor:
+        attended = self.attention(self.norm(x), memory)
         x = x + attended if self.residual else attended
         return x + self.feedforward(x.flatten(0, 1)).view(x.shape)  # flat, or the ReLU would copy

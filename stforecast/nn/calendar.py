@@ -1,11 +1,13 @@
 """What a model knows from the clock: the time of day, and each sensor's usual readings."""
 
 import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-SATURDAY = 5
+SATURDAY, SUNDAY = 5, 6
 HARMONICS = 4
 
 
@@ -14,8 +16,50 @@ def day_slots(time_of_day: Tensor, slots: int) -> Tensor:
     return (time_of_day * slots + 0.01).long() % slots
 
 
+class Times(NamedTuple):
+    """Of the steps of a window and its horizon, each `[batch, step]`."""
+
+    time_of_day: Tensor
+    weekday: Tensor
+    date: Tensor | None = None  # in days since 1970
+
+    def followed_by(self, horizon: int, steps_per_day: float, slots: int) -> "Times":
+        steps = torch.arange(1, horizon + 1, device=self.weekday.device)
+        ahead = self.time_of_day[:, -1:] + steps / steps_per_day
+        days = (ahead + 0.01 / slots).floor()
+        return Times(
+            torch.cat([self.time_of_day, ahead - days], 1),
+            torch.cat([self.weekday, (self.weekday[:, -1:] + days).long() % 7], 1),
+            None if self.date is None else torch.cat([self.date, self.date[:, -1:] + days], 1),
+        )
+
+
+class HolidayTable(nn.Module):
+    """A date to the number of its holiday, from 1, or to 0."""
+
+    numbers: Tensor
+
+    def __init__(self, holidays: Mapping[str, Sequence[int]]) -> None:
+        super().__init__()
+        dates = [date for each in holidays.values() for date in each] or [0]
+        self.first = min(dates) - 1
+        numbers = torch.zeros(max(dates) + 2 - self.first, dtype=torch.long)
+        for number, each in enumerate(holidays.values(), 1):
+            numbers[[date - self.first for date in each]] = number
+        self.register_buffer("numbers", numbers, persistent=False)
+
+    def forward(self, date: Tensor) -> Tensor:
+        return self.numbers[(date.long() - self.first).clamp(0, len(self.numbers) - 1)]
+
+
+def waves(turns: Tensor, harmonics: int) -> Tensor:
+    """`[...]` to `[..., 2 * harmonics]`."""
+    angles = 2 * math.pi * turns[..., None] * torch.arange(1, harmonics + 1, device=turns.device)
+    return torch.cat([angles.sin(), angles.cos()], -1)
+
+
 class TimeEmbedding(nn.Module):
-    """The time of day and the weekday, each `[batch, 1]`, to `[batch, hidden]`.
+    """The time of day and the weekday, each `[...]`, to `[..., hidden]`.
 
     Harmonics are smooth where a table of slots would memorise each training day. Weekdays and weekends
     have their own; single days are told apart only if `weekly`, when training saw each more than once.
@@ -27,11 +71,17 @@ class TimeEmbedding(nn.Module):
         self.weekday = nn.Parameter(torch.zeros(7, hidden)) if weekly else None
 
     def forward(self, time_of_day: Tensor, weekday: Tensor) -> Tensor:
-        angles = 2 * math.pi * time_of_day * torch.arange(1, HARMONICS + 1, device=weekday.device)
-        waves = torch.cat([angles.sin(), angles.cos(), torch.ones_like(weekday)], -1)
-        weekend = weekday >= SATURDAY
-        embedded = self.harmonics(torch.cat([waves * weekend, waves * ~weekend], -1))
-        return embedded if self.weekday is None else embedded + self.weekday[weekday[:, 0].long()]
+        daily = nn.functional.pad(waves(time_of_day, HARMONICS), (0, 1), value=1)
+        weekend = weekday[..., None] >= SATURDAY
+        embedded = self.harmonics(torch.cat([daily * weekend, daily * ~weekend], -1))
+        return embedded if self.weekday is None else embedded + self.weekday[weekday.long()]
+
+
+class Usual(NamedTuple):
+    """Each is `[batch, step, sensor, feature]`."""
+
+    features: Tensor  # the mean and the spread on this kind of day and, if weekly, the mean on this weekday
+    any_day: Tensor  # the mean and the mean square at this time of any day
 
 
 class DailyProfile(nn.Module):
@@ -48,9 +98,8 @@ class DailyProfile(nn.Module):
     # How many readings a coarser mean is worth, when a finer one is drawn towards it.
     SENSOR_PRIOR, SLOT_PRIOR, KIND_PRIOR = 0.01, 0.05, 2.0
 
-    def __init__(self, sensors: int, slots: int, steps_per_day: float, weekly: bool) -> None:
+    def __init__(self, sensors: int, slots: int, weekly: bool) -> None:
         super().__init__()
-        self.steps_per_day = steps_per_day
         self.features = 3 if weekly else 2
         self.register_buffer("by_kind", torch.zeros(2, slots, sensors, 3))
         self.register_buffer("by_day", torch.zeros(7, slots, sensors, 2) if weekly else None)
@@ -66,17 +115,16 @@ class DailyProfile(nn.Module):
         totals = self.by_kind.sum((0, 1))
         self.overall.copy_(totals[:, 1:] / totals[:, :1].clamp(min=1))
 
-    def forward(self, time_of_day: Tensor, weekday: Tensor, horizon: int, hidden: Tensor | None) -> Tensor:
-        """The times of windows, `[batch, window]`, to `[batch, window + horizon, sensor, feature]`.
+    def lend(self, borrowers: Tensor) -> None:
+        """Give sensors that have no readings of their own the mean totals of the others."""
+        for table in self.by_kind, self.by_day, self.overall:
+            if table is not None:
+                table[..., borrowers, :] = table[..., ~borrowers, :].mean(-2, keepdim=True)
 
-        The features are the mean and the spread on this kind of day and, if weekly, the mean on this
-        weekday. `hidden` holds the readings of training windows and their horizons.
-        """
+    def forward(self, time_of_day: Tensor, weekday: Tensor, hidden: Tensor | None) -> Usual:
+        """At the times `[batch, step]`. `hidden` holds the readings at those times, if they trained."""
         slots = self.by_kind.shape[1]
-        ahead = time_of_day[:, -1:] + torch.arange(1, horizon + 1, device=weekday.device) / self.steps_per_day
-        days_ahead = (ahead + 0.01 / slots).floor()
-        slot = day_slots(torch.cat([time_of_day, ahead - days_ahead], 1), slots)
-        day = torch.cat([weekday, weekday[:, -1:] + days_ahead], 1).long() % 7
+        slot, day = day_slots(time_of_day, slots), weekday.long()
         kind = (day >= SATURDAY).long()
         moments = None if hidden is None else _moments(hidden)
 
@@ -89,7 +137,7 @@ class DailyProfile(nn.Module):
         features = [mean, (square - mean**2).clamp(min=1e-4).sqrt()]
         if self.by_day is not None:
             features.append(_shrink(totals(self.by_day, day), mean, self.KIND_PRIOR))
-        return torch.cat(features, -1)
+        return Usual(torch.cat(features, -1), any_day)
 
 
 def _without(totals: Tensor, cell: Tensor, moments: Tensor | None) -> Tensor:

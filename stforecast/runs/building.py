@@ -1,21 +1,29 @@
 """From a run's config and record to its forecaster, untrained."""
 
+from collections.abc import Mapping
+
+import numpy as np
+import torch
 from scipy import sparse
 from torch import Tensor
 
 from stforecast.config import Config
 from stforecast.data.batch import Batch
 from stforecast.data.scaling import slots_per_day, steps_per_day
+from stforecast.errors import InputError
 from stforecast.models import find_model
 from stforecast.models.base import Task
+from stforecast.models.ensemble import Ensemble
 from stforecast.models.factories import Factory, find_factory
-from stforecast.models.forecaster import Forecaster
+from stforecast.models.forecaster import Forecaster, KnownScale
+from stforecast.models.odds import FixedWidth, Odds
 from stforecast.models.randomness import seeded
 from stforecast.models.user_model import UserModel
 from stforecast.runs.record import Record
 
 
 def task_of(config: Config, record: Record, adjacency: sparse.csr_array | None) -> Task:
+    context, untrained = record.context, {*record.untrained}
     return Task(
         sensors=len(record.sensors),
         window=config.protocol.window,
@@ -26,6 +34,12 @@ def task_of(config: Config, record: Record, adjacency: sparse.csr_array | None) 
         slots=slots_per_day(record.freq),
         daily=record.profile,
         weekly=record.weekly,
+        yearly=context.yearly,
+        targets=record.targets,
+        lags=context.lags,
+        holidays=None if context.holidays is None else context.numbered_holidays(),
+        known=0 if context.known is None else len(context.known.mean),
+        untrained=tuple(place for place, sensor in enumerate(record.sensors) if sensor in untrained),
     )
 
 
@@ -38,14 +52,30 @@ def build_forecaster(
 ) -> Forecaster:
     """A user's own model comes from `factory`, and is tried on `sample`."""
     task = task_of(config, record, adjacency)
+    known = record.context.known
+    scale = KnownScale() if known is None else KnownScale(known.low, known.high, known.mean, known.std)
     with seeded(config.train.seed, config.model.foreign):
         if factory is None:
-            model = find_model(config.model.name).build(task, config.model)
+            kind = find_model(config.model.name)
+            members = [kind.build(task, config.model) for _ in range(config.train.members)]
+            model = members[0] if len(members) == 1 else Ensemble(members)
+        elif config.train.members > 1:
+            raise InputError("train.members works with the built-in models alone. Leave it out.")
         else:
             model = UserModel(task, config.model, find_factory(factory))
         forecaster = Forecaster(
-            model, record.mean, record.std, record.zeros == "missing", record.non_negative
+            model, record.mean, record.std, record.zeros == "missing", record.non_negative, scale
         )
         if isinstance(model, UserModel):
             model.try_out(forecaster.scale(sample))
     return forecaster.eval()
+
+
+def restore_odds(forecaster: Forecaster, config: Config, state: Mapping[str, np.ndarray]) -> None:
+    task = forecaster.model.task
+    with seeded(0, foreign=False):
+        odds: Odds | FixedWidth = FixedWidth(torch.zeros(task.horizon, task.targets))
+        if config.model.quantiles:
+            odds = Odds(task, spread=not forecaster.model.forecasts_quantiles)
+    odds.load_state_dict({name: torch.tensor(values) for name, values in state.items()})
+    forecaster.odds = odds.eval()

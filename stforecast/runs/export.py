@@ -3,33 +3,57 @@
 import json
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from stforecast.data.batch import LEVEL, Batch
+from stforecast.data.history import history_rows
 from stforecast.errors import InputError
 from stforecast.host import libraries_hushed
 from stforecast.io.writing import write_whole
+from stforecast.models.base import Task
 from stforecast.models.factories import blaming
 from stforecast.models.forecaster import Forecaster
+from stforecast.models.odds import FixedWidth
 from stforecast.runs.record import Record
 
 
+class Signature(NamedTuple):
+    inputs: list[str]
+    outputs: list[str]
+
+
 class _Served(nn.Module):
-    """The forecaster, with the plain tensors that ONNX has."""
+    """The forecaster, with the plain tensors that ONNX has. With a history, `readings` may go further back."""
+
+    rows: Tensor
+    spanned: Tensor
 
     def __init__(self, forecaster: Forecaster) -> None:
         super().__init__()
-        self.forecaster = forecaster
+        self.forecaster, self.task = forecaster, forecaster.model.task
+        if self.task.lags:
+            rows, spanned = history_rows(self.task.lags, self.task.window, self.task.horizon)
+            self.register_buffer("rows", torch.tensor(np.where(spanned, rows - self.task.window, -1)))
+            self.register_buffer("spanned", torch.tensor(spanned[..., None, None]))
 
-    def forward(self, readings: Tensor, calendar: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        forecast = self.forecaster(Batch.of(readings, calendar))
-        return forecast.median[..., 0], forecast.lower[..., 0], forecast.upper[..., 0]
+    def forward(
+        self, readings: Tensor, calendar: Tensor, date: Tensor | None = None, known: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
+        task, history = self.task, None
+        if task.lags:
+            padded = nn.functional.pad(readings, (0, 0, 0, 0, task.lags[-1], 0), value=torch.nan)
+            history = torch.where(self.spanned, padded[:, self.rows, :, : task.targets], torch.nan)
+            readings = padded[:, torch.arange(-task.window, 0)]
+        forecast = self.forecaster(Batch.of(readings, calendar, date=date, history=history, known=known))
+        forecast = forecast.of_target(0) if task.targets == 1 else forecast
+        return forecast.median, forecast.lower, forecast.upper, forecast.quantiles
 
 
-def export_onnx(forecaster: Forecaster, record: Record, windows: Batch[Tensor], out: Path) -> None:
+def export_onnx(forecaster: Forecaster, record: Record, windows: Batch[Tensor], out: Path) -> Signature:
     """The file is written only if onnxruntime agrees with torch on these `windows`."""
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: export writes ONNX. End the name in .onnx.")
@@ -38,37 +62,71 @@ def export_onnx(forecaster: Forecaster, record: Record, windows: Batch[Tensor], 
     import onnxruntime
 
     served = _Served(forecaster).eval()
-    sample = windows.readings, torch.stack([windows.time_of_day, windows.weekday], -1)
-    traced = tuple(part[[0, 0]] for part in sample)  # a batch of 1 would be taken for a fixed size
-    batch = {0: torch.export.Dim("batch")}
+    sample = _inputs(windows, served.task)
+    traced = {
+        name: part[[0, 0]] for name, part in sample.items()
+    }  # a batch of 1 would be taken for a fixed size
+    batch = torch.export.Dim("batch")
+    shapes: dict[str, Any] = {name: {0: batch} for name in sample}
+    if served.task.lags:
+        shapes["readings"][1] = torch.export.Dim("rows")
+    assert forecaster.odds is not None
+    levels = forecaster.odds.levels
+    outputs = ["forecast", "lower", "upper", "quantiles"]
     with (
         libraries_hushed("torch", "onnxscript", "onnx_ir", "copyreg", "contextlib"),
         blaming(str(out), "exporting", "Write x.shape[0] where the model has len(x), or use `predict`."),
     ):
         program = torch.onnx.export(
             served,
-            traced,
-            input_names=["readings", "calendar"],
-            output_names=["forecast", "lower", "upper"],
-            dynamic_shapes=(batch, batch),
+            kwargs=traced,
+            input_names=list(sample),
+            output_names=outputs,
+            dynamic_shapes=shapes,
             dynamo=True,
             verbose=False,
         )
         assert program is not None
+        if isinstance(forecaster.odds, FixedWidth):  # its three quantiles are the other outputs
+            program.model.graph.outputs.pop()
+            outputs.pop()
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with the paths of this machine
-        described = record.model_dump(include={"sensors", "channels", "freq_seconds", "timezone", "zeros"})
-        program.model.metadata_props.update(
-            {key: json.dumps(value) for key, value in (described | {"interval_level": LEVEL}).items()}
+        described = record.model_dump(
+            include={"sensors", "channels", "freq_seconds", "timezone", "zeros", "targets"}
         )
+        described |= {
+            "interval_level": LEVEL,
+            "quantile_levels": levels,
+            "history": max(served.task.lags, default=0),
+            "known": record.context.known.columns.features if record.context.known else (),
+        }
+        program.model.metadata_props.update({key: json.dumps(value) for key, value in described.items()})
         content = program.model_proto.SerializeToString()
         session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-        answer = session.run(["forecast"], {"readings": sample[0].numpy(), "calendar": sample[1].numpy()})[0]
+        answers = session.run(outputs, {name: part.numpy() for name, part in sample.items()})
     with torch.no_grad():
-        gap = float(np.abs(answer - served(*sample)[0].numpy()).max())
-    if not gap <= 1e-3 * record.std[0]:
+        gaps = (
+            np.abs(theirs - ours.numpy()) / np.array(record.std[: record.targets]).max()
+            for theirs, ours in zip(answers, served(**sample), strict=False)
+        )
+        gap = float(np.max([each.max() for each in gaps]))
+    if not gap <= 1e-3:
         raise InputError(
-            f"{out}: not written, because onnxruntime's forecasts differ from torch's by up to {gap:.3g}. "
+            f"{out}: not written, because onnxruntime's forecasts differ from torch's by up to {gap:.3g} "
+            "standard deviations. "
             "Use `predict` for this model."
         )
     write_whole(out, content)
+    return Signature(list(sample), outputs)
+
+
+def _inputs(windows: Batch[Tensor], task: Task) -> dict[str, Tensor]:
+    readings = windows.readings
+    if windows.history is not None:  # put back in its place, before the window
+        rows, spanned = history_rows(task.lags, task.window, task.horizon)
+        readings = nn.functional.pad(readings, (0, 0, 0, 0, task.lags[-1], 0), value=torch.nan)
+        readings[:, rows[spanned] - task.window, :, : task.targets] = windows.history[:, spanned]
+    calendar = torch.stack([windows.time_of_day, windows.weekday], -1)
+    inputs = {"readings": readings, "calendar": calendar, "date": windows.date, "known": windows.known}
+    return {name: part for name, part in inputs.items() if part is not None}

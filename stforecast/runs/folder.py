@@ -97,7 +97,8 @@ class RunFolder:
 
     @cached_property
     def tables(self) -> dict[str, np.ndarray]:
-        return self.read(TABLES, load)
+        stored = self.read(RECORD, self._versioned)["format"]
+        return self.read(TABLES, lambda content: migrate(TABLES, load(content), stored, self.record))
 
     @cached_property
     def details(self) -> dict[str, np.ndarray]:

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
 
 from stforecast.diagnosis import probe
@@ -15,11 +16,12 @@ from stforecast.models.forecaster import Forecaster
 from stforecast.models.randomness import generators_borrowed, seeded
 from stforecast.runs import folder as files
 from stforecast.runs.building import build_forecaster, task_of
+from stforecast.runs.calibrating import calibrate
 from stforecast.runs.destination import check_vacant, to_resume
 from stforecast.runs.folder import RunFolder
 from stforecast.runs.problem import Problem
 from stforecast.runs.record import SCORES_FORMAT, Training
-from stforecast.runs.scoring import score_beside_baselines, validate
+from stforecast.runs.scoring import by_target, score_beside_baselines
 from stforecast.runs.tables import Tables
 from stforecast.runs.weights import load_checkpoint, save_checkpoint, to_bytes
 from stforecast.training.callbacks import restore_callbacks
@@ -132,7 +134,7 @@ def _fit(
         replace(observers, progress=observers.progress and rank == 0),
         partial(save_checkpoint, folder),
         folder.path / files.TENSORBOARD,
-        forecaster.tensor_form(problem.sample().map(torch.tensor))[:4],
+        forecaster.tensor_form(problem.sample().map(lambda each: torch.tensor(each[:4]))),
     )
 
 
@@ -143,17 +145,18 @@ def _finish(
     folder.write(files.WEIGHTS, to_bytes(forecaster.model.module))
 
     with seeded(config.train.seed, config.model.foreign):  # some models are random even in eval mode
-        validated = validate(forecaster.to(plan.device), windows, split.val)
-        forecaster.calibrate(validated.half_width)
+        validated = calibrate(forecaster.to(plan.device), windows, split, config.model.quantiles)
+        assert forecaster.odds is not None
+        rows, targets = split.training_rows, range(series.targets)
         tables = Tables(
-            historical_average=HistoricalAverage.fit(series, split.training_rows),
-            congested_below=congestion_thresholds(series, split.training_rows),
-            half_width=validated.half_width,
+            historical_averages=[HistoricalAverage.fit(series, rows, target) for target in targets],
+            congested_below=np.stack([congestion_thresholds(series, rows, target) for target in targets]),
+            odds={name: each.cpu().numpy() for name, each in forecaster.odds.state_dict().items()},
             sample=problem.sample(),
             adjacency=problem.adjacency,
             coordinates=problem.coordinates,
         )
-        tested = score_beside_baselines(forecaster, series, windows, split.test, tables)
+        tested = score_beside_baselines(forecaster, windows, split.test, tables, problem.record)
     folder.write_arrays(files.TABLES, tables.arrays())
     folder.write_arrays(files.DETAILS, {"val.model": validated.by_window, **tested.details})
     if config.train.probe:
@@ -163,7 +166,7 @@ def _finish(
         "epochs": state.epochs,
         "best_epoch": state.best_epoch,
         "ended": state.ended,
-        "parameters": sum(parameter.numel() for parameter in forecaster.parameters()),
+        "parameters": sum(parameter.numel() for parameter in forecaster.model.parameters()),
         "batch_size": plan.batch_size,
         "device": plan.hardware(),
         "threads": torch.get_num_threads(),
@@ -177,8 +180,14 @@ def _finish(
         "zeros": series.zeros,
         "windows": {name: len(starts) for name, starts in split.parts().items()},
     }
-    scores = {"format": SCORES_FORMAT, "protocol": protocol, "val": {"model": validated.scores}}
-    folder.write_json(files.SCORES, scores | tested.metrics)
+    if lags := problem.record.context.lags:
+        protocol["history"] = lags[-1]
+    sections = [
+        {"val": {"model": val}} | test for val, test in zip(validated.scores, tested.metrics, strict=True)
+    ]
+    folder.write_json(
+        files.SCORES, {"format": SCORES_FORMAT, "protocol": protocol, **by_target(sections, problem.record)}
+    )
 
 
 def _write_probe(forecaster: Forecaster, tables: Tables, folder: RunFolder) -> None:

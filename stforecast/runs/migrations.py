@@ -9,7 +9,7 @@ from typing import Any
 
 from stforecast.config import flatten
 from stforecast.models.options import FORMAT_1_OPTIONS
-from stforecast.runs.record import FORMAT
+from stforecast.runs.record import FORMAT, Record
 
 # The defaults of format 1 that were not empty. Every stored config has these keys, if its model does.
 FORMAT_1_DEFAULTS = flatten(
@@ -63,9 +63,18 @@ def _checkpoint_from_1(checkpoint: dict[str, Any], module: Any) -> dict[str, Any
     return checkpoint | {"step": updater["step"], "average": average, "optimizer": state}
 
 
+def _tables_from_1(tables: dict[str, Any], record: Record) -> dict[str, Any]:
+    """Format 1 kept the intervals' half width in the data's units, and for one target."""
+    return tables | {"odds.half_width": (tables["half_width"][:, None] / record.std[0]).astype("float32")}
+
+
 # From each format to the next, by file. A step takes the content, and what its reader knows of the run.
 STEPS: dict[int, dict[str, Callable[[Any, Any], Any]]] = {
-    1: {"run.json": _record_from_1, "checkpoint.pt": _checkpoint_from_1},
+    1: {
+        "run.json": _record_from_1,
+        "checkpoint.pt": _checkpoint_from_1,
+        "tables.safetensors": _tables_from_1,
+    },
 }
 
 

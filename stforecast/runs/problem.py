@@ -22,7 +22,8 @@ from stforecast.data.scaling import Scaler, steps_per_day
 from stforecast.data.series import Series
 from stforecast.data.simulate import SIMULATED
 from stforecast.data.windows import Split, Windows, row_chunks, split_series
-from stforecast.errors import InputWarning
+from stforecast.errors import InputError, InputWarning
+from stforecast.runs.context import fit_context, windows_of
 from stforecast.runs.record import Record, Source
 
 # Days of training rows. A profile needs another day to compare each one with, and a weekday another week.
@@ -40,9 +41,10 @@ class Problem:
     split: Split
     adjacency: sparse.csr_array | None
     coordinates: np.ndarray | None
+    known: np.ndarray | None  # [time, sensor or 1, feature]
 
     def windows(self) -> Windows:
-        return Windows(self.series, self.config.protocol.window, self.config.protocol.horizon)
+        return windows_of(self.series, self.record, self.config, self.known)
 
     def sample(self) -> Batch[np.ndarray]:
         """Validation windows, evenly spread, for the probe and for checks."""
@@ -53,11 +55,16 @@ class Problem:
     def training_rows(self) -> Iterator[Batch[np.ndarray]]:
         """In stretches, each as one long window."""
         seen = self.split.training_rows
-        values, calendar = self.series.values[seen], self.series.calendar()[seen]
-        return (Batch.of(values[None, rows], calendar[None, rows]) for rows in row_chunks(values))
+        values, calendar, dates = (
+            self.series.values[seen],
+            self.series.calendar()[seen],
+            self.series.dates()[seen],
+        )
+        for rows in row_chunks(values):
+            yield Batch.of(values[None, rows], calendar[None, rows], date=dates[None, rows])
 
 
-def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
+def prepare(data: Any, graph: Any, coordinates: Any, config: Config, known: Any = None) -> Problem:
     series = data if isinstance(data, Series) else read_series(data, config.data)
     protocol = config.protocol
     fractions = protocol.fractions(series.split)
@@ -73,6 +80,8 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
     for note in (*series.notes, *(roads.notes if roads else ())):
         warnings.warn(note, InputWarning, stacklevel=2)
 
+    known = config.context.known if known is None else known
+    context, known_values = fit_context(series, split.training_rows, data, known, config)
     seen = series.values[split.training_rows]
     scaler = Scaler.fit(seen, health["limits"])
     daily_steps = steps_per_day(series.freq)
@@ -94,9 +103,12 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
         fractions=fractions,
         mean=scaler.mean,
         std=scaler.std,
-        non_negative=not any((seen[rows, :, 0] < 0).any() for rows in row_chunks(seen)),
+        non_negative=not any((seen[rows, :, : series.targets] < 0).any() for rows in row_chunks(seen)),
         profile=len(seen) >= PROFILE_FROM * daily_steps,
         weekly=len(seen) >= WEEKLY_FROM * daily_steps,
+        targets=series.targets,
+        units=_units(config.context.unit, series),
+        context=context,
         **health,
         versions={
             "stforecast": stforecast.__version__,
@@ -104,7 +116,17 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
             **{name: version(name) for name in LIBRARIES},
         },
     )
-    return Problem(config, record, series, split, None if roads is None else roads.adjacency, coordinates)
+    adjacency = None if roads is None else roads.adjacency
+    return Problem(config, record, series, split, adjacency, coordinates, known_values)
+
+
+def _units(unit: str | None, series: Series) -> tuple[str, ...] | None:
+    if unit is None:
+        return None
+    units = tuple(each.strip() for each in unit.split("+")) if series.targets > 1 else (unit.strip(),)
+    if len(units) not in (1, series.targets):
+        raise InputError(f"--unit {unit}: give one unit, or one for each of the {series.targets} targets.")
+    return units * (series.targets // len(units))
 
 
 def series_hash(series: Series) -> str:

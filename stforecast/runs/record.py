@@ -3,6 +3,8 @@
 A new field needs a default that is true of the runs stored before it, or else a migration.
 """
 
+import re
+from datetime import date
 from typing import Literal, Self
 
 import pandas as pd
@@ -10,10 +12,14 @@ from pydantic import Field, model_validator
 
 from stforecast.data.health.findings import FaultSummary
 from stforecast.data.health.limits import Limits
+from stforecast.data.tables.known_columns import KnownColumns
 from stforecast.settings import Settings
 
 FORMAT = 2
 SCORES_FORMAT = 1  # metrics.json has its own, since programs read it apart from the run
+SPEED_UNIT = re.compile(
+    r"mph|kph|kmh|knots?|(?:km|m|mi|miles|kilomet\w+) ?(?:/|per|an) ?(?:h|hr|hour|s)", re.IGNORECASE
+)
 
 
 class Source(Settings):
@@ -23,6 +29,35 @@ class Source(Settings):
     location: str | None = None  # an absolute path or a catalogue name; None for objects in memory
     hash: str  # SHA-256 of the content as read, so the same table saved another way has the same hash
     notes: tuple[str, ...] = ()
+
+
+class KnownInputs(Settings):
+    """The inputs known ahead. `low` to `std` are of each feature, over the training rows."""
+
+    columns: KnownColumns
+    sensors: int  # 1 where all share the inputs
+    hash: str
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+class Context(Settings):
+    """What the model reads besides its window."""
+
+    lags: tuple[int, ...] = ()  # rows back to each earlier day of the history
+    holidays: dict[str, tuple[date, ...]] | None = None  # by name
+    yearly: bool = False  # training was long enough to tell the seasons apart
+    known: KnownInputs | None = None
+
+    def numbered_holidays(self) -> dict[str, list[int]]:
+        """In days since 1970."""
+        holidays = (self.holidays or {}).items()
+        return {name: [(day - date(1970, 1, 1)).days for day in days] for name, days in holidays}
+
+    def days(self) -> set[int]:
+        return {day for days in self.numbered_holidays().values() for day in days}
 
 
 class Record(Settings):
@@ -50,6 +85,9 @@ class Record(Settings):
     profile: bool  # training was long enough for a daily profile
     weekly: bool  # and long enough to tell the weekdays apart
     versions: dict[str, str]
+    targets: int = Field(default=1, ge=1)  # the first channels, which are forecast
+    units: tuple[str, ...] | None = None  # of each target
+    context: Context = Context()
     # Of the training rows. Runs that were stored without these have the defaults.
     limits: tuple[Limits, ...] | None = None  # of each channel; see `channel_limits`
     untrained: tuple[str, ...] = ()  # sensors with next to no readings
@@ -72,6 +110,12 @@ class Record(Settings):
             return self.limits
         target = Limits.from_moments(self.mean[0], self.std[0], len(self.sensors), self.non_negative)
         return (target, *map(Limits.of_input, self.mean[1:], self.std[1:]))
+
+    def is_speed(self, target: int) -> bool:
+        """By its unit or, where none was given, by how it behaves."""
+        if self.units is None:
+            return self.channel_limits[target].speed
+        return bool(SPEED_UNIT.fullmatch(self.units[target].strip()))
 
     @property
     def freq(self) -> pd.Timedelta:

@@ -2,36 +2,38 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 import torch
 from safetensors.torch import load
 from torch import nn
 
-from stforecast.data.batch import Batch
 from stforecast.data.health.limits import blank_impossible
+from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
-from stforecast.data.windows import Windows, require_targets, split_series
+from stforecast.data.windows import require_targets, split_series
 from stforecast.diagnosis import Diagnosis, probe
-from stforecast.errors import InputError, InputWarning
-from stforecast.evaluation.metrics import require_finite
+from stforecast.errors import InputError, InputWarning, warn
 from stforecast.host import left_as_found
 from stforecast.models.factories import Factory
 from stforecast.models.randomness import seeded
-from stforecast.runs.building import build_forecaster
+from stforecast.runs.building import build_forecaster, restore_odds
+from stforecast.runs.context import known_like, warn_of_gaps, windows_of
 from stforecast.runs.folder import TABLES, WEIGHTS, RunFolder
 from stforecast.runs.matching import read_like
 from stforecast.runs.outputs import check_output
+from stforecast.runs.predicting import Predictor, Questions
 from stforecast.runs.problem import series_hash
 from stforecast.runs.recent import read_recent
-from stforecast.runs.scoring import forecast, score_beside_baselines
+from stforecast.runs.scoring import by_target, score_beside_baselines
 from stforecast.runs.tables import Tables
 from stforecast.runs.weights import load_weights
+
+if TYPE_CHECKING:
+    from stforecast.runs.export import Signature
 
 
 class Run:
@@ -54,11 +56,10 @@ class Run:
         self._sample = tables.sample.map(torch.tensor)
         factory = model if config.model.foreign else None
         self._forecaster = build_forecaster(config, record, tables.adjacency, factory, self._sample)
-        self._forecaster.calibrate(tables.half_width)
+        with folder.reading(TABLES):
+            restore_odds(self._forecaster, config, tables.odds)
         load_weights(self.model, folder.read(WEIGHTS, load), folder.path / WEIGHTS)
-        # The columns of a forecast that never change: by step, then by sensor.
-        self._steps = np.arange(config.protocol.horizon).repeat(len(record.sensors))
-        self._ids = pd.Series(record.sensors * config.protocol.horizon).array
+        self._predictor = Predictor(self._forecaster, record, config)
 
     @property
     def path(self) -> Path:
@@ -85,33 +86,48 @@ class Run:
             f"window={protocol.window}, horizon={protocol.horizon})"
         )
 
-    def predict(self, recent: Any, *, status: bool = False, at: Any = None, **options: Any) -> pd.DataFrame:
+    def predict(
+        self,
+        recent: Any,
+        *,
+        quantiles: Sequence[float] | None = None,
+        below: float | None = None,
+        above: float | None = None,
+        status: bool = False,
+        known: Any = None,
+        at: Any = None,
+        **options: Any,
+    ) -> pd.DataFrame:
         """Forecast the steps after the last row of `recent`, a DataFrame or a path.
 
         Returns the columns timestamp, sensor, step, forecast, lower and upper, in the data's units.
-        `status` adds each sensor's: ok, late, silent, suspect or untrained. `at` is the time of the last
-        reading to use.
-        `options` are the reading options, such as `start=`; they default to those of training.
-        """
-        latest = read_recent(recent, self._record, self._config, options, at)
-        series, window, horizon = latest.series, self._config.protocol.window, self._config.protocol.horizon
-        series = replace(series, values=series.values[-window:], index=series.index[-window:])
-        predicted = forecast(self._forecaster, Batch.of(series.values[None], series.calendar()[None]))
-        require_finite(predicted.median)
-        columns = {
-            "timestamp": series.timestamps(horizon).take(self._steps + window),
-            "sensor": self._ids.copy(),
-            "step": self._steps + 1,
-            "forecast": predicted.median.ravel(),
-            "lower": predicted.lower.ravel(),
-            "upper": predicted.upper.ravel(),
-        }
-        if status:
-            columns["status"] = np.tile(latest.status, horizon)
-        return pd.DataFrame(columns, copy=False)
+        `forecast` is the median, and the bounds hold 90%. A run with several targets adds `channel`.
 
-    def evaluate(self, data: Any = None, *, whole: bool = False, **options: Any) -> dict[str, Any]:
-        """Score the test split of `data` or, if `whole`, all of its windows, beside both baselines.
+        Args:
+            quantiles: Levels such as `[0.1, 0.9]`, which add the columns `q0.1` and `q0.9`.
+            below: Adds `p_below`, the chance of a reading under this. `above` adds `p_above`.
+            status: Adds each sensor's: ok, late, silent, suspect or untrained.
+            known: The inputs known ahead, if the run has any: a DataFrame or a path that covers the horizon.
+            at: The time of the last reading to use.
+            options: The reading options, such as `start=`. They default to those of training.
+        """
+        questions = Questions.parse(quantiles, below, above)
+        if any(each not in (None, ()) for each in questions) and not self._config.model.quantiles:
+            warn("The run has one interval for each step, so its odds ignore the situation. Train it anew.")
+        latest = read_recent(recent, self._record, self._config, options, at)
+        table = self._predictor.table(latest.series, recent, known, self._reading(options), questions)
+        if status:
+            table["status"] = latest.status[self._predictor.sensors]
+        return table
+
+    def _reading(self, options: dict[str, Any]) -> ReadOptions:
+        trained = self._config.data
+        return ReadOptions.parse(trained.model_dump(exclude={"start"}) | options) if options else trained
+
+    def evaluate(
+        self, data: Any = None, *, whole: bool = False, known: Any = None, **options: Any
+    ) -> dict[str, Any]:
+        """Score the test split of `data` or, if `whole`, all of its windows, beside the baselines.
 
         Without `data`, the training data is read again. If it is gone or has changed, the stored scores
         are returned with a warning. The result is shaped as `metrics`, without `val`.
@@ -121,14 +137,18 @@ class Run:
             series = read_like(data, record, self._config.data, options)
         elif whole or options:
             raise InputError("--whole and the reading options apply to DATA. Name the data too.")
-        elif (own := self._own_series()) is not None:
-            series = own
+        elif (own := self._own_series(known)) is not None:
+            series, data, known = (
+                own,
+                record.data.location,
+                self._config.context.known if known is None else known,
+            )
         else:
             message = (
                 f"{record.data.name} is not at hand as it was, so these are the scores stored in the run."
             )
             warnings.warn(message, InputWarning, stacklevel=2)
-            return {key: value for key, value in self.metrics.items() if key != "val"}
+            return _without_val(self.metrics)
 
         window, horizon = protocol.window, protocol.horizon
         if not whole:
@@ -141,20 +161,26 @@ class Run:
         else:
             parts = {"test": range(len(series.index) - window - horizon + 1)}
             require_targets(series, parts["test"], window, horizon, "test")
+        values = known_like(record, self._reading(options), series.index, data, known)
+        if values is not None:
+            warn_of_gaps("The known inputs", values, series)
         with seeded(self._config.train.seed, self._config.model.foreign):
-            windows = Windows(series, window, horizon)
+            windows = windows_of(series, record, self._config, values)
             tested = score_beside_baselines(
-                self._forecaster.eval(), series, windows, parts["test"], self._tables
+                self._forecaster.eval(), windows, parts["test"], self._tables, record
             )
         described = self.metrics["protocol"] | {
             "windows": {name: len(starts) for name, starts in parts.items()}
         }
-        return {"format": self.metrics["format"], "protocol": described, **tested.metrics}
+        return {"format": self.metrics["format"], "protocol": described, **by_target(tested.metrics, record)}
 
-    def _own_series(self) -> Series | None:
+    def _own_series(self, known: Any) -> Series | None:
         """Only from a file that is here: opening a run must not start a download."""
         source = self._record.data
         if source.location is None or not Path(source.location).exists():
+            return None
+        needs_table = self._record.context.known and known is None and not self._config.data.known_columns
+        if needs_table and not ((table := self._config.context.known) and Path(table).exists()):
             return None
         try:
             series = read_series(source.location, self._config.data)
@@ -180,7 +206,17 @@ class Run:
     @left_as_found()
     def export(self, out: str | Path) -> None:
         """Write an ONNX file that takes raw readings and their calendar, and returns real units."""
+        self._export(Path(out))
+
+    def _export(self, out: Path) -> "Signature":
         from stforecast.runs.export import export_onnx
 
-        check_output(Path(out), runs=[self.path])
-        export_onnx(self._forecaster, self._record, self._sample, Path(out))
+        check_output(out, runs=[self.path])
+        return export_onnx(self._forecaster, self._record, self._sample, out)
+
+
+def _without_val(metrics: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in metrics.items() if key != "val"}
+    if "targets" in kept:
+        kept["targets"] = {name: _without_val(each) for name, each in kept["targets"].items()}
+    return kept

@@ -1,88 +1,118 @@
 """Scoring a forecaster on windows, batch by batch, so that no more than a batch of forecasts is kept."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from stforecast.data.batch import Batch, Forecast
-from stforecast.data.series import Series
 from stforecast.data.windows import Windows
-from stforecast.evaluation.baselines import LastValue
+from stforecast.evaluation.baselines import LastValue, WeekAgo
 from stforecast.evaluation.breakdown import Breakdown, Examples, window_errors
-from stforecast.evaluation.intervals import Calibration, Coverage
-from stforecast.evaluation.metrics import Errors, Scores
+from stforecast.evaluation.distribution import chance_below
+from stforecast.evaluation.metrics import Errors
+from stforecast.evaluation.odds import Jams, Odds
 from stforecast.models.forecaster import Forecaster
+from stforecast.runs.record import Record
 from stforecast.runs.tables import Tables
+
+
+def on_device(batch: Batch[np.ndarray], forecaster: Forecaster) -> Batch[Tensor]:
+    return batch.map(lambda each: torch.tensor(each, device=forecaster.mean.device))
 
 
 def forecast(forecaster: Forecaster, batch: Batch[np.ndarray]) -> Forecast[np.ndarray]:
     """Always by the plain float32 path."""
     with torch.no_grad():
-        inputs = batch._replace(targets=None).map(
-            lambda each: torch.tensor(each, device=forecaster.mean.device)
+        return forecaster(on_device(batch._replace(targets=None), forecaster)).map(
+            lambda each: each.cpu().numpy()
         )
-        return forecaster(inputs).map(lambda each: each.cpu().numpy())
-
-
-def forecasts(
-    forecaster: Forecaster, windows: Windows, starts: range
-) -> Iterator[tuple[np.ndarray, Forecast[np.ndarray], np.ndarray]]:
-    """The first rows, the forecast and the targets of each batch. Every window comes once, in order."""
-    for rows in windows.in_order(starts):
-        batch = windows[rows]
-        assert batch.targets is not None
-        yield rows, forecast(forecaster, batch), batch.targets[..., 0]
-
-
-@dataclass(frozen=True, eq=False)
-class Validated:
-    scores: Scores
-    half_width: np.ndarray
-    by_window: np.ndarray
-
-
-def validate(forecaster: Forecaster, windows: Windows, starts: range) -> Validated:
-    task = forecaster.model.task
-    errors, calibration, by_window = Errors(task.horizon), Calibration(len(starts) * task.sensors), []
-    for _, predicted, targets in forecasts(forecaster, windows, starts):
-        median = predicted.median[..., 0]
-        errors.add(median, targets)
-        calibration.add(median, targets)
-        by_window.append(window_errors(median, targets))
-    return Validated(errors.scores(), np.array(calibration.half_widths()), np.concatenate(by_window, 1))
 
 
 @dataclass(frozen=True, eq=False)
 class Tested:
-    metrics: dict[str, Any]  # the keys `test`, `zero_targets`, `intervals` and `breakdown` of metrics.json
-    details: dict[str, np.ndarray]
+    metrics: list[dict[str, Any]]  # of each target: the keys of metrics.json from `test` on
+    details: dict[str, np.ndarray]  # of the first
 
 
 def score_beside_baselines(
-    forecaster: Forecaster, series: Series, windows: Windows, starts: range, tables: Tables
+    forecaster: Forecaster, windows: Windows, starts: range, tables: Tables, record: Record
 ) -> Tested:
-    horizon, average = forecaster.model.task.horizon, tables.historical_average
-    last_value = LastValue(series.values[..., 0], average.table.mean((0, 1)))
-    errors = {name: Errors(horizon) for name in ("model", "last_value", "historical_average")}
-    by_window: dict[str, list[np.ndarray]] = {name: [] for name in errors}
-    coverage, breakdown, examples = Coverage(horizon), Breakdown(tables.congested_below), Examples()
-    for rows, predicted, targets in forecasts(forecaster, windows, starts):
-        median, calendar = predicted.median[..., 0], windows.calendar[rows, windows.window :]
-        carried = np.broadcast_to(last_value(rows + windows.window - 1)[:, None], targets.shape)
-        for name, each in zip(errors, (median, carried, average(calendar)), strict=True):
-            errors[name].add(each, targets)
-            by_window[name].append(window_errors(each, targets))
-        coverage.add(predicted.lower[..., 0], predicted.upper[..., 0], targets)
-        breakdown.add(median, targets, calendar)
-        examples.add(rows, median, targets)
-    metrics = {
-        "test": {name: totals.scores() for name, totals in errors.items()},
-        "zero_targets": errors["model"].zero_targets,
-        "intervals": coverage.scores(),
-        "breakdown": breakdown.scores(),
-    }
-    details = {f"test.{name}": np.concatenate(parts, 1) for name, parts in by_window.items()}
-    return Tested(metrics, details | examples.arrays(series, windows.window))
+    scorers = [_Scorer(windows, starts, tables, record, target) for target in range(record.targets)]
+    for rows in windows.in_order(starts):
+        predicted = forecast(forecaster, windows.inputs(rows))
+        for target, scorer in enumerate(scorers):
+            scorer.add(rows, predicted.of_target(target))
+    return Tested([scorer.scores() for scorer in scorers], scorers[0].details())
+
+
+def by_target(sections: list[dict[str, Any]], record: Record) -> dict[str, Any]:
+    """As in metrics.json: the first target's scores stand at the top, and with several, each under its name."""
+    return sections[0] | (
+        {"targets": dict(zip(record.channels, sections, strict=False))} if sections[1:] else {}
+    )
+
+
+class _Scorer:
+    """Of one target."""
+
+    def __init__(self, windows: Windows, starts: range, tables: Tables, record: Record, target: int) -> None:
+        self.windows, self.values = windows, windows.series.values[..., target]
+        self.average, self.threshold = tables.historical_averages[target], tables.congested_below[target]
+        self.last_value = LastValue(self.values, self.average.table.mean((0, 1)))
+        self.week_ago = WeekAgo.within(self.values, record.freq, starts.start + windows.window)
+        self.holidays = (
+            None if record.context.holidays is None else np.isin(windows.dates, [*record.context.days()])
+        )
+        self.non_negative = record.non_negative
+        self.errors: dict[str, Errors] = defaultdict(lambda: Errors(windows.horizon))
+        self.on_holidays: dict[str, Errors] = defaultdict(lambda: Errors(windows.horizon))
+        self.by_window: dict[str, list[np.ndarray]] = defaultdict(list)
+        self.odds, self.breakdown, self.examples = Odds(), Breakdown(self.threshold), Examples()
+        self.jams = Jams() if record.is_speed(target) else None
+
+    def add(self, starts: np.ndarray, predicted: Forecast[np.ndarray]) -> None:
+        rows, median = self.windows.target_rows(starts), predicted.median.copy()
+        targets, calendar = self.values[rows], self.windows.calendar[rows]
+        last = np.broadcast_to(self.last_value(rows[:, 0] - 1)[:, None], targets.shape)
+        forecasts = {"model": median, "last_value": last, "historical_average": self.average(calendar)}
+        if self.week_ago is not None:
+            forecasts["week_ago"] = self.week_ago(rows, forecasts["historical_average"])
+        regimes = {"reading_missing": np.isnan(self.values[rows[:, :1] - 1])}
+        if self.holidays is not None:
+            regimes["holiday"] = self.holidays[rows, None]
+        for name, each in forecasts.items():
+            self.errors[name].add(each, targets)
+            self.by_window[name].append(window_errors(each, targets))
+            if "holiday" in regimes and regimes["holiday"].any():
+                self.on_holidays[name].add(each, np.where(regimes["holiday"], targets, np.nan))
+        if self.jams is None:
+            regimes |= {"quiet": median < self.threshold, "busy": median >= self.threshold}
+        else:
+            jammed, free = targets < self.threshold, last >= self.threshold
+            regimes |= {"free_flow": free, "congested": last < self.threshold, "jam_onset": free & jammed}
+            chance = chance_below(predicted, self.threshold, self.non_negative)
+            self.jams.add(chance, jammed, ~np.isnan(targets + self.threshold), free)
+        self.by_window["interval_score"].append(self.odds.add(predicted, targets, regimes))
+        self.breakdown.add(median, targets, calendar)
+        self.examples.add(starts, predicted, targets)
+
+    def scores(self) -> dict[str, Any]:
+        scores = {
+            "test": {name: totals.scores() for name, totals in self.errors.items()},
+            "zero_targets": self.errors["model"].zero_targets,
+            "intervals": self.odds.scores(),
+            "breakdown": self.breakdown.scores(),
+        }
+        if self.on_holidays:
+            scores["holidays"] = {
+                name: totals.scores()["overall"] for name, totals in self.on_holidays.items()
+            }
+        return scores if self.jams is None else scores | {"jams": self.jams.scores()}
+
+    def details(self) -> dict[str, np.ndarray]:
+        details = {f"test.{name}": np.concatenate(parts, 1) for name, parts in self.by_window.items()}
+        return details | self.examples.arrays(self.windows.series, self.windows.window)

@@ -1,6 +1,6 @@
 """The arrays that a run keeps beside its weights: the schema of `tables.safetensors`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,21 +13,28 @@ from stforecast.data.scaling import slots_per_day
 from stforecast.evaluation.baselines import HistoricalAverage
 from stforecast.runs.record import Record
 
+OPTIONAL = ("targets", "date", "history", "known")  # fields of the sample
+
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    historical_average: HistoricalAverage
-    congested_below: np.ndarray  # [sensor]
-    half_width: np.ndarray  # [step], of the intervals
+    historical_averages: Sequence[HistoricalAverage]  # of each target
+    congested_below: np.ndarray  # [target, sensor]
+    odds: Mapping[str, np.ndarray]  # the state of `Forecaster.odds`
     sample: Batch[np.ndarray]  # a few validation windows
     adjacency: sparse.csr_array | None
     coordinates: np.ndarray | None
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {
-            "historical_average": self.historical_average.table,
-            "congested_below": self.congested_below,
-            "half_width": self.half_width,
+            "historical_average": np.concatenate([each.table for each in self.historical_averages], -1),
+            "congested_below": self.congested_below.ravel(),
+            **{f"odds.{name}": values for name, values in self.odds.items()},
+            **{
+                f"sample.{name}": each
+                for name in OPTIONAL
+                if (each := getattr(self.sample, name)) is not None
+            },
             "sample.readings": self.sample.readings,
             "sample.calendar": np.stack([self.sample.time_of_day, self.sample.weekday], -1),
         }
@@ -40,20 +47,21 @@ class Tables:
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], record: Record, protocol: ProtocolConfig) -> Self:
         sensors, channels = len(record.sensors), len(record.channels)
         shapes = {
-            "half_width": (protocol.horizon,),
-            "congested_below": (sensors,),
-            "historical_average": (2, slots_per_day(record.freq), sensors),
+            "congested_below": (record.targets * sensors,),
+            "historical_average": (2, slots_per_day(record.freq), record.targets * sensors),
             "sample.readings": (protocol.window, sensors, channels),
             "sample.calendar": (protocol.window, 2),
         }
         for name, shape in shapes.items():
             if arrays[name].shape[-len(shape) :] != shape:
                 raise ValueError(f"its {name} does not fit run.json and config.yaml")
+        odds = {name.removeprefix("odds."): each for name, each in arrays.items() if name.startswith("odds.")}
+        optional = {name: arrays.get(f"sample.{name}") for name in OPTIONAL}
         return cls(
-            HistoricalAverage(arrays["historical_average"]),
-            arrays["congested_below"],
-            arrays["half_width"],
-            Batch.of(arrays["sample.readings"], arrays["sample.calendar"]),
+            [HistoricalAverage(each) for each in np.split(arrays["historical_average"], record.targets, -1)],
+            arrays["congested_below"].reshape(record.targets, sensors),
+            odds,
+            Batch.of(arrays["sample.readings"], arrays["sample.calendar"], **optional),
             None if record.graph is None else stored_adjacency(arrays, sensors),
             arrays.get("coordinates"),
         )

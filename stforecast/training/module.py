@@ -1,5 +1,6 @@
 """The one LightningModule, which trains any forecaster."""
 
+import os
 from typing import Any
 
 import pytorch_lightning as pl
@@ -10,6 +11,7 @@ from stforecast.config import Config
 from stforecast.data.batch import Batch, Forecast
 from stforecast.models.forecaster import Forecaster
 from stforecast.models.randomness import draws
+from stforecast.nn.quantiles import pinball
 from stforecast.training.checkpoint import Checkpoint, trainable
 from stforecast.training.compiling import CompiledInTraining
 from stforecast.training.optimizer import MuonWithAdamW, rate_factor
@@ -68,10 +70,9 @@ class Learner(pl.LightningModule):
         with self.draws, torch.autocast(self.device.type, torch.bfloat16, enabled=self.plan.bf16):
             forecast = self.forecaster(batch)
         error, count = self._tally("train", forecast, batch)
-        # The mean is over every process's targets, and in scaled units, so that the clip means the same
-        # for speeds and counts. The last factor passes on a NaN, which the gradient of `abs` would hide.
+        # The mean is over every process's targets. The last factor passes on a NaN, which a gradient may hide.
         count = self.trainer.strategy.reduce(count, reduce_op="mean").clamp(min=1 / self.plan.devices)
-        return error / (count * self.forecaster.std[0]) * (1 + 0 * error.detach())
+        return summed_loss(forecast, batch, self.forecaster.target_std) / count * (1 + 0 * error)
 
     def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
         if not nn.utils.clip_grad_norm_(self.parameters(), self.config.clip, foreach=True).isfinite():
@@ -92,8 +93,22 @@ class Learner(pl.LightningModule):
     def _tally(self, part: str, forecast: Forecast[Tensor], batch: Batch[Tensor]) -> tuple[Tensor, Tensor]:
         """The absolute error over the observed targets, and their count. A NaN forecast spoils the sum."""
         assert batch.targets is not None
-        observed = ~batch.targets.isnan()
-        error = ((forecast.median - batch.targets.nan_to_num()).abs() * observed).sum()
+        observed = (~batch.targets.isnan()).expand_as(median := forecast.median.detach())
+        # Further targets count as the first would, were it as far off for its spread.
+        std = self.forecaster.target_std
+        error = ((median - batch.targets.nan_to_num()).abs() * observed * (std[0] / std)).sum()
         count = observed.sum().float()
-        self.totals[part] += torch.stack([error.detach(), count])
+        self.totals[part] += torch.stack([error, count])
         return error, count
+
+
+def summed_loss(forecast: Forecast[Tensor], batch: Batch[Tensor], std: Tensor) -> Tensor:
+    """The median's absolute error plus the other quantiles' pinball loss, over the observed targets.
+
+    It is in scaled units, so that the gradient's clip means the same for speeds and counts.
+    """
+    assert batch.targets is not None
+    levels = torch.tensor(forecast.levels, device=std.device)
+    weights = torch.where(levels == 0.5, 1, float(os.environ.get("X_PIN", 0.15)))
+    losses = pinball(forecast.quantiles, levels, batch.targets.nan_to_num()) @ weights
+    return (losses * (~batch.targets.isnan() / std)).sum()

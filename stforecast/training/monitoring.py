@@ -8,7 +8,6 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.loggers import TensorBoardLogger
-from torch import Tensor
 from tqdm.auto import tqdm
 
 from stforecast.diagnosis import probe
@@ -74,14 +73,18 @@ class RunLogger(TensorBoardLogger):
 class AttentionMaps(pl.Callback):
     """Each temporal layer's attention map and diagonal mass, after every epoch."""
 
-    def __init__(self, logger: RunLogger, inputs: Tensor) -> None:
+    def __init__(self, logger: RunLogger, inputs: Any) -> None:
         self.logger, self.inputs = logger, inputs
 
     def on_train_epoch_end(self, trainer: pl.Trainer, learner: Any) -> None:
         if learner.diverged or not trainer.is_global_zero:
             return
         try:
-            layers = probe(learner.model, self.inputs.to(learner.device), jacobians=False).layers
+            layers = probe(
+                learner.model,
+                learner.transfer_batch_to_device(self.inputs, learner.device, 0),
+                jacobians=False,
+            ).layers
         except Exception:  # the probe at the end of the run says why
             return
         with writable(Path(self.logger.log_dir)):

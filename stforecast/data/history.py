@@ -1,0 +1,47 @@
+"""Long history: which earlier days a model reads beside its window."""
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.series import DAY, HOUR
+from stforecast.data.time.timing import parse_interval
+from stforecast.errors import InputError
+
+AUTO_FROM = 6 * HOUR  # of horizon
+AUTO_DAYS = 28
+WEEK = 7  # days
+
+
+def choose_lags(history: str, freq: pd.Timedelta, horizon: int, training_rows: int) -> tuple[int, ...]:
+    """Rows back to each day of the last week, and then to one day a week, so that cost grows slowly."""
+    history, steps_per_day = history.strip().lower(), DAY / freq
+    trained_days = int(training_rows / steps_per_day)
+    if history == "none" or (history == "auto" and horizon * freq < AUTO_FROM):
+        return ()
+    if history == "auto":  # short enough that most training windows have all of it
+        days = min(AUTO_DAYS, trained_days // 3)
+    else:
+        days = _days(history)
+        if days >= trained_days:
+            raise InputError(
+                f"--history {history}: training has only {trained_days} days of readings, so the model could "
+                "never learn to use the oldest. Give a shorter history, or more readings."
+            )
+    back = [*range(1, min(days, WEEK) + 1), *range(2 * WEEK, days + 1, WEEK)]
+    return tuple(sorted({round(day * steps_per_day) for day in back} - {0}))
+
+
+def _days(history: str) -> int:
+    try:
+        length = parse_interval("--history", history)
+    except InputError:
+        length = None
+    if length is None or length < DAY:
+        raise InputError(f"--history {history}: give auto, none, or from 1d to 366d, such as 7d or 4w.")
+    return length // DAY
+
+
+def history_rows(lags: tuple[int, ...], window: int, horizon: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows `[day, window + horizon]`, counted from a window's first, and which of them the history spans."""
+    rows = np.arange(window + horizon) - np.array(lags)[:, None]
+    return rows, (rows < window) & (rows >= window - lags[-1])

@@ -1,0 +1,47 @@
+"""Any quantile or probability, from a forecast's few quantiles.
+
+Between two quantiles, the log-odds of the level is linear in the reading, and the outermost lines go on
+without end. So the tails are logistic, and a probability is exactly the inverse of a quantile.
+"""
+
+import numpy as np
+from scipy.special import expit, logit
+
+from stforecast.data.batch import Forecast
+
+
+def quantile(forecast: Forecast[np.ndarray], level: float, non_negative: bool) -> np.ndarray:
+    if level in forecast.levels:
+        return forecast.at(level)
+    odds = logit(forecast.levels)
+    left = int(np.clip(np.searchsorted(odds, logit(level)) - 1, 0, len(odds) - 2))
+    low, high = forecast.quantiles[..., left], forecast.quantiles[..., left + 1]
+    share = float((logit(level) - odds[left]) / (odds[left + 1] - odds[left]))
+    value = low + share * (high - low)
+    if 0 <= share <= 1:  # rounding must not carry it past a neighbour
+        value = value.clip(low, high)
+    return value.clip(min=0) if non_negative else value
+
+
+def chance_below(forecast: Forecast[np.ndarray], limit: float | np.ndarray, non_negative: bool) -> np.ndarray:
+    """Of a reading strictly under `limit`."""
+    chance = _distribution(forecast, np.asarray(limit), np.less)
+    return np.where(np.asarray(limit) <= 0, 0, chance) if non_negative else chance
+
+
+def chance_above(forecast: Forecast[np.ndarray], limit: float | np.ndarray, non_negative: bool) -> np.ndarray:
+    """Of a reading strictly over `limit`."""
+    chance = 1 - _distribution(forecast, np.asarray(limit), np.less_equal)
+    return np.where(np.asarray(limit) < 0, 1, chance) if non_negative else chance
+
+
+def _distribution(forecast: Forecast[np.ndarray], limit: np.ndarray, under: np.ufunc) -> np.ndarray:
+    odds, quantiles = logit(forecast.levels).astype(np.float32), forecast.quantiles
+    limit = limit.astype(quantiles.dtype)
+    passed = under(quantiles, limit[..., None]).sum(-1, dtype=np.int8)
+    left = (passed - 1).clip(0, len(odds) - 2)
+    low, high = (np.take_along_axis(quantiles, each[..., None], -1)[..., 0] for each in (left, left + 1))
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        # Where the outermost two are equal, as at no traffic, the distribution ends there.
+        share = np.where(high > low, (limit - low) / (high - low), np.where(passed > 0, np.inf, -np.inf))
+        return expit(odds[left] + share * (odds[left + 1] - odds[left])).astype(quantiles.dtype)

@@ -1,0 +1,119 @@
+"""Scores of a forecast's distribution, accumulated batch by batch."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from stforecast.data.batch import LEVEL, Forecast
+from stforecast.evaluation.metrics import ratio, to_json
+
+CRPS_FROM = 7  # quantiles; fewer say too little of the distribution
+ALARM = 0.3  # the chance of a jam from which it counts as foreseen
+
+
+def interval_score(lower: np.ndarray, upper: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The width, plus 20 times the distance by which the target misses (Gneiting and Raftery, 2007)."""
+    return upper - lower + 2 / (1 - LEVEL) * (np.maximum(lower - target, 0) + np.maximum(target - upper, 0))
+
+
+def crps(forecast: Forecast[np.ndarray], target: np.ndarray) -> np.ndarray:
+    """Twice the pinball loss, integrated over the levels by trapezoids. It is 0 at the levels 0 and 1."""
+    levels, edges = np.array(forecast.levels, np.float32), np.array([0, *forecast.levels, 1], np.float32)
+    weights, miss = edges[2:] - edges[:-2], target[..., None] - forecast.quantiles
+    return miss @ (levels * weights) - np.minimum(miss, 0) @ weights
+
+
+class Odds:
+    """How well intervals and quantiles hold. Forecasts are `[window, step, sensor, level]`."""
+
+    def __init__(self) -> None:
+        # Each total is [sum or count, step].
+        self.totals: dict[str, Any] = defaultdict(float)
+        self.regimes: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(float))
+        self.levels: tuple[float, ...] = ()
+        self.under: Any = 0  # [strictly or not, level]: targets under each quantile
+
+    def add(
+        self, forecast: Forecast[np.ndarray], target: np.ndarray, regimes: Mapping[str, np.ndarray]
+    ) -> np.ndarray:
+        """`regimes` mark cells. Returns the interval score's `[sum or count, window, step]`."""
+        lower, upper, observed = forecast.lower.copy(), forecast.upper.copy(), ~np.isnan(target)
+        cells = {
+            "coverage": (lower <= target) & (target <= upper),
+            "width": upper - lower,
+            "interval_score": interval_score(lower, upper, target),
+        }
+        for regime, chosen in regimes.items():
+            chosen = chosen & observed
+            for name, values in cells.items():
+                self.regimes[regime][name] += np.array([values.sum(where=chosen, dtype=float), chosen.sum()])
+        if len(forecast.levels) >= CRPS_FROM:
+            cells["crps"] = crps(forecast, target)
+        by_window = {name: _sums(values, observed) for name, values in cells.items()}
+        for name, sums in by_window.items():
+            self.totals[name] += sums.sum(1)
+        self.levels, by_level = forecast.levels, np.moveaxis(forecast.quantiles, -1, 0)
+        self.under += np.array(
+            [[np.count_nonzero(side(target, each)) for each in by_level] for side in (np.less, np.less_equal)]
+        )
+        return by_window["interval_score"]
+
+    def scores(self) -> dict[str, Any]:
+        count = self.totals["coverage"][1].sum()
+        return {
+            "level": LEVEL,
+            **{name: to_json(ratio(*sums)) for name, sums in self.totals.items()},
+            "overall": {name: to_json(ratio(*sums.sum(1))) for name, sums in self.totals.items()},
+            "regimes": {
+                regime: {name: to_json(ratio(*sums)) for name, sums in totals.items()}
+                | {"share": to_json(ratio(totals["coverage"][1], count))}
+                for regime, totals in self.regimes.items()
+                if totals["coverage"][1]
+            },
+            # A target that equals a quantile, as counts of 0 do, may count for either side of it.
+            "reliability": {
+                "levels": list(self.levels),
+                "observed": to_json(np.clip(self.levels, *ratio(self.under, count))),
+            },
+        }
+
+
+def _sums(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return np.stack([np.where(chosen, values, 0).sum(2, dtype=np.float64), chosen.sum(2)])
+
+
+class Jams:
+    """How well the chance of a jam is forecast, and how often its onset is foreseen.
+
+    An onset is a sensor that flows freely at the end of the window, and is jammed at the step ahead.
+    """
+
+    def __init__(self) -> None:
+        self.brier: Any = 0  # [sum or count, step]
+        self.onset_brier: Any = 0
+        self.counts: Any = 0  # [onsets, alarms or both, step]
+
+    def add(self, chance: np.ndarray, jammed: np.ndarray, observed: np.ndarray, free: np.ndarray) -> None:
+        squared, free = (chance - jammed) ** 2, free & observed
+        self.brier += _sums(squared, observed).sum(1)
+        self.onset_brier += _sums(squared, free).sum(1)
+        onsets, alarms = jammed & free, (chance >= ALARM) & free
+        self.counts += np.stack([onsets, alarms, onsets & alarms]).sum((1, 3))
+
+    def scores(self) -> dict[str, Any]:
+        onsets, alarms, both = self.counts
+        pairs = {
+            "brier": self.brier,
+            "onset_brier": self.onset_brier,
+            "onset_rate": np.stack([onsets, self.onset_brier[1]]),
+            "caught": np.stack([both, onsets]),
+            "precision": np.stack([both, alarms]),
+        }
+        return {
+            "alarm": ALARM,
+            "onsets": int(onsets.sum()),
+            **{name: to_json(ratio(*pair)) for name, pair in pairs.items()},
+            "overall": {name: to_json(ratio(*pair.sum(1))) for name, pair in pairs.items()},
+        }

@@ -1,0 +1,96 @@
+"""From the latest readings to the table of a forecast."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stforecast.config import Config
+from stforecast.data.batch import Forecast
+from stforecast.data.series import Series
+from stforecast.errors import InputError
+from stforecast.evaluation.distribution import chance_above, chance_below, quantile
+from stforecast.evaluation.metrics import require_finite
+from stforecast.io.spelling import shown
+from stforecast.models.forecaster import Forecaster
+from stforecast.runs.context import known_like, require_horizon, warn_of_short_context, windows_of
+from stforecast.runs.record import Record
+from stforecast.runs.scoring import forecast
+
+
+class Questions(NamedTuple):
+    """What is asked of the distribution, besides the median and the interval."""
+
+    levels: tuple[float, ...]
+    below: float | None
+    above: float | None
+
+    @classmethod
+    def parse(cls, quantiles: Any, below: Any, above: Any) -> "Questions":
+        if isinstance(quantiles, str):
+            quantiles = quantiles.replace(",", " ").replace(";", " ").split()
+        elif not isinstance(quantiles, Iterable):
+            quantiles = () if quantiles is None else (quantiles,)
+        levels = tuple(dict.fromkeys(_number("--quantiles", each) for each in quantiles))
+        if wrong := [level for level in levels if not 0 < level < 1]:
+            raise InputError(f"--quantiles: {wrong[0]:g} is not between 0 and 1. Write them as 0.1,0.9.")
+        limits = (
+            None if each is None else _number(flag, each)
+            for flag, each in (("--below", below), ("--above", above))
+        )
+        return cls(levels, *limits)
+
+    def answers(self, predicted: Forecast[np.ndarray], non_negative: bool) -> dict[str, np.ndarray]:
+        columns = {"forecast": predicted.median, "lower": predicted.lower, "upper": predicted.upper}
+        columns |= {f"q{level}": quantile(predicted, level, non_negative) for level in self.levels}
+        if self.below is not None:
+            columns["p_below"] = chance_below(predicted, self.below, non_negative)
+        if self.above is not None:
+            columns["p_above"] = chance_above(predicted, self.above, non_negative)
+        return {name: values.flatten() for name, values in columns.items()}
+
+
+def _number(flag: str, given: Any) -> float:
+    try:
+        number = float(str(given))  # through text, so that a float32 0.1 stays 0.1
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(f"{flag}: {shown(given)} is not a number. Write one such as 0.9 or 35.")
+    return number
+
+
+class Predictor:
+    """A row for each step, then sensor, then target."""
+
+    def __init__(self, forecaster: Forecaster, record: Record, config: Config) -> None:
+        self.forecaster, self.record, self.config = forecaster, record, config
+        shape = config.protocol.horizon, len(record.sensors), record.targets
+        self.steps, self.sensors, targets = np.indices(shape).reshape(3, -1)
+        self.labels = {"sensor": pd.Series(record.sensors).array[self.sensors], "step": self.steps + 1}
+        self.channels = {"channel": pd.Series(record.channels).array[targets]} if record.targets > 1 else {}
+
+    def table(
+        self, series: Series, data: Any, known: Any, options: Any, questions: Questions
+    ) -> pd.DataFrame:
+        """For the steps after `series`, which was read from `data` with the reading `options`."""
+        record, window, horizon = self.record, self.config.protocol.window, self.config.protocol.horizon
+        warn_of_short_context(series, record, self.config)
+        rows = max((window, *record.context.lags))
+        series = replace(series, values=series.values[-rows:], index=series.index[-rows:])
+        times = series.timestamps(horizon)
+        if (known := known_like(record, options, times, data, known)) is not None:
+            require_horizon(known[-horizon:], times[-horizon:], record)
+        batch = windows_of(series, record, self.config, known).inputs(np.array([len(series.index) - window]))
+        predicted = forecast(self.forecaster, batch)
+        require_finite(predicted.quantiles)
+        columns = {
+            "timestamp": times.take(self.steps + len(series.index)),
+            **{name: values.copy() for name, values in self.labels.items()},
+            **questions.answers(predicted, record.non_negative),
+            **{name: values.copy() for name, values in self.channels.items()},
+        }
+        return pd.DataFrame(columns, copy=False)
