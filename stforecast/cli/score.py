@@ -31,13 +31,14 @@ def score(predictions: Path, as_json: bool, zeros: str, freq: str | None, out: P
     """
     from stforecast.data.time.timing import parse_interval
     from stforecast.evaluation.saved import score_saved
-    from stforecast.reporting.document import check_out, write_document
+    from stforecast.reporting.document import write_document
     from stforecast.reporting.saved import saved_document, saved_text
+    from stforecast.runs.outputs import check_output
 
     interval = parse_interval("--freq", freq)
     freq_seconds = None if interval is None else interval.total_seconds()
     if out:
-        check_out(out)
+        check_output(out, [predictions])
     scored = score_saved(predictions, zeros)
     if out:
         write_document(saved_document(scored, freq_seconds), out)

@@ -48,7 +48,7 @@ def study(config: Path, out: Path | None, workers: int, models: tuple[str, ...])
     """
     from stforecast.study.design import read_design
     from stforecast.study.running import run_study
-    from stforecast.study.writing import write_results
+    from stforecast.study.summary import write_results
 
     design = read_design(config, out or Path("runs", config.stem), models)
     try:

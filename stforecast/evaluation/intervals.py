@@ -1,7 +1,6 @@
 """Split conformal intervals: for each step ahead, a quantile of the absolute validation errors."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,18 +9,6 @@ from stforecast.data.batch import LEVEL
 from stforecast.evaluation.metrics import ratio, to_json
 
 MOST_CELLS = 500_000  # per step; beyond it a random sample pins the quantile as well
-
-
-@dataclass(frozen=True)
-class Intervals:
-    half_width: tuple[float, ...]  # [step], in the data's units
-    non_negative: bool  # training had no negative reading, so no forecast or bound is negative
-
-    def bounds(self, forecast: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper bounds for `[..., step, sensor]`."""
-        half_width = np.array(self.half_width, np.float32)[:, None]
-        lower = forecast - half_width
-        return np.maximum(lower, 0) if self.non_negative else lower, forecast + half_width
 
 
 class Calibration:

@@ -1,17 +1,18 @@
 """Scoring predictions that any program saved as `.npz`."""
 
 import math
-import zipfile
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.lib import format as npy
 
 from stforecast.data.windows import row_chunks
 from stforecast.errors import InputError
 from stforecast.evaluation.metrics import Errors, Scores
-from stforecast.io.limits import MOST_STEPS, check_memory, check_sensors, check_unpacked
+from stforecast.io.arrays import NamedArrays, check_layout, read_npz
+from stforecast.io.file import FileOptions, OpenFile, refusing_damage
+from stforecast.io.limits import MOST_STEPS, check_sensors
 
 ARRAYS = ("prediction", "target")
 SAVE = "Save it with numpy.savez(FILE, prediction=..., target=...), each [window, step, sensor]."
@@ -39,11 +40,9 @@ def score_saved(path: Path, zeros: str = "missing") -> Scored:
         for rows in row_chunks(target):
             targets = target[rows].astype(np.float64)
             zero = np.abs(targets) <= nothing
-            blank, exact, near = (
-                blank + np.isnan(targets).sum(),
-                exact + (targets == 0).sum(),
-                near + zero.sum(),
-            )
+            blank += np.isnan(targets).sum()
+            exact += (targets == 0).sum()
+            near += zero.sum()
             targets[zero] = np.nan if zeros == "missing" else 0
             errors.add(prediction[rows], targets)
     if not (np.isfinite(errors.totals).all() and math.isfinite(size)):
@@ -72,43 +71,23 @@ def score_saved(path: Path, zeros: str = "missing") -> Scored:
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """The two arrays and the names of any others. Their headers are checked before either is loaded."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-            if lacking := [name for name in ARRAYS if name not in members]:
-                held = ", ".join(list(members)[:10]) or "nothing"
-                raise InputError(f"{path}: it has no array '{lacking[0]}'; it holds {held}. {SAVE}")
-            unpacked = sum(members[name].file_size for name in ARRAYS)
-            check_unpacked(str(path), path.stat().st_size, unpacked)
-            shape = _common_shape(path, *(_shape(path, archive, members[name]) for name in ARRAYS))
-            check_memory(unpacked, f"{path}: its arrays", "Score fewer windows at a time.")
-            prediction, target = (
-                npy.read_array(archive.open(members[name]), allow_pickle=False).reshape(shape)
-                for name in ARRAYS
-            )
-            return prediction, target, [name for name in members if name not in ARRAYS]
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # zipfile, zlib and NumPy each have their own for damaged bytes
-        if isinstance(error, OSError) and error.filename:
-            raise InputError(f"{path}: {error.strerror}. Give the path of an .npz file.") from None
-        cause = " ".join(str(error).split())[:120] or type(error).__name__
-        raise InputError(f"{path}: it is cut off, damaged, or no .npz file ({cause}). {SAVE}") from None
-
-
-def _shape(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[int, ...]:
-    with archive.open(member) as file:
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        )
-        shape, _, dtype = read_header(file)
-    name = member.filename.removesuffix(".npy")
-    if dtype.hasobject:
-        raise InputError(f"{path}: '{name}' holds Python objects, and loading those could run code. {SAVE}")
-    if dtype.kind not in "iuf":
-        raise InputError(f"{path}: '{name}' holds {dtype.name}, not real numbers. {SAVE}")
-    if math.prod(shape) * dtype.itemsize > member.file_size:
-        raise ValueError(f"'{name}' is too short for its shape, {shape}")
-    return shape
+        stream = path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give the path of an .npz file.") from None
+    with stream, refusing_damage(str(path)):
+        arrays = read_npz(OpenFile(str(path), stream, path.stat().st_size, FileOptions(), ExitStack()))
+        if not isinstance(arrays, NamedArrays):
+            raise InputError(f"{path}: it holds a sparse matrix. {SAVE}")
+        for name in ARRAYS:
+            if name not in arrays.layouts:
+                held = ", ".join(list(arrays.layouts)[:10]) or "nothing"
+                raise InputError(f"{path}: it has no array '{name}'; it holds {held}. {SAVE}")
+            check_layout(str(path), arrays.layouts[name])
+            if (dtype := arrays.layouts[name][1]).kind not in "iuf":
+                raise InputError(f"{path}: '{name}' holds {dtype.name}, not real numbers. {SAVE}")
+        shape = _common_shape(path, *(arrays.layouts[name][0] for name in ARRAYS))
+        prediction, target = (arrays.load(name).reshape(shape) for name in ARRAYS)
+    return prediction, target, [name for name in arrays.layouts if name not in ARRAYS]
 
 
 def _common_shape(path: Path, prediction: tuple[int, ...], target: tuple[int, ...]) -> tuple[int, ...]:

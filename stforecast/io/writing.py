@@ -2,13 +2,21 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from stforecast.errors import InputError
 
 PARTIAL = ".partial-"
+T = TypeVar("T")
+
+
+def by_ending(path: Path, formats: Mapping[str, T]) -> T:
+    if path.suffix.lower() not in formats:
+        raise InputError(f"{path}: its ending names no format. End it in one of {', '.join(formats)}.")
+    return formats[path.suffix.lower()]
 
 
 @contextmanager

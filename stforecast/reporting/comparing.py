@@ -1,15 +1,16 @@
 """Which runs may be compared, and their paired differences."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from stforecast.evaluation.statistics import Difference, block_count, compare
 from stforecast.reporting.differences import Comparison
 from stforecast.reporting.scores import BASELINES
+from stforecast.runs.destination import FREE_TO_CHANGE
 from stforecast.runs.folder import DETAILS, SCORES, RunFolder
 
-Seeds = dict[int, tuple[str, RunFolder]]  # runs that differ in nothing else, with their names
+Runs = Mapping[str, RunFolder]  # by name
 
 
 def same_targets(run: RunFolder, other: RunFolder) -> bool:
@@ -25,10 +26,14 @@ def same_targets(run: RunFolder, other: RunFolder) -> bool:
     ) and np.allclose(_target_statistics(run), _target_statistics(other), rtol=1e-9, atol=0)
 
 
-def group_by_targets(runs: Mapping[str, RunFolder]) -> list[dict[str, RunFolder]]:
+def group_by_targets(runs: Runs) -> list[dict[str, RunFolder]]:
+    return _grouped(runs, same_targets)
+
+
+def _grouped(runs: Runs, belong: Callable[[RunFolder, RunFolder], bool]) -> list[dict[str, RunFolder]]:
     groups: list[dict[str, RunFolder]] = []
     for name, run in runs.items():
-        home = next((group for group in groups if all(same_targets(run, r) for r in group.values())), None)
+        home = next((group for group in groups if all(belong(run, each) for each in group.values())), None)
         if home is None:
             groups.append(home := {})
         home[name] = run
@@ -59,19 +64,19 @@ def difference(
     return compare(errors, reference, blocks, comparisons)
 
 
-def comparisons(runs: Mapping[str, RunFolder]) -> list[Comparison]:
+def comparisons(runs: Runs) -> list[Comparison]:
     """Of runs on the same targets: each setting against the first, or the only one against the baselines."""
-    first, *others = _by_settings(runs)
+
+    def against(ours: list[str], theirs: list[str], count: int, forecaster: str = "model") -> Difference:
+        return difference([runs[name] for name in ours], [runs[name] for name in theirs], count, forecaster)
+
+    first, *others = (
+        {run.config.train.seed: name for name, run in group.items()}
+        for group in _grouped(runs, _differ_in_seed_alone)
+    )
     if not others:
-        own = [run for _, run in first.values()]
-        return [
-            (
-                _pooled_name([*first.values()]),
-                name.replace("_", " "),
-                difference(own, own, len(BASELINES), name),
-            )
-            for name in BASELINES
-        ]
+        own, count = list(first.values()), len(BASELINES)
+        return [(_pooled(own), name.replace("_", " "), against(own, own, count, name)) for name in BASELINES]
     found = []
     for seeds in others:
         # Equal seeds pair first. The rest are independent, so pairing them in order is as sound as any way.
@@ -80,29 +85,20 @@ def comparisons(runs: Mapping[str, RunFolder]) -> list[Comparison]:
             [each[seed] for seed in (*shared, *sorted({*each} - {*shared}))][: min(len(first), len(seeds))]
             for each in (seeds, first)
         )
-        paired = difference([run for _, run in ours], [run for _, run in theirs], len(others))
-        found.append((_pooled_name(ours), _pooled_name(theirs), paired))
+        found.append((_pooled(ours), _pooled(theirs), against(ours, theirs, len(others))))
     return found
 
 
-def _by_settings(runs: Mapping[str, RunFolder]) -> list[Seeds]:
+def _differ_in_seed_alone(run: RunFolder, other: RunFolder) -> bool:
     """A second run of the same settings and seed is no new draw, so it stands apart."""
-    families: list[tuple[object, Seeds]] = []
-    for name, run in runs.items():
-        config, record = run.config.flat(), run.record
-        seed, settings = (
-            config.pop("train.seed"),
-            (config, record.data.hash, record.graph and record.graph.hash),
-        )
-        home = next((seeds for known, seeds in families if known == settings and seed not in seeds), None)
-        if home is None:
-            families.append((settings, home := {}))
-        home[seed] = name, run
-    return [seeds for _, seeds in families]
+    ours, theirs = run.config.flat(), other.config.flat()
+    changed = {key for key in ours if ours[key] != theirs.get(key)}
+    read = {(each.data.hash, each.graph and each.graph.hash) for each in (run.record, other.record)}
+    return changed - {*FREE_TO_CHANGE} == {"train.seed"} and len(read) == 1
 
 
-def _pooled_name(pooled: Sequence[tuple[str, RunFolder]]) -> str:
-    return pooled[0][0] + (f" +{len(pooled) - 1}" if len(pooled) > 1 else "")
+def _pooled(names: Sequence[str]) -> str:
+    return names[0] + (f" +{len(names) - 1}" if len(names) > 1 else "")
 
 
 def _by_window(run: RunFolder, forecaster: str) -> np.ndarray:

@@ -1,13 +1,12 @@
 """What a report says, and writing it in the format that a file's ending names."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 import stforecast
-from stforecast.errors import InputError
-from stforecast.io.writing import write_whole
+from stforecast.io.writing import by_ending, write_whole
 from stforecast.reporting import table_formats
 from stforecast.reporting.figures import Figure
 from stforecast.reporting.table import Table
@@ -24,7 +23,7 @@ class Figures:
 @dataclass(frozen=True)
 class Facts:
     title: str
-    pairs: Sequence[tuple[str, str]]
+    pairs: Sequence[tuple[str, object]]
 
 
 @dataclass(frozen=True)
@@ -60,18 +59,16 @@ class Document:
     sheet: Table  # for CSV, which can hold only one table
 
     def tables(self) -> list[Table]:
-        return _tables(self.sections)
+        """Those that the page shows unfolded."""
+        return list(_tables(self.sections))
 
 
-def _tables(blocks: Sequence[Block]) -> list[Table]:
-    """Those that the page shows unfolded."""
-    tables = []
+def _tables(blocks: Sequence[Block]) -> Iterator[Table]:
     for block in blocks:
         if isinstance(block, Table):
-            tables.append(block)
+            yield block
         elif isinstance(block, Section) and not block.folded:
-            tables += _tables(block.blocks)
-    return tables
+            yield from _tables(block.blocks)
 
 
 def as_html(document: Document) -> str:
@@ -113,13 +110,5 @@ REPORT_FORMATS: dict[str, Callable[[Document], str]] = {
 }
 
 
-def check_out(out: Path, inputs: Iterable[str | Path] = ()) -> None:
-    if out.suffix.lower() not in REPORT_FORMATS:
-        raise InputError(f"{out}: its ending names no format. End it in one of {', '.join(REPORT_FORMATS)}.")
-    if out.resolve() in map(Path, inputs):
-        raise InputError(f"{out}: the report would replace the data of a run. Choose another --out.")
-
-
 def write_document(document: Document, out: Path) -> None:
-    check_out(out)
-    write_whole(out, REPORT_FORMATS[out.suffix.lower()](document))
+    write_whole(out, by_ending(out, REPORT_FORMATS)(document))

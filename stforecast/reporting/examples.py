@@ -1,16 +1,17 @@
 """A run's forecasts against the readings, and how often its intervals hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stforecast.evaluation.intervals import LEVEL, Intervals
+from stforecast.data.batch import LEVEL
 from stforecast.formatting import column_format
 from stforecast.reporting.figures import COLOURS, INK, SOFT, Figure, draw_line, new_axes
 from stforecast.reporting.scores import OVERALL, shown_steps, step_label
 from stforecast.reporting.table import Cell, Number, Table
+from stforecast.runs.record import Record
 
 CASES = {
     "typical": "The median, over test windows, of each window's median sensor.",
@@ -19,12 +20,10 @@ CASES = {
 TICK_MINUTES = (1, 5, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 10080)
 
 
-def example(
-    case: str, details: Mapping[str, np.ndarray], sensors: Sequence[str], intervals: Intervals
-) -> Figure:
+def example(case: str, details: Mapping[str, np.ndarray], record: Record, half_width: np.ndarray) -> Figure:
     readings, forecast = details[f"{case}.readings"], details[f"{case}.forecast"]
     times = pd.DatetimeIndex(details[f"{case}.time"].astype("datetime64[ms]"))
-    lower, upper = (bound[:, 0] for bound in intervals.bounds(forecast[:, None]))
+    lower, upper = (forecast - half_width).clip(0 if record.non_negative else -np.inf), forecast + half_width
     rows = np.arange(len(readings))  # and not times, which step back when the clocks change
     ahead = rows[-len(forecast) :]
     axes = new_axes("local time", "reading")
@@ -37,7 +36,7 @@ def example(
     start = (
         f"Forecast from {times[ahead[0]]:%a %Y-%m-%d %H:%M}, with an MAE of {error:{column_format(error)}}."
     )
-    sensor = sensors[details[f"{case}.sensor"].item()]
+    sensor = record.sensors[details[f"{case}.sensor"].item()]
     return Figure(f"{case.capitalize()}: sensor {sensor}", axes, f"{start} {CASES[case]}")
 
 
@@ -55,9 +54,7 @@ def coverage_table(intervals: Mapping[str, Any], freq_seconds: float, data: str)
     steps = [*shown_steps(len(intervals["width"])), OVERALL]
 
     def row(name: str, key: str, scale: float, spec: str) -> list[Cell]:
-        values = [
-            intervals["overall"][key] if step is OVERALL else intervals[key][step - 1] for step in steps
-        ]
+        values = [*(intervals[key][step - 1] for step in steps[:-1]), intervals["overall"][key]]
         return [name, *(Number(value and scale * value, spec) for value in values)]
 
     return Table(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from stforecast.errors import InputError
-from stforecast.io.writing import write_whole
+from stforecast.io.writing import by_ending, write_whole
 from stforecast.reporting.table import escape_formula
 
 EXCEL_ROWS = 2**20
@@ -49,12 +49,11 @@ FORMATS: dict[str, Callable[[pd.DataFrame], str | bytes]] = {
 
 def forecast_writer(out: Path) -> Callable[[pd.DataFrame], None]:
     """Refuses a bad `out` at once, before any work is done."""
-    if out.suffix.lower() not in FORMATS:
-        raise InputError(f"{out}: its ending names no format. End it in one of {', '.join(FORMATS)}.")
+    formatted = by_ending(out, FORMATS)
 
     def write(frame: pd.DataFrame) -> None:
         try:
-            content = FORMATS[out.suffix.lower()](frame)
+            content = formatted(frame)
         except InputError as error:
             raise InputError(f"{out}: {error}. Write .csv or .parquet instead.") from None
         write_whole(out, content)

@@ -1,18 +1,16 @@
 """The report of one run or of several."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from stforecast.errors import InputError
-from stforecast.evaluation.intervals import Intervals
 from stforecast.evaluation.metrics import Scores
 from stforecast.reporting import scores
 from stforecast.reporting.attention import attention_blocks
 from stforecast.reporting.breakdown import breakdown_blocks
 from stforecast.reporting.comparing import comparisons, group_by_targets
-from stforecast.reporting.document import Block, Document, Figures, Section, check_out, write_document
+from stforecast.reporting.document import Block, Document, Figures, Section, write_document
 from stforecast.reporting.examples import CASES, coverage_table, example
 from stforecast.reporting.groups import APART, SIMULATED, Group, group_titles
 from stforecast.reporting.provenance import provenance_blocks
@@ -20,12 +18,11 @@ from stforecast.reporting.table import Table
 from stforecast.runs.folder import DETAILS, PROBE, SCORES, TABLES, RunFolder
 
 POOLED = "+N stands for N more runs that differ from the named one only in their seed."
+NOT_PROBED = "The run was trained with --no-probe. `stforecast probe` diagnoses it."
 
 
 def write_report(runs: Sequence[RunFolder], out: Path) -> None:
     """`out` ends in .html, .md, .tex or .csv."""
-    sources = [source for run in runs for source in (run.record.data, run.record.graph) if source]
-    check_out(out, [source.location for source in sources if source.location])
     write_document(report(runs), out)
 
 
@@ -80,7 +77,7 @@ def _score_blocks(group: Group, runs: Mapping[str, RunFolder], models: Mapping[s
         for name, run in runs.items()
         if run.record.channels[1:]
     ]
-    with _drawing_from(runs[group.variants[0]], SCORES):
+    with runs[group.variants[0]].reading(SCORES):
         *blocks, differences = group.blocks(models, found, len(found), notes)
     if isinstance(differences, Table) and any(each.seeds > 1 for *_, each in found):
         differences = replace(differences, notes=[*differences.notes, POOLED])
@@ -90,31 +87,19 @@ def _score_blocks(group: Group, runs: Mapping[str, RunFolder], models: Mapping[s
 def _run_sections(run: RunFolder) -> list[Section]:
     record, metrics, tables, details, probe = run.record, run.metrics, run.tables, run.details, run.probe
     data = scores.data_label(record.data.name, record.simulated)
-    with _drawing_from(run, TABLES):
-        intervals = Intervals(
-            tuple(tables["half_width"].reshape(metrics["protocol"]["horizon"])), record.non_negative
-        )
+    with run.reading(TABLES):
+        half_width = tables["half_width"].reshape(metrics["protocol"]["horizon"])
         places = tables["coordinates"].reshape(len(record.sensors), 2) if "coordinates" in tables else None
-    with _drawing_from(run, SCORES):
+    with run.reading(SCORES):
         breakdown = breakdown_blocks(metrics["breakdown"], record.sensors, places, data)
         coverage = coverage_table(metrics["intervals"], record.freq_seconds, data)
-    with _drawing_from(run, DETAILS):
-        cases = Figures([example(case, details, record.sensors, intervals) for case in CASES])
-    with _drawing_from(run, PROBE):
-        attention = attention_blocks(probe, data)
+    with run.reading(DETAILS):
+        cases = Figures([example(case, details, record, half_width) for case in CASES])
+    with run.reading(PROBE):
+        attention = attention_blocks(probe, data) if probe or run.config.train.probe else [NOT_PROBED]
     return [
         Section("Forecasts", [cases, coverage]),
         Section("Where the error falls", breakdown),
         Section("Attention", attention),
         Section("Protocol and cost", provenance_blocks(run)),
     ]
-
-
-@contextmanager
-def _drawing_from(run: RunFolder, name: str) -> Iterator[None]:
-    """`RunFolder.reading`, for what drawing trips over too."""
-    with run.reading(name):
-        try:
-            yield
-        except (IndexError, AttributeError, ArithmeticError) as error:
-            raise ValueError(error) from None

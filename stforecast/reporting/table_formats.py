@@ -88,25 +88,18 @@ def latex_text(text: str) -> str:
 
 def as_csv(table: Table) -> str:
     """A column of means has its standard deviations in the next."""
-    columns: list[list[str]] = []
-    for at, name in enumerate(table.flat_header):
-        cells = [row[at] for row in table.rows]
-        columns.append([escape_formula(name), *map(_csv_cell, cells)])
-        deviations = [Number(cell.sd if isinstance(cell, Number) else None) for cell in cells]
-        if any(each.value is not None for each in deviations):
-            columns.append([escape_formula(f"{name} sd"), *map(_csv_cell, deviations)])
-    csv.writer(text := io.StringIO()).writerows(zip(*columns, strict=True))
+    columns = []
+    for name, *cells in zip(table.flat_header, *table.rows, strict=True):
+        columns.append([name, *(getattr(cell, "value", cell) for cell in cells)])
+        deviations = [getattr(cell, "sd", None) for cell in cells]
+        if any(sd is not None for sd in deviations):
+            columns.append([f"{name} sd", *deviations])
+    csv.writer(text := io.StringIO()).writerows(map(_csv_cell, row) for row in zip(*columns, strict=True))
     return text.getvalue()
 
 
-def _csv_cell(cell: Cell) -> str:
-    return (
-        escape_formula(cell)
-        if isinstance(cell, str)
-        else UNDEFINED
-        if cell.value is None
-        else str(cell.value)
-    )
+def _csv_cell(cell: object) -> object:
+    return escape_formula(cell) if isinstance(cell, str) else UNDEFINED if cell is None else cell
 
 
 def _laid_out(table: Table, rows: Sequence[Sequence[str]], style: str, header: Sequence[str] = ()) -> str:

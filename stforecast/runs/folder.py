@@ -125,6 +125,8 @@ class RunFolder:
             OSError,
             ValueError,
             LookupError,
+            AttributeError,
+            ArithmeticError,
             TypeError,
             RuntimeError,
             SafetensorError,

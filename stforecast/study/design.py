@@ -4,39 +4,42 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, WrapValidator
 
 from stforecast.config import SHORTHANDS, Config, flatten, read_yaml, resolve
 from stforecast.errors import InputError
 from stforecast.settings import Settings
 
 MOST_RUNS = 10_000
+
+
+def _listed_once(seeds: Any, validate: Callable[[Any], tuple[int, ...]]) -> tuple[int, ...]:
+    if not isinstance(seeds, list | tuple):
+        raise ValueError(f"list them, as in [0, 1, 2], instead of {seeds!r}.")
+    if len(set(seeds := validate(seeds))) < len(seeds):
+        raise ValueError("a seed is listed twice, which would count one run as two. Remove one.")
+    return seeds
+
+
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Seeds = Annotated[tuple[Seed, ...], Field(min_length=1), WrapValidator(_listed_once)]
 
 
 class StudyFile(Settings):
-    data: str = Field(description="The readings: a file, a folder or a catalogue name.")
-    graph: str | None = Field(default=None, description="The road graph. Default: the data's own.")
-    config: dict[str, Any] | str | None = Field(
-        default=None, description="Settings that all variants share, or the path of a recipe."
-    )
-    variants: dict[str, dict[str, Any] | None] = Field(
-        min_length=1, description="Each variant's name, and the settings that it changes."
-    )
-    seeds: tuple[Seed, ...] = Field(
-        default=(0, 1, 2, 3, 4), min_length=1, description="The seeds that each variant is trained with."
-    )
-    grid_seeds: tuple[Seed, ...] | None = Field(
-        default=None, min_length=1, description="The seeds that a grid is tuned on. Default: `seeds`."
-    )
-    reference: str | None = Field(
-        default=None, description="The variant that the others are compared with. Default: the first."
-    )
+    """docs/reports.md describes each key."""
+
+    data: str
+    graph: str | None = None
+    config: dict[str, Any] | str | None = None
+    variants: dict[str, dict[str, Any] | None] = Field(min_length=1)
+    seeds: Seeds = (0, 1, 2, 3, 4)
+    grid_seeds: Seeds | None = None
+    reference: str | None = None
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -47,20 +50,6 @@ class StudyFile(Settings):
                     f"{path}: '{key}' is a setting of a run. Move it under `config` or a variant."
                 )
         return cls.parse(content, str(path))
-
-    @field_validator("seeds", "grid_seeds", mode="before")
-    @classmethod
-    def _listed(cls, seeds: Any) -> Any:
-        if seeds is not None and not isinstance(seeds, list | tuple):
-            raise ValueError(f"list them, as in [0, 1, 2], instead of {seeds!r}.")
-        return seeds
-
-    @model_validator(mode="after")
-    def _distinct(self) -> Self:
-        for seeds in self.seeds, self.grid_seeds or ():
-            if len(set(seeds)) < len(seeds):
-                raise ValueError("a seed is listed twice, which would count one run as two. Remove one.")
-        return self
 
 
 @dataclass(frozen=True)
@@ -178,6 +167,5 @@ def _candidate(
 def _folder_name(name: str) -> str:
     """The name itself where every file system takes it; else what is left of it, kept distinct by a hash."""
     safe = re.sub(r"[^a-z0-9_=,.+-]+", "-", name.lower())[:80].strip("-.")
-    return (
-        name if safe == name != "" else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:8]}".lstrip("-")
-    )
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+    return name if safe == name != "" else f"{safe}-{digest}".lstrip("-")

@@ -25,10 +25,8 @@ def study_document(summary: Summary) -> Document:
         sections.append(Section("Attention", [_attention(summary, key) for key in MEASURES]))
     if any(variant["grid"] for variant in variants.values()):
         sections.append(Section("Grids", [_grids(summary)]))
-    if groups:
-        shared = Facts("", [(key, str(value)) for key, value in _shared_settings(summary).items()])
-        folded = Section("Settings that all share", [shared], folded=True)
-        sections.append(Section("Settings and cost", [_cost(summary), folded]))
+    if finished := {name: variant for name, variant in variants.items() if variant["seeds"]}:
+        sections.append(Section("Settings and cost", _settings_and_cost(finished)))
     lead = f"A study of {', '.join(variants)}, with {_seeds(summary['seeds'])}."
     return Document(summary["name"], lead, _warnings(summary), sections, _sheet(summary, groups))
 
@@ -110,44 +108,31 @@ def _grids(summary: Summary) -> Table:
         for point in variant["grid"]
     ]
     note = f"The mean over {_seeds(summary['grid_seeds'])}. Test errors play no part in the choice."
-    return Table(
-        ["variant", "settings", "validation MAE", "outcome"],
-        rows,
-        "Settings chosen on validation data",
-        [note],
-    )
+    header = ["variant", "settings", "validation MAE", "outcome"]
+    return Table(header, rows, "Settings chosen on validation data", [note])
 
 
-def _shared_settings(summary: Summary) -> dict[str, Any]:
-    configs = [variant["config"] for variant in summary["variants"].values() if variant["seeds"]]
-    first = configs[0] if configs else {}
-    return {key: value for key, value in first.items() if all(config[key] == value for config in configs)}
-
-
-def _cost(summary: Summary) -> Table:
-    finished = {name: variant for name, variant in summary["variants"].items() if variant["seeds"]}
-    first = next(iter(finished), "")
-    shared = _shared_settings(summary)
+def _settings_and_cost(variants: Mapping[str, Summary]) -> list[Block]:
+    """Of finished variants. Each model has options of its own, so their configs differ in their keys too."""
+    (first, base), *_ = configs = [(name, variant["config"].items()) for name, variant in variants.items()]
+    shared = [item for item in base if all(item in config for _, config in configs)]
     rows: list[list[Cell]] = [
         [
             name,
-            describe_point(
-                {
-                    key: value
-                    for key, value in variant["config"].items()
-                    if key not in shared and (name == first or value != finished[first]["config"][key])
-                }
-            ),
-            Number(variant["parameters"], ",d"),
-            Number(variant["seconds"]["mean"], ",.1f"),
+            describe_point(dict(item for item in config if item not in (shared if name == first else base))),
+            Number(variants[name]["parameters"], ",d"),
+            Number(variants[name]["seconds"]["mean"], ",.1f"),
         ]
-        for name, variant in finished.items()
+        for name, config in configs
     ]
     note = (
         f"Later rows give what they change from {first}. Seconds are the mean of one run's training, on one "
         "thread. Each run's own report has its versions and hardware."
     )
-    return Table(["variant", "settings", "parameters", "seconds"], rows, "What differs, and the cost", [note])
+    return [
+        Table(["variant", "settings", "parameters", "seconds"], rows, "What differs, and the cost", [note]),
+        Section("Settings that all share", [Facts("", shared)], folded=True),
+    ]
 
 
 def _sheet(summary: Summary, groups: list[Group]) -> Table:

@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Callable
 from contextlib import closing
 
-from stforecast.config import Config
 from stforecast.errors import InputError
 from stforecast.formatting import format_number
-from stforecast.runs.folder import CONFIG, RECORD, RunFolder
+from stforecast.runs.destination import differences
+from stforecast.runs.folder import RECORD, RunFolder
 from stforecast.runs.problem import prepare
 from stforecast.runs.record import Record
 from stforecast.study.design import Design, Job
@@ -50,25 +50,12 @@ def _check_inputs(design: Design) -> None:
 
 
 def _check_unchanged(job: Job, now: Record) -> None:
-    folder = RunFolder(job.folder)
-    if not (folder.has(RECORD) and folder.has(CONFIG)):
-        return
     try:
-        was, config = folder.record, folder.config
-    except InputError:  # a damaged run fails alone, in its turn
+        changed = differences(RunFolder(job.folder), job.config, now)
+    except InputError:  # it is yet to be trained, or it is damaged and fails alone in its turn
         return
-    before, after = _identity(config, was), _identity(job.config, now)
-    if changed := [
-        f"{key} was {before[key]} and is now {after[key]}" for key in after if before[key] != after[key]
-    ]:
+    if changed:
         raise InputError(
             f"{job.folder}: it is not the run that the study now asks for: {'; '.join(changed)}. "
             "Undo the change, rename the variant, or choose another --out."
         )
-
-
-def _identity(config: Config, record: Record) -> dict[str, object]:
-    return config.flat() | {
-        "the hash of the readings": record.data.hash[:12],
-        "the hash of the graph": record.graph and record.graph.hash[:12],
-    }

@@ -1,5 +1,6 @@
-"""What a study's runs say together, as plain JSON."""
+"""What a study's runs say together, as plain JSON and as the files made from it."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -7,17 +8,32 @@ from typing import Any
 
 from stforecast.evaluation.metrics import METRICS, Scores
 from stforecast.evaluation.statistics import LEVEL, POWER, Difference, spread
+from stforecast.io.writing import write_whole
 from stforecast.reporting.comparing import difference, group_by_targets, same_targets
+from stforecast.reporting.document import REPORT_FORMATS, write_document
 from stforecast.reporting.groups import Group
 from stforecast.reporting.scores import OVERALL, ScoreRow
+from stforecast.reporting.table_formats import as_text, wrapped
 from stforecast.runs.folder import PROBE, RunFolder
 from stforecast.study.design import Variant
+from stforecast.study.page import study_document
 from stforecast.study.progress import Progress
 
 FORMAT = 1
 PROBED = ("diagonal_mass", "diagonal_sensitivity", "off_diagonal_sensitivity", "entropy")
 
 Runs = dict[int, RunFolder]  # by seed
+
+
+def write_results(progress: Progress) -> str:
+    """Returns the tables as text."""
+    out, summary = progress.design.out, summarise(progress)
+    write_whole(out / "summary.json", json.dumps(summary, indent=1, allow_nan=False) + "\n")
+    document = study_document(summary)
+    for ending in REPORT_FORMATS:
+        write_document(document, out / f"report{ending}")
+    closing = f"The study is in {out}; open report.html there."
+    return "\n\n".join([*map(as_text, document.tables()), *map(wrapped, document.warnings), closing])
 
 
 def _finished_runs(progress: Progress) -> dict[str, Runs]:
@@ -68,9 +84,10 @@ def _variant(variant: Variant, runs: Runs, found: Difference | None, progress: P
         for each in variant.candidates
         if len(variant.candidates) > 1
     ]
+    trained = folders[0] if folders else winner  # a stored run keeps the defaults of its day
+    settings = trained.config.flat() if trained else {}
     return {
-        "config": winner
-        and {key: value for key, value in winner.config.flat().items() if key != "train.seed"},
+        "config": {key: value for key, value in settings.items() if key != "train.seed"} or None,
         "grid": grid,
         "seeds": list(runs),
         "runs": [run.path.relative_to(progress.design.out).as_posix() for run in folders],

@@ -131,11 +131,13 @@ def test_bad_files_and_options_are_refused(command, save, tmp_path):
     assert "No such file" in command.refused("score", bad)
     for content in b"", b"<!doctype html><title>403</title>", saved.read_bytes()[:-100]:
         bad.write_bytes(content)
-        assert "cut off, damaged, or no .npz" in command.refused("score", bad)
+        assert "cut off, damaged, or not what its name says" in command.refused("score", bad)
     np.savez(bad, pred=TARGET, true=TARGET)
     assert "it holds pred, true" in command.refused("score", bad)
     assert "--freq" in command.refused("score", saved, "--freq", "often")
     assert "names no format" in command.refused("score", saved, "--out", tmp_path / "table.docx")
+    assert "an input" in command.refused("score", csv := saved.replace(bad.with_suffix(".csv")), "--out", csv)
+    saved = save()
     assert "cannot write" in command.refused("score", saved, "--out", saved / "table.md")
 
 

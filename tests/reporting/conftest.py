@@ -9,7 +9,7 @@ import yaml
 from stforecast.runs.folder import TABLES, RunFolder
 from stforecast.study.design import read_design
 from stforecast.study.progress import Progress
-from stforecast.study.writing import write_results
+from stforecast.study.summary import write_results
 
 
 @pytest.fixture(scope="session")

@@ -107,6 +107,14 @@ def test_coverage_and_width_are_those_of_the_step_above_them(stored):
         assert [cell.value / scale for cell in cells] == pytest.approx(expected)
 
 
+def test_a_run_without_a_probe_says_so_and_is_pooled(runs):
+    first, second = map(RunFolder.open, runs[:2])
+    train = second.config.train.model_copy(update={"probe": False})
+    second.config, second.probe = second.config.model_copy(update={"train": train}), None
+    assert "--no-probe" in report([second]).sections[3].blocks[0]
+    assert [name for name, *_ in comparisons({"a": first, "b": second})] == ["a +1"] * 2
+
+
 def test_a_copy_of_a_run_is_no_second_seed(runs, tmp_path):
     ((*_, found),) = compared(runs[0], shutil.copytree(runs[0], tmp_path / "copy"))
     assert (found.seeds, found.mean) == (1, 0)
@@ -207,7 +215,7 @@ def test_mistakes_get_one_message(command, runs, study, tmp_path):
     assert "given twice" in command.refused("report", runs[0], runs[0])
     assert "names no format" in command.refused("report", runs[0], "--out", tmp_path / "report.pdf")
     assert "cannot write" in command.refused("report", runs[0], "--out", runs[0] / "run.json" / "a.html")
-    assert "would replace the data" in command.refused("report", runs[0], "--out", study / "speeds.csv")
+    assert "was trained on" in command.refused("report", runs[0], "--out", study / "speeds.csv")
 
 
 @pytest.mark.parametrize(

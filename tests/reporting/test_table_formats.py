@@ -91,7 +91,7 @@ def forecast_of(sensors):
 def test_sensor_ids_stay_text_in_every_forecast_file(odd, tmp_path):
     sensors = [odd, "007", "#N/A"]
     for ending in "csv", "tsv", "xlsx", "json", "parquet":
-        forecast_writer(tmp_path / f"out.{ending}", tmp_path / "recent.csv")(forecast_of(sensors))
+        forecast_writer(tmp_path / f"out.{ending}")(forecast_of(sensors))
     for ending, separator in ("csv", ","), ("tsv", "\t"):
         rows = list(
             csv.DictReader((tmp_path / f"out.{ending}").read_text().splitlines(), delimiter=separator)
@@ -112,5 +112,5 @@ def test_sensor_ids_stay_text_in_every_forecast_file(odd, tmp_path):
 @pytest.mark.parametrize(("sensor", "rows", "cause"), [("a\x01", 1, "control"), ("a", 2**20, "1,048,575")])
 def test_what_excel_cannot_hold_is_refused(tmp_path, sensor, rows, cause):
     with pytest.raises(InputError, match=rf"out\.xlsx: .*{cause}.*\.parquet"):
-        forecast_writer(tmp_path / "out.xlsx", tmp_path / "recent.csv")(forecast_of([sensor] * rows))
+        forecast_writer(tmp_path / "out.xlsx")(forecast_of([sensor] * rows))
     assert not list(tmp_path.iterdir())

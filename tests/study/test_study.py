@@ -149,6 +149,12 @@ def test_comparisons_stay_within_a_protocol_and_are_corrected_for_their_number(c
     assert summary["variants"]["long"]["difference"] is None and "long is not compared" in output
 
 
+def test_models_with_different_options_share_a_study(command, again):
+    text = command(*again(seeds=[0], variants={"plain": {}, "stid": {"model": "stid"}})).stdout
+    plain, stid = text.partition("What differs")[2].splitlines()[2:4]
+    assert "model.width=16" in plain and "model.name=stid" in stid and "protocol" not in plain + stid
+
+
 def test_a_new_metric_is_shown_for_the_runs_that_have_it(command, again, tmp_path, monkeypatch):
     monkeypatch.setitem(METRICS, "bias", Metric(lambda error, target: error))
     text = command(*again(seeds=[0], variants={"plain": {}, "new": {}})).stdout
@@ -165,7 +171,7 @@ def test_a_new_metric_is_shown_for_the_runs_that_have_it(command, again, tmp_pat
 def test_runs_of_other_settings_or_data_are_never_mixed_in(command, again, roads, tmp_path):
     assert "train.epochs was 1 and is now 2" in command.refused(*again(config=FILE["config"] | {"epochs": 2}))
     (roads.frame + 1).to_csv(tmp_path / "other.csv")
-    assert "hash of the readings" in command.refused(*again(data=str(tmp_path / "other.csv")))
+    assert "the readings differ" in command.refused(*again(data=str(tmp_path / "other.csv")))
 
 
 def test_a_damaged_run_fails_alone(again, tmp_path):

@@ -14,7 +14,10 @@ from stforecast.study.workers import Workers
 
 STAND_IN = """
 import os, signal, sys, time
+import stforecast.cli  # as the program's own script does, in every worker
 from stforecast.study import workers
+
+EARLY = {"numpy", "torch"} & {*sys.modules}  # each reads its number of threads once, on import
 
 def train(job, data, graph):
     if job == "dies":
@@ -22,7 +25,7 @@ def train(job, data, graph):
     if job == "hangs":
         print(os.getpid(), flush=True)
         time.sleep(600)
-    return os.getpid(), os.environ["OMP_NUM_THREADS"]
+    return os.getpid(), os.environ["OMP_NUM_THREADS"], EARLY
 
 workers._train = train
 
@@ -55,10 +58,10 @@ def test_a_death_costs_one_run_and_the_living_are_used_again(stand_in, monkeypat
         pool.start("lives")
         pool.start("dies")
         outcomes = dict(pool.finished() for _ in range(2))
-        pid, threads = outcomes["lives"]
-        assert "status 9" in outcomes["dies"] and threads == "1"
+        pid, threads, early = outcomes["lives"]
+        assert "status 9" in outcomes["dies"] and threads == "1" and not early
         pool.start("again")
-        assert pool.finished() == ("again", (pid, "1"))
+        assert pool.finished() == ("again", (pid, "1", set()))
         pool.start("hangs")
     assert not psutil.pid_exists(pid)
 
