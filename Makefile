@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TSL := .venv-tsl
+OLDEST := .venv-oldest
+# What setup.cfg requires, with one extra, a line each.
+requirements = $(PYTHON) -c "import configparser as c; p = c.ConfigParser(); p.read('setup.cfg'); \
+	print(p['options']['install_requires'], p['options.extras_require']['$(1)'])"
 
-.PHONY: install demo test lint tsl
+.PHONY: install demo test lint tsl oldest
 
 install: .venv/.installed
 
@@ -23,6 +27,10 @@ tsl: $(TSL)/.installed
 	$(TSL)/bin/python -c "import tsl"
 	$(TSL)/bin/python -m pytest -q tests/tsl
 
+# The tests, or only those in TESTS, on the minimum version of every requirement.
+oldest: $(OLDEST)/.installed
+	$(OLDEST)/bin/pytest -q $(TESTS)
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
@@ -39,8 +47,13 @@ $(BIN)/pip:
 # conda-forge's torch-scatter fixes the version of torch, so pip is kept from replacing it.
 $(TSL)/.installed: setup.cfg
 	micromamba create -q -y -p ./$(TSL) -c conda-forge python=3.11 "pytorch=*=cpu*" pytorch_scatter pytorch_sparse pip
-	$(TSL)/bin/python -c "import configparser as c; p = c.ConfigParser(); p.read('setup.cfg'); \
-		print(p['options']['install_requires'], p['options.extras_require']['tsl'])" | grep -v '^torch>' > $(TSL)/requirements.txt
+	$(call requirements,tsl) | grep -v '^torch>' > $(TSL)/requirements.txt
 	$(TSL)/bin/python -m pip install -q -r $(TSL)/requirements.txt pytest hypothesis
 	$(TSL)/bin/python -m pip install -q --no-deps -e .
+	touch $@
+
+$(OLDEST)/.installed: setup.cfg
+	$(PYTHON) -m venv $(OLDEST)
+	$(call requirements,onnx) | sed 's/>=/==/' > $(OLDEST)/requirements.txt
+	$(OLDEST)/bin/pip install -q --no-compile -r $(OLDEST)/requirements.txt -e . pytest hypothesis markdown-it-py playwright
 	touch $@

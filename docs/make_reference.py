@@ -6,7 +6,9 @@ import click
 
 from stforecast.cli import cli
 from stforecast.cli.flags import GRAPH, READING, choices
-from stforecast.config import FOREIGN_RECIPE, RECIPES, SHORTHANDS, Config
+from stforecast.config import SHORTHANDS, Config, flatten
+from stforecast.models import MODELS, find_model
+from stforecast.models.options import ModelOptions
 
 PAGE = Path(__file__).with_name("reference.md")
 LEAD = """# Commands and settings
@@ -24,7 +26,8 @@ eval "$(_STFORECAST_COMPLETE=bash_source stforecast)"
 SETTINGS = """## Settings
 
 Give a key in a YAML file (`--config`), as `--set KEY=VALUE`, or by its flag where it has one. `--set`
-overrides the flags, and they override the file. The defaults are the default recipe.
+overrides the flags, and they override the file. The defaults are the default recipe. Each model
+has its own keys under `model`, and refuses those of another.
 """
 
 
@@ -51,12 +54,10 @@ def command_lines(name: str, command: click.Command) -> list[str]:
     return lines
 
 
-def section_lines(section: str) -> list[str]:
-    settings = Config.model_fields[section].annotation
+def settings_lines(section: str, fields: dict) -> list[str]:
     flags = {key: f"`--{name.replace('_', '-')}`" for name, key in SHORTHANDS.items()}
-    lines = [f"### `{section}`", "", settings.__doc__, "", row("Key", "Flag", "Default", "Meaning")]
-    lines.append("|---|---|---|---|")
-    for name, field in settings.model_fields.items():
+    lines = [row("Key", "Flag", "Default", "Meaning"), "|---|---|---|---|"]
+    for name, field in fields.items():
         key, options = f"{section}.{name}", choices(field) + (["true", "false"] if name == "compile" else [])
         default = "" if field.default in (None, ()) else f"`{str(field.default).lower()}`"
         listed = f" One of {', '.join(f'`{each}`' for each in options)}." if options else ""
@@ -64,18 +65,30 @@ def section_lines(section: str) -> list[str]:
     return [*lines, ""]
 
 
+def model_lines(name: str) -> list[str]:
+    model = find_model(name)
+    fields = {
+        key: each for key, each in model.Options.model_fields.items() if key not in ModelOptions.model_fields
+    }
+    lines = [f"#### `--model {name}`", "", model.Options.__doc__ or "", ""]
+    lines += settings_lines("model", fields) if fields else []
+    changes = [
+        f"`{key}={'null' if value is None else value}`" for key, value in flatten(model.recipe).items()
+    ]
+    return [*lines, f"It has defaults of its own: {', '.join(changes)}.", ""] if changes else lines
+
+
 def reference() -> str:
     lines = [LEAD, "## Commands", ""]
     for name, command in cli.commands.items():
         lines += command_lines(name, command)
     lines.append(SETTINGS)
-    for section in Config.model_fields:
-        lines += section_lines(section)
-    lines += ["### Other models' defaults", "", row("`--model`", "Differs in"), "|---|---|"]
-    for name, recipe in (RECIPES | {"MODULE:FACTORY": FOREIGN_RECIPE}).items():
-        if changes := [f"`train.{key}={value}`" for key, value in recipe.get("train", {}).items()]:
-            lines.append(row(f"`{name}`", ", ".join(changes)))
-    return "\n".join(lines) + "\n"
+    for section, field in Config.model_fields.items():
+        lines += [f"### `{section}`", "", field.annotation.__doc__, ""]
+        lines += settings_lines(section, field.annotation.model_fields)
+        if section == "model":
+            lines += [line for name in (*MODELS, "MODULE:FACTORY") for line in model_lines(name)]
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import importlib
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import pytest
@@ -48,3 +49,27 @@ def test_every_study_has_variants_of_its_own(study, monkeypatch, tmp_path):
     variants = read_design(study, tmp_path).variants
     configs = [candidate.config for variant in variants for candidate in variant.candidates]
     assert len(set(configs)) == len(configs) > 1
+
+
+def wording(text):
+    """Spacing apart, and the model's own figures, which vary with the processor."""
+    lines = [" ".join(line.split()) for line in text.splitlines()]
+    exact = re.compile("last_value|historical_average|Span|Steps|Sensors|Graph|Errors on|Wrote")
+    return "\n".join(line if exact.search(line) else re.sub(r"\d+(\.\d+)?", "N", line) for line in lines)
+
+
+def test_the_tutorials_commands_print_what_it_shows(command, tmp_path, monkeypatch):
+    page = (ROOT / "docs/tutorial.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    steps = re.findall(r"^\$ (.*?)\n(.*?)(?=^\$ |^```)", page, re.DOTALL | re.MULTILINE)
+    assert len(steps) == page.count("\n$ ") > 0
+    for line, shown in steps:
+        program, *arguments = shlex.split(line)
+        if program == "grep":
+            printed = "".join(re.findall(f".*{arguments[0]}.*\n", Path(arguments[1]).read_text()))
+        else:
+            printed = command(*arguments).stdout
+        pattern = ".*".join(re.escape(part.strip()) for part in wording(shown).split("..."))
+        assert re.fullmatch(pattern, wording(printed).strip(), re.DOTALL), f"{line}\n{printed}"
+    assert "no difference found" in Path("comparison.html").read_text()

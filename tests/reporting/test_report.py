@@ -6,6 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 
+from stforecast import InputWarning
 from stforecast.evaluation.metrics import METRICS, Metric
 from stforecast.formatting import format_number
 from stforecast.reporting.attention import attention_blocks
@@ -144,7 +145,8 @@ def test_any_change_of_protocol_sets_a_run_apart(runs, change):
 def speed_alone(stored, train_quickly, tmp_path_factory):
     """The folder of a new run on the file of the stored `further-input`, without that input."""
     table = pd.read_csv(stored("run").path.with_name("simulated-long.csv"), parse_dates=["timestamp"])
-    return train_quickly(table.drop(columns="flow"), tmp_path_factory.mktemp("alone") / "run").path
+    with pytest.warns(InputWarning, match="3 zeros"):
+        return train_quickly(table.drop(columns="flow"), tmp_path_factory.mktemp("alone") / "run").path
 
 
 def test_a_run_with_a_further_input_is_compared_with_one_without(stored, speed_alone):
