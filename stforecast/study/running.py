@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Callable
 from contextlib import closing
 
-from stforecast.errors import InputError
+from stforecast.errors import InputError, InputWarning
 from stforecast.formatting import format_number
-from stforecast.runs.destination import differences
+from stforecast.runs.destination import FREE_TO_CHANGE, differences
 from stforecast.runs.folder import RECORD, RunFolder
 from stforecast.runs.problem import prepare
 from stforecast.runs.record import Record
@@ -40,22 +40,34 @@ def _check_inputs(design: Design) -> None:
     if design.out.joinpath(RECORD).exists():
         raise InputError(f"{design.out}: it holds a single run, not a study. Choose another --out.")
     records: dict[str, Record] = {}
+    outdated: set[str] = set()
     for candidate in (each for variant in design.variants for each in variant.candidates):
         key = candidate.config.model_dump_json(include={"data", "graph", "protocol"})
         if key not in records:
             with warnings.catch_warnings(action="ignore" if records else None):
                 records[key] = prepare(design.data, design.graph, None, candidate.config).record
         for seed in {*design.seeds, *design.grid_seeds}:
-            _check_unchanged(candidate.job(seed), records[key])
+            outdated |= _check_stored(candidate.job(seed), records[key])
+    if outdated:
+        warnings.warn(
+            f"{design.out}: some of its runs have defaults that have changed since, and further runs take "
+            f"today's. To keep them alike, set {', '.join(sorted(outdated))}.",
+            InputWarning,
+            stacklevel=1,
+        )
 
 
-def _check_unchanged(job: Job, now: Record) -> None:
+def _check_stored(job: Job, now: Record) -> set[str]:
+    """Refuse a stored run that is not this job's. Returns the former defaults that it has, as KEY=VALUE."""
+    folder, wanted = RunFolder(job.folder), job.config.flat()
     try:
-        changed = differences(RunFolder(job.folder), job.config, now)
+        changed = differences(folder, job.config, now)
     except InputError:  # it is yet to be trained, or it is damaged and fails alone in its turn
-        return
+        return set()
     if changed:
         raise InputError(
             f"{job.folder}: it is not the run that the study now asks for: {'; '.join(changed)}. "
             "Undo the change, rename the variant, or choose another --out."
         )
+    stored = folder.config.flat()
+    return {f"{key}={stored[key]}" for key in stored.keys() - FREE_TO_CHANGE if stored[key] != wanted[key]}

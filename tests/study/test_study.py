@@ -174,6 +174,16 @@ def test_runs_of_other_settings_or_data_are_never_mixed_in(command, again, roads
     assert "the readings differ" in command.refused(*again(data=str(tmp_path / "other.csv")))
 
 
+def test_runs_with_a_former_default_are_kept_with_a_note(command, again, tmp_path):
+    assert "defaults" not in command(*again()).stderr
+    for config in tmp_path.glob("out/runs/**/config.yaml"):
+        config.write_text(config.read_text().replace("clip: 1.0", "clip: 3.0"))
+    notes = command(*again()).stderr
+    assert "To keep them alike, set train.clip=3.0." in notes and "Runs to train: 0," in notes
+    assert read(tmp_path / "out/summary.json")["variants"]["plain"]["config"]["train.clip"] == 3
+    assert "defaults" not in command(*again(config=FILE["config"] | {"train.clip": 3})).stderr
+
+
 def test_a_damaged_run_fails_alone(again, tmp_path):
     (tmp_path / "out/runs/plain/seed-1/metrics.json").write_text("{")
     assert CliRunner().invoke(cli, list(map(str, again()))).exit_code == 1
