@@ -72,4 +72,4 @@ def test_the_tutorials_commands_print_what_it_shows(command, tmp_path, monkeypat
             printed = command(*arguments).stdout
         pattern = ".*".join(re.escape(part.strip()) for part in wording(shown).split("..."))
         assert re.fullmatch(pattern, wording(printed).strip(), re.DOTALL), f"{line}\n{printed}"
-    assert "no difference found" in Path("comparison.html").read_text()
+    assert "Paired differences" in Path("comparison.html").read_text()

@@ -51,14 +51,14 @@ def _time_ticks(times: pd.DatetimeIndex) -> tuple[np.ndarray, list[str]]:
 
 
 def coverage_table(intervals: Mapping[str, Any], freq_seconds: float, data: str) -> Table:
-    steps = [*shown_steps(len(intervals["width"])), OVERALL]
+    steps = shown_steps(len(intervals["width"]))
 
     def row(name: str, key: str, scale: float, spec: str) -> list[Cell]:
-        values = [*(intervals[key][step - 1] for step in steps[:-1]), intervals["overall"][key]]
+        values = [*(intervals[key][step - 1] for step in steps), intervals["overall"][key]]
         return [name, *(Number(value and scale * value, spec) for value in values)]
 
     return Table(
-        ["", *(step_label(step, freq_seconds) for step in steps)],
+        ["", *(step_label(step, freq_seconds) for step in (*steps, OVERALL))],
         [
             row("targets covered %", "coverage", 100, ".1f"),
             row("mean width", "width", 1, column_format(intervals["overall"]["width"])),
