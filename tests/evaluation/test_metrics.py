@@ -3,12 +3,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from stforecast.training.step import absolute_error
 
 from stforecast import InputError
 from stforecast.evaluation.breakdown import Breakdown
-from stforecast.evaluation.intervals import Calibration, Coverage
+from stforecast.evaluation.intervals import Calibration, Coverage, Intervals
 from stforecast.evaluation.metrics import Errors
+from stforecast.training.step import absolute_error
 
 NAN = np.nan
 
@@ -86,8 +86,8 @@ def test_intervals_cover_their_level_on_exchangeable_errors_even_from_a_sample()
     past, future = 50 + rng.normal(size=(2, 4000, 3, 5)) * np.array([1, 2, 4])[:, None]
     calibration = Calibration(cells=2_000_000)
     calibration.add(np.full_like(past, 50), past)
-    coverage, half_width = Coverage(3), np.array(calibration.half_widths())[:, None]
-    coverage.add(50 - half_width, 50 + half_width, future)
+    coverage = Coverage(Intervals(calibration.half_widths(), non_negative=True))
+    coverage.add(np.full_like(future, 50), future)
     assert coverage.scores()["coverage"] == pytest.approx([0.9] * 3, abs=0.015)
     assert coverage.scores()["width"] == pytest.approx(2 * 1.645 * np.array([1, 2, 4]), rel=0.04)
 
