@@ -121,7 +121,8 @@ class TimeThenSpace(Model):
             anchor = anchor + self.profile_share * usual[:, :, window:, 0]
         if self.sensor is not None and self.time is not None:
             for embedding in self.sensor, self.time(batch.time_of_day[:, -1:], batch.weekday[:, -1:]):
-                hidden = hidden + embedding * self._kept(hidden, self.options.dropout)
+                kept = self._kept(hidden, self.options.dropout)  # torch 2.11 cannot export `x * True`
+                hidden = hidden + (embedding if kept is True else embedding * kept)
 
         # Space
         for layer in self.spatial:

@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any
 
 from stforecast.errors import InputError, InputWarning
 from stforecast.study.design import Job
@@ -42,7 +44,8 @@ class Workers:
     def start(self, job: Job) -> None:
         idle = (worker for worker, run in self._workers.items() if run not in self.busy)
         worker = next((each for each in idle if each.process.is_alive()), None) or Worker(self.setup)
-        self._workers[worker] = run = worker.pool.submit(_train, job, self.data, self.graph)
+        settings = job.config.flat()  # an older pydantic cannot dump a Config that was unpickled
+        self._workers[worker] = run = worker.pool.submit(_train, job.folder, settings, self.data, self.graph)
         self.busy[run] = job
 
     def finished(self) -> tuple[Job, str | None]:
@@ -71,7 +74,7 @@ def _prepare_process(setup: Setup) -> None:
         setup()
 
 
-def _train(job: Job, data: str, graph: str | None) -> str | None:
+def _train(folder: Path, settings: dict[str, Any], data: str, graph: str | None) -> str | None:
     try:
         import torch._dynamo
 
@@ -79,7 +82,7 @@ def _train(job: Job, data: str, graph: str | None) -> str | None:
 
         # Each variant compiles the same function anew. Past torch's usual limit of 8 it would run uncompiled.
         torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
-        api.train(data, graph, job.folder, config=job.config.flat(), resume=True, progress=False)
+        api.train(data, graph, folder, config=settings, resume=True, progress=False)
     except InputError as error:
         return str(error)
     except BaseException as error:  # a user's model may raise anything, or call sys.exit

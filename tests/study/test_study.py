@@ -37,7 +37,7 @@ class InProcess(workers.Workers):
 
     def finished(self):
         _, job = self.busy.popitem()
-        return job, workers._train(job, self.data, self.graph)
+        return job, workers._train(job.folder, job.config.flat(), self.data, self.graph)
 
 
 def read(path):

@@ -14,12 +14,17 @@ from stforecast.study.workers import Workers
 
 STAND_IN = """
 import os, signal, sys, time
+from types import SimpleNamespace
 import stforecast.cli  # as the program's own script does, in every worker
 from stforecast.study import workers
 
 EARLY = {"numpy", "torch"} & {*sys.modules}  # each reads its number of threads once, on import
 
-def train(job, data, graph):
+class Job(str):
+    folder = property(str)
+    config = SimpleNamespace(flat=dict)
+
+def train(job, settings, data, graph):
     if job == "dies":
         os._exit(9)
     if job == "hangs":
@@ -33,7 +38,7 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts without it
     pool = workers.Workers("", None, None)
     try:
-        pool.start("hangs")
+        pool.start(Job("hangs"))
         pool.finished()
     except KeyboardInterrupt:
         sys.exit(130)
@@ -53,16 +58,16 @@ def test_a_death_costs_one_run_and_the_living_are_used_again(stand_in, monkeypat
     monkeypatch.syspath_prepend(stand_in.parent)
     monkeypatch.setenv("OMP_NUM_THREADS", "4")
     monkeypatch.setattr("stforecast.study.workers._train", None)  # so that it is put back afterwards
-    __import__("stand_in")
+    job = __import__("stand_in").Job
     with closing(Workers("", None, None)) as pool:
-        pool.start("lives")
-        pool.start("dies")
+        pool.start(job("lives"))
+        pool.start(job("dies"))
         outcomes = dict(pool.finished() for _ in range(2))
         pid, threads, early = outcomes["lives"]
         assert "status 9" in outcomes["dies"] and threads == "1" and not early
-        pool.start("again")
+        pool.start(job("again"))
         assert pool.finished() == ("again", (pid, "1", set()))
-        pool.start("hangs")
+        pool.start(job("hangs"))
     assert not psutil.pid_exists(pid)
 
 
