@@ -3,19 +3,19 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Request
-from stforecast.io.spelling import shown
-from stforecast.io.table import Table, as_text
+from stforecast.io.limits import check_sensors
+from stforecast.io.spelling import FRACTION, shown
+from stforecast.io.table import Table
 
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
 
 
 def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], request: Request) -> list[int]:
     """The columns that name each row's sensor, or none if the table is wide."""
-    if columns := request.columns(table, "--sensor-column", request.options.sensor_column):
+    if columns := request.columns(table.source, table.names, "--sensor-column"):
         return columns
     if stamps is None or table.channels or len(free) < 2:
         return []
@@ -30,7 +30,7 @@ def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], reque
             return 0
         return len(pd.unique(moments * len(ids) + codes)) / rows
 
-    named = [i for i in dict.fromkeys(table.named(headings.SENSOR) + table.named(headings.ID)) if i in free]
+    named = [i for i in table.named(headings.SENSOR, headings.ID) if i in free]
     if len(named) == len(free) and not repeats:  # such as "id 1" and "id 2"
         return []
     if crowd == 1:  # no time repeats, so only a name can show that the table is long
@@ -47,6 +47,19 @@ def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], reque
     return [best]
 
 
+def sensor_ids(table: Table, columns: list[int]) -> tuple[np.ndarray, list[str]]:
+    """Each row's place among the ids, or -1, and the ids. Several columns give FIRST+SECOND."""
+    codes, ids = table.labels(columns[0])
+    for column in columns[1:]:
+        more, names = table.labels(column)
+        codes, pairs = pd.factorize(codes * len(names) + more)
+        ids = [f"{ids[pair // len(names)]}+{names[pair % len(names)]}" for pair in pairs]
+    check_sensors(table.source, len(ids))
+    # Sorted, so that shuffling the rows changes nothing. Numbers sort as numbers.
+    sensors = sorted(filter(None, ids), key=lambda name: (len(name) if name.isdigit() else np.inf, name))
+    return pd.Index(sensors).get_indexer(ids)[codes], sensors
+
+
 def _names_sensors(table: Table, column: int) -> bool:
     """Not a "day type id", nor the readings of a sensor that is called "Station"."""
     name = table.plain_names[column]
@@ -58,6 +71,4 @@ def _names_sensors(table: Table, column: int) -> bool:
 
 
 def _could_be_ids(table: Table, column: int, crowd: int) -> bool:
-    cells = as_text(table.column(column)).unique()
-    fractions = pc.any(pc.match_substring_regex(cells, r"^-?\d+[.,]\d*[1-9]\d*$")).as_py()
-    return len(cells) <= 1.25 * crowd and not fractions
+    return len(table.column(column).unique()) <= 1.25 * crowd and not table.share(column, FRACTION)
