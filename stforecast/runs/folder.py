@@ -126,6 +126,8 @@ class RunFolder:
             OSError,
             ValueError,
             LookupError,
+            AttributeError,
+            ArithmeticError,
             TypeError,
             RuntimeError,
             SafetensorError,

@@ -6,6 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 
+from stforecast import InputWarning
 from stforecast.evaluation.metrics import METRICS, Metric
 from stforecast.formatting import format_number
 from stforecast.reporting.attention import attention_blocks
@@ -107,6 +108,14 @@ def test_coverage_and_width_are_those_of_the_step_above_them(stored):
         assert [cell.value / scale for cell in cells] == pytest.approx(expected)
 
 
+def test_a_run_without_a_probe_says_so_and_is_pooled(runs):
+    first, second = map(RunFolder.open, runs[:2])
+    train = second.config.train.model_copy(update={"probe": False})
+    second.config, second.probe = second.config.model_copy(update={"train": train}), None
+    assert "--no-probe" in report([second]).sections[3].blocks[0]
+    assert [name for name, *_ in comparisons({"a": first, "b": second})] == ["a +1"] * 2
+
+
 def test_a_copy_of_a_run_is_no_second_seed(runs, tmp_path):
     ((*_, found),) = compared(runs[0], shutil.copytree(runs[0], tmp_path / "copy"))
     assert (found.seeds, found.mean) == (1, 0)
@@ -136,7 +145,8 @@ def test_any_change_of_protocol_sets_a_run_apart(runs, change):
 def speed_alone(stored, train_quickly, tmp_path_factory):
     """The folder of a new run on the file of the stored `further-input`, without that input."""
     table = pd.read_csv(stored("run").path.with_name("simulated-long.csv"), parse_dates=["timestamp"])
-    return train_quickly(table.drop(columns="flow"), tmp_path_factory.mktemp("alone") / "run").path
+    with pytest.warns(InputWarning, match="3 zeros"):
+        return train_quickly(table.drop(columns="flow"), tmp_path_factory.mktemp("alone") / "run").path
 
 
 def test_a_run_with_a_further_input_is_compared_with_one_without(stored, speed_alone):
@@ -207,7 +217,7 @@ def test_mistakes_get_one_message(command, runs, study, tmp_path):
     assert "given twice" in command.refused("report", runs[0], runs[0])
     assert "names no format" in command.refused("report", runs[0], "--out", tmp_path / "report.pdf")
     assert "cannot write" in command.refused("report", runs[0], "--out", runs[0] / "run.json" / "a.html")
-    assert "would replace the data" in command.refused("report", runs[0], "--out", study / "speeds.csv")
+    assert "was trained on" in command.refused("report", runs[0], "--out", study / "speeds.csv")
 
 
 @pytest.mark.parametrize(

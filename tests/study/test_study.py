@@ -37,7 +37,7 @@ class InProcess(workers.Workers):
 
     def finished(self):
         _, job = self.busy.popitem()
-        return job, workers._train(job, self.data, self.graph)
+        return job, workers._train(job.folder, job.config.flat(), self.data, self.graph)
 
 
 def read(path):
@@ -149,6 +149,12 @@ def test_comparisons_stay_within_a_protocol_and_are_corrected_for_their_number(c
     assert summary["variants"]["long"]["difference"] is None and "long is not compared" in output
 
 
+def test_models_with_different_options_share_a_study(command, again):
+    text = command(*again(seeds=[0], variants={"plain": {}, "stid": {"model": "stid"}})).stdout
+    plain, stid = text.partition("What differs")[2].splitlines()[2:4]
+    assert "model.width=16" in plain and "model.name=stid" in stid and "protocol" not in plain + stid
+
+
 def test_a_new_metric_is_shown_for_the_runs_that_have_it(command, again, tmp_path, monkeypatch):
     monkeypatch.setitem(METRICS, "bias", Metric(lambda error, target: error))
     text = command(*again(seeds=[0], variants={"plain": {}, "new": {}})).stdout
@@ -165,7 +171,17 @@ def test_a_new_metric_is_shown_for_the_runs_that_have_it(command, again, tmp_pat
 def test_runs_of_other_settings_or_data_are_never_mixed_in(command, again, roads, tmp_path):
     assert "train.epochs was 1 and is now 2" in command.refused(*again(config=FILE["config"] | {"epochs": 2}))
     (roads.frame + 1).to_csv(tmp_path / "other.csv")
-    assert "hash of the readings" in command.refused(*again(data=str(tmp_path / "other.csv")))
+    assert "the readings differ" in command.refused(*again(data=str(tmp_path / "other.csv")))
+
+
+def test_runs_with_a_former_default_are_kept_with_a_note(command, again, tmp_path):
+    assert "defaults" not in command(*again()).stderr
+    for config in tmp_path.glob("out/runs/**/config.yaml"):
+        config.write_text(config.read_text().replace("clip: 1.0", "clip: 3.0"))
+    notes = command(*again()).stderr
+    assert "To keep them alike, set train.clip=3.0." in notes and "Runs to train: 0," in notes
+    assert read(tmp_path / "out/summary.json")["variants"]["plain"]["config"]["train.clip"] == 3
+    assert "defaults" not in command(*again(config=FILE["config"] | {"train.clip": 3})).stderr
 
 
 def test_a_damaged_run_fails_alone(again, tmp_path):
