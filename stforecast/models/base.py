@@ -87,7 +87,8 @@ class Model(nn.Module):
     def forward(self, x: Any, **context: Tensor) -> Any:
         """A `Batch` to a `Forecast`, or its tensor form to medians `[batch, horizon, sensor, target]`.
 
-        With the tensor form, `context` holds the batch's `date`, `history` and `known`.
+        With the tensor form, `context` holds the batch's `date`, `history` and `known`. One that is left
+        out counts as missing.
         """
         if isinstance(x, Batch):
             return self.forecast(x)
@@ -118,7 +119,15 @@ class Model(nn.Module):
         self.check_shape(x, self.task.tensor_channels)
         reading = torch.where(x[..., OBSERVED] > 0, x[..., READING], torch.nan)
         readings = torch.cat([reading[..., None], x[..., NAMED_CHANNELS:]], -1)
-        return Batch(readings, x[:, :, 0, TIME_OF_DAY], x[:, :, 0, WEEKDAY])
+        task, span = self.task, self.task.window + self.task.horizon
+        history = (x.shape[0], len(task.lags), span, task.sensors, task.targets)
+        return Batch(
+            readings,
+            x[:, :, 0, TIME_OF_DAY],
+            x[:, :, 0, WEEKDAY],
+            history=x.new_full(history, torch.nan) if task.lags else None,
+            known=x.new_full((x.shape[0], span, 1, task.known), torch.nan) if task.known else None,
+        )
 
     def check_shape(self, x: Tensor, channels: int) -> None:
         if x.shape[1:] != (expected := (self.task.window, self.task.sensors, channels)):

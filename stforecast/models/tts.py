@@ -1,7 +1,6 @@
 """The Time-then-Space model: attention over each sensor's window, then graph convolution over sensors."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
@@ -10,15 +9,16 @@ from pydantic import Field, model_validator
 from scipy import sparse
 from torch import Tensor, nn
 
-from stforecast.data.batch import LEVELS, Batch, Forecast
-from stforecast.errors import InputWarning
+from stforecast.data.batch import LEVELS, MEDIAN, Batch, Forecast
+from stforecast.errors import warn
 from stforecast.models.base import NAMED_CHANNELS, Cost, Model, Task, filled, linear_weights
+from stforecast.models.context import Context
 from stforecast.models.options import AttentionOptions
 from stforecast.nn.attention import SHORT_WINDOW, TemporalAttention, TemporalBlock
-from stforecast.nn.calendar import SATURDAY, SUNDAY, DailyProfile, HolidayTable, TimeEmbedding, Times, Usual
-from stforecast.nn.future import DayEmbedding, FutureSteps
+from stforecast.nn.calendar import Calendar, TimeEmbedding, Times
 from stforecast.nn.graph import CONVOLUTIONS, OPERATORS, FixedMixing, GraphLayer, LearnedMixing
-from stforecast.nn.history import PastDays, levels
+from stforecast.nn.history import History, cut_short, levels
+from stforecast.nn.profile import DailyProfile, Usual
 from stforecast.nn.quantiles import GAPS, OrderedOffsets
 
 
@@ -108,56 +108,31 @@ class TimeThenSpace(Model):
         )
         # Speeds persist and counts do not, so how much of the last reading to keep is learned.
         self.last_share = nn.Parameter(torch.full((targets * horizon,), 0.5))
+        self.calendar = Calendar(task.steps_per_day, task.slots, task.holidays)
         self.offsets = OrderedOffsets()
-        self.holidays = None if task.holidays is None else HolidayTable(task.holidays)
-        self.future = self.gaps = None
+        self.context = self.gaps = None
         if task.has_context:
-            ahead, days = options.ahead, len(task.lags)
-            named = None if task.holidays is None else len(task.holidays)
-            self.days = DayEmbedding(ahead, task.weekly, named, task.yearly)
-            past = PastDays(days * (2 * targets + 1), _temporal_block(options, ahead)) if days else None
-            candidates = 2 + days + (self.profile.features if self.profile else 0)
-            self.future = FutureSteps(2 * hidden, ahead, horizon, targets, candidates, task.known, past)
-            self.embed_context = nn.Linear(span * task.known + 2 * targets, hidden, bias=False)
+            features = self.profile.features if self.profile else 0
+            self.context = Context(task, hidden, features, _temporal_block(options, options.ahead))
         elif options.quantiles:
             rank = int(os.environ.get("X_GAPS", 0))
             self.gaps = nn.Linear(2 * hidden, targets * horizon * GAPS)
             if rank:
                 self.gaps = nn.Sequential(
-                    nn.Linear(hidden, rank), nn.ReLU(), nn.Linear(rank, targets * horizon * GAPS)
+                    nn.Linear(2 * hidden, rank), nn.ReLU(), nn.Linear(rank, targets * horizon * GAPS)
                 )
 
     def forecast(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
-        task = self.task
-        window, targets, by_step = task.window, task.targets, (task.targets, task.horizon)
+        window, targets, horizon = self.task.window, self.task.targets, self.task.horizon
         # Sensors come first throughout, so that a graph product is one matrix's.
         readings = batch.readings.permute(2, 0, 3, 1)  # [sensor, batch, channel, time]
         reading, further = readings[:, :, :targets], filled(readings[:, :, targets:])
-        observed = ~reading.isnan() & self._arrived(reading)
-        true_times = Times(batch.time_of_day, batch.weekday, batch.date).followed_by(
-            task.horizon, task.steps_per_day, task.slots
-        )
-        times = self._as_sundays(true_times)
+        times = self.calendar(batch, horizon)
         usual, any_day = self._usual(batch, times)  # [sensor, batch, target, window + horizon, feature]
-        level = past = None
-        if task.lags:
-            past = batch.history.permute(3, 0, 4, 1, 2)
-            if self.training:
-                shape = (1, past.shape[1], 1, 1, 1)
-                keep = torch.rand(shape, device=past.device) * (len(task.lags) + 1) / 0.05 - 1
-                past = torch.where(
-                    torch.arange(len(task.lags), device=past.device)[:, None] < keep, past, torch.nan
-                )
-            week = (
-                sum(lag <= 7 * task.steps_per_day for lag in task.lags)
-                if os.environ.get("X_WEEK", "1") == "1"
-                else 99
-            )
-            trained, level = levels(past[:, :, :, :week], any_day)
-            reading, past = level.relative(reading), (past - level.mean[..., None]) / level.spread[..., None]
-            if usual is not None:
-                centre = torch.tensor([1, 0, 1][: usual.shape[-1]], device=usual.device)
-                usual = (usual - trained.mean[..., None] * centre) / trained.spread[..., None]
+        if (history := self._history(batch, times, any_day)) is not None:
+            reading = history.lately.relative(reading)
+            usual = None if usual is None else history.as_lately(usual)
+        observed = self._observed(reading)
         last = _last_observed(reading, observed, 0 if usual is None else usual[..., window - 1, :1])
 
         # Time
@@ -166,28 +141,15 @@ class TimeThenSpace(Model):
         hidden = self.reduce(self.temporal(steps).flatten(1)).unflatten(0, reading.shape[:2])
 
         # What is known of this sensor and this hour
-        anchor = self.last_share.view(by_step) * last
+        anchor = self.last_share.view(targets, horizon) * last
         if usual is not None:
             hidden = hidden + self.embed_profile(usual.flatten(2))
-            anchor = anchor + self.profile_share.view(by_step) * usual[..., window:, 0]
+            anchor = anchor + self.profile_share.view(targets, horizon) * usual[..., window:, 0]
         if self.sensor is not None and self.time is not None:
-            for embedding in (
-                self.sensor,
-                self.time(times.time_of_day[:, window - 1], times.weekday[:, window - 1]),
-            ):
-                hidden = hidden + embedding * self._kept(hidden, self.options.dropout)
-        known = None
-        if self.future is not None:
-            parts = (
-                [torch.zeros_like(last[..., 0])] * 2
-                if level is None
-                else [level.mean[..., 0], level.spread[..., 0].log()]
-            )
-            if task.known:
-                known = filled(batch.known).permute(2, 0, 1, 3).expand(len(hidden), -1, -1, -1)
-                parts.append(known.flatten(2))
-                known = known[:, :, window:]
-            hidden = hidden + self.embed_context(torch.cat(parts, -1))
+            now = self.time(times.time_of_day[:, window - 1], times.weekday[:, window - 1])
+            hidden = hidden + self._sometimes(self.sensor, hidden) + self._sometimes(now, hidden)
+        if self.context is not None:
+            hidden = self.context.summary(hidden, history, batch.known)
 
         # Space
         for layer in self.spatial:
@@ -195,119 +157,73 @@ class TimeThenSpace(Model):
 
         # The steps ahead
         state = self.head[:2](hidden)
-        median = anchor + self.head[2](state).unflatten(-1, by_step)
-        gaps = (
-            None
-            if self.gaps is None
-            else self.gaps(hidden if isinstance(self.gaps, nn.Sequential) else state).unflatten(
-                -1, (*by_step, GAPS)
-            )
-        )
-        if self.future is not None:
-            ahead = Times(*(None if each is None else each[:, window:] for each in times))
-            holiday = (
-                None
-                if self.holidays is None
-                else self.holidays(ahead.date[..., None] + torch.arange(-1, 2, device=hidden.device))
-            )
-            candidates = [median[..., None], last[..., None].expand_as(median[..., None])]
-            base = 0
-            if usual is not None:
-                candidates.append(usual[..., window:, :])
-                base = usual[..., window:, :1]
-            memory = None
-            if past is not None:
-                past = past[..., window:].transpose(3, 4)
-                there = ~past.isnan()
-                past = torch.where(there, past - base, 0)
-                candidates.append(past)
-                back = torch.tensor(task.lags, device=past.device).div(task.steps_per_day).round()
-                then = Times(
-                    None,
-                    (true_times.weekday[:, window:, None] - back) % 7,
-                    None if times.date is None else ahead.date[..., None] - back,
-                )
-                kind = lambda weekday: (weekday - SATURDAY + 1).clamp(min=0)
-                unlike = kind(self._as_sundays(then).weekday) != kind(ahead.weekday)[..., None]
-                if os.environ.get("X_ALIKE", "0") == "1":
-                    candidates[-1] = past * ~unlike[:, None]
-                memory = torch.cat(
-                    [
-                        torch.cat([past, (~there).to(past.dtype)], -1).transpose(2, 3).flatten(3),
-                        unlike.expand(len(past), -1, -1, -1).to(past.dtype),
-                    ],
-                    -1,
-                )
-            correction, gaps = self.future(
-                state, self.days(ahead, holiday), torch.cat(candidates, -1), known, memory
-            )
-            median = median + correction
-        if not self.options.quantiles:
-            quantiles, names = median[..., None], (0.5,)
-        else:
-            quantiles, names = median[..., None] + self.offsets(gaps), LEVELS
-        if level is not None:
-            quantiles = torch.addcmul(level.mean[..., None], quantiles, level.spread[..., None])
-        return Forecast(quantiles.permute(1, 3, 0, 2, 4), names)
+        median = anchor + self.head[2](state).unflatten(-1, (targets, horizon))
+        if self.context is not None:
+            median, gaps = self.context(state, median, last, usual, times, history, batch.known)
+        elif self.gaps is not None:
+            gaps = self.gaps(state).unflatten(-1, (targets, horizon, GAPS))
+        quantiles = median[..., None] + self.offsets(gaps) if self.options.quantiles else median[..., None]
+        if history is not None:
+            quantiles = history.lately.widened().absolute(quantiles)
+        return Forecast(quantiles.permute(1, 3, 0, 2, 4), LEVELS if self.options.quantiles else (MEDIAN,))
 
-    def _kept(self, like: Tensor, chance: float) -> Tensor | bool:
-        """`[sensor, batch, 1]`. Training hides an input now and then, so that no forecast rests on it."""
-        if not (self.training and chance):
-            return True
-        return torch.rand_like(like[..., :1], dtype=torch.float32) >= chance
-
-    def _arrived(self, reading: Tensor) -> Tensor | bool:
-        """`[sensor, batch, 1, time]`. In training some sensors fall silent, and some are late."""
-        chance = self.options.dropout / 2
-        if not (self.training and chance):
-            return True
-        draw = torch.rand_like(reading[:, :, 0, :1], dtype=torch.float32)[..., None]
-        if not self.options.quantiles:
-            return draw >= chance
-        steps = reading.shape[-1]
-        return (2 * draw / chance - 1) * steps >= torch.arange(1, steps + 1, device=draw.device)
-
-    def _as_sundays(self, times: Times) -> Times:
-        if self.holidays is None or times.date is None:
-            return times
-        return times._replace(weekday=torch.where(self.holidays(times.date) > 0, SUNDAY, times.weekday))
-
-    def _usual(self, batch: Batch[Tensor], times: Times) -> tuple[Tensor | None, Tensor]:
+    def _usual(self, batch: Batch[Tensor], times: Times) -> Usual | tuple[None, Tensor]:
         if self.profile is None:
-            return None, torch.tensor([0.0, 1.0], device=batch.readings.device).expand(
-                times.weekday.shape[1], 2
-            )
+            return None, times.time_of_day.new_tensor([0, 1]).expand(times.weekday.shape[1], 2)
         own = None
         if batch.targets is not None:
             own = torch.cat([batch.readings[..., : self.task.targets], batch.targets], 1).flatten(2)
         usual = self.profile(times.time_of_day, times.weekday, own)
         return Usual(*(each.unflatten(2, (-1, self.task.targets)).permute(2, 0, 3, 1, 4) for each in usual))
 
+    def _history(self, batch: Batch[Tensor], times: Times, any_day: Tensor) -> History | None:
+        if batch.history is None:
+            return None
+        past, lags = batch.history.permute(3, 0, 4, 1, 2), self.task.lags
+        past = cut_short(past) if self.training else past
+        last_week = sum(lag < 7.5 * self.task.steps_per_day for lag in lags)
+        if os.environ.get("X_ALLWEEKS"):
+            last_week = 99
+        trained, lately = levels(past[:, :, :, :last_week], any_day)
+        return History(lately.widened().relative(past), self.calendar.unlike(times, lags), trained, lately)
+
+    def _observed(self, reading: Tensor) -> Tensor:
+        """In training some sensors fall silent, and some are late, as they will in a live feed."""
+        observed, chance, steps = ~reading.isnan(), self.options.dropout / 2, reading.shape[-1]
+        if not (self.training and chance):
+            return observed
+        draw = torch.rand_like(reading[:, :, 0, :1], dtype=torch.float32)[..., None]
+        if not self.options.quantiles:
+            return observed & (draw >= chance)
+        return observed & ((2 * draw / chance - 1) * steps >= torch.arange(1, steps + 1, device=draw.device))
+
+    def _sometimes(self, embedding: Tensor, hidden: Tensor) -> Tensor:
+        """Training hides an embedding now and then, so that no forecast rests on it."""
+        if not (self.training and self.options.dropout):
+            return embedding
+        return embedding * (torch.rand_like(hidden[..., :1], dtype=torch.float32) >= self.options.dropout)
+
     def observe(self, rows: Iterable[Batch[Tensor]]) -> None:
         if self.profile is not None:
             for each in rows:
-                weekday = self._as_sundays(Times(each.time_of_day, each.weekday, each.date)).weekday
-                self.profile.observe(
-                    each.readings[0, ..., : self.task.targets].flatten(1), each.time_of_day[0], weekday[0]
-                )
+                readings = each.readings[0, ..., : self.task.targets].flatten(1)
+                self.profile.observe(readings, each.time_of_day[0], self.calendar(each, 0).weekday[0])
+            if 0 < len(self.task.untrained) < self.task.sensors:
+                borrowers = torch.zeros(self.task.sensors, self.task.targets, dtype=torch.bool)
+                borrowers[list(self.task.untrained)] = True
+                self.profile.lend(borrowers.flatten())
         elif self.options.profile:
-            message = "The model does without a daily profile, which needs two days of training rows."
-            warnings.warn(message, InputWarning, stacklevel=1)
+            warn("The model does without a daily profile, which needs two days of training rows.")
 
     def from_tensor(self, x: Tensor) -> Batch[Tensor]:
         self.check_shape(x, self.tensor_channels)
         return super().from_tensor(nn.functional.pad(x, (0, max(NAMED_CHANNELS - x.shape[-1], 0)), value=1))
 
     def hidden_matrices(self) -> list[Tensor]:
-        return linear_weights(
-            self,
-            but=[
-                self.embed,
-                self.head[-1],
-                *([] if self.gaps is None else [[*self.gaps.modules()][-1]]),
-                *([] if self.future is None else [self.future.out, self.days.near, self.days.season]),
-            ],
-        )
+        edges = [self.embed, self.head[-1], *(self.context.edges() if self.context else ())]
+        if self.gaps is not None:
+            edges.append([*self.gaps.modules()][-1])
+        return linear_weights(self, but=edges)
 
     def speed_up_training(self) -> None:
         for layer in self.modules():

@@ -1,14 +1,18 @@
-"""What a model knows from the clock: the time of day, and each sensor's usual readings."""
+"""What a model knows from the clock: the time of day, the weekday, holidays and the season."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from stforecast.data.batch import Batch
+
 SATURDAY, SUNDAY = 5, 6
-HARMONICS = 4
+HARMONICS, SEASONS = 4, 3  # of the day, and of the year
+YEAR = 365.2425  # days
 
 
 def day_slots(time_of_day: Tensor, slots: int) -> Tensor:
@@ -20,35 +24,52 @@ class Times(NamedTuple):
     """Of the steps of a window and its horizon, each `[batch, step]`."""
 
     time_of_day: Tensor
-    weekday: Tensor
+    weekday: Tensor  # a holiday counts as a Sunday
+    true_weekday: Tensor
     date: Tensor | None = None  # in days since 1970
-
-    def followed_by(self, horizon: int, steps_per_day: float, slots: int) -> "Times":
-        steps = torch.arange(1, horizon + 1, device=self.weekday.device)
-        ahead = self.time_of_day[:, -1:] + steps / steps_per_day
-        days = (ahead + 0.01 / slots).floor()
-        return Times(
-            torch.cat([self.time_of_day, ahead - days], 1),
-            torch.cat([self.weekday, (self.weekday[:, -1:] + days).long() % 7], 1),
-            None if self.date is None else torch.cat([self.date, self.date[:, -1:] + days], 1),
-        )
+    holidays: Tensor | None = None  # [batch, step, (yesterday's, today's, tomorrow's)]: from 1, or 0 for none
 
 
-class HolidayTable(nn.Module):
-    """A date to the number of its holiday, from 1, or to 0."""
+class Calendar(nn.Module):
+    """Carries a window's times on through its horizon, and looks up their holidays."""
 
-    numbers: Tensor
+    numbers: Tensor | None  # of each date's holiday, from `first`
 
-    def __init__(self, holidays: Mapping[str, Sequence[int]]) -> None:
+    def __init__(
+        self, steps_per_day: float, slots: int, holidays: Mapping[str, Sequence[int]] | None
+    ) -> None:
         super().__init__()
-        dates = [date for each in holidays.values() for date in each] or [0]
-        self.first = min(dates) - 1
-        numbers = torch.zeros(max(dates) + 2 - self.first, dtype=torch.long)
-        for number, each in enumerate(holidays.values(), 1):
-            numbers[[date - self.first for date in each]] = number
+        self.steps_per_day, self.slots, numbers = steps_per_day, slots, None
+        if holidays is not None:
+            dates = [date for each in holidays.values() for date in each] or [0]
+            self.first = min(dates) - 1
+            numbers = torch.zeros(max(dates) + 2 - self.first, dtype=torch.long)
+            for number, each in enumerate(holidays.values(), 1):
+                numbers[[date - self.first for date in each]] = number
         self.register_buffer("numbers", numbers, persistent=False)
 
-    def forward(self, date: Tensor) -> Tensor:
+    def forward(self, batch: Batch[Tensor], horizon: int) -> Times:
+        steps = torch.arange(1, horizon + 1, device=batch.weekday.device)
+        ahead = batch.time_of_day[:, -1:] + steps / self.steps_per_day
+        days = (ahead + 0.01 / self.slots).floor()
+        time_of_day = torch.cat([batch.time_of_day, ahead - days], 1)
+        weekday = torch.cat([batch.weekday, (batch.weekday[:, -1:] + days).long() % 7], 1)
+        if self.numbers is None or batch.date is None:
+            return Times(time_of_day, weekday, weekday)
+        date = torch.cat([batch.date, batch.date[:, -1:] + days], 1)
+        holidays = self._holiday(date[..., None] + torch.arange(-1, 2, device=date.device))
+        return Times(time_of_day, torch.where(holidays[..., 1] > 0, SUNDAY, weekday), weekday, date, holidays)
+
+    def unlike(self, times: Times, lags: Sequence[int]) -> Tensor:
+        """`[batch, step, lag]`: whether the day was of another kind, of working day, Saturday and Sunday."""
+        back = torch.tensor([round(lag / self.steps_per_day) for lag in lags], device=times.weekday.device)
+        then = (times.true_weekday[..., None].long() - back) % 7
+        if times.date is not None:
+            then = torch.where(self._holiday(times.date[..., None] - back) > 0, SUNDAY, then)
+        return then.clamp(min=SATURDAY - 1) != times.weekday[..., None].long().clamp(min=SATURDAY - 1)
+
+    def _holiday(self, date: Tensor) -> Tensor:
+        assert self.numbers is not None
         return self.numbers[(date.long() - self.first).clamp(0, len(self.numbers) - 1)]
 
 
@@ -77,83 +98,31 @@ class TimeEmbedding(nn.Module):
         return embedded if self.weekday is None else embedded + self.weekday[weekday.long()]
 
 
-class Usual(NamedTuple):
-    """Each is `[batch, step, sensor, feature]`."""
+class DayEmbedding(nn.Module):
+    """`Times` to `[batch, step, width]`: the hour, the weekday, the holiday and the season.
 
-    features: Tensor  # the mean and the spread on this kind of day and, if weekly, the mean on this weekday
-    any_day: Tensor  # the mean and the mean square at this time of any day
-
-
-class DailyProfile(nn.Module):
-    """Each sensor's usual scaled reading at the steps of a window and of its horizon.
-
-    It holds the training totals by day and slot. A training window's own readings are taken out of
-    them: left in, they give the targets away, and the model learns to trust the profile too much.
+    A holiday has a vector of its own beside the one that all share. It starts from zero, so that a holiday
+    that training never saw counts as any holiday.
     """
 
-    by_kind: Tensor  # [weekday or weekend, slot, sensor, (count, sum, sum of squares)]
-    by_day: Tensor | None  # [weekday, slot, sensor, (count, sum)]
-    overall: Tensor  # [sensor, (mean, mean square)]
-
-    # How many readings a coarser mean is worth, when a finer one is drawn towards it.
-    SENSOR_PRIOR, SLOT_PRIOR, KIND_PRIOR = 0.01, 0.05, 2.0
-
-    def __init__(self, sensors: int, slots: int, weekly: bool) -> None:
+    def __init__(self, width: int, weekly: bool, holidays: int | None, yearly: bool) -> None:
         super().__init__()
-        self.features = 3 if weekly else 2
-        self.register_buffer("by_kind", torch.zeros(2, slots, sensors, 3))
-        self.register_buffer("by_day", torch.zeros(7, slots, sensors, 2) if weekly else None)
-        self.register_buffer("overall", torch.zeros(sensors, 2))
+        self.time = TimeEmbedding(width, weekly)
+        self.near = self.holiday = self.season = None
+        if holidays is not None:
+            self.near = nn.Linear(3, width, bias=False)
+            self.holiday = nn.Parameter(torch.zeros(3, 1 + holidays, width))
+            self.season = (
+                nn.Linear(2 * SEASONS, width, bias=False)
+                if yearly and not os.environ.get("X_NOSEASON")
+                else None
+            )
 
-    def observe(self, readings: Tensor, time_of_day: Tensor, weekday: Tensor) -> None:
-        """Add scaled training rows `[time, sensor]`, NaN where missing."""
-        slots = self.by_kind.shape[1]
-        slot, day, moments = day_slots(time_of_day, slots), weekday.long(), _moments(readings)
-        self.by_kind.flatten(0, 1).index_add_(0, (day >= SATURDAY) * slots + slot, moments)
-        if self.by_day is not None:
-            self.by_day.flatten(0, 1).index_add_(0, day * slots + slot, moments[..., :2])
-        totals = self.by_kind.sum((0, 1))
-        self.overall.copy_(totals[:, 1:] / totals[:, :1].clamp(min=1))
-
-    def lend(self, borrowers: Tensor) -> None:
-        """Give sensors that have no readings of their own the mean totals of the others."""
-        for table in self.by_kind, self.by_day, self.overall:
-            if table is not None:
-                table[..., borrowers, :] = table[..., ~borrowers, :].mean(-2, keepdim=True)
-
-    def forward(self, time_of_day: Tensor, weekday: Tensor, hidden: Tensor | None) -> Usual:
-        """At the times `[batch, step]`. `hidden` holds the readings at those times, if they trained."""
-        slots = self.by_kind.shape[1]
-        slot, day = day_slots(time_of_day, slots), weekday.long()
-        kind = (day >= SATURDAY).long()
-        moments = None if hidden is None else _moments(hidden)
-
-        def totals(table: Tensor, group: Tensor) -> Tensor:
-            return _without(table[group, slot], group * slots + slot, moments)
-
-        any_day = _without(self.by_kind[0, slot] + self.by_kind[1, slot], slot, moments)
-        any_day = _shrink(any_day, self.overall, self.SENSOR_PRIOR)
-        mean, square = _shrink(totals(self.by_kind, kind), any_day, self.SLOT_PRIOR).split(1, -1)
-        features = [mean, (square - mean**2).clamp(min=1e-4).sqrt()]
-        if self.by_day is not None:
-            features.append(_shrink(totals(self.by_day, day), mean, self.KIND_PRIOR))
-        return Usual(torch.cat(features, -1), any_day)
-
-
-def _without(totals: Tensor, cell: Tensor, moments: Tensor | None) -> Tensor:
-    """Each step's totals, less the `moments` of every step of its window in the same `cell` of the table."""
-    if moments is None:
-        return totals
-    same = (cell[:, :, None] == cell[:, None]).to(totals.dtype)
-    with torch.autocast(totals.device.type, enabled=False):  # a rounded difference would leak
-        return totals - (same @ moments[..., : totals.shape[-1]].flatten(2)).view(totals.shape)
-
-
-def _moments(readings: Tensor) -> Tensor:
-    known = readings.nan_to_num()
-    return torch.stack([(~readings.isnan()).to(known.dtype), known, known**2], -1)
-
-
-def _shrink(totals: Tensor, prior: Tensor, weight: float) -> Tensor:
-    count = totals[..., :1].clamp(min=0)
-    return (totals[..., 1:] * (count > 0) + weight * prior) / (count + weight)
+    def forward(self, times: Times) -> Tensor:
+        embedded = self.time(times.time_of_day, times.weekday)
+        if self.near is not None and self.holiday is not None and times.holidays is not None:
+            own = self.holiday[torch.arange(3, device=embedded.device), times.holidays].sum(-2)
+            embedded = embedded + self.near((times.holidays > 0).float()) + own
+        if self.season is not None and times.date is not None:
+            embedded = embedded + self.season(waves(times.date / YEAR, SEASONS))
+        return embedded

@@ -1,18 +1,18 @@
-"""Reading earlier days: the level that traffic has lately had, and future steps that query the past."""
+"""Reading earlier days against the level that traffic has lately had."""
 
 import os
 from typing import NamedTuple
 
-from torch import Tensor, nn
-
-from stforecast.nn.attention import TemporalBlock
+import torch
+from torch import Tensor
 
 PRIOR = 2.0  # readings that the level of training is worth beside the recent ones
-LEAST_SPREAD = float(os.environ.get("X_FLOOR", 0.1))  # in scaled units
+LEAST_SPREAD = 0.1  # in scaled units
+CUT_SHORT = 0.05  # the share of training windows that are given less history, as `predict` may be
 
 
 class Level(NamedTuple):
-    """A sensor's mean and spread. Measured against them, a quiet winter looks like a busy summer."""
+    """A sensor's mean and spread, each `[..., 1]`. Against them, a quiet winter looks like a busy summer."""
 
     mean: Tensor
     spread: Tensor
@@ -20,43 +20,51 @@ class Level(NamedTuple):
     def relative(self, values: Tensor) -> Tensor:
         return (values - self.mean) / self.spread
 
+    def absolute(self, values: Tensor) -> Tensor:
+        return torch.addcmul(self.mean, values, self.spread)
+
+    def widened(self) -> "Level":
+        """For values that have one more axis."""
+        return Level(self.mean[..., None], self.spread[..., None])
+
+
+class History(NamedTuple):
+    readings: Tensor  # [sensor, batch, target, day, step], relative to `lately`; NaN where missing
+    unlike: Tensor  # [batch, step, day]: that day was of another kind, as a Sunday is to a working day
+    trained: Level
+    lately: Level
+
+    def as_lately(self, usual: Tensor) -> Tensor:
+        """The profile's features, which come from training, in the units of `lately.relative`."""
+        level = self.trained.widened()
+        is_mean = torch.tensor([1.0, 0.0, 1.0][: usual.shape[-1]], device=usual.device)
+        return (usual - level.mean * is_mean) / level.spread
+
 
 def levels(past: Tensor, any_day: Tensor) -> tuple[Level, Level]:
-    """The level in training and the level lately, each `[..., 1]`.
+    """The level in training, and the level lately.
 
     `past` is `[..., day, step]`, NaN where missing. `any_day` is `[..., step, (mean, mean square)]` in
     training. Each reading is set against its own time of day, so that a history with only nights in it does
     not look quiet. With no readings, the two levels are the same.
     """
+    LEAST_SPREAD = float(os.environ.get("X_FLOOR", 0.1))
     usual, square = any_day.unbind(-1)
     mean = usual.mean(-1, keepdim=True)
     variance = (square - 2 * usual * mean + mean**2).clamp(min=0) + LEAST_SPREAD**2  # [..., step]
     trained = Level(mean, variance.mean(-1, keepdim=True).sqrt())
 
-    counts = (~past.isnan()).sum(-2)
-    drift = (past.nansum(-2) - counts * usual).sum(-1, keepdim=True) / (counts.sum(-1, keepdim=True) + PRIOR)
-    seen = ((past - (mean + drift)[..., None]) ** 2 + LEAST_SPREAD**2).nansum(-2).sum(-1, keepdim=True)
-    expected, prior = (counts * variance).sum(-1, keepdim=True), PRIOR * trained.spread**2
+    there = ~past.isnan()
+    counts, past = there.sum(-2), torch.where(there, past, 0)
+    drift = (past.sum(-2) - counts * usual).sum(-1, keepdim=True) / (counts.sum(-1, keepdim=True) + PRIOR)
+    squares = ((past - (mean + drift)[..., None]) ** 2 + LEAST_SPREAD**2) * there
+    seen, expected = (each.sum(-1, keepdim=True) for each in (squares.sum(-2), counts * variance))
+    prior = PRIOR * trained.spread**2
     return trained, Level(mean + drift, trained.spread * ((seen + prior) / (expected + prior)).sqrt())
 
 
-class PastDays(nn.Module):
-    """Each future step attends over the same stretch of earlier days.
-
-    A key is one time of day, on all those days at once. So the diagonal is a step's own time of day, and a
-    rush hour that comes early lies just off it.
-    """
-
-    def __init__(self, features: int, block: TemporalBlock) -> None:
-        super().__init__()
-        width = block.attention.out.out_features
-        self.embed = nn.Linear(features, width)
-        self.norm = nn.LayerNorm(width)
-        self.block = block
-
-    def forward(self, future: Tensor, past: Tensor, position: Tensor) -> Tensor:
-        """`future` is `[sequence, step, width]`, and `past` is `[sequence, step, feature]`."""
-        memory = self.embed(past)
-        if os.environ.get("X_DIRECT", "1") == "1":
-            future = future + memory
-        return self.block(future, self.norm(memory + position))
+def cut_short(past: Tensor) -> Tensor:
+    """Now and then, a window of `[sensor, batch, target, day, step]` loses its older days, or all."""
+    days = torch.arange(past.shape[3], device=past.device)[:, None]
+    kept = torch.rand(past.shape[1], 1, 1, 1, device=past.device) * (len(days) + 1) / CUT_SHORT - 1
+    return torch.where(days < kept, past, torch.nan)

@@ -14,6 +14,7 @@ from stforecast.evaluation.calibration import MOST_CELLS, Calibration
 from stforecast.evaluation.metrics import Errors, Scores
 from stforecast.models.forecaster import Forecaster
 from stforecast.models.odds import FRESH, SITUATIONS, UNTRAINED, FixedWidth, Odds, Spread
+from stforecast.models.randomness import seeded
 from stforecast.nn.quantiles import pinball
 from stforecast.runs.scoring import forecast, on_device
 
@@ -31,7 +32,8 @@ class Validated:
 def calibrate(forecaster: Forecaster, windows: Windows, split: Split, quantiles: bool) -> Validated:
     """Set `forecaster.odds`, and score the median on the way."""
     task, device = forecaster.model.task, forecaster.mean.device
-    odds = Odds(task, quantiles and not forecaster.model.forecasts_quantiles).to(device)
+    with seeded(0, foreign=False):
+        odds = Odds(task, quantiles and not forecaster.model.forecasts_quantiles).to(device)
     if odds.spread is not None:
         _fit_spread(odds.spread, forecaster, windows, split.train)
     forecaster.odds = odds.eval() if quantiles else None

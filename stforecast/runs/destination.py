@@ -78,4 +78,6 @@ def differences(folder: RunFolder, config: Config, record: Record) -> list[str]:
         found.append(f"the readings differ from those that it read in {was.data.name}")
     if (was.graph and was.graph.hash) != (record.graph and record.graph.hash):
         found.append(f"the graph differs: it had {was.graph.name if was.graph else 'none'}")
+    if (was.context.known and was.context.known.hash) != (record.context.known and record.context.known.hash):
+        found.append("the inputs known ahead differ")
     return found

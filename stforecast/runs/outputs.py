@@ -16,15 +16,16 @@ def check_output(
     target = out.resolve()
     if target.name.lower() in {*FILES} - {REPORT} and target.with_name(RECORD).exists():
         raise InputError(f"{out}: writing it would replace a part of a run. Choose another --out.")
-    records = [RunFolder.open(run).record for run in runs]
-    trained_on = [
-        place
-        for each in records
-        for place in (each.data.location, each.graph and each.graph.location, each.coordinates)
-    ]
+    trained_on = [place for run in runs for place in _sources(RunFolder.open(run))]
     for places, what in (inputs, "an input of this command"), (trained_on, "what the run was trained on"):
         if out.is_file() and any(_is_read(out, Path(place)) for place in places if place):
             raise InputError(f"{out}: writing it would replace {what}. Choose another --out.")
+
+
+def _sources(run: RunFolder) -> tuple[str | None, ...]:
+    record, context = run.record, run.config.context
+    graph = record.graph.location if record.graph else None
+    return record.data.location, graph, record.coordinates, context.known, context.holidays
 
 
 def _is_read(file: Path, source: Path) -> bool:

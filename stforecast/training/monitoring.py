@@ -11,6 +11,7 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from tqdm.auto import tqdm
 
 from stforecast.diagnosis import probe
+from stforecast.formatting import format_number
 from stforecast.io.writing import writable
 
 PIXELS = 192  # across an attention map
@@ -43,8 +44,8 @@ class Progress(pl.callbacks.Checkpoint):
         last = epochs[-1]
         took = last["seconds"] - (epochs[-2]["seconds"] if len(epochs) > 1 else 0)
         self.bar.write(
-            f"epoch {len(epochs):>{len(str(total))}}/{total}  train MAE {last['train_mae']:.3f}  "
-            f"val MAE {last['val_mae']:.3f}  {tqdm.format_interval(took * (total - len(epochs)))} left",
+            f"epoch {len(epochs):>{len(str(total))}}/{total}  train MAE {format_number(last['train_mae'])}  "
+            f"val MAE {format_number(last['val_mae'])}  {tqdm.format_interval(took * (total - len(epochs)))} left",
             file=sys.stderr,
         )
 

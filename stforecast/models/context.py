@@ -1,0 +1,114 @@
+"""What the Time-then-Space model makes of history, holidays and inputs known ahead. Sensors come first."""
+
+import os
+
+import torch
+from torch import Tensor, nn
+
+from stforecast.models.base import Task, filled
+from stforecast.nn.attention import TemporalBlock
+from stforecast.nn.calendar import DayEmbedding, Times
+from stforecast.nn.history import History
+from stforecast.nn.quantiles import GAPS
+
+
+class Context(nn.Module):
+    """Keeps one vector for each step ahead, which corrects the forecast and sets its quantiles' gaps.
+
+    Each step weighs its candidates, such as the usual reading and those of earlier days. So it can take last
+    Sunday for a holiday, and last week for a working day.
+
+    With a history, the steps ahead also attend over the same stretch of earlier days. A key is one time of
+    day, on all those days at once. So the diagonal is a step's own time of day, and a rush hour that comes
+    early lies just off it.
+    """
+
+    def __init__(self, task: Task, hidden: int, usual: int, block: TemporalBlock) -> None:
+        """`usual` counts the profile's features. `block` gives the width, and attends over any history."""
+        super().__init__()
+        self.task = task
+        width, days, targets = block.attention.out.out_features, len(task.lags), task.targets
+        candidates = 2 + usual + days
+        summarised = (task.window + task.horizon) * task.known + 2 * targets * bool(days)
+        self.summarise = nn.Linear(summarised, hidden, bias=False) if summarised else None
+
+        holidays = None if task.holidays is None else len(task.holidays)
+        self.days = DayEmbedding(width, task.weekly, holidays, task.yearly)
+        self.position = nn.Parameter(torch.randn(task.horizon, width) * 0.3)
+        self.state = nn.Linear(2 * hidden, width)
+        self.embed = nn.Linear(targets * candidates + task.known, width, bias=False)
+        if days:
+            self.embed_past = nn.Linear(days * (2 * targets + 1), width)
+            self.norm, self.block = nn.LayerNorm(width), block
+        self.mix = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU())
+        self.out = nn.Linear(width, targets * (candidates + 1 + GAPS))
+        with torch.no_grad():
+            self.out.weight.mul_(0.1)
+            self.out.bias.zero_()
+
+    def summary(self, hidden: Tensor, history: History | None, known: Tensor | None) -> Tensor:
+        """Adds to `hidden`, `[sensor, batch, hidden]`, the recent level and what is known."""
+        parts = [] if history is None else [history.lately.mean[..., 0], history.lately.spread[..., 0].log()]
+        if known is not None:
+            parts.append(_by_sensor(known, len(hidden)).flatten(2))
+        return hidden if self.summarise is None else hidden + self.summarise(torch.cat(parts, -1))
+
+    def forward(
+        self,
+        state: Tensor,
+        median: Tensor,
+        last: Tensor,
+        usual: Tensor | None,
+        times: Times,
+        history: History | None,
+        known: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the better median, and its gaps with one more axis.
+
+        Args:
+            state: `[sensor, batch, 2 * hidden]`.
+            median: `[sensor, batch, target, step]`, and `last` is the same with one step.
+            usual: `[sensor, batch, target, window + horizon, feature]`.
+        """
+        window = self.task.window
+        each = [median[..., None], last[..., None].expand_as(median[..., None])]
+        if usual is not None:
+            each.append(usual[..., window:, :])
+        if history is not None:
+            earlier = history.readings[..., window:].transpose(3, 4)  # [sensor, batch, target, step, day]
+            departures = earlier if usual is None else earlier - usual[..., window:, :1]
+            each.append(filled(departures))
+        candidates = torch.cat(each, -1)
+
+        features = _by_step(candidates)
+        if known is not None:
+            features = torch.cat([features, _by_sensor(known[:, window:], len(state))], -1)
+        steps = self.embed(features) + self.state(state)[:, :, None]
+        steps = steps + (self.days(times)[:, window:] + self.position)
+        if history is not None:
+            unlike = history.unlike[:, window:].expand(len(state), -1, -1, -1)
+            past = [_by_step(each[-1]), _by_step(earlier.isnan()), unlike]
+            memory = self.embed_past(torch.cat([part.to(median.dtype) for part in past], -1))
+            keys = self.norm(memory + self.position)
+            if not os.environ.get("X_NOBLOCK"):
+                steps = self.block((steps + memory).flatten(0, 1), keys.flatten(0, 1)).view(steps.shape)
+            else:
+                steps = steps + memory
+
+        out = self.out(self.mix(steps)).unflatten(-1, (self.task.targets, -1)).transpose(2, 3)
+        weights, shift, gaps = out.split([candidates.shape[-1], 1, GAPS], -1)
+        return median + (weights * candidates).sum(-1) + shift[..., 0], gaps
+
+    def edges(self) -> list[nn.Module]:
+        """The layers that take an input or give the output."""
+        return [self.out, *self.days.children()]
+
+
+def _by_step(values: Tensor) -> Tensor:
+    """`[sensor, batch, target, step, feature]` to `[sensor, batch, step, feature]`."""
+    return values.transpose(2, 3).flatten(3)
+
+
+def _by_sensor(known: Tensor, sensors: int) -> Tensor:
+    """`[batch, step, sensor or 1, feature]` to `[sensor, batch, step, feature]`."""
+    return filled(known).permute(2, 0, 1, 3).expand(sensors, -1, -1, -1)

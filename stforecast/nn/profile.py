@@ -1,0 +1,90 @@
+"""Each sensor's usual readings, by the time of day and the kind of day."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from stforecast.nn.calendar import SATURDAY, day_slots
+
+
+class Usual(NamedTuple):
+    """Each is `[batch, step, sensor, feature]`."""
+
+    features: Tensor  # the mean and the spread on this kind of day and, if weekly, the mean on this weekday
+    any_day: Tensor  # the mean and the mean square at this time of any day
+
+
+class DailyProfile(nn.Module):
+    """Each sensor's usual scaled reading at the steps of a window and of its horizon.
+
+    It holds the training totals by day and slot. A training window's own readings are taken out of
+    them: left in, they give the targets away, and the model learns to trust the profile too much.
+    """
+
+    by_kind: Tensor  # [weekday or weekend, slot, sensor, (count, sum, sum of squares)]
+    by_day: Tensor | None  # [weekday, slot, sensor, (count, sum)]
+    overall: Tensor  # [sensor, (mean, mean square)]
+
+    # How many readings a coarser mean is worth, when a finer one is drawn towards it.
+    SENSOR_PRIOR, SLOT_PRIOR, KIND_PRIOR = 0.01, 0.05, 2.0
+
+    def __init__(self, sensors: int, slots: int, weekly: bool) -> None:
+        super().__init__()
+        self.features = 3 if weekly else 2
+        self.register_buffer("by_kind", torch.zeros(2, slots, sensors, 3))
+        self.register_buffer("by_day", torch.zeros(7, slots, sensors, 2) if weekly else None)
+        self.register_buffer("overall", torch.zeros(sensors, 2))
+
+    def observe(self, readings: Tensor, time_of_day: Tensor, weekday: Tensor) -> None:
+        """Add scaled training rows `[time, sensor]`, NaN where missing."""
+        slots = self.by_kind.shape[1]
+        slot, day, moments = day_slots(time_of_day, slots), weekday.long(), _moments(readings)
+        self.by_kind.flatten(0, 1).index_add_(0, (day >= SATURDAY) * slots + slot, moments)
+        if self.by_day is not None:
+            self.by_day.flatten(0, 1).index_add_(0, day * slots + slot, moments[..., :2])
+        totals = self.by_kind.sum((0, 1))
+        self.overall.copy_(totals[:, 1:] / totals[:, :1].clamp(min=1))
+
+    def lend(self, borrowers: Tensor) -> None:
+        """Give sensors that have no readings of their own the mean totals of the others."""
+        for table in self.by_kind, self.by_day, self.overall:
+            if table is not None:
+                table[..., borrowers, :] = table[..., ~borrowers, :].mean(-2, keepdim=True)
+
+    def forward(self, time_of_day: Tensor, weekday: Tensor, hidden: Tensor | None) -> Usual:
+        """At the times `[batch, step]`. `hidden` holds the readings at those times, if they trained."""
+        slots = self.by_kind.shape[1]
+        slot, day = day_slots(time_of_day, slots), weekday.long()
+        kind = (day >= SATURDAY).long()
+        moments = None if hidden is None else _moments(hidden)
+
+        def totals(table: Tensor, group: Tensor) -> Tensor:
+            return _without(table[group, slot], group * slots + slot, moments)
+
+        any_day = _without(self.by_kind[0, slot] + self.by_kind[1, slot], slot, moments)
+        any_day = _shrink(any_day, self.overall, self.SENSOR_PRIOR)
+        mean, square = _shrink(totals(self.by_kind, kind), any_day, self.SLOT_PRIOR).split(1, -1)
+        features = [mean, (square - mean**2).clamp(min=1e-4).sqrt()]
+        if self.by_day is not None:
+            features.append(_shrink(totals(self.by_day, day), mean, self.KIND_PRIOR))
+        return Usual(torch.cat(features, -1), any_day)
+
+
+def _without(totals: Tensor, cell: Tensor, moments: Tensor | None) -> Tensor:
+    """Each step's totals, less the `moments` of every step of its window in the same `cell` of the table."""
+    if moments is None:
+        return totals
+    same = (cell[:, :, None] == cell[:, None]).to(totals.dtype)
+    with torch.autocast(totals.device.type, enabled=False):  # a rounded difference would leak
+        return totals - (same @ moments[..., : totals.shape[-1]].flatten(2)).view(totals.shape)
+
+
+def _moments(readings: Tensor) -> Tensor:
+    known = readings.nan_to_num()
+    return torch.stack([(~readings.isnan()).to(known.dtype), known, known**2], -1)
+
+
+def _shrink(totals: Tensor, prior: Tensor, weight: float) -> Tensor:
+    count = totals[..., :1].clamp(min=0)
+    return (totals[..., 1:] * (count > 0) + weight * prior) / (count + weight)
