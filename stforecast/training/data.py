@@ -34,6 +34,10 @@ class WindowData(pl.LightningDataModule):
         """All batches have one size, so that compiled code is reused. The windows left over vary."""
         shape = self.plan.steps_per_epoch, self.plan.devices, self.plan.batch_size
         order = np.random.default_rng([self.seed, self.trainer.current_epoch]).permutation(self.split.train)
+        import os
+        if r := float(os.environ.get("X_RECENT", 0)):
+            p = np.exp(np.linspace(0, r * (self.trainer.current_epoch + 1) / self.trainer.max_epochs, len(order)))
+            order = np.random.default_rng([self.seed, self.trainer.current_epoch]).choice(self.split.train, len(order), p=p / p.sum())
         return order[: np.prod(shape)].reshape(shape)[:, self.trainer.global_rank]
 
 

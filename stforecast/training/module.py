@@ -109,6 +109,6 @@ def summed_loss(forecast: Forecast[Tensor], batch: Batch[Tensor], std: Tensor) -
     """
     assert batch.targets is not None
     levels = torch.tensor(forecast.levels, device=std.device)
-    weights = torch.where(levels == 0.5, 1, float(os.environ.get("X_PIN", 0.15)))
+    weights = torch.where(levels == 0.5, 1, float(os.environ.get("X_PIN", 0.05)))
     losses = pinball(forecast.quantiles, levels, batch.targets.nan_to_num()) @ weights
     return (losses * (~batch.targets.isnan() / std)).sum()
