@@ -213,10 +213,7 @@ class TimeThenSpace(Model):
             return None
         past, lags = batch.history.permute(3, 0, 4, 1, 2), self.task.lags
         past = cut_short(past) if self.training else past
-        last_week = sum(lag < 7.5 * self.task.steps_per_day for lag in lags)
-        if os.environ.get("X_ALLWEEKS"):
-            last_week = 99
-        trained, lately = levels(past[:, :, :, :last_week], any_day)
+        trained, lately = levels(past, any_day)
         return History(lately.widened().relative(past), self.calendar.unlike(times, lags), trained, lately)
 
     def _observed(self, reading: Tensor) -> Tensor:
@@ -280,6 +277,8 @@ class TimeThenSpace(Model):
         activations = (
             steps * (6 * width + options.feedforward + scores) + (options.graph_layers + 1) * 4 * hidden
         )
+        if task.lags:
+            activations += (task.window + task.horizon) * 4 * len(task.lags) + task.horizon * 8 * options.ahead
         block = width * (4 * width + 2 * options.feedforward)
         others = hidden * (task.window * width + options.graph_layers * 2 * hidden + task.sensors)
         return Cost(

@@ -25,7 +25,7 @@ class WindowData(pl.LightningDataModule):
         return Batches(self.windows, self._shuffled)
 
     def val_dataloader(self) -> "Batches":
-        batches = self.windows.in_order(self.split.val)
+        batches = self.windows.in_order(self.split.val[:: self.plan.validation_stride])
         if len(batches) >= self.plan.devices:  # or else each takes all, which gives the same mean
             batches = batches[self.trainer.global_rank :: self.plan.devices]
         return Batches(self.windows, lambda: batches)
@@ -34,10 +34,6 @@ class WindowData(pl.LightningDataModule):
         """All batches have one size, so that compiled code is reused. The windows left over vary."""
         shape = self.plan.steps_per_epoch, self.plan.devices, self.plan.batch_size
         order = np.random.default_rng([self.seed, self.trainer.current_epoch]).permutation(self.split.train)
-        import os
-        if r := float(os.environ.get("X_RECENT", 0)):
-            p = np.exp(np.linspace(0, r * (self.trainer.current_epoch + 1) / self.trainer.max_epochs, len(order)))
-            order = np.random.default_rng([self.seed, self.trainer.current_epoch]).choice(self.split.train, len(order), p=p / p.sum())
         return order[: np.prod(shape)].reshape(shape)[:, self.trainer.global_rank]
 
 

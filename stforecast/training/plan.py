@@ -17,6 +17,10 @@ from stforecast.models.base import Task
 BATCH_SEQUENCES = 3300  # windows times sensors in a step
 LEAST_STEPS = 64  # in an epoch, so that short data still gets enough updates
 LARGEST_BATCH = 128
+MANY_WINDOWS = 10_000
+HISTORY_COST = 4  # a sequence with a history takes about so many times the work
+SHARED_STEPS = 8  # with a history, an epoch takes one window for every so many steps of the horizon
+VALIDATION_STRIDE = 5  # and then validates on every fifth, which meets every hour of the day
 COMPILE_FROM = 2e11  # multiply-adds in the compiled parts over a run, from which compiling repays its time
 TO_SAVE_MEMORY = "Lower --batch-size, then --window, model.width or model.blocks."
 
@@ -27,6 +31,7 @@ class Plan:
     devices: int
     batch_size: int  # on each device
     steps_per_epoch: int
+    validation_stride: int
     bf16: bool
     compile: bool
 
@@ -41,12 +46,14 @@ def make_plan(config: Config, task: Task, windows: int) -> Plan:
     device, cost = _device(train), model.cost(task, config.model)
     if windows < train.devices:
         raise InputError(f"train.devices is {train.devices}, with {windows} training windows. Lower it.")
-    by_size = (
-        min(round(BATCH_SEQUENCES / task.sensors), windows // LEAST_STEPS, LARGEST_BATCH) // train.devices
-    )
+    sequences = task.sensors * (HISTORY_COST if task.lags else 1)
+    by_size = min(round(BATCH_SEQUENCES / sequences), windows // LEAST_STEPS, LARGEST_BATCH) // train.devices
     batch_size = min(train.batch_size or max(by_size, 1), windows // train.devices)
     steps = windows // (batch_size * train.devices)
-    steps = min(train.steps_per_epoch or steps, steps)
+    # Neighbouring windows share all but one of their targets, so a long horizon needs only some of them.
+    thinned = max(steps // max(task.horizon // SHARED_STEPS, 1), LEAST_STEPS) if task.lags else steps
+    stride = VALIDATION_STRIDE if thinned < steps and windows > MANY_WINDOWS else 1
+    steps = min(train.steps_per_epoch or thinned, steps)
 
     bf16 = (
         model.tolerates_bf16 and has_bf16(device) if train.precision == "auto" else train.precision == "bf16"
@@ -54,15 +61,15 @@ def make_plan(config: Config, task: Task, windows: int) -> Plan:
     repays = device == "cpu" and train.epochs * steps * batch_size * cost.compilable_work >= COMPILE_FROM
 
     # The system kills a process that outgrows its memory, with no message. So refuse beforehand.
-    needed = (batch_size * cost.floats_per_window + cost.floats) * (2 if bf16 else 4) * train.devices
+    floats = (batch_size * cost.floats_per_window + cost.floats) * train.members
+    needed = floats * (2 if bf16 else 4) * train.devices
     if device == "cpu" and needed > (free := free_memory()):
         raise InputError(
             f"A training step on {batch_size} windows of {task.sensors:,} sensors needs at least "
             f"{needed / GIB:,.1f} GiB of memory, and {free / GIB:.1f} GiB is free. {TO_SAVE_MEMORY}"
         )
-    return Plan(
-        device, train.devices, batch_size, steps, bf16, repays if train.compile == "auto" else train.compile
-    )
+    compiled = repays if train.compile == "auto" else train.compile
+    return Plan(device, train.devices, batch_size, steps, stride, bf16, compiled)
 
 
 def _device(train: TrainConfig) -> str:
