@@ -3,22 +3,19 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import pyarrow.compute as pc
-
+from stforecast.data.stations import named_by_path
 from stforecast.data.tables import headings
 from stforecast.data.tables.contents import open_content
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
+from stforecast.data.tables.measures import NothingKept
 from stforecast.data.tables.readings import Readings, Request, join
 from stforecast.errors import InputError
 from stforecast.io.file import FileOptions
-from stforecast.io.formats import PACKINGS
 from stforecast.io.spelling import counted, listed
-from stforecast.io.table import Array, Table, as_text
+from stforecast.io.table import Array, Table
 
 NO_DATA = re.compile(
     r"[._~].*|(?:readme|licen[cs]e|thumbs|desktop)\b.*|.*\.(?:md|pdf|png|jpg|html|json|ya?ml)"
@@ -35,35 +32,23 @@ def read_path(path: Path, request: Request, layout: Layout = from_table) -> Read
 
 
 def _read_folder(folder: Path, request: Request, layout: Layout) -> Readings:
-    parts, names, others = [], [], []
+    parts, others, unkept = {}, [], []
     for path in _files(folder):
-        if (readings := _read_unless_graph(path, request, layout)) is None:
-            others.append(path.name)
-        else:
-            parts.append(readings)
-            names.append(Path(path.name.removesuffix(path.suffix * (path.suffix in PACKINGS))).stem)
+        try:
+            if readings := _read_unless_graph(path, request, layout):
+                parts[path.relative_to(folder)] = readings
+            else:
+                others.append(path.name)
+        except NothingKept as error:
+            unkept.append(error)
     if not parts:
-        raise InputError(f"{folder}: the folder holds no file of readings. Give one that does, or a file.")
+        raise next(iter(unkept), None) or InputError(
+            f"{folder}: the folder holds no file of readings. Give one that does, or a file."
+        )
     request.notes.append(f"Read {counted(len(parts), 'file')} from the folder.")
     if others:
         request.notes.append(f"Left out {listed(others)}: graphs or locations, not readings.")
-    if _one_for_each_sensor(parts):
-        request.notes.append("Took each file for one sensor, named as the file is.")
-        parts = [
-            replace(part, sensors=[name], codes=np.zeros(len(part.values), np.int64))
-            for part, name in zip(parts, names, strict=True)
-        ]
-    return join(str(folder), parts)
-
-
-def _one_for_each_sensor(parts: list[Readings]) -> bool:
-    """Each file has one column of readings, named for the quantity, and the files share their times."""
-    first = parts[0]
-    if len(parts) < 2 or len(first.sensors) > 1 or re.search(r"\d", first.sensors[0]):
-        return False
-    if any(part.sensors != first.sensors or part.codes is not None or part.stamps is None for part in parts):
-        return False
-    return pc.mean(pc.is_in(as_text(first.stamps), as_text(parts[1].stamps))).as_py() > 0.5
+    return join(str(folder), named_by_path(parts, request))
 
 
 def _files(folder: Path) -> list[Path]:
@@ -87,5 +72,5 @@ def _is_graph(content: Table | Array) -> bool:
         square = content.ids is not None and content.values.shape == (len(content.ids),) * 2
         return square and content.stamps is None
     return bool(content.named(headings.LATITUDE, headings.ORIGIN)) and not (
-        content.holding("time") or content.holding("clock") or content.named(headings.TIME, "year")
+        content.holding("time") or content.holding("clock") or content.named(headings.TIME, headings.YEAR)
     )

@@ -1,10 +1,10 @@
 """How to read readings and graphs. Light, because `--help` imports it."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from stforecast.settings import Settings
+from stforecast.settings import Before, Settings
 
 USUAL_THRESHOLD = 0.1  # DCRNN's
 
@@ -37,6 +37,18 @@ class ReadOptions(Settings):
     known_columns: tuple[str, ...] = Field(
         default=(), description="Columns that hold what is known ahead, such as the weather, and no readings."
     )
+    keep_columns: Annotated[tuple[str, ...], Before(("*",))] = Field(
+        default=(),
+        description="Take readings only from the columns that match, such as 'Lane * Flow'. "
+        "Default: all but status codes, a site's details and the weather.",
+    )
+    drop_columns: tuple[str, ...] = Field(
+        default=(), description="Leave out the columns that match, such as '*-status'."
+    )
+    repeats: Literal["refuse", "average"] | None = Field(
+        default=None,
+        description="What to do with different readings for one sensor and time. Default: refuse.",
+    )
     resample: str | None = Field(
         default=None, description="Average the readings over a longer interval, such as 15min."
     )
@@ -67,7 +79,7 @@ class ReadOptions(Settings):
     def _one_name_as_text(cls, names: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
         return names if not isinstance(names, tuple) or len(names) > 1 else next(iter(names), None)
 
-    @field_validator("input_columns", "known_columns", mode="before")
+    @field_validator("input_columns", "known_columns", "keep_columns", "drop_columns", mode="before")
     @classmethod
     def _one_name_as_a_list(cls, names: object) -> object:
         return (names,) if isinstance(names, str | int) else names

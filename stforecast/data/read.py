@@ -87,6 +87,7 @@ def _series(readings: Readings, request: Request, close_gaps: bool = False) -> S
             warnings.warn(message, InputWarning, 3)
         else:
             request.notes.append(f"Took {text}; --zeros real keeps them as readings.")
+    request.check_patterns(readings.source)
     return Series(
         place(readings, grid),
         grid.index,

@@ -47,11 +47,11 @@ class Table:
 
     def named(self, *patterns: str | re.Pattern[str]) -> list[int]:
         """The columns whose plain names match, those of the first pattern first."""
-        found = (i for each in patterns for i, name in self._words if re.compile(each).fullmatch(name))
+        found = (i for each in patterns for i, name in self.words if re.compile(each).fullmatch(name))
         return list(dict.fromkeys(found))
 
     @cached_property
-    def _words(self) -> list[tuple[int, str]]:
+    def words(self) -> list[tuple[int, str]]:
         """A name that is a number has no meaning, and most names of a large table are."""
         return [(i, name) for i, name in enumerate(self.plain_names) if not name.isdigit()]
 

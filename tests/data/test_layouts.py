@@ -54,9 +54,7 @@ def test_two_sensors_at_one_place_facing_opposite_ways_are_two_series(long, read
     north = long[long.sensor == "0017"].assign(direction="N", latitude=34.1, longitude=-118.2)
     south = north.assign(direction="S", speed=north.speed + 1)
     assert read(pd.concat([north, south.assign(sensor="0018")])).sensors == ("0017", "0018")
-    with pytest.raises(InputError, match=r"--sensor-column FIRST\+SECOND"):
-        read(pd.concat([north, south]))
-    series = read(pd.concat([north, south]), sensor_column="sensor+direction")
+    series = read(pd.concat([north, south]))
     assert series.sensors == ("0017+N", "0017+S")
     np.testing.assert_allclose(np.diff(series.values[..., 0]), 1, atol=1e-5)
 
@@ -80,9 +78,10 @@ def test_one_sensors_columns_as_channels(speeds, read):
     np.testing.assert_array_equal(series.values[:, 0], speeds[["9001", "0017"]].to_numpy(np.float32))
 
 
-def test_times_across_the_top_are_refused(speeds, read):
-    with pytest.raises(InputError, match="its columns are times"):
-        read(speeds.T)
+def test_a_row_for_each_sensor(speeds, save, read, assert_holds):
+    speeds.columns = ["a", "b", "c"]
+    for source in speeds.T, save(speeds.T.to_csv()), save(speeds.T.to_csv(index_label="station"), "b.csv"):
+        assert_holds(read(source), speeds)
 
 
 def test_zeros_are_missing_unless_real(speeds, read):

@@ -178,8 +178,8 @@ def test_row_numbers_and_totals_are_no_sensors(name, speeds, save, read, assert_
 
 
 def test_a_column_of_words_is_left_out_with_a_warning(speeds, save, read, assert_holds):
-    with pytest.warns(InputWarning, match="left out 'weather'"):
-        assert_holds(read(save(speeds.assign(weather="dry").to_csv())), speeds)
+    with pytest.warns(InputWarning, match="left out 'remark'"):
+        assert_holds(read(save(speeds.assign(remark="checked").to_csv())), speeds)
 
 
 def test_two_header_rows_give_sensors_and_channels(speeds, save, read, assert_holds):

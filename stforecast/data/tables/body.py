@@ -85,7 +85,10 @@ def _column_names(sheet: Sheet, rows: np.ndarray, header: Header, notes: list[st
     if not names and sheet.separator and width > 1 and not sheet.filled(width - 1, rows).any():
         width -= 1
         notes.append("Each row ends in a separator, which was not taken for one more column.")
-    wrong = (widths < max(named, min(usual, width))) & (sheet.separator is not None)
+    needed = max(named, min(usual, width))
+    while usual < needed <= widths.max() and not sheet.filled(needed - 1, rows).any():
+        needed -= 1  # most rows leave out a last column that is empty throughout
+    wrong = (widths < needed) & (sheet.separator is not None)
     for column in range(width, min(int(widths.max()), width + 64)):
         wrong |= sheet.filled(column, rows)
     if wrong.any():

@@ -44,6 +44,8 @@ def find_header(head: dict[int, list[str]], headed: str | None, graph: bool) -> 
     if len(data) > 1 and _holds_ids([head[row] for row in data], profile, headed, graph):
         data = data[1:]
     above = [row for row in rows if row < data[0]]
+    while graph and above and _lacks_value(head[above[-1]], profile):
+        data.insert(0, above.pop())
     header = Header(
         None,
         data[0],
@@ -60,13 +62,14 @@ def find_header(head: dict[int, list[str]], headed: str | None, graph: bool) -> 
     full = [row for row in above if 2 * _count(head[row]) >= filled and not head[row][0].startswith("sep=")]
     full = [row for row in full if not (header.timed and kinds[row][header.key : header.key + 1] == ["time"])]
     if full and headed != "no":
-        best = max(full, key=lambda row: _merit(head, row, header, filled))
+        best = max(
+            full, key=lambda row: (graph and _names_ends(head[row]), _merit(head, row, header, filled))
+        )
         _take_names(header, head, best, [row for row in full if row != best], graph)
-        for row in above:  # units, or the name of pandas' index
-            if row >= header.body and not {"number", "time"}.intersection(kinds[row]):
-                header.body = row + 1
-            elif row >= header.body:
+        for row in (row for row in above if row >= header.body):  # units, or the name of pandas' index
+            if {"number", "time"}.intersection(kinds[row]) or (graph and _names_roads(head[row], profile)):
                 break
+            header.body = row + 1
         above = [row for row in above if row < min(best, header.body - 1 - bool(header.channels))]
     elif dated := [row for row in above if header.timed and kinds[row][header.key :][:1] == ["time"]]:
         header.body = dated[0]
@@ -99,6 +102,21 @@ def _is_data(kinds: list[Kind], profile: list[Kind]) -> bool:
     if "time" in profile:
         return bool(pairs["time", "time"]) and (numbers > 0 or "number" not in profile)
     return numbers > 0 and numbers >= pairs["text", "number"] and 2 * len(kinds) > len(profile)
+
+
+def _lacks_value(cells: list[str], profile: list[Kind]) -> bool:
+    """Whether this is an edge list's row with a blank for its number, which would pass for a header."""
+    numbers = {kind_of(cell) for cell, kind in zip(cells, profile, strict=False) if kind == "number"}
+    return numbers == {"empty"} and _names_roads(cells, profile) and not _names_ends(cells)
+
+
+def _names_roads(cells: list[str], profile: list[Kind]) -> bool:
+    words = [cell for cell, kind in zip(cells, profile, strict=False) if kind == "text"]
+    return len(words) > 1 and all(word and not UNIT.fullmatch(word.lower()) for word in words)
+
+
+def _names_ends(cells: list[str]) -> bool:
+    return any(headings.ORIGIN.fullmatch(plain(cell)) for cell in cells[:HEAD_COLUMNS])
 
 
 def _holds_ids(rows: list[list[str]], profile: list[Kind], headed: str | None, graph: bool) -> bool:

@@ -4,7 +4,7 @@ import re
 
 _THING = (
     "(?:sensor|station|detector|site|link|node|segment|location|counter|loop|device|vds|tmc|arc|road|series"
-    "|capteur|detektor|zahlstelle|messstelle|meetpunt|estacion)"
+    "|det|capteur|detektor|zahlstelle|zaehlstelle|zst|messstelle|meetpunt|estacion)"
 )
 _KEY = "(?:id|ids|no|nr|num|number|code|key|name|identifiant|identifier)"
 SENSOR = re.compile(rf"{_THING}s? ?{_KEY}?|{_KEY} ?{_THING}|(?:unique|item) id")
@@ -13,8 +13,22 @@ TIME = re.compile(
     r"(?:.* )?(?:date ?time|time ?stamps?|times?|dates?|epoch|unix|datum|zeit|zeitstempel|fecha|tijd)(?: .*)?"
     "|ts|ds|dt|t"
 )
-HOUR = re.compile("hour|hr|hour of day|heure|stunde|uur|hora")
-CALENDAR = re.compile(rf"year|month|week|day|minute|weekday|day ?of ?week|dow|holiday|{HOUR.pattern}")
+YEAR = re.compile("(?:year|yr|yy|yyyy|jahr|annee|ano|anio|jaar)(?: of data)?")
+MONTH = re.compile("(?:month|mon|mo|m|mm|monat|mois|mes|maand)(?: of data)?")
+DAY = re.compile("(?:day|d|dd|tag|jour|dia|dag)(?: of data| of month)?")
+HOUR = re.compile("hour|hr|hh|hour of day|heure|stunde|uur|hora")
+MINUTE = re.compile("minute|min|mi|mm|minuto|minuut")
+SLOT = re.compile(r"(?:time ?)?(?:interval|slot|period)(?: (?:no|id|index|number|start))?")
+CLOCK = re.compile(
+    rf"time|time of day|uhrzeit|(?:seconds?|secs?|minutes)(?: \w+ (?:midnight|day))?|minute of day"
+    rf"|{SLOT.pattern}"
+)
+CALENDAR = re.compile(
+    rf"year|month|week|day|minute|weekday|day ?of ?week|dow|wotag|wochentag|holiday|{HOUR.pattern}"
+)
+DIRECTION = re.compile(
+    r"(?:.* )?(?:direction|dir|richtung|sens|sentido|lane|spur)(?: (?:name|id|no|seq|code))?"
+)
 STEP = re.compile("(?:time ?)?(?:step|slot)s?|time ?(?:idx|index)")
 COUNTER = re.compile(rf"(?:index|idx|id|row|row number|no|nr|level 0|{STEP.pattern})?")
 TOTAL = re.compile(

@@ -80,7 +80,7 @@ class KnownLayout:
         named = table.named(headings.SENSOR, headings.ID)
         candidates = (i for i in free if i in named or table.kind(i) == "text")
         ours = (i for i in candidates if known.intersection(map(id_key, table.labels(i)[1])))
-        return sensor_columns(table, stamps, free, request) or list(islice(ours, 1))
+        return sensor_columns(table, stamps, free, request, not self.names) or list(islice(ours, 1))
 
     def _cells(self, table: Table, name: str, request: Request) -> np.ndarray:
         column = find_name(table.names, name)

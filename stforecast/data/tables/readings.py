@@ -1,5 +1,7 @@
 """Readings in the order of their file: what each layout gives, and the grid takes."""
 
+import fnmatch
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,6 +29,8 @@ class Request:
     notes: list[str] = field(default_factory=list)
     date_order: str | None = None  # once it is settled, for dates that are written in numbers alone
     lenient: bool = False  # the options are those of another file, as they are for a run
+    matched: set[str] = field(default_factory=set)  # the patterns that some column of some file has matched
+    telling_ids: str | None = None  # columns that tell the rows of one time apart, if the ids do not
 
     def columns(self, source: str, names: Sequence[str], flag: str) -> list[int]:
         """The columns that a flag names. Those of a run's options need not be there: then none is given."""
@@ -38,6 +42,23 @@ class Request:
                 return []
             places.append(place)
         return list(dict.fromkeys(places))
+
+    def matching(self, names: Sequence[str], columns: Sequence[int], patterns: Sequence[str]) -> list[int]:
+        """In any letter case. * stands for any text, and ? for one letter."""
+        found = set()
+        for pattern in patterns:
+            match = re.compile(fnmatch.translate(pattern.replace("[", "[[]")), re.IGNORECASE).match
+            if places := [i for i in columns if match(names[i])]:
+                found.update(places)
+                self.matched.add(pattern)
+        return sorted(found)
+
+    def check_patterns(self, source: str) -> None:
+        for flag, patterns in ("keep", self.options.keep_columns), ("drop", self.options.drop_columns):
+            if (unused := sorted(set(patterns) - self.matched - {"*"})) and self.run_freq is None:
+                raise InputError(
+                    f"{source}: --{flag}-columns {shown(unused[0])} matches no column. Correct it."
+                )
 
     def wanted(self, names: Sequence[str], flag: str) -> list[str]:
         given = getattr(self.options, flag.removeprefix("--").replace("-", "_")) or ()
@@ -94,6 +115,17 @@ class Readings:
             codes=None if self.codes is None else self.codes[rows],
         )
 
+    def melted(self, stamps: pa.Array | None = None) -> "Readings":
+        """A row for each cell. A row's cells are one sensor's at these `stamps`, or else each another's."""
+        where, (count, width, depth) = self.where, self.values.shape
+        rows, columns = np.divmod(np.arange(count * width), width)
+        if stamps is None:
+            stamps, codes = self.stamps.take(rows), self.tracks[rows] * width + columns
+        else:
+            codes = None if self.codes is None else self.codes[rows]
+        values = self.values.reshape(-1, 1, depth)
+        return replace(self, values=values, where=lambda row: where(row // width), stamps=stamps, codes=codes)
+
     def without(self, lacking: np.ndarray, why: str) -> "Readings":
         """Rows that lack a time or an id are dropped if they lack readings too, and refused otherwise."""
         if not len(rows := np.flatnonzero(lacking)):
@@ -128,6 +160,9 @@ def join(source: str, parts: Sequence[Readings]) -> Readings:
                 f"{part.source}: its columns differ from those of {first.source}. "
                 "Keep only readings of one layout in the folder."
             )
+    if first.codes is None and any(set(first.sensors).isdisjoint(part.sensors) for part in parts):
+        parts = [part.melted() for part in parts]  # or each file's rows would hold every other file's sensors
+        first = parts[0]
     place = {sensor: i for i, sensor in enumerate(dict.fromkeys(s for part in parts for s in part.sensors))}
     check_sensors(source, len(place))
     starts = np.cumsum([0, *(len(part.values) for part in parts)])

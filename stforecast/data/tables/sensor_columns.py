@@ -1,10 +1,14 @@
 """Which columns of a long table name each row's sensor."""
 
+import shlex
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from stforecast.data.tables import headings
+from stforecast.data.tables.measures import quantity
 from stforecast.data.tables.readings import Request
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import FRACTION, shown
@@ -13,25 +17,43 @@ from stforecast.io.table import Table
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
 
 
-def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], request: Request) -> list[int]:
-    """The columns that name each row's sensor, or none if the table is wide."""
-    if columns := request.columns(table.source, table.names, "--sensor-column"):
-        return columns
-    if stamps is None or table.channels or len(free) < 2:
-        return []
+def sensor_columns(
+    table: Table, stamps: pa.Array | None, free: list[int], request: Request, beside_readings: bool = True
+) -> list[int]:
+    """The columns that name each row's sensor, or none if the table is wide.
+
+    `beside_readings` says that some of the `free` columns hold readings.
+    """
+    given = request.columns(table.source, table.names, "--sensor-column")
+    if stamps is None or table.channels or len(free) < 1 + beside_readings:
+        return given
     moments = stamps.dictionary_encode("encode").indices.to_numpy().astype(np.int64)
     crowd = int(np.bincount(moments).max())  # the most rows at one time
     rows, repeats = len(moments), moments.max() + 1 <= 0.75 * len(moments)
 
-    def fit(column: int) -> float:
-        """The share of rows that the time and this column tell apart; 0 if it is no column of ids."""
-        codes, ids = table.labels(column)
-        if len(ids) > max(2 * crowd, rows // 2):  # it counts rows, or holds readings
-            return 0
-        return len(pd.unique(moments * len(ids) + codes)) / rows
+    def fit(*columns: int) -> float:
+        """The share of rows that the time and these columns tell apart; 0 if they are no ids."""
+        keys = moments
+        for codes, ids in map(table.labels, columns):
+            if len(ids) > max(2 * crowd, rows // 2):  # it counts rows, or holds readings
+                return 0
+            keys = pd.factorize(keys * len(ids) + codes)[0]
+        return (keys.max() + 1) / rows
 
+    def advised(columns: list[int]) -> list[int]:
+        """Should rows conflict, the message can then name a column that tells them apart."""
+        if crowd > 1 and len(free) <= 64 and 0 < fit(*columns) < 1:
+            others = [
+                i for i in free if table.names[i] and not quantity(table.names[i]) and fit(*columns, i) == 1
+            ]
+            for other in sorted(others, key=lambda i: len(sensor_ids(table, [*columns, i])[1]))[:1]:
+                request.telling_ids = shlex.quote("+".join(table.names[i] for i in [*columns, other]))
+        return columns
+
+    if given:
+        return advised(given)
     named = [i for i in table.named(headings.SENSOR, headings.ID) if i in free]
-    if len(named) == len(free) and not repeats:  # such as "id 1" and "id 2"
+    if beside_readings and len(named) == len(free) and not repeats:  # such as "id 1" and "id 2"
         return []
     if crowd == 1:  # no time repeats, so only a name can show that the table is long
         named = [i for i in named if _names_sensors(table, i)]
@@ -41,10 +63,15 @@ def sensor_columns(table: Table, stamps: pa.Array | None, free: list[int], reque
         fits = {i: 1.0 for i in fits if table.kind(i) == "text"} or fits
     if not any(fits.values()):
         return []
-    best = max(fits, key=lambda column: fits[column])
-    if len(fits) > 1 or not headings.SENSOR.fullmatch(table.plain_names[best]):
-        request.notes.append(f"Took the sensor ids from {shown(table.names[best])} (--sensor-column).")
-    return [best]
+    sides = [i for i in table.named(headings.DIRECTION) if i in free]
+    choices = [[i] for i in fits if fits[i]]
+    for columns, side in product(choices, sides):  # one station's directions or lanes
+        columns += [side] * bool(fit(*columns, side) > fit(*columns))
+    best = max(choices, key=lambda columns: fit(*columns)) if choices[1:] else choices[0]
+    if len(fits) > 1 or len(best) > 1 or not headings.SENSOR.fullmatch(table.plain_names[best[0]]):
+        names = "+".join(table.names[i] for i in best)
+        request.notes.append(f"Took the sensor ids from {shown(names)} (--sensor-column).")
+    return advised(best)
 
 
 def sensor_ids(table: Table, columns: list[int]) -> tuple[np.ndarray, list[str]]:

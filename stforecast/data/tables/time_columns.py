@@ -3,38 +3,63 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stforecast.data.series import DAY
 from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Request
+from stforecast.data.tables.time_of_day import numbered_clock
 from stforecast.data.tables.value_columns import free_columns
 from stforecast.errors import InputError
 from stforecast.io.spelling import COUNTED_TIME, listed, shown
 from stforecast.io.table import Table, lower_text, matches
 
 MIDNIGHT = r"[t ]+(?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?am)$"
+WORDY_DATE = r"\b\d\d?[-./ ]+\pL{3,}[-./ a-z]+(?:19|20)\d\d\b"  # its month may be in any language
 HALF = r"^[ap]\.?m\.?$"
 
 
 def row_times(table: Table, request: Request) -> tuple[pa.Array | None, list[int]]:
     """Each row's time as one cell, if the table has times, and the columns that hold something else."""
     columns = time_columns(table, request)
-    return _joined_times(table, columns) if columns else None, free_columns(table, columns, request)
+    return _joined_times(table, columns, request) if columns else None, free_columns(table, columns, request)
 
 
 def time_columns(table: Table, request: Request) -> list[int]:
     """One column, a date and a time of day, the fields from year to minute, or none."""
     columns = request.columns(table.source, table.names, "--time-column") or _dates(table, request)
     hours = table.named(headings.HOUR)[:1]
-    minutes = table.named("minute|min")[:1] if hours else []
     if not columns:
-        fields = [table.named(name) for name in ("year", "month", "day")]
-        return [found[0] for found in fields] + hours + minutes if all(fields) else []
-    if len(columns) > 1:
+        if len(parts := _date_parts(table)) < 3:
+            return []
+        hours = hours or table.named("h")[:1]
+        columns = parts
+    elif len(columns) > 1:
         return columns
-    clocks = _start(table, table.holding("clock"), "a time of day")[:1] or hours + minutes
-    clocks = clocks or [i for i in table.named("time") if i not in columns and table.kind(i) == "number"]
-    if clocks and not _has_time_of_day(table, columns[0]):
+    hours += [i for i in table.named(headings.MINUTE) if hours and i not in columns][:1]
+    clocks = (
+        _start(table, table.holding("clock"), "a time of day")[:1]
+        or hours
+        or _numbered(table, columns, request)
+    )
+    if clocks and (len(columns) > 1 or not _has_time_of_day(table, columns[0])):
         columns += clocks + [i for i in table.named("am ?pm|meridiem|period") if table.share(i, HALF) > 0.5]
     return columns
+
+
+def _date_parts(table: Table) -> list[int]:
+    return [i for part in (headings.YEAR, headings.MONTH, headings.DAY) for i in table.named(part)[:1]]
+
+
+def _numbered(table: Table, dates: list[int], request: Request) -> list[int]:
+    """A column that counts through the day. An "interval" that never changes is a length, not a time."""
+    columns = [i for i in table.named(headings.CLOCK) if i not in dates and table.kind(i) == "number"]
+    if (request.run_freq or DAY) < DAY:
+        return columns[:1]
+    repeated = columns and len(table.column(dates[-1]).unique()) < len(table.rows)
+    return [
+        i
+        for i in columns
+        if table.plain_names[i] == "time" or (repeated and len(table.column(i).unique()) > 1)
+    ][:1]
 
 
 def _dates(table: Table, request: Request) -> list[int]:
@@ -53,7 +78,8 @@ def _dates(table: Table, request: Request) -> list[int]:
     unnamed = table.names and (not (table.headed and table.names[0]) or 0 in table.named(headings.COUNTER))
     if unnamed and not large and table.share(0, COUNTED_TIME) > 0.5:
         return [0]
-    return (large or [i for i in named if table.kind(i) == "text"])[:1]
+    words = [i for i in named if table.kind(i) == "text"]
+    return (large or words or [i for i in table.holding("text") if table.share(i, WORDY_DATE) > 0.9])[:1]
 
 
 def _start(table: Table, columns: list[int], what: str) -> list[int]:
@@ -73,27 +99,30 @@ def _has_time_of_day(table: Table, column: int) -> bool:
     return bool(matches(days, r":|^\d{9}|^\d{5}[.,]\d*[1-9]\d*$").any())
 
 
-def _joined_times(table: Table, columns: list[int]) -> pa.Array:
+def joined(parts: list[pa.Array], mark: str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, pa.scalar(mark, pa.large_string()))
+
+
+def _joined_times(table: Table, columns: list[int], request: Request) -> pa.Array:
     if len(columns) == 1:
         return table.column(columns[0])
 
-    def joined(parts: list[pa.Array], mark: str) -> pa.Array:
-        return pc.binary_join_element_wise(*parts, pa.scalar(mark, pa.large_string()))
+    def cells(column: int) -> pa.Array:
+        return pc.replace_substring_regex(table.text(column), r"^(\d+)[.,]0+$", r"\1")
 
     if table.share(columns[-1], HALF) > 0.5:
-        return joined([lower_text(_joined_times(table, columns[:-1])), table.text(columns[-1])], " ")
-    parts = [pc.replace_substring_regex(table.text(i), r"^(\d+)\.0$", r"\1") for i in columns]
-    split = 3 if len(columns) >= 3 and table.share(columns[0], r"^\d{4}(?:\.0)?$") > 0.5 else 1
-    date = pc.replace_substring_regex(joined(parts[:split], "-"), MIDNIGHT, "")
-    if not parts[split:]:
-        return date
-    clock = joined([pc.utf8_lpad(part, 2, "0") for part in parts[split:]], ":")
-    if table.kind(columns[split]) == "number" and len(parts) == split + 1:
-        if matches(clock, "[.,]").any():
-            raise InputError(
-                f"{table.source}: column {shown(table.names[columns[split]])} has fractions, "
-                "which may be of an hour or of a day. Write the time of day as 08:30."
-            )
-        if matches(clock, r"^\d{3}").any():  # 830 is 08:30
-            clock = pc.replace_substring_regex(pc.utf8_lpad(clock, 4, "0"), r"^(\d\d)(\d\d)$", r"\1:\2")
-    return joined([date, clock], " ")
+        return joined([lower_text(_joined_times(table, columns[:-1], request)), cells(columns[-1])], " ")
+    in_parts = len(columns) >= 3 and table.share(columns[0], r"^\d{1,4}(?:[.,]0+)?$") > 0.5
+    dates, clocks = (columns[:3], columns[3:]) if in_parts else (columns[:1], columns[1:])
+    if set(dates) == set(_date_parts(table)):  # named, so their order is known
+        year, month, day = map(cells, _date_parts(table))
+        date = joined(
+            [pc.replace_substring_regex(pc.utf8_lpad(year, 2, "0"), r"^(\d\d)$", r"20\1"), month, day], "-"
+        )
+    else:
+        date = pc.replace_substring_regex(joined(list(map(cells, dates)), "-"), MIDNIGHT, "")
+    if len(clocks) == 1 and table.kind(clocks[0]) == "number":
+        return joined([date, numbered_clock(table, clocks[0], request)], " ")
+    return (
+        joined([date, joined([pc.utf8_lpad(cells(i), 2, "0") for i in clocks], ":")], " ") if clocks else date
+    )

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from stforecast.data.tables import headings
 from stforecast.data.tables.numbers import read_numbers
-from stforecast.data.tables.readings import Readings, Request, no_column
+from stforecast.data.tables.readings import Request, no_column
 from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_memory
-from stforecast.io.spelling import find_name, listed, shown
-from stforecast.io.table import Table, matches
+from stforecast.io.spelling import find_name, shown
+from stforecast.io.table import Table
 
 
 class Channels(NamedTuple):
@@ -28,25 +26,9 @@ def free_columns(table: Table, times: list[int], request: Request) -> list[int]:
     if request.run_freq is None:
         request.columns(table.source, table.names, "--known-columns")  # which refuses a misspelt name
     known = [find_name(table.names, name) for name in request.wanted(table.names, "--known-columns")]
-    return [i for i in range(len(table.names)) if i not in times and i not in known]
-
-
-def without_helpers(table: Table, free: list[int], request: Request) -> list[int]:
-    """Without the row numbers, totals and calendar fields that a spreadsheet gathers."""
-
-    def counts_rows(i: int) -> bool:
-        whole = matches(cells := table.text(i), r"^\d+(?:\.0)?$")
-        return bool(whole.all()) and (len(cells.unique()) == len(cells) or not table.names[i])
-
-    counters = [i for i in table.named(headings.COUNTER, headings.TIME) if table.names[i] or i < 2]
-    counters = [i for i in counters if i in free and counts_rows(i)]
-    helpers = set(counters + table.named(headings.CALENDAR, headings.TOTAL)).intersection(free)
-    kept = [i for i in free if i not in helpers]
-    if not any(table.kind(i) in ("number", "empty") for i in kept):  # a lone "total" is the reading
-        return [i for i in free if i not in counters or table.names[i]]
-    if names := [table.names[i] for i in sorted(helpers) if table.names[i]]:
-        request.notes.append(f"Left out {listed(names)}: not readings.")
-    return kept
+    columns = range(len(table.names))
+    taken = {*times, *known, *request.matching(table.names, columns, request.options.drop_columns)}
+    return [i for i in columns if i not in taken]
 
 
 def gather(table: Table, grid: Sequence[Sequence[int | None]], request: Request) -> np.ndarray:
@@ -91,10 +73,3 @@ def pick_channels(source: str, names: list[str], request: Request) -> Channels:
     if not (targets := named_targets(source, names, request, lapses=len(names) == 1)) and len(names) > 1:
         request.notes.append(f"Took channel {names[0]} of {len(names)}; --value-column chooses another.")
     return with_inputs(source, names, targets or [0], request)
-
-
-def as_channels(table: Table, targets: list[int], stamps: pa.Array | None, request: Request) -> Readings:
-    """A table whose columns are channels, as the readings of one sensor that is named for its target."""
-    places, names, count = with_inputs(table.source, table.names, targets, request)
-    values = gather(table, [places], request)
-    return Readings(table.source, values, names[:1], names, table.row_names(), stamps, targets=count)

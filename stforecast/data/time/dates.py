@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stforecast.data.tables.readings import Request
+from stforecast.data.time.languages import in_english
 from stforecast.data.time.zones import zone_of_offsets
 from stforecast.errors import InputError
 from stforecast.io.spelling import COMPACT_TIME, TIME, ZONE_HOURS, shown
@@ -75,6 +76,8 @@ def _typed_times(cells: pa.Array, where: Where) -> pd.DatetimeIndex:
 
 def _spell_out(text: pa.Array) -> pa.Array:
     """20240131T0805 as 2024-01-31 08:05. Most cells must agree, since an epoch can look the same."""
+    if matches(text, r"^\d{6}(?: |$)").mean() > 0.9:  # 240131, in any order
+        return pc.replace_substring_regex(text, r"^(\d\d)(\d\d)(\d\d)\b", r"\1-\2-\3")
     clock = r"[t _]?([0-2]\d):?([0-5]\d)"
     if matches(text, rf"{COMPACT_TIME}(?:$|[t _]|(?:[01]\d|2[0-4])(?:[0-5]\d){{0,2}}$)").mean() < 0.9:
         return text
@@ -104,7 +107,8 @@ def _number(text: pa.Array) -> np.ndarray:
 
 def _written_times(text: pa.Array, request: Request, refuse: Refuse) -> pd.DatetimeIndex:
     options, notes = request.options, request.notes
-    parts = pc.extract_regex(text, TIME)
+    if (parts := pc.extract_regex(text, TIME)).null_count:
+        parts = pc.extract_regex(in_english(text), TIME)
     refuse(parts.is_null().to_numpy(zero_copy_only=False), NOT_A_TIME)
     days = _days(parts, request, refuse)
 

@@ -26,9 +26,14 @@ def merge_repeats(
     repeats = pd.DataFrame(values[rows].reshape(len(rows), -1), copy=False).groupby(keys[rows])
     low, high = (each.to_numpy().reshape(-1, *values.shape[1:]) for each in (repeats.min(), repeats.max()))
     groups = repeats.ngroup().to_numpy()
-    if (differ := low < high).any():
-        group, column, channel = map(int, np.unravel_index(differ.argmax(), differ.shape))
-        raise _conflict(readings, times, rows[groups == group], column, channel)
+    differ = low < high
+    if (conflicts := differ[..., : readings.targets]).any() and request.options.repeats != "average":
+        group, column, channel = map(int, np.unravel_index(conflicts.argmax(), conflicts.shape))
+        hint = _hint(readings, times, rows[conflicts.any(axis=(1, 2))[groups]], request)
+        raise _conflict(readings, times, rows[groups == group], column, channel, hint)
+    if differ.any():  # without the flag, in further inputs alone, such as the weather
+        low = np.where(differ, repeats.mean().to_numpy().reshape(low.shape), low)
+        request.notes.append(f"Averaged {counted(differ.sum(), 'value')} on which repeated rows differ.")
     values[rows] = low[groups]
 
     kept = np.flatnonzero(~keys.duplicated())
@@ -37,25 +42,32 @@ def merge_repeats(
 
 
 def _conflict(
-    readings: Readings, times: pd.DatetimeIndex, rows: np.ndarray, column: int, channel: int
+    readings: Readings, times: pd.DatetimeIndex, rows: np.ndarray, column: int, channel: int, hint: str
 ) -> InputError:
     cells = readings.values[:, column, channel]
     rows = rows[~np.isnan(cells[rows])]
     first, second = int(rows[0]), int(rows[np.argmax(cells[rows] != cells[rows[0]])])
-    time = times[first]
-    if time.tz is None and time.hour <= 3 and time.day_of_week == 6 and time.month in (4, 10, 11):
-        hint = "If the clocks went back that night, give --timezone."
-    elif times.is_normalized:
-        hint = "If another column holds the time of day, give --time-column DATE+TIME."
-    elif readings.codes is None:
-        hint = "If each row is one sensor's, name the column of ids with --sensor-column."
-    else:
-        hint = "If two columns name a sensor together, give --sensor-column FIRST+SECOND."
     earlier = readings.where(first).removeprefix(readings.source + ", ")
     return InputError(
         f"{readings.where(second)}: sensor {shown(readings.sensor(first, column))} reads {cells[second]!s} "
-        f"at {time}, but {cells[first]!s} in {earlier}. Remove one of the two. {hint}"
+        f"at {times[first]}, but {cells[first]!s} in {earlier}. {hint} "
+        "Otherwise remove one of the two, or give --repeats average."
     )
+
+
+def _hint(readings: Readings, times: pd.DatetimeIndex, rows: np.ndarray, request: Request) -> str:
+    """The likeliest reason why these rows conflict."""
+    if request.telling_ids:
+        return f"If they are different sensors, give --sensor-column {request.telling_ids}."
+    when = times[rows]
+    autumn = (when.hour <= 3) & (when.day_of_week == 6) & when.month.isin([4, 10, 11])
+    if times.tz is None and autumn.all():
+        return "If the clocks went back that night, give --timezone."
+    if times.is_normalized:
+        return "If another column holds the time of day, give --time-column DATE+TIME."
+    if readings.codes is None:
+        return "If each row is one sensor's, name the column of ids with --sensor-column."
+    return "If two columns name a sensor together, give --sensor-column FIRST+SECOND."
 
 
 def place(readings: Readings, grid: Grid) -> np.ndarray:

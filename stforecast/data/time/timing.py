@@ -35,6 +35,12 @@ def spell_interval(interval: pd.Timedelta) -> str:
     return f"{seconds:g}s"
 
 
+def expected_interval(request: Request) -> pd.Timedelta | None:
+    """Between the rows, where a flag or a run says it."""
+    options = request.options
+    return parse_interval("--freq", options.freq) or (None if options.resample else request.run_freq)
+
+
 def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.DatetimeIndex]:
     """Each row's time. Rows with neither a time nor a reading are dropped."""
     options = request.options

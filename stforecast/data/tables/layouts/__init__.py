@@ -2,7 +2,15 @@
 
 from collections.abc import Callable
 
-from stforecast.data.tables.layouts import caltrans, long, numbered_steps, times_across, wide
+from stforecast.data.tables.layouts import (
+    bast,
+    caltrans,
+    long,
+    numbered_steps,
+    times_across,
+    transposed,
+    wide,
+)
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.errors import InputError
 from stforecast.io.table import Table
@@ -10,6 +18,8 @@ from stforecast.io.table import Table
 # Tried in order. Each gives None for a table that is not its own.
 LAYOUTS: list[Callable[[Table, Request], Readings | None]] = [
     caltrans.read,
+    bast.read,
+    transposed.read,
     times_across.read,
     numbered_steps.read,
     long.read,

@@ -8,10 +8,11 @@ import pandas as pd
 import pyarrow as pa
 
 from stforecast.data.tables import headings
+from stforecast.data.tables.measures import reading_columns, side_of
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids
 from stforecast.data.tables.time_columns import row_times
-from stforecast.data.tables.value_columns import as_channels, named_targets, without_helpers
+from stforecast.data.tables.value_columns import gather, named_targets, with_inputs
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import id_key, listed, shown
 from stforecast.io.table import Table
@@ -31,9 +32,20 @@ def by_sensor(table: Table, stamps: pa.Array | None, free: list[int], request: R
         raise InputError(f"{table.source}: no column holds dates and times. Name it with --time-column.")
     codes, sensors = sensor_ids(table, ids)
     _warn_of_twins(table.source, sensors)
-    targets = _targets(table, [i for i in free if i not in ids], codes, request)
-    readings = replace(as_channels(table, targets, stamps, request), sensors=sensors, codes=codes)
-    return readings.without(codes < 0, f"no sensor id in {shown(table.names[ids[0]])}. Fill it in.")
+    free = [i for i in free if i not in ids]
+    # Another quantity must not stand in for the one that a run forecasts.
+    targets = named_targets(table.source, table.names, request, lapses=bool(table.named(GENERIC_VALUE)))
+    sides = [] if targets else _unnamed_target(table, free, codes, request)
+    places, channels, count = with_inputs(table.source, table.names, targets or sides[:1], request)
+    values = gather(table, [places, *([side, *places[1:]] for side in sides[1:])], request)
+    readings = Readings(
+        table.source, values, sensors, channels, table.row_names(), stamps, codes, targets=count
+    )
+    readings = readings.without(codes < 0, f"no sensor id in {shown(table.names[ids[0]])}. Fill it in.")
+    if len(sides) < 2:
+        return readings
+    sensors = [f"{sensor}+{table.names[side]}" for sensor in sensors for side in sides]
+    return replace(readings.melted(), sensors=sensors, channels=["value", *channels[1:]])
 
 
 def _warn_of_twins(source: str, sensors: list[str]) -> None:
@@ -43,14 +55,11 @@ def _warn_of_twins(source: str, sensors: list[str]) -> None:
         warn(f"{source}: {listed(twins, 4)} look alike, and count as different sensors.")
 
 
-def _targets(table: Table, free: list[int], codes: np.ndarray, request: Request) -> list[int]:
-    generic = [i for i in table.named(GENERIC_VALUE) if i in free]
-    # Another quantity must not stand in for the one that a run forecasts.
-    if targets := named_targets(table.source, table.names, request, lapses=bool(generic)):
-        return targets
+def _unnamed_target(table: Table, free: list[int], codes: np.ndarray, request: Request) -> list[int]:
+    """The column of readings, or one for each direction or lane."""
     inputs = request.columns(table.source, table.names, "--input-columns")
-    free = [i for i in without_helpers(table, free, request) if table.names[i] and i not in inputs]
-    generic = [i for i in generic if i in free]
+    free = reading_columns(table, [i for i in free if table.names[i] and i not in inputs], request)
+    generic = [i for i in table.named(GENERIC_VALUE) if i in free]
 
     def varies(column: int) -> bool:
         """Coordinates and lane counts are numbers too, but each sensor has one."""
@@ -61,10 +70,14 @@ def _targets(table: Table, free: list[int], codes: np.ndarray, request: Request)
     numbers = [
         i for i in free if table.kind(i) == "number" and not headings.ID.fullmatch(table.plain_names[i])
     ]
+    measured = {side_of(table.names[i]) for i in numbers}
+    if len(numbers) > 1 and len(measured) == 1 and None not in measured:
+        request.notes.append(f"Took {listed([table.names[i] for i in numbers])} for sensors at each site.")
+        return numbers
     choices = generic or (list(filter(varies, numbers)) if len(numbers) > 1 else []) or numbers or free
     if len(choices) != 1:
-        found = listed([table.names[i] for i in choices], 15)
-        found = f"the readings could be any of {found}" if choices else "no column holds readings"
+        names = [table.names[i] for i in choices]
+        found = f"the readings could be any of {listed(names, 15)}" if names else "no column holds readings"
         raise InputError(f"{table.source}: {found}. Name the one to forecast with --value-column.")
     if len(free) > 1:
         request.notes.append(f"Took the readings from {shown(table.names[choices[0]])} (--value-column).")

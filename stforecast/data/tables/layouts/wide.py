@@ -1,19 +1,13 @@
 """A row for each time, and a column for each sensor."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
+from stforecast.data.tables.measures import reading_columns, refuse_measures
 from stforecast.data.tables.readings import Readings, Request, check_ids
 from stforecast.data.tables.time_columns import row_times
-from stforecast.data.tables.value_columns import (
-    as_channels,
-    gather,
-    named_targets,
-    pick_channels,
-    without_helpers,
-)
+from stforecast.data.tables.value_columns import Channels, gather, named_targets, pick_channels, with_inputs
 from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import counted, listed, shown
@@ -22,23 +16,24 @@ from stforecast.io.table import Table
 
 def read(table: Table, request: Request) -> Readings:
     stamps, free = row_times(table, request)
-    options = request.options
-    if not table.channels and (targets := named_targets(table.source, table.names, request, lapses=True)):
-        return as_channels(table, targets, stamps, request)
+    source, names = table.source, table.names
+    if not table.channels and (targets := named_targets(source, names, request, lapses=True)):
+        places, channels, count = with_inputs(source, names, targets, request)  # those of one sensor
+        values = gather(table, [places], request)
+        return Readings(source, values, channels[:1], channels, table.row_names(), stamps, targets=count)
 
-    columns = _sensor_readings(table, without_helpers(table, free, request), stamps is not None)
-    levels = table.channels or ["value"] * len(table.names)
-    keys = [(table.names[i], levels[i]) for i in columns]
-    place = dict(zip(keys, columns, strict=True))
-    if len(place) < len(keys):
-        check_ids(table.source, [key[0] for key, n in Counter(keys).items() if n > 1] * 2)
-    sensors = list(dict.fromkeys(sensor for sensor, _ in keys))
-    names = list(dict.fromkeys(channel for _, channel in keys))
-    if len(names) > 1 and options.value_column is None and not names[0].isdigit():
-        raise InputError(f"{table.source}: it has the channels {listed(names)}. Choose with --value-column.")
-    picked, channels, count = pick_channels(table.source, names, request)
-    check_sensors(table.source, len(sensors))
-    grid = [[None if c is None else place.get((sensor, names[c])) for c in picked] for sensor in sensors]
+    inputs = [] if table.channels else request.columns(source, names, "--input-columns")
+    free = reading_columns(table, [i for i in free if i not in inputs], request)
+    columns = _sensor_readings(table, free, stamps is not None)
+    check_sensors(source, len({names[i] for i in columns}))
+    if table.channels:
+        sensors, grid, (_, channels, count) = _by_channel(table, table.channels, columns, request)
+    else:
+        check_ids(source, sensors := [names[i] for i in columns])
+        if not request.options.keep_columns:
+            refuse_measures(source, sensors)
+        (_, *shared), (_, *named), count = with_inputs(source, names, columns[:1], request)
+        grid, channels = [[i, *shared] for i in columns], ["value", *named]
     if not table.headed:
         sensors = [str(i) for i in range(len(sensors))]
         request.notes.append("There is no header, so the sensors are numbered from 0 (--header).")
@@ -47,6 +42,20 @@ def read(table: Table, request: Request) -> Readings:
     values = gather(table, grid, request)
     readings = Readings(table.source, values, sensors, channels, table.row_names(), stamps, targets=count)
     return _with_gaps(readings, table, request) if stamps is None and len(table.blank_rows) else readings
+
+
+def _by_channel(
+    table: Table, levels: list[str], columns: list[int], request: Request
+) -> tuple[list[str], list[list[int | None]], Channels]:
+    """Under two rows of headings: the sensors, and the column of each one's chosen channels."""
+    keys = [(table.names[i], levels[i]) for i in columns]
+    check_ids(table.source, [" ".join(key) for key in keys])
+    sensors, names = (list(dict.fromkeys(level)) for level in zip(*keys, strict=True))
+    if len(names) > 1 and request.options.value_column is None and not names[0].isdigit():
+        raise InputError(f"{table.source}: it has the channels {listed(names)}. Choose with --value-column.")
+    place, channels = dict(zip(keys, columns, strict=True)), pick_channels(table.source, names, request)
+    chosen = [None if c is None else names[c] for c in channels.places]
+    return sensors, [[place.get((sensor, name)) for name in chosen] for sensor in sensors], channels
 
 
 def _with_gaps(readings: Readings, table: Table, request: Request) -> Readings:

@@ -1,0 +1,67 @@
+"""A folder whose files do not name their sensor: the path does, as in `station-7/2023-03.csv`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.tables.measures import quantity, side_of
+from stforecast.data.tables.readings import Readings, Request
+from stforecast.io.formats import PACKINGS
+from stforecast.io.spelling import MONTHS, listed
+from stforecast.io.table import as_text
+
+_YEAR, _MONTH = r"(?:19|20)\d\d", rf"(?:\d\d?|{'[a-z]*|'.join(MONTHS)}[a-z]*)"
+PERIOD = re.compile(
+    rf"(?<![^\W_])(?:{_YEAR}(?:[-_ ./]?{_MONTH}(?:[-_ .]?\d\d)?)?|{_MONTH}[-_ .]{_YEAR})(?![^\W_])",
+    re.IGNORECASE,
+)
+
+
+def named_by_path(files: Mapping[Path, Readings], request: Request) -> list[Readings]:
+    """Files with the same columns that disagree about the same times are different sensors."""
+    parts = list(files.values())
+    columns = parts[0].sensors
+    if any(part.sensors != columns or part.codes is not None or part.stamps is None for part in parts):
+        return parts
+    nameless = len(columns) == 1 and not re.search(r"\d", columns[0])
+    if len(parts) < 2 or not (
+        nameless or all(quantity(name) or side_of(name) is not None for name in columns)
+    ):
+        return parts
+    rows = pd.DataFrame(
+        {
+            "file": np.repeat(np.arange(len(parts)), [len(part.values) for part in parts]),
+            "time": pd.factorize(np.concatenate([np.asarray(as_text(part.stamps)) for part in parts]))[0],
+            "reading": np.concatenate([part.values[:, 0, 0] for part in parts]),
+        }
+    ).drop_duplicates(["file", "time"])
+
+    def agree(names: list[str]) -> bool:
+        named = rows.assign(name=pd.factorize(pd.Index(names))[0][rows.file])
+        clashes = named.duplicated(["name", "time"]) & ~named.duplicated(["name", "time", "reading"])
+        return bool(clashes.groupby(rows.file).mean().max() < 0.25)
+
+    if agree([""] * len(parts)):
+        return parts
+    choices = [list(names) for names in zip(*map(_names, files), strict=True) if all(names)]
+    names = min(filter(agree, choices), key=lambda names: len(set(names)), default=None)
+    if names is None:
+        return parts
+    request.notes.append(
+        f"Took the sensors' names from the files' paths: {listed([*dict.fromkeys(names)], 3)}."
+    )
+    return [
+        replace(part.melted(), sensors=[f"{name}+{column}" for column in columns] if columns[1:] else [name])
+        for part, name in zip(parts, names, strict=True)
+    ]
+
+
+def _names(path: Path) -> tuple[str, ...]:
+    """What the sensor may be called: as its file, its first or last folder, or its path without dates."""
+    bare = (path.with_suffix("") if path.suffix in PACKINGS else path).with_suffix("")
+    undated = re.sub(r"[-_ ./]*/[-_ ./]*", "/", PERIOD.sub("", bare.as_posix())).strip("-_ ./")
+    return bare.name, bare.parts[0], path.parent.name, undated, bare.as_posix()

@@ -1,0 +1,155 @@
+"""Which columns hold traffic, and which hold status codes, a site's details or the weather.
+
+Only names decide, so that a few recent rows are read as the training data was. A street may be called
+Snow Hill, so a name counts as the weather's only if each of its words belongs there.
+"""
+
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Literal
+
+from stforecast.data.tables import headings
+from stforecast.data.tables.readings import Request
+from stforecast.errors import InputError
+from stforecast.io.spelling import listed, plain
+from stforecast.io.table import Table, matches
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+QUANTITIES = {
+    "flow": _set(
+        "flow flows volume volumes vol count counts cnt vehicles intensity kfz anzahl debit intensidad "
+        "intensiteit"
+    ),
+    "speed": _set("speed speeds velocity geschwindigkeit vitesse velocidad velocita snelheid"),
+    "occupancy": _set("occupancy occ density belegung occupation ocupacion"),
+    "travel time": _set("travel journey reisezeit reistijd"),
+}
+SURROUNDINGS = _set(
+    "temp temperature tmin tmax tavg dew dewpoint rain rainfall precip precipitation prcp snow "
+    "snowfall wind windspeed gust humidity hum cloud clouds cloudcover visibility pressure sunshine "
+    "fog weather holiday holidays event events weekend workday workingday season temperatur regen "
+    "niederschlag schnee wetter feiertag ferien bewolkung sonnenstunden pluie neige meteo ferie "
+    "temperatura lluvia viento festivo temperatuur neerslag"
+)
+DETAILS = _set("lanes points samples lat latitude lon lng longitude length limit district postmile interval")
+STATUS = _set("status flag flags quality qualitat qualitaet qc error errors valid validity version id etat")
+QUALIFIERS = _set(
+    "total all mean avg average min max sum hourly horaire daily value index code number num no of n "
+    "is per pct percent traffic carriageway lane time veh vph mph kph kmh hour hr day"
+)
+WEATHER_QUALIFIERS = _set(
+    "air relative main description type cover depth point speed direction public school bank c f k mm "
+    "cm m in hpa"
+)
+UNIT = re.compile(r"\b(?:\d+ (?:m|h|hr|mins?|minutes?|hours?)|(?:km|veh|kfz) h|m s)\b")
+SIDE = re.compile(
+    r"\b(?:(?:r|richtung|dir|direction|lane|spur) \d+|[nsew]b|(?:north|south|east|west|in|out)(?:bound)?)\b"
+)
+
+
+def _words(name: str) -> list[str]:
+    """'WindSpeed10m' has the words wind and speed."""
+    return UNIT.sub(
+        "", plain(re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=\d)(?=[a-zA-Z])|(?<=[A-Z])(?=\d)", " ", name))
+    ).split()
+
+
+def _only(name: str, nouns: frozenset[str], others: frozenset[str] = frozenset()) -> bool:
+    words = _words(name)
+    return not nouns.isdisjoint(words) and all(
+        word in nouns or word in others or word in QUALIFIERS for word in words
+    )
+
+
+def quantity(name: str) -> str | None:
+    """The word that says what was measured."""
+    return next((word for word in _words(name) if any(word in each for each in QUANTITIES.values())), None)
+
+
+def side_of(name: str) -> str | None:
+    """What a name says besides its direction or lane, if it has one: 'kfz' for KFZ_R1."""
+    rest, found = SIDE.subn("", " ".join(_words(name)))
+    return rest.strip() if found else None
+
+
+def _role(name: str) -> Literal["status", "surroundings"] | None:
+    words = [word for word in _words(name) if word not in QUALIFIERS] or [""]
+    if words[-1] in STATUS or words[0] in ("status", "qc") or _only(name, DETAILS, QUANTITIES["speed"]):
+        return "status"
+    if words[-1] in ("observed", "imputed") and not quantity(name):
+        return "status"
+    return "surroundings" if _only(name, SURROUNDINGS, WEATHER_QUALIFIERS) else None
+
+
+def reading_columns(table: Table, free: list[int], request: Request) -> list[int]:
+    """Those of the `free` columns that may hold the readings to forecast."""
+    if patterns := request.options.keep_columns:
+        if not (free := request.matching(table.names, free, patterns)):
+            raise NothingKept(
+                f"{table.source}: --keep-columns matches none of {listed(table.names)}. Correct it."
+            )
+        return _without_helpers(table, free, request) if patterns == ("*",) else free
+    roles = {i: role for i in free if not table.names[i].isdigit() and (role := _role(table.names[i]))}
+    kept = [i for i in free if i not in roles]
+    if not roles or not any(
+        table.kind(i) in ("number", "empty") for i in kept
+    ):  # the weather is to be forecast
+        return _without_helpers(table, free, request)
+    if names := [table.names[i] for i in roles if roles[i] == "status"]:
+        request.notes.append(f"Left out {listed(names)}: status or details, not readings (--keep-columns).")
+    if columns := [i for i in roles if roles[i] == "surroundings"]:
+        example = max(columns, key=lambda i: table.kind(i) == "number")
+        name = shlex.quote(table.names[example])
+        request.notes.append(
+            f"Left out {listed([table.names[i] for i in columns])}: not traffic. To use one as an input "
+            f"that is known ahead, give --known-columns {name}"
+            + (
+                f"; to use only its past, give --input-columns {name}."
+                if table.kind(example) == "number"
+                else "."
+            )
+        )
+    return _without_helpers(table, kept, request)
+
+
+class NothingKept(InputError):
+    """In a folder, such a file is left out."""
+
+
+def _without_helpers(table: Table, free: list[int], request: Request) -> list[int]:
+    """Without the row numbers, totals and calendar fields that a spreadsheet gathers."""
+
+    def counts_rows(i: int) -> bool:
+        whole = matches(cells := table.text(i), r"^\d+(?:\.0)?$")
+        return bool(whole.all()) and (len(cells.unique()) == len(cells) or not table.names[i])
+
+    counters = [i for i in table.named(headings.COUNTER, headings.TIME) if table.names[i] or i < 2]
+    counters = [i for i in counters if i in free and counts_rows(i)]
+    helpers = set(counters + table.named(headings.CALENDAR, headings.TOTAL)).intersection(free)
+    kept = [i for i in free if i not in helpers]
+    if not any(table.kind(i) in ("number", "empty") for i in kept):  # a lone "total" is the reading
+        return [i for i in free if i not in counters or table.names[i]]
+    if names := [table.names[i] for i in sorted(helpers) if table.names[i]]:
+        request.notes.append(f"Left out {listed(names)}: not readings.")
+    return kept
+
+
+def refuse_measures(source: str, names: Sequence[str]) -> None:
+    """Columns are no sensors if they measure different things, or if one is named for its measure alone."""
+    words = {name: word for name in names if not name.isdigit() and (word := quantity(name))}
+    kinds = {kind for kind, each in QUANTITIES.items() if each.intersection(words.values())}
+    bare = [name for name in words if _only(name, frozenset().union(*QUANTITIES.values()))]
+    if len(names) < 2 or not (bare or len(kinds) > 1 or all(_role(name) == "surroundings" for name in names)):
+        return
+    first = [*bare, *words, *names][0]
+    pattern = "*" if bare or not words else f"*{words[first]}*"
+    raise InputError(
+        f"{source}: {listed(names)} seem to be different measures, not sensors. Name the one to forecast, "
+        f"as in --value-column {shlex.quote(first)}, or the columns that are sensors, as in "
+        f"--keep-columns {shlex.quote(pattern)}."
+    )
