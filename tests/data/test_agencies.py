@@ -268,7 +268,7 @@ def test_a_time_of_day_as_a_number(unit, freq, flag, read):
     table = pd.DataFrame({"day": index.date, "interval": CLOCKS[unit](index), "detid": "a1"})
     table["flow"] = table.index + 1
     assert_counts(read(table, time_column=flag), index)
-    assert list(read(table[13:19], freq, time_column=flag).index) == list(index[13:19])
+    assert list(read(table[21:27], freq, time_column=flag).index) == list(index[21:27])
 
 
 def test_a_few_numbers_do_not_show_their_unit(save, read, advice):

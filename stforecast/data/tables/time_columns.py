@@ -13,7 +13,7 @@ from stforecast.io.spelling import COUNTED_TIME, listed, shown
 from stforecast.io.table import Table, lower_text, matches
 
 MIDNIGHT = r"[t ]+(?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?am)$"
-WORDY_DATE = r"\b\d\d?[-./ ]+\pL{3,}[-./ a-z]+(?:19|20)\d\d\b"  # its month may be in any language
+WORDY_DATE = r"\b\d\d?[-./ ]+(?:de )?\pL{3,}[-./ a-z]+(?:19|20)\d\d\b"  # its month may be in any language
 HALF = r"^[ap]\.?m\.?$"
 
 
@@ -114,7 +114,7 @@ def _joined_times(table: Table, columns: list[int], request: Request) -> pa.Arra
         return joined([lower_text(_joined_times(table, columns[:-1], request)), cells(columns[-1])], " ")
     in_parts = len(columns) >= 3 and table.share(columns[0], r"^\d{1,4}(?:[.,]0+)?$") > 0.5
     dates, clocks = (columns[:3], columns[3:]) if in_parts else (columns[:1], columns[1:])
-    if set(dates) == set(_date_parts(table)):  # named, so their order is known
+    if in_parts and set(dates) == set(_date_parts(table)):  # named, so their order is known
         year, month, day = map(cells, _date_parts(table))
         date = joined(
             [pc.replace_substring_regex(pc.utf8_lpad(year, 2, "0"), r"^(\d\d)$", r"20\1"), month, day], "-"
