@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,8 +11,7 @@ from stforecast.data.tables import headings
 from stforecast.data.tables.contents import open_content
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
-from stforecast.data.tables.measures import NothingKept
-from stforecast.data.tables.readings import Readings, Request, join
+from stforecast.data.tables.readings import NoReadings, Readings, Request, join
 from stforecast.errors import InputError
 from stforecast.io.file import FileOptions
 from stforecast.io.spelling import counted, listed
@@ -32,23 +32,37 @@ def read_path(path: Path, request: Request, layout: Layout = from_table) -> Read
 
 
 def _read_folder(folder: Path, request: Request, layout: Layout) -> Readings:
-    parts, others, unkept = {}, [], []
+    parts, others, empty, first = {}, [], {}, len(request.notes)
     for path in _files(folder):
         try:
             if readings := _read_unless_graph(path, request, layout):
                 parts[path.relative_to(folder)] = readings
             else:
                 others.append(path.name)
-        except NothingKept as error:
-            unkept.append(error)
+        except NoReadings as error:
+            empty[path.relative_to(folder).as_posix()] = error
     if not parts:
-        raise next(iter(unkept), None) or InputError(
+        raise next(iter(empty.values()), None) or InputError(
             f"{folder}: the folder holds no file of readings. Give one that does, or a file."
         )
+    request.notes[first:] = _one_of_each_kind(request.notes[first:])
     request.notes.append(f"Read {counted(len(parts), 'file')} from the folder.")
     if others:
         request.notes.append(f"Left out {listed(others)}: graphs or locations, not readings.")
+    if empty:
+        request.notes.append(f"Left out {listed(list(empty))}: no readings to take there.")
     return join(str(folder), named_by_path(parts, request))
+
+
+def _one_of_each_kind(notes: list[str]) -> list[str]:
+    """A year of daily files would give hundreds of notes that differ only in a number."""
+    kinds = defaultdict(list)
+    for note in dict.fromkeys(notes):
+        kinds[re.sub(r"such as .*|'[^']*\d[^']*'(?:, )?|\d+", "", note)].append(note)
+    return [
+        first + (f" Other files gave {counted(len(more), 'such note')}." if more else "")
+        for first, *more in kinds.values()
+    ]
 
 
 def _files(folder: Path) -> list[Path]:

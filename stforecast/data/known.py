@@ -1,6 +1,7 @@
 """Inputs that are known ahead, such as weather forecasts, events and road works."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,11 +21,12 @@ from stforecast.data.time.timing import date_rows
 from stforecast.data.time.zones import parse_zone
 from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_memory
-from stforecast.io.spelling import id_key, listed
+from stforecast.io.spelling import id_key, listed, plain, shown
 from stforecast.io.table import from_frame
 
 __all__ = ["Known", "KnownColumns", "read_known"]
 
+HOLIDAY = re.compile("holiday|feiertag|ferie|festivo|feestdag")
 SPELLING = {"time_column", "sensor_column", "timezone", "date_order", "decimal"}  # what another file shares
 
 
@@ -109,6 +111,7 @@ def read_known(
     if not layout.names:
         raise InputError(f"{readings.source}: it holds an array. Give known inputs as a table with times.")
     readings, times = _dated(readings, request)
+    _spread_holidays(readings, times, request)
     found, values = layout.features(readings)
     places = _places(readings, sensors, layout.names_sensors)
     rows = slice(None) if places is None else places >= 0
@@ -126,6 +129,22 @@ def _dated(readings: Readings, request: Request) -> tuple[Readings, pd.DatetimeI
     if times.tz and request.options.timezone:
         times = times.tz_convert(parse_zone(request.options.timezone))
     return readings.without(times.isna(), "it has no time. Fill it in, or remove the row."), times.dropna()
+
+
+def _spread_holidays(readings: Readings, times: pd.DatetimeIndex, request: Request) -> None:
+    """In place: a holiday that is named only in its midnight's row lasts all that day."""
+    wall = times.tz_localize(None)
+    for place, name in enumerate(readings.channels):
+        cells = readings.values[:, 0, place]
+        named = ~np.isnan(cells)
+        if (
+            HOLIDAY.search(plain(name))
+            and named.any()
+            and wall[named].is_normalized
+            and not wall.is_normalized
+        ):
+            cells[:] = pd.Series(cells).groupby([wall.normalize(), readings.tracks]).transform("first")
+            request.notes.append(f"Took {shown(name)}, which is given only at midnight, to hold all day.")
 
 
 def _places(readings: Readings, sensors: Sequence[str], named: bool) -> np.ndarray | None:

@@ -61,6 +61,10 @@ class ReadOptions(Settings):
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
         default=None, description="Order of day, month and year, where a date like 01/02/2024 leaves it open."
     )
+    time_unit: Literal["hours", "minutes", "seconds", "hhmm", "hhmmss", "steps"] | None = Field(
+        default=None,
+        description="Of a time of day that is one number, where a number like 600 leaves it open.",
+    )
     decimal: Literal["point", "comma"] | None = Field(
         default=None, description="Decimal mark, where a number like 1,234 leaves it open."
     )

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,14 +35,15 @@ def read_series(
     *,
     freq: pd.Timedelta | None = None,
     feed: Feed | None = None,
+    sensors: Sequence[str] = (),
 ) -> Series:
     """Read a file, a folder, a catalogue name, a DataFrame or a tsl dataset.
 
     `freq` is the interval of the trained run that the readings are for. With it, a single row or rows with
     gaps can be placed, and columns that `options` name for the training data need not be there.
-    A `feed` mends the rows that a forecast is to follow.
+    The run's `sensors` settle how these are named. A `feed` mends the rows that a forecast is to follow.
     """
-    request = Request(options, freq, feed=feed)
+    request = Request(options, freq, feed=feed, run_sensors=sensors)
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
@@ -109,5 +111,6 @@ def _series(readings: Readings, request: Request, close_gaps: bool = False) -> S
         tuple(dict.fromkeys(request.notes)),
         zeros_found=found,
         date_order=request.date_order,
+        time_unit=request.time_unit,
         targets=readings.targets,
     )

@@ -31,6 +31,7 @@ class Series:
     split: tuple[float, float] | None = None  # published (train, test) fractions
     zeros_found: ZeroReport = ZeroReport()
     date_order: str | None = None  # of dates that were written like 01/02/2024
+    time_unit: str | None = None  # of times of day that were written as one number
     targets: int = 1  # so many channels are forecast; the others are further inputs
 
     def __post_init__(self) -> None:

@@ -28,10 +28,24 @@ def named_by_path(files: Mapping[Path, Readings], request: Request) -> list[Read
     if any(part.sensors != columns or part.codes is not None or part.stamps is None for part in parts):
         return parts
     nameless = len(columns) == 1 and not re.search(r"\d", columns[0])
-    if len(parts) < 2 or not (
-        nameless or all(quantity(name) or side_of(name) is not None for name in columns)
-    ):
+    if not (nameless or all(quantity(name) or side_of(name) is not None for name in columns)):
         return parts
+
+    def sensors(name: str) -> list[str]:
+        return [f"{name}+{column}" for column in columns] if columns[1:] else [name]
+
+    choices = [list(names) for names in zip(*map(_names, files), strict=True) if all(names)]
+    known = [names for names in choices if request.knows(sensors(name)[0] for name in names)]
+    if (names := known[0] if known else _fewest_that_agree(parts, choices)) is None:
+        return parts
+    request.notes.append(
+        f"Took the sensors' names from the files' paths: {listed([*dict.fromkeys(names)], 3)}."
+    )
+    return [replace(part.melted(), sensors=sensors(name)) for part, name in zip(parts, names, strict=True)]
+
+
+def _fewest_that_agree(parts: list[Readings], choices: list[list[str]]) -> list[str] | None:
+    """Of the ways to name each file. None if all files can be one sensor's."""
     rows = pd.DataFrame(
         {
             "file": np.repeat(np.arange(len(parts)), [len(part.values) for part in parts]),
@@ -46,18 +60,8 @@ def named_by_path(files: Mapping[Path, Readings], request: Request) -> list[Read
         return bool(clashes.groupby(rows.file).mean().max() < 0.25)
 
     if agree([""] * len(parts)):
-        return parts
-    choices = [list(names) for names in zip(*map(_names, files), strict=True) if all(names)]
-    names = min(filter(agree, choices), key=lambda names: len(set(names)), default=None)
-    if names is None:
-        return parts
-    request.notes.append(
-        f"Took the sensors' names from the files' paths: {listed([*dict.fromkeys(names)], 3)}."
-    )
-    return [
-        replace(part.melted(), sensors=[f"{name}+{column}" for column in columns] if columns[1:] else [name])
-        for part, name in zip(parts, names, strict=True)
-    ]
+        return None
+    return min(filter(agree, choices), key=lambda names: len(set(names)), default=None)
 
 
 def _names(path: Path) -> tuple[str, ...]:

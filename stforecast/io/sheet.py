@@ -1,6 +1,6 @@
 """Rows of text, as a CSV or a spreadsheet holds them: titles, blank rows and footers included."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -35,12 +35,18 @@ class Sheet:
         self.notes: list[str] = []
 
     def row(self, row: int) -> list[str]:
-        return [tidy(cell) for cell in self.records[int(row)].as_py()]
+        cells = self.records[int(row)].values.to_numpy(zero_copy_only=False).tolist()
+        simple = (text := "".join(cells)).isascii() and "\0" not in text
+        return list(map(str.strip if simple else tidy, cells))
 
     def column(self, column: int, rows: np.ndarray) -> pa.Array:
-        return self.records.values.take(
-            pa.array(self.starts[rows] + column, mask=self.widths[rows] <= column)
-        )
+        return self.columns([column], rows)
+
+    def columns(self, columns: Sequence[int], rows: np.ndarray) -> pa.Array:
+        """One after the other, null where a row ends early."""
+        places = np.array(columns, np.int64)[:, None]
+        absent = self.widths[rows] <= places
+        return self.records.values.take(pa.array((self.starts[rows] + places).ravel(), mask=absent.ravel()))
 
     def filled(self, column: int, rows: np.ndarray) -> np.ndarray:
         return matches(self.column(column, rows), r"[^\s\x{a0}\x00\x1a]")

@@ -36,6 +36,7 @@ COMPACT_TIME = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
 COUNTED_TIME = r"^[12]\d{9}|^1(?:\.\d+)?e\+(?:0?9|1\d)|^[34]\d{4}[.,]\d{4}"
 FRACTION = r"^-?\d+[.,]\d*[1-9]"
 
+_WORD = re.compile(r"[^\W_]+")
 _KINDS: dict[Kind, re.Pattern[str]] = {
     "time": re.compile(rf"{TIME}|{COMPACT_TIME}[t _]\d\d:?\d\d"),
     "number": re.compile(r"[-+\u2212]?(?:[.,]?\d(?:[\d.,'\u2019]|\b \b)*(?:e[-+]?\d+)?|inf|infinity)$"),
@@ -53,8 +54,9 @@ def plain(name: str) -> str:
     """A name without its case, accents and punctuation: 'Débit_Horaire' is 'debit horaire'."""
     if name.isdigit():
         return name
-    letters = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    return " ".join(re.findall(r"[^\W_]+", letters.casefold()))
+    if not name.isascii():
+        name = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    return " ".join(_WORD.findall(name.casefold()))
 
 
 def find_name(names: Sequence[str], wanted: str) -> int | None:

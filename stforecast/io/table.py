@@ -1,9 +1,11 @@
 """What a file holds, before anything is known of its meaning: a table or an array."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from statistics import mode
 from typing import Any
 
@@ -16,6 +18,8 @@ from stforecast.errors import InputError
 from stforecast.io.spelling import MISSING, Kind, kind_of, label, plain, shown
 
 SAMPLE = 15  # cells that decide what a column holds
+BATCH = 2**19  # cells of text handled at once
+_NUMBER = re.compile(r"\d\d+")
 _MISSING = pa.array(sorted(MISSING))
 
 
@@ -31,10 +35,10 @@ class Table:
     channels: list[str] | None = None  # the second level of (sensor, channel) names
     numeric: frozenset[int] = frozenset()  # columns stored as numbers, known without fetching them
     block: Callable[[Sequence[int]], np.ndarray] | None = None  # numeric columns at once, as new float32
+    stacked: Callable[[Sequence[int], np.ndarray], pa.Array] | None = None  # some rows of many text columns
     separator: str | None = None
     blank_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # numbers of dropped ",,," rows
     notes: list[str] = field(default_factory=list)
-    kinds: dict[int, Kind] = field(default_factory=dict)
 
     @property
     def typed(self) -> bool:
@@ -47,13 +51,19 @@ class Table:
 
     def named(self, *patterns: str | re.Pattern[str]) -> list[int]:
         """The columns whose plain names match, those of the first pattern first."""
-        found = (i for each in patterns for i, name in self.words if re.compile(each).fullmatch(name))
-        return list(dict.fromkeys(found))
+        matchers = [re.compile(pattern).fullmatch for pattern in patterns]
+        found = (
+            sorted(i for form in filter(match, self.forms) for i in self.forms[form]) for match in matchers
+        )
+        return list(dict.fromkeys(chain.from_iterable(found)))
 
     @cached_property
-    def words(self) -> list[tuple[int, str]]:
-        """A name that is a number has no meaning, and most names of a large table are."""
-        return [(i, name) for i, name in enumerate(self.plain_names) if not name.isdigit()]
+    def forms(self) -> dict[str, list[int]]:
+        """The columns by their plain names with 00 for each longer number, of which a wide table has few."""
+        forms = defaultdict(list)
+        for i, name in enumerate(self.plain_names):
+            forms[_NUMBER.sub("00", name)].append(i)
+        return dict(forms)
 
     def where(self, row: int, column: int | None = None) -> str:
         place = f"{self.source}, row {self.rows[row]}"
@@ -71,6 +81,28 @@ class Table:
         if column not in self.kinds:
             self.kinds[column] = _kind(self.column(column))
         return self.kinds[column]
+
+    @cached_property
+    def kinds(self) -> dict[int, Kind]:
+        """Those found so far. Columns of plain numbers are found together, which is far quicker."""
+        kinds: dict[int, Kind] = {}
+        if self.stacked is None or not len(self.rows):
+            return kinds
+        rows = np.unique(np.linspace(0, len(self.rows) - 1, 3 * SAMPLE).astype(int))
+        for first in range(0, len(self.names), size := BATCH // len(rows)):
+            columns = range(first, min(first + size, len(self.names)))
+            cells = lower_text(self.stacked(columns, rows))
+            filled = cells.is_valid().to_numpy(zero_copy_only=False).reshape(-1, len(rows)).sum(1)
+            numbers = matches(cells, r"^-?\d+(?:[.,]\d+)?$").reshape(-1, len(rows)).sum(1)
+            clear = (numbers == filled) & ((filled >= SAMPLE) | (len(rows) == len(self.rows)))
+            kinds |= {columns[i]: "number" if filled[i] else "empty" for i in np.flatnonzero(clear).tolist()}
+        return kinds
+
+    def stack(self, columns: Sequence[int]) -> pa.Array:
+        """The columns as text, one after the other."""
+        if self.stacked:
+            return self.stacked(columns, np.arange(len(self.rows)))
+        return pa.concat_arrays([as_text(self.column(column)) for column in columns])
 
     def holding(self, kind: Kind) -> list[int]:
         return [i for i in range(len(self.names)) if self.kind(i) == kind]

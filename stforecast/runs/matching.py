@@ -55,15 +55,15 @@ def _read(
     """`given` overrides the options of training, which lapse for a plain wide table that they do not fit."""
     inherited = trained.model_dump(exclude={"start"}, exclude_none=True) | {"zeros": record.zeros}
     attempts = [inherited]
-    if record.date_order:
-        attempts.append(inherited | {"date_order": record.date_order})
+    if settled := record.model_dump(include={"date_order", "time_unit"}, exclude_none=True):
+        attempts.append(inherited | settled)
     attempts.append({key: value for key, value in inherited.items() if key not in LAYOUT + SPELLING})
     errors: dict[ReadOptions, InputError] = {}
     for attempt in attempts:
         if (options := ReadOptions.parse(attempt | dict(given))) in errors:
             continue
         try:
-            series = read_series(source, options, freq=record.freq, feed=feed)
+            series = read_series(source, options, freq=record.freq, feed=feed, sensors=record.sensors)
         except InputError as error:
             errors[options] = error
             continue

@@ -90,6 +90,7 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config) -> Problem:
         freq_seconds=series.freq.total_seconds(),
         timezone=zone_name(series),
         date_order=series.date_order,
+        time_unit=series.time_unit,
         zeros=series.zeros,
         fractions=fractions,
         mean=scaler.mean,

@@ -42,6 +42,7 @@ class Record(Settings):
     freq_seconds: float = Field(gt=0)
     timezone: str | None  # only a named zone, since a bare offset says nothing of other seasons
     date_order: str | None = None  # settles a recent file that covers too few days to show its own
+    time_unit: str | None = None  # likewise, for a time of day that is one number
     zeros: Literal["missing", "real"]
     fractions: tuple[float, float]  # of the windows, that train and that test
     mean: tuple[float, ...]  # of each channel, over the training rows

@@ -36,13 +36,15 @@ def to_table(sheet: Sheet, headed: str | None, graph: bool) -> Table:
         columns = [i for i in columns if names[i] or sheet.filled(i, rows).any()]
     elif graph or header.timed or not sheet.separator:  # else they are sensors without a reading
         columns = columns[header.margin :]
+    levels = [*(header.channels or ()), *[""] * len(names)]
     return Table(
         sheet.source,
         [names[i] for i in columns] if header.names else [str(i) for i in range(len(columns))],
         rows + 1,
         lru_cache(maxsize=4)(lambda i: sheet.column(columns[i], rows)),
         headed=header.names is not None,
-        channels=header.channels and [(header.channels + [""] * len(names))[i] for i in columns],
+        channels=header.channels and [levels[i] for i in columns],
+        stacked=lambda some, places: sheet.columns([columns[i] for i in some], rows[places]),
         separator=sheet.separator,
         blank_rows=blank + 1,
         notes=notes + sheet.notes,
@@ -61,13 +63,13 @@ def _data_rows(
     keep, blank, remarks = np.ones(len(rows), bool), [], []
     for i in np.flatnonzero(odd):
         cells = sheet.row(rows[i])
-        if not (filled := [cell for cell in cells if cell.strip("\x1a")]):
+        if not (first := next((cell for cell in cells if cell.strip("\x1a")), "")):
             keep[i] = False
             if len(cells) >= header.width:
                 blank.append(rows[i])
         elif header.repeats(cells) or _is_total(cells, header.key) or _is_remark(cells, header):
             keep[i] = False
-            remarks.append(f"row {rows[i] + 1}, {shown(filled[0])}")
+            remarks.append(f"row {rows[i] + 1}, {shown(first)}")
     if remarks:
         notes.append(f"Left out {counted(len(remarks), 'row')} of remarks or totals, such as {remarks[-1]}.")
     rows = rows[keep]
@@ -105,7 +107,7 @@ def _column_names(sheet: Sheet, rows: np.ndarray, header: Header, notes: list[st
 
 
 def _is_remark(cells: list[str], header: Header) -> bool:
-    filled = [cell for cell in cells if cell]
+    filled = list(filter(None, cells))
     if _is_comment(cells, header.key) or all(len(cell) > 2 and not cell.strip("-=_*") for cell in filled):
         return True
     kinds = [kind_of(cell) for cell in filled[:HEAD_COLUMNS]]

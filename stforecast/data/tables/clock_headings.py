@@ -35,7 +35,7 @@ def clock_columns(table: Table, request: Request) -> Clocks | None:
     free = free_columns(table, [], request)
     if request.options.keep_columns:
         free = request.matching(table.names, free, request.options.keep_columns)
-    groups = defaultdict(dict[int, int])
+    groups: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
     for i in free:
         if found := NUMBERED.fullmatch(table.plain_names[i]):
             groups[found[1], found[3]][i] = int(found[2])

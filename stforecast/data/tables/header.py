@@ -80,7 +80,7 @@ def find_header(head: dict[int, list[str]], headed: str | None, graph: bool) -> 
 
 
 def _count(cells: list[str]) -> int:
-    return sum(map(bool, cells))
+    return len(cells) - cells.count("")
 
 
 def _profile(kinds: list[list[Kind]]) -> list[Kind]:

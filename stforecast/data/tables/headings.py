@@ -11,12 +11,12 @@ SENSOR = re.compile(rf"{_THING}s? ?{_KEY}?|{_KEY} ?{_THING}|(?:unique|item) id")
 ID = re.compile(r"(?:.* )?(?:id|identifiant|identifier)(?: .*)?")
 TIME = re.compile(
     r"(?:.* )?(?:date ?time|time ?stamps?|times?|dates?|epoch|unix|datum|zeit|zeitstempel|fecha|tijd)(?: .*)?"
-    "|ts|ds|dt|t"
+    "|ts|ds|dt|t|(?:yy)?yymmdd|(?:jj)?jjmmtt"
 )
 YEAR = re.compile("(?:year|yr|yy|yyyy|jahr|annee|ano|anio|jaar)(?: of data)?")
 MONTH = re.compile("(?:month|mon|mo|m|mm|monat|mois|mes|maand)(?: of data)?")
 DAY = re.compile("(?:day|d|dd|tag|jour|dia|dag)(?: of data| of month)?")
-HOUR = re.compile("hour|hr|hh|hour of day|heure|stunde|uur|hora")
+HOUR = re.compile("hour|hr|hh|hour ?(?:of ?)?day|heure|stunde|uur|hora")
 MINUTE = re.compile("minute|min|mi|mm|minuto|minuut")
 SLOT = re.compile(r"(?:time ?)?(?:interval|slot|period)(?: (?:no|id|index|number|start))?")
 CLOCK = re.compile(
@@ -27,7 +27,7 @@ CALENDAR = re.compile(
     rf"year|month|week|day|minute|weekday|day ?of ?week|dow|wotag|wochentag|holiday|{HOUR.pattern}"
 )
 DIRECTION = re.compile(
-    r"(?:.* )?(?:direction|dir|richtung|sens|sentido|lane|spur)(?: (?:name|id|no|seq|code))?"
+    r"(?:.* )?(?:direction|dir|richtung|sens|sentido|lane|spur)(?: (?:name|id|no|seq|code|of travel))?"
 )
 STEP = re.compile("(?:time ?)?(?:step|slot)s?|time ?(?:idx|index)")
 COUNTER = re.compile(rf"(?:index|idx|id|row|row number|no|nr|level 0|{STEP.pattern})?")

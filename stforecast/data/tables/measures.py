@@ -6,14 +6,17 @@ Snow Hill, so a name counts as the weather's only if each of its words belongs t
 
 import re
 import shlex
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Literal, TypeVar
 
 from stforecast.data.tables import headings
-from stforecast.data.tables.readings import Request
+from stforecast.data.tables.readings import NoReadings, Request
 from stforecast.errors import InputError
 from stforecast.io.spelling import listed, plain
 from stforecast.io.table import Table, matches
+
+T = TypeVar("T")
 
 
 def _set(words: str) -> frozenset[str]:
@@ -25,7 +28,7 @@ QUANTITIES = {
         "flow flows volume volumes vol count counts cnt vehicles intensity kfz anzahl debit intensidad "
         "intensiteit"
     ),
-    "speed": _set("speed speeds velocity geschwindigkeit vitesse velocidad velocita snelheid"),
+    "speed": _set("speed speeds velocity geschwindigkeit vitesse velocidad velocita snelheid mph kph kmh"),
     "occupancy": _set("occupancy occ density belegung occupation ocupacion"),
     "travel time": _set("travel journey reisezeit reistijd"),
 }
@@ -34,18 +37,19 @@ SURROUNDINGS = _set(
     "snowfall wind windspeed gust humidity hum cloud clouds cloudcover visibility pressure sunshine "
     "fog weather holiday holidays event events weekend workday workingday season temperatur regen "
     "niederschlag schnee wetter feiertag ferien bewolkung sonnenstunden pluie neige meteo ferie "
-    "temperatura lluvia viento festivo temperatuur neerslag"
+    "temperatura lluvia viento festivo temperatuur neerslag seasons solar radiation irradiance uv"
 )
 DETAILS = _set("lanes points samples lat latitude lon lng longitude length limit district postmile interval")
-STATUS = _set("status flag flags quality qualitat qualitaet qc error errors valid validity version id etat")
+STATUS = _set("status flag quality qualitat qualitaet qc error errors valid validity version id etat")
 QUALIFIERS = _set(
     "total all mean avg average min max sum hourly horaire daily value index code number num no of n "
-    "is per pct percent traffic carriageway lane time veh vph mph kph kmh hour hr day"
+    "is per pct percent traffic carriageway lane time veh vph hour hr day"
 )
 WEATHER_QUALIFIERS = _set(
     "air relative main description type cover depth point speed direction public school bank c f k mm "
-    "cm m in hpa"
+    "cm m in hpa mph kph kmh"
 )
+WEATHER_UNIT = re.compile(r"[(\[ ](?:° ?[CF]|hPa|mbar|mm|(?:W|MJ)/m[2²]|[µμu]g/m[3³])[)\]]?$")
 UNIT = re.compile(r"\b(?:\d+ (?:m|h|hr|mins?|minutes?|hours?)|(?:km|veh|kfz) h|m s)\b")
 SIDE = re.compile(
     r"\b(?:(?:r|richtung|dir|direction|lane|spur) \d+|[nsew]b|(?:north|south|east|west|in|out)(?:bound)?)\b"
@@ -54,9 +58,14 @@ SIDE = re.compile(
 
 def _words(name: str) -> list[str]:
     """'WindSpeed10m' has the words wind and speed."""
-    return UNIT.sub(
-        "", plain(re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=\d)(?=[a-zA-Z])|(?<=[A-Z])(?=\d)", " ", name))
-    ).split()
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=\d)(?=[a-zA-Z])|(?<=[A-Z])(?=\d)", " ", name)
+    return UNIT.sub("", plain(spaced)).split()
+
+
+def _alike(judge: Callable[[str], T], names: Iterable[str]) -> list[T]:
+    """Names that differ only in their numbers, as those of a wide table do, are judged once."""
+    once, number = lru_cache(judge), re.compile(r"\d\d+")
+    return [once(number.sub("00", name)) for name in names]
 
 
 def _only(name: str, nouns: frozenset[str], others: frozenset[str] = frozenset()) -> bool:
@@ -79,26 +88,31 @@ def side_of(name: str) -> str | None:
 
 def _role(name: str) -> Literal["status", "surroundings"] | None:
     words = [word for word in _words(name) if word not in QUALIFIERS] or [""]
-    if words[-1] in STATUS or words[0] in ("status", "qc") or _only(name, DETAILS, QUANTITIES["speed"]):
+    if words[-1] in STATUS or words[0] in ("status", "qc") or _only(name, _set("flags"), STATUS):
         return "status"
-    if words[-1] in ("observed", "imputed") and not quantity(name):
+    if _only(name, DETAILS, QUANTITIES["speed"]) or (
+        words[-1] in ("observed", "imputed") and not quantity(name)
+    ):
         return "status"
-    return "surroundings" if _only(name, SURROUNDINGS, WEATHER_QUALIFIERS) else None
+    return (
+        "surroundings" if _only(name, SURROUNDINGS, WEATHER_QUALIFIERS) or WEATHER_UNIT.search(name) else None
+    )
 
 
 def reading_columns(table: Table, free: list[int], request: Request) -> list[int]:
     """Those of the `free` columns that may hold the readings to forecast."""
     if patterns := request.options.keep_columns:
         if not (free := request.matching(table.names, free, patterns)):
-            raise NothingKept(
+            raise NoReadings(
                 f"{table.source}: --keep-columns matches none of {listed(table.names)}. Correct it."
             )
         return _without_helpers(table, free, request) if patterns == ("*",) else free
-    roles = {i: role for i in free if not table.names[i].isdigit() and (role := _role(table.names[i]))}
+    roles = {
+        i: role for i, role in zip(free, _alike(_role, (table.names[i] for i in free)), strict=True) if role
+    }
     kept = [i for i in free if i not in roles]
-    if not roles or not any(
-        table.kind(i) in ("number", "empty") for i in kept
-    ):  # the weather is to be forecast
+    # With nothing else, the weather is to be forecast.
+    if not roles or not any(table.kind(i) in ("number", "empty") for i in kept):
         return _without_helpers(table, free, request)
     if names := [table.names[i] for i in roles if roles[i] == "status"]:
         request.notes.append(f"Left out {listed(names)}: status or details, not readings (--keep-columns).")
@@ -115,10 +129,6 @@ def reading_columns(table: Table, free: list[int], request: Request) -> list[int
             )
         )
     return _without_helpers(table, kept, request)
-
-
-class NothingKept(InputError):
-    """In a folder, such a file is left out."""
 
 
 def _without_helpers(table: Table, free: list[int], request: Request) -> list[int]:
@@ -139,17 +149,33 @@ def _without_helpers(table: Table, free: list[int], request: Request) -> list[in
     return kept
 
 
-def refuse_measures(source: str, names: Sequence[str]) -> None:
-    """Columns are no sensors if they measure different things, or if one is named for its measure alone."""
-    words = {name: word for name in names if not name.isdigit() and (word := quantity(name))}
+def _is_bare(name: str) -> bool:
+    """Whether a name is that of a measure alone. In 'Volume N', N is north."""
+    return _only(name, frozenset().union(*QUANTITIES.values())) and _words(name)[-1] != "n"
+
+
+def likely_target(names: Sequence[str]) -> str:
+    """For an example in a message, as a shell takes it."""
+    flows = QUANTITIES["flow"]
+    return shlex.quote(
+        max(names, key=lambda name: (bool(quantity(name)), _is_bare(name), quantity(name) in flows))
+    )
+
+
+def refuse_measures(source: str, names: Sequence[str], beside_others: bool) -> None:
+    """Columns are no sensors if they measure different things, or if one is named for its measure alone.
+
+    `beside_others` says that the table also has weather or status columns, as one site's often does.
+    """
+    words = {name: word for name, word in zip(names, _alike(quantity, names), strict=True) if word}
     kinds = {kind for kind, each in QUANTITIES.items() if each.intersection(words.values())}
-    bare = [name for name in words if _only(name, frozenset().union(*QUANTITIES.values()))]
-    if len(names) < 2 or not (bare or len(kinds) > 1 or all(_role(name) == "surroundings" for name in names)):
+    bare = any(_alike(_is_bare, words))
+    mixed = (len(kinds) > 1 or (beside_others and len(words) == 1)) and 4 * len(words) > len(names)
+    if len(names) < 2 or not (bare or mixed or all(_role(name) == "surroundings" for name in names)):
         return
-    first = [*bare, *words, *names][0]
-    pattern = "*" if bare or not words else f"*{words[first]}*"
+    pattern = f"*{next(iter(words.values()))}*" if len(words) > len(kinds) > 1 and not bare else "*"
     raise InputError(
         f"{source}: {listed(names)} seem to be different measures, not sensors. Name the one to forecast, "
-        f"as in --value-column {shlex.quote(first)}, or the columns that are sensors, as in "
+        f"as in --value-column {likely_target(names[:100])}, or the columns that are sensors, as in "
         f"--keep-columns {shlex.quote(pattern)}."
     )

@@ -11,11 +11,10 @@ import pyarrow.compute as pc
 
 from stforecast.errors import InputError
 from stforecast.io.spelling import shown
-from stforecast.io.table import Table, as_text, lower_text, matches
+from stforecast.io.table import BATCH, Table, lower_text, matches
 
 MARKS = {"point": ".", "comma": ","}
 OTHER = {"point": "comma", "comma": "point"}
-BATCH = 2**19  # cells parsed at once
 
 
 def _grammar(decimal: str) -> str:
@@ -59,7 +58,7 @@ def _batches(table: Table, columns: Sequence[int]) -> Iterator[_Batch]:
     written = [place for place, column in enumerate(columns) if column not in table.numeric]
     for first in range(0, len(written), size := BATCH // rows + 1):
         places = written[first : first + size]
-        cells = pa.concat_arrays([as_text(table.column(columns[place])) for place in places])
+        cells = table.stack([columns[place] for place in places])
         yield _Batch(places, cells, lambda i: table.where(i % rows, columns[places[i // rows]]))  # noqa: B023
 
 

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 CHUNK = 2**22  # cells handled at once, so that temporaries stay small beside the series
 
 
+class NoReadings(InputError):
+    """A file with nothing to take. In a folder, it is left out."""
+
+
 @dataclass
 class Request:
     """What the caller asked for, and what was assumed on the way."""
@@ -32,7 +36,9 @@ class Request:
     run_freq: pd.Timedelta | None = None
     notes: list[str] = field(default_factory=list)
     date_order: str | None = None  # once it is settled, for dates that are written in numbers alone
+    time_unit: str | None = None  # once it is settled, for a time of day that is one number
     feed: "Feed | None" = None
+    run_sensors: Sequence[str] = ()  # a few rows may not show how training's were named
     lenient: bool = False  # the options are those of another file, as they are for a run
     matched: set[str] = field(default_factory=set)  # the patterns that some column of some file has matched
     telling_ids: str | None = None  # columns that tell the rows of one time apart, if the ids do not
@@ -64,6 +70,10 @@ class Request:
                 raise InputError(
                     f"{source}: --{flag}-columns {shown(unused[0])} matches no column. Correct it."
                 )
+
+    def knows(self, sensors: Iterable[str]) -> bool:
+        """Whether the run has any of these sensors."""
+        return not set(self.run_sensors).isdisjoint(sensors)
 
     def wanted(self, names: Sequence[str], flag: str) -> list[str]:
         given = getattr(self.options, flag.removeprefix("--").replace("-", "_")) or ()
@@ -125,11 +135,17 @@ class Readings:
         where, (count, width, depth) = self.where, self.values.shape
         rows, columns = np.divmod(np.arange(count * width), width)
         if stamps is None:
+            assert self.stamps is not None
             stamps, codes = self.stamps.take(rows), self.tracks[rows] * width + columns
         else:
             codes = None if self.codes is None else self.codes[rows]
         values = self.values.reshape(-1, 1, depth)
         return replace(self, values=values, where=lambda row: where(row // width), stamps=stamps, codes=codes)
+
+    def so_far(self, request: Request) -> "Readings":
+        """A day's row has cells for the hours yet to come, and a forecast must not start after them."""
+        filled = np.flatnonzero(~np.isnan(self.values[:, 0, 0]))
+        return self.take(filled) if request.feed and len(filled) else self
 
     def without(self, lacking: np.ndarray, why: str) -> "Readings":
         """Rows that lack a time or an id are dropped if they lack readings too, and refused otherwise."""

@@ -1,7 +1,8 @@
 """Which columns of a long table name each row's sensor."""
 
 import shlex
-from itertools import product
+from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,35 @@ from stforecast.io.spelling import FRACTION, shown
 from stforecast.io.table import Table
 
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
+MOST_TRIED = 64  # columns; a table with more is wide
+
+
+class Rows:
+    """How well columns tell apart the rows of one time."""
+
+    def __init__(self, table: Table, stamps: pa.Array) -> None:
+        self.moments = stamps.dictionary_encode("encode").indices.to_numpy().astype(np.int64)
+        self.count = len(self.moments)
+        self.crowd = int(np.bincount(self.moments).max())  # the most rows at one time
+        self.repeat = self.moments.max() + 1 <= 0.75 * self.count
+        self.table = table
+        self.fits: dict[tuple[int, ...], float] = {}
+
+    def keys(self, columns: Sequence[int], timed: bool = True) -> np.ndarray:
+        """Numbers from 0, equal for the rows that agree in these columns."""
+        keys = self.moments * timed
+        for codes, ids in map(self.table.labels, columns):
+            keys = pd.factorize(keys * len(ids) + codes)[0]
+        return keys
+
+    def fit(self, *columns: int) -> float:
+        """The share of rows that the time and these columns tell apart; 0 if one counts rows, say."""
+        if columns not in self.fits:
+            many = any(
+                len(self.table.column(i).unique()) > max(2 * self.crowd, self.count // 2) for i in columns
+            )
+            self.fits[columns] = 0 if many else (self.keys(columns).max() + 1) / self.count
+        return self.fits[columns]
 
 
 def sensor_columns(
@@ -24,57 +54,78 @@ def sensor_columns(
 
     `beside_readings` says that some of the `free` columns hold readings.
     """
-    given = request.columns(table.source, table.names, "--sensor-column")
+    columns = request.columns(table.source, table.names, "--sensor-column")
     if stamps is None or table.channels or len(free) < 1 + beside_readings:
-        return given
-    moments = stamps.dictionary_encode("encode").indices.to_numpy().astype(np.int64)
-    crowd = int(np.bincount(moments).max())  # the most rows at one time
-    rows, repeats = len(moments), moments.max() + 1 <= 0.75 * len(moments)
-
-    def fit(*columns: int) -> float:
-        """The share of rows that the time and these columns tell apart; 0 if they are no ids."""
-        keys = moments
-        for codes, ids in map(table.labels, columns):
-            if len(ids) > max(2 * crowd, rows // 2):  # it counts rows, or holds readings
-                return 0
-            keys = pd.factorize(keys * len(ids) + codes)[0]
-        return (keys.max() + 1) / rows
-
-    def advised(columns: list[int]) -> list[int]:
-        """Should rows conflict, the message can then name a column that tells them apart."""
-        if crowd > 1 and len(free) <= 64 and 0 < fit(*columns) < 1:
-            others = [
-                i for i in free if table.names[i] and not quantity(table.names[i]) and fit(*columns, i) == 1
-            ]
-            for other in sorted(others, key=lambda i: len(sensor_ids(table, [*columns, i])[1]))[:1]:
-                request.telling_ids = shlex.quote("+".join(table.names[i] for i in [*columns, other]))
         return columns
+    rows = Rows(table, stamps)
+    columns = columns or _likely(rows, free, request, beside_readings)
+    if (
+        (rows.crowd > 1 if columns else rows.repeat)
+        and len(free) <= MOST_TRIED
+        and 0 < rows.fit(*columns) < 1
+    ):
+        request.telling_ids = _telling(rows, columns, free)
+    return columns
 
-    if given:
-        return advised(given)
-    named = [i for i in table.named(headings.SENSOR, headings.ID) if i in free]
-    if beside_readings and len(named) == len(free) and not repeats:  # such as "id 1" and "id 2"
+
+def _likely(rows: Rows, free: list[int], request: Request, beside_readings: bool) -> list[int]:
+    table, allowed = rows.table, set(free)
+    named = [i for i in table.named(headings.SENSOR, headings.ID) if i in allowed]
+    if beside_readings and len(named) == len(free) and not rows.repeat:  # such as "id 1" and "id 2"
         return []
-    if crowd == 1:  # no time repeats, so only a name can show that the table is long
+    if rows.crowd == 1:  # no time repeats, so only a name can show that the table is long
         named = [i for i in named if _names_sensors(table, i)]
-    fits = {i: fit(i) for i in named[:8]}
-    if not any(fits.values()) and repeats and len(free) <= 64:
-        fits = {i: 1.0 for i in free if _could_be_ids(table, i, crowd) and fit(i) == 1}
-        fits = {i: 1.0 for i in fits if table.kind(i) == "text"} or fits
-    if not any(fits.values()):
+    found = list(filter(rows.fit, named[:8]))
+    if not found and rows.repeat and len(free) <= MOST_TRIED:
+        found = [i for i in free if _could_be_ids(table, i, rows.crowd) and rows.fit(i) == 1]
+        found = [i for i in found if table.kind(i) == "text"] or found
+    if not found:
         return []
-    sides = [i for i in table.named(headings.DIRECTION) if i in free]
-    choices = [[i] for i in fits if fits[i]]
-    for columns, side in product(choices, sides):  # one station's directions or lanes
-        columns += [side] * bool(fit(*columns, side) > fit(*columns))
-    best = max(choices, key=lambda columns: fit(*columns)) if choices[1:] else choices[0]
-    if len(fits) > 1 or len(best) > 1 or not headings.SENSOR.fullmatch(table.plain_names[best[0]]):
+
+    # A site's detectors, directions or lanes are different sensors, unless they are to be averaged.
+    parts = [*sorted(set(table.named(headings.SENSOR)) & set(found)), *table.named(headings.DIRECTION)]
+    parts = [i for i in dict.fromkeys(parts) if i in allowed][:5]
+    choices = [(i,) for i in found]
+    if request.options.repeats != "average":
+        order = {i: (i not in found, i) for i in [*found, *parts]}
+        more = [each for count in (1, 2) for each in combinations(parts, count)]
+        choices += [tuple(sorted({i, *each}, key=order.__getitem__)) for each in more for i in found]
+    best = next((each for each in choices if rows.fit(*each) == 1), None) or max(
+        choices, key=lambda each: rows.fit(*each)
+    )
+    if request.run_sensors and len(choices) > 1:
+        best = next((each for each in [best, *choices] if request.knows(sensor_ids(table, each)[1])), best)
+    if len(found) > 1 or len(best) > 1 or not headings.SENSOR.fullmatch(table.plain_names[best[0]]):
         names = "+".join(table.names[i] for i in best)
         request.notes.append(f"Took the sensor ids from {shown(names)} (--sensor-column).")
-    return advised(best)
+    return list(best)
 
 
-def sensor_ids(table: Table, columns: list[int]) -> tuple[np.ndarray, list[str]]:
+def _telling(rows: Rows, columns: list[int], free: list[int]) -> str | None:
+    """For the message, should rows conflict: these and the fewest more columns that tell the rows apart."""
+    table, clashes = rows.table, 1 - rows.fit(*columns)
+
+    def sensors(columns: list[int]) -> int:
+        return int(rows.keys(columns, timed=False).max()) + 1
+
+    most = 2 * int(np.bincount(rows.keys(columns)).max()) * sensors(columns)  # with more, they are readings
+    others = [i for i in free if table.names[i] and not quantity(table.names[i]) and i not in columns]
+    for _ in range(3):
+        others = [
+            i for i in others if sensors([*columns, i]) <= most and rows.fit(*columns, i) > rows.fit(*columns)
+        ]
+        if not others:
+            break
+        merits = {
+            i: (rows.fit(*columns, i), not table.share(i, FRACTION), -sensors([*columns, i])) for i in others
+        }
+        columns = [*columns, max(merits, key=merits.__getitem__)]
+        if 1 - rows.fit(*columns) < clashes / 20:  # an hour may still come twice in autumn
+            return shlex.quote("+".join(table.names[i] for i in columns))
+    return None
+
+
+def sensor_ids(table: Table, columns: Sequence[int]) -> tuple[np.ndarray, list[str]]:
     """Each row's place among the ids, or -1, and the ids. Several columns give FIRST+SECOND."""
     codes, ids = table.labels(columns[0])
     for column in columns[1:]:

@@ -1,5 +1,8 @@
 """Which columns of a table hold the time."""
 
+import shlex
+from collections.abc import Sequence
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,12 +38,9 @@ def time_columns(table: Table, request: Request) -> list[int]:
     elif len(columns) > 1:
         return columns
     hours += [i for i in table.named(headings.MINUTE) if hours and i not in columns][:1]
-    clocks = (
-        _start(table, table.holding("clock"), "a time of day")[:1]
-        or hours
-        or _numbered(table, columns, request)
-    )
+    clocks = table.holding("clock") or hours or _numbered(table, columns, request)
     if clocks and (len(columns) > 1 or not _has_time_of_day(table, columns[0])):
+        clocks = clocks if clocks is hours else _start(table, clocks, "a time of day", columns)
         columns += clocks + [i for i in table.named("am ?pm|meridiem|period") if table.share(i, HALF) > 0.5]
     return columns
 
@@ -82,14 +82,15 @@ def _dates(table: Table, request: Request) -> list[int]:
     return (large or words or [i for i in table.holding("text") if table.share(i, WORDY_DATE) > 0.9])[:1]
 
 
-def _start(table: Table, columns: list[int], what: str) -> list[int]:
+def _start(table: Table, columns: list[int], what: str, date: Sequence[int] = ()) -> list[int]:
     if len(columns) <= 1:
         return columns
-    starts = [i for i in table.named(r"(?:.* )?(?:start|begin|from|debut|von).*") if i in columns]
+    starts = [i for i in table.named(r"(?:.* )?(?:start|begin|from|debut|von|fra\b|van\b).*") if i in columns]
     if len(starts) != 1:
+        example = [*date, (starts or columns)[0]]
         raise InputError(
             f"{table.source}: columns {listed([table.names[i] for i in columns])} each hold {what}. "
-            "Choose with --time-column NAME, or --time-column DATE+TIME."
+            f"Choose one, as in --time-column {shlex.quote('+'.join(table.names[i] for i in example))}."
         )
     return starts
 

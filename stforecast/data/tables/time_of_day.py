@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Request
-from stforecast.data.time.timing import expected_interval, spell_interval
+from stforecast.data.time.timing import expected_interval
 from stforecast.errors import InputError
 from stforecast.io.spelling import shown
 from stforecast.io.table import Table, matches
@@ -26,7 +25,6 @@ def spell_clocks(seconds: np.ndarray) -> pa.Array:
 def numbered_clock(table: Table, column: int, request: Request) -> pa.Array:
     """The column as 08:30:00, in the one unit that fits all its numbers."""
     coded = pc.replace_substring_regex(table.text(column), r"[.,]0+$", "").dictionary_encode()
-    place = f"{table.source}: column {shown(table.names[column])}"
     if (wrong := ~matches(coded.dictionary, r"^\d{1,6}$")).any():
         row = pc.index(coded.indices, int(wrong.argmax())).as_py()
         raise InputError(
@@ -35,31 +33,34 @@ def numbered_clock(table: Table, column: int, request: Request) -> pa.Array:
         )
     if not len(numbers := coded.dictionary.cast(pa.int64()).to_numpy()):
         return table.text(column)
+    runs = f"{table.source}: column {shown(table.names[column])} runs from {numbers.min()} to {numbers.max()}"
     freq = (interval := expected_interval(request)) and int(interval.total_seconds())
-    units = _units(numbers, freq)
+    units = _units(numbers, freq, request.options.time_unit)
+    if given := request.options.time_unit:
+        if given not in units:
+            raise InputError(f"{runs}, which is no time of day in {given}. Check --time-unit.")
+        units = {given: units[given]}
     for fits in _evidence(table.plain_names[column], coded.dictionary, freq):
         units = {unit: seconds for unit, seconds in units.items() if fits(unit, seconds)} or units
     if len({seconds.tobytes() for seconds in units.values()}) != 1:
-        steps = {spell_interval(pd.Timedelta(seconds=_step(each))): unit for unit, each in units.items()}
-        flags = " or ".join(f"--freq {step} for {unit}" for step, unit in steps.items())
-        raise InputError(
-            f"{place} runs from {numbers.min()} to {numbers.max()}, which does not show its unit. "
-            + (f"Give {flags}, or write" if units and len(numbers) > 1 and not freq else "Write")
-            + " the time of day as 08:30."
+        flags = " or ".join(f"--time-unit {unit}" for unit in units)
+        remedy = f"Give {flags}." if units else "Write the time of day as 08:30."
+        raise InputError(f"{runs}, which does not show its unit. {remedy}")
+    request.time_unit, seconds = next(iter(units.items()))
+    if request.time_unit not in ("hours", "hhmm") and not given:
+        request.notes.append(
+            f"Read {shown(table.names[column])} as {request.time_unit} since midnight (--time-unit)."
         )
-    unit, seconds = next(iter(units.items()))
-    if unit not in ("hours", "HHMM"):
-        request.notes.append(f"Read {shown(table.names[column])} as {unit} since midnight.")
     return spell_clocks(seconds).take(coded.indices)
 
 
-def _units(numbers: np.ndarray, freq: int | None) -> dict[str, np.ndarray]:
+def _units(numbers: np.ndarray, freq: int | None, given: str | None) -> dict[str, np.ndarray]:
     """Seconds since midnight, by each unit in which the numbers stay within a day."""
     units = {"hours": numbers * HOUR}
     if (numbers % 100 < 60).all():
-        units["HHMM"] = numbers // 100 * HOUR + numbers % 100 * MINUTE
-        if (numbers // 100 % 100 < 60).all() and numbers.max() > 2400:
-            units["HHMMSS"] = numbers // 10_000 * HOUR + numbers // 100 % 100 * MINUTE + numbers % 100
+        units["hhmm"] = numbers // 100 * HOUR + numbers % 100 * MINUTE
+        if (numbers // 100 % 100 < 60).all() and (numbers.max() > 2400 or given == "hhmmss"):
+            units["hhmmss"] = numbers // 10_000 * HOUR + numbers // 100 % 100 * MINUTE + numbers % 100
     units |= {"minutes": numbers * MINUTE, "seconds": numbers}
     if slot := freq or next((DAY // n for n in SLOTS_A_DAY if n - 1 <= numbers.max() <= n), None):
         units["steps"] = numbers * slot
@@ -75,8 +76,8 @@ def _evidence(name: str, cells: pa.Array, freq: int | None) -> list[Callable[[st
     hourly, timely = headings.HOUR.fullmatch(name), not headings.SLOT.fullmatch(name)
     padded = matches(cells, r"^0\d{3}").any()
     return [
-        lambda unit, _: (hourly and unit in ("hours", "HHMM")) or re.search(rf"\b{unit[:3]}", name),
-        lambda unit, _: padded and unit.startswith("HHMM"),
+        lambda unit, _: (hourly and unit in ("hours", "hhmm")) or re.search(rf"\b{unit[:3]}", name),
+        lambda unit, _: padded and unit.startswith("hhmm"),
         lambda _, seconds: len(seconds) > 1 and _step(seconds) == freq,
         lambda _, seconds: freq and _step(seconds) % freq == 0,
         lambda unit, _: unit == "hours" and timely and (freq or HOUR) >= HOUR,

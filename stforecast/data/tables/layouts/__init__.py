@@ -11,8 +11,7 @@ from stforecast.data.tables.layouts import (
     transposed,
     wide,
 )
-from stforecast.data.tables.readings import Readings, Request
-from stforecast.errors import InputError
+from stforecast.data.tables.readings import NoReadings, Readings, Request
 from stforecast.io.table import Table
 
 # Tried in order. Each gives None for a table that is not its own.
@@ -29,7 +28,7 @@ LAYOUTS: list[Callable[[Table, Request], Readings | None]] = [
 
 def from_table(table: Table, request: Request) -> Readings:
     if not len(table.rows):
-        raise InputError(f"{table.source}: it has no rows of readings. Export it again.")
+        raise NoReadings(f"{table.source}: it has no rows of readings. Export it again.")
     readings = next(filter(None, (read(table, request) for read in LAYOUTS)))
     request.notes.extend(table.notes)
     return readings

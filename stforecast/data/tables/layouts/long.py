@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from stforecast.data.tables import headings
-from stforecast.data.tables.measures import reading_columns, side_of
+from stforecast.data.tables.measures import likely_target, reading_columns, side_of
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids
 from stforecast.data.tables.time_columns import row_times
@@ -75,10 +75,13 @@ def _unnamed_target(table: Table, free: list[int], codes: np.ndarray, request: R
         request.notes.append(f"Took {listed([table.names[i] for i in numbers])} for sensors at each site.")
         return numbers
     choices = generic or (list(filter(varies, numbers)) if len(numbers) > 1 else []) or numbers or free
-    if len(choices) != 1:
-        names = [table.names[i] for i in choices]
-        found = f"the readings could be any of {listed(names, 15)}" if names else "no column holds readings"
-        raise InputError(f"{table.source}: {found}. Name the one to forecast with --value-column.")
+    if not (names := [table.names[i] for i in choices]):
+        raise InputError(f"{table.source}: no column holds readings. Export it with them.")
+    if len(names) > 1:
+        raise InputError(
+            f"{table.source}: the readings could be any of {listed(names, 15)}. "
+            f"Name the one to forecast, as in --value-column {likely_target(names[:100])}."
+        )
     if len(free) > 1:
         request.notes.append(f"Took the readings from {shown(table.names[choices[0]])} (--value-column).")
     return choices

@@ -53,10 +53,10 @@ def read(table: Table, request: Request) -> Readings | None:
         readings = replace(readings, sensors=sensors, codes=codes).without(
             codes < 0, "no sensor id. Fill it in."
         )
+    assert readings.stamps is not None
     rows, steps = np.divmod(np.arange(len(readings.values) * len(clocks.columns)), len(clocks.columns))
-    return readings.melted(
-        joined([readings.stamps.take(rows), spell_clocks(clocks.seconds).take(steps)], " ")
-    )
+    times = joined([readings.stamps.take(rows), spell_clocks(clocks.seconds).take(steps)], " ")
+    return readings.melted(times).so_far(request)
 
 
 def _one_day(table: Table, request: Request) -> pa.Array:

@@ -1,38 +1,63 @@
-"""A row for each sensor, and a column for each date and time."""
+"""A column for each date or time, and a row for each sensor or for each time of day."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Readings, Request
-from stforecast.data.tables.sensor_columns import sensor_ids
+from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids
+from stforecast.data.tables.time_columns import MIDNIGHT, joined
+from stforecast.data.tables.time_of_day import numbered_clock
 from stforecast.data.tables.value_columns import free_columns, gather
 from stforecast.io.spelling import kind_of
-from stforecast.io.table import Table
+from stforecast.io.table import Table, lower_text
+
+# A full year or a time of day, since an id such as 1-2-3 could be a date too.
+DATED = re.compile(
+    r"\d{4}[-/.]\d|\d[-/., ]+\d{4}|[a-z][-/. ]+\d{4}|\d{8}t|:|^\d\d?/\d\d?/\d\d$", re.IGNORECASE
+)
 
 
 def read(table: Table, request: Request) -> Readings | None:
-    # An id such as 1-2-3 could be a date too.
-    times = [
-        i
-        for i, name in table.words
-        if re.search(r"\d{4} \d|\d \d{4}|[a-z] \d{4}|\d{8}t", name) or ":" in table.names[i]
-    ]
-    times = [i for i in times if kind_of(table.names[i]) == "time"]
-    if 2 * len(times) < max(len(table.names), 4) or table.holding("time"):
+    if len(table.names) < 3 or table.holding("time"):
         return None
-    others = free_columns(table, times, request)
-    named = [i for i in table.named(headings.SENSOR, headings.ID) if i in others]
-    ids = request.columns(table.source, table.names, "--sensor-column") or (named or others)[:1]
-    codes, sensors = (
-        sensor_ids(table, ids) if ids else (np.arange(len(table.rows)), [*map(str, range(len(table.rows)))])
-    )
-    request.notes.append("Took each row for a sensor, since the columns are times.")
-    times = free_columns(table, [i for i in range(len(table.names)) if i not in set(times)], request)
+    dated = [i for i, name in enumerate(table.names) if DATED.search(name) and kind_of(name) == "time"]
+    if 2 * len(dated) < len(table.names):
+        return None
+    others = free_columns(table, dated, request)
+    times = sorted(set(dated).intersection(free_columns(table, [], request)))
     values = gather(table, [[i] for i in times], request)
-    days = Readings(table.source, values, sensors, ["value"], table.row_names(), codes=codes)
-    days = days.without(codes < 0, "no sensor id. Fill it in.")
     stamps = pa.array([table.names[i] for i in times], pa.large_string())
-    return days.melted(stamps=stamps.take(np.tile(np.arange(len(times)), len(days.values))))
+    readings = Readings(table.source, values, ["value"], ["value"], table.row_names())
+
+    if (clocks := _clocks(table, request)) is not None:
+        request.notes.append("Took each column for a day, and each row for a time of day.")
+        readings = replace(readings, stamps=clocks)
+        ids = sensor_columns(table, clocks, others, request, beside_readings=False)
+    else:
+        request.notes.append("Took each row for a sensor, since the columns are times.")
+        readings = replace(readings, sensors=[*map(str, range(len(values)))], codes=np.arange(len(values)))
+        one_time = pa.repeat("", len(values))
+        ids = sensor_columns(table, one_time, others, request, beside_readings=False) or others[:1]
+    if ids:
+        codes, sensors = sensor_ids(table, ids)
+        readings = replace(readings, sensors=sensors, codes=codes)
+        readings = readings.without(codes < 0, "no sensor id. Fill it in.")
+
+    rows, columns = np.divmod(np.arange(len(readings.values) * len(times)), len(times))
+    if readings.stamps is None:
+        return readings.melted(stamps.take(columns)).so_far(request)
+    days = pc.replace_substring_regex(lower_text(stamps), MIDNIGHT, "")
+    return readings.melted(joined([days.take(columns), readings.stamps.take(rows)], " ")).so_far(request)
+
+
+def _clocks(table: Table, request: Request) -> pa.Array | None:
+    for column in table.holding("clock") or table.named(headings.HOUR, headings.CLOCK):
+        return (
+            numbered_clock(table, column, request) if table.kind(column) == "number" else table.text(column)
+        )
+    return None

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stforecast.data.tables.measures import reading_columns, refuse_measures
-from stforecast.data.tables.readings import Readings, Request, check_ids
+from stforecast.data.tables.readings import NoReadings, Readings, Request, check_ids
 from stforecast.data.tables.time_columns import row_times
 from stforecast.data.tables.value_columns import Channels, gather, named_targets, pick_channels, with_inputs
 from stforecast.errors import InputError, warn
@@ -23,15 +23,16 @@ def read(table: Table, request: Request) -> Readings:
         return Readings(source, values, channels[:1], channels, table.row_names(), stamps, targets=count)
 
     inputs = [] if table.channels else request.columns(source, names, "--input-columns")
-    free = reading_columns(table, [i for i in free if i not in inputs], request)
-    columns = _sensor_readings(table, free, stamps is not None)
+    free = [i for i in free if i not in inputs]
+    kept = reading_columns(table, free, request)
+    columns = _sensor_readings(table, kept, stamps is not None)
     check_sensors(source, len({names[i] for i in columns}))
     if table.channels:
         sensors, grid, (_, channels, count) = _by_channel(table, table.channels, columns, request)
     else:
         check_ids(source, sensors := [names[i] for i in columns])
         if not request.options.keep_columns:
-            refuse_measures(source, sensors)
+            refuse_measures(source, sensors, beside_others=len(free) - len(kept) > 1)
         (_, *shared), (_, *named), count = with_inputs(source, names, columns[:1], request)
         grid, channels = [[i, *shared] for i in columns], ["value", *named]
     if not table.headed:
@@ -55,7 +56,11 @@ def _by_channel(
         raise InputError(f"{table.source}: it has the channels {listed(names)}. Choose with --value-column.")
     place, channels = dict(zip(keys, columns, strict=True)), pick_channels(table.source, names, request)
     chosen = [None if c is None else names[c] for c in channels.places]
-    return sensors, [[place.get((sensor, name)) for name in chosen] for sensor in sensors], channels
+    return (
+        sensors,
+        [[None if name is None else place.get((sensor, name)) for name in chosen] for sensor in sensors],
+        channels,
+    )
 
 
 def _with_gaps(readings: Readings, table: Table, request: Request) -> Readings:
@@ -81,7 +86,7 @@ def _sensor_readings(table: Table, free: list[int], timed: bool) -> list[int]:
         elif not timed or kind == "text":  # the end of each interval, say, needs no warning
             words.append(table.names[i])
     if not columns:
-        raise InputError(
+        raise (InputError if len(table.rows) > 1 else NoReadings)(
             f"{table.source}: no column holds readings; it has {listed(table.names)}. "
             "Give a table with a column of times and a column of numbers for each sensor."
             + (" If its cells were not split, give --separator." if table.separator and len(free) < 3 else "")
