@@ -88,13 +88,13 @@ class Table:
         kinds: dict[int, Kind] = {}
         if self.stacked is None or not len(self.rows):
             return kinds
-        rows = np.unique(np.linspace(0, len(self.rows) - 1, 3 * SAMPLE).astype(int))
+        rows = np.unique(np.linspace(0, len(self.rows) - 1, SAMPLE).astype(int))
         for first in range(0, len(self.names), size := BATCH // len(rows)):
             columns = range(first, min(first + size, len(self.names)))
             cells = lower_text(self.stacked(columns, rows))
             filled = cells.is_valid().to_numpy(zero_copy_only=False).reshape(-1, len(rows)).sum(1)
             numbers = matches(cells, r"^-?\d+(?:[.,]\d+)?$").reshape(-1, len(rows)).sum(1)
-            clear = (numbers == filled) & ((filled >= SAMPLE) | (len(rows) == len(self.rows)))
+            clear = (numbers == filled) & ((3 * filled >= SAMPLE) | (len(rows) == len(self.rows)))
             kinds |= {columns[i]: "number" if filled[i] else "empty" for i in np.flatnonzero(clear).tolist()}
         return kinds
 

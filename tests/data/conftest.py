@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from exports import remedies
 
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
+from stforecast.errors import InputError
 
 
 @pytest.fixture
@@ -27,10 +29,22 @@ def save(tmp_path):
 
 @pytest.fixture
 def read():
-    def read(source, run_freq=None, **options):
-        return read_series(source, ReadOptions(**options), freq=run_freq and pd.Timedelta(run_freq))
+    def read(source, run_freq=None, sensors=(), **options):
+        return read_series(
+            source, ReadOptions(**options), freq=run_freq and pd.Timedelta(run_freq), sensors=sensors
+        )
 
     return read
+
+
+@pytest.fixture
+def advice(read):
+    def advice(source, **options):
+        with pytest.raises(InputError) as caught:
+            read(source, **options)
+        return remedies(caught.value)
+
+    return advice
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ _THING = (
     "|det|capteur|detektor|zahlstelle|zaehlstelle|zst|messstelle|meetpunt|estacion)"
 )
 _KEY = "(?:id|ids|no|nr|num|number|code|key|name|identifiant|identifier)"
-SENSOR = re.compile(rf"{_THING}s? ?{_KEY}?|{_KEY} ?{_THING}|(?:unique|item) id")
+SENSOR = re.compile(rf"{_THING}s? ?{_KEY}?|{_KEY} ?{_THING}|(?:unique|item) id|detid \d\d")
 ID = re.compile(r"(?:.* )?(?:id|identifiant|identifier)(?: .*)?")
 TIME = re.compile(
     r"(?:.* )?(?:date ?time|time ?stamps?|times?|dates?|epoch|unix|datum|zeit|zeitstempel|fecha|tijd)(?: .*)?"

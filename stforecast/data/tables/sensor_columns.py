@@ -74,7 +74,10 @@ def _likely(rows: Rows, free: list[int], request: Request, beside_readings: bool
     if beside_readings and len(named) == len(free) and not rows.repeat:  # such as "id 1" and "id 2"
         return []
     if rows.crowd == 1:  # no time repeats, so only a name can show that the table is long
-        named = [i for i in named if _names_sensors(table, i)]
+        known = {part for sensor in request.run_sensors for part in sensor.split("+")} - set(table.names)
+        named = [
+            i for i in named if _names_sensors(table, i) or (known and known.issuperset(table.labels(i)[1]))
+        ]
     found = list(filter(rows.fit, named[:8]))
     if not found and rows.repeat and len(free) <= MOST_TRIED:
         found = [i for i in free if _could_be_ids(table, i, rows.crowd) and rows.fit(i) == 1]
@@ -110,6 +113,7 @@ def _telling(rows: Rows, columns: list[int], free: list[int]) -> str | None:
 
     most = 2 * int(np.bincount(rows.keys(columns)).max()) * sensors(columns)  # with more, they are readings
     others = [i for i in free if table.names[i] and not quantity(table.names[i]) and i not in columns]
+    given = len(columns)
     for _ in range(3):
         others = [
             i for i in others if sensors([*columns, i]) <= most and rows.fit(*columns, i) > rows.fit(*columns)
@@ -121,7 +125,7 @@ def _telling(rows: Rows, columns: list[int], free: list[int]) -> str | None:
         }
         columns = [*columns, max(merits, key=merits.__getitem__)]
         if 1 - rows.fit(*columns) < clashes / 20:  # an hour may still come twice in autumn
-            return shlex.quote("+".join(table.names[i] for i in columns))
+            return shlex.quote("+".join(table.names[i] for i in columns[:given] + sorted(columns[given:])))
     return None
 
 

@@ -10,7 +10,7 @@ from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.dates import YEARS, parse_times
 from stforecast.data.time.zones import localise, parse_zone
 from stforecast.errors import InputError
-from stforecast.io.spelling import shown
+from stforecast.io.spelling import counted, shown
 
 UNITS = {"s|secs?|seconds?": 1, "t|m|mins?|minutes?": 60, "h|hrs?|hours?": 3600, "d|days?": 86_400}
 UNITS["w|weeks?"] = 7 * 86_400
@@ -78,7 +78,7 @@ def _count_from_start(readings: Readings, steps: int, request: Request) -> pd.Da
     freq = parse_interval("--freq", options.freq) or request.run_freq
     if options.start is None or freq is None:
         raise InputError(
-            f"{readings.source}: found {steps:,} rows of {sensors:,} sensors, but no dates and times. "
+            f"{readings.source}: found {steps:,} rows of {counted(sensors, 'sensor')}, but no dates and times. "
             "Give the first row's time and the interval, as in --start 2018-01-01T00:00 --freq 5min, "
             "or name a column with --time-column."
         )
