@@ -47,13 +47,15 @@ def test_a_few_numbers_do_not_show_their_unit(save, read, advice):
         read(path, time_unit="hours")
 
 
+@pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
 def test_a_run_remembers_the_unit_and_the_directions(train_quickly):
     index = pd.date_range("2017-05-06", periods=576, freq="5min")
     table = pd.DataFrame(
         {"day": index.date, "interval": CLOCKS["minutes"](index), "detid": "a1", "flow": 9 + index.hour}
     )
     run = train_quickly(pd.concat([table.assign(direction=side) for side in "NS"]))
-    forecast = run.predict(table[21:28].assign(direction="N"))  # 105 to 135, which could be 01:05 to 01:35
+    # The minutes run from 105 to 135, which could be 01:05 to 01:35.
+    forecast = run.predict(table[21:28].assign(direction="N"))
     assert forecast.timestamp.min() == index[28] and set(forecast.sensor) == {"a1+N", "a1+S"}
 
 
@@ -68,6 +70,7 @@ def test_a_constant_interval_is_no_time_of_day(read):
     ("header", "row"),
     [
         ("Yr,M,D,HH,MM", "{t.year},{t.month},{t.day},{t.hour},{t.minute}"),
+        ("MM,HH,D,M,Yr", "{t.minute},{t.hour},{t.day},{t.month},{t.year}"),
         ("Tag,Monat,Jahr,Stunde,Minute", "{t.day},{t.month},{t.year},{t.hour},{t.minute}"),
         ("YY,MM,DD,H,MIN", "{t:%y,%m,%d,%H,%M}"),
         ("Year,Month,Day,Time", "{t:%Y,%B,%d,%H:%M}"),

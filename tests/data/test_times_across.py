@@ -65,6 +65,10 @@ def test_across_with_directions_and_utc_dates(read):
     assert series.sensors == ("5+E", "5+W")
 
 
+def test_across_with_a_spreadsheets_days(read):
+    assert_counts(read(across(HEADINGS["hour_00"]).assign(Date=[45364, 45365, 45366])), HOURS)
+
+
 def test_two_detectors_under_one_name(read, advice):
     table = across(HEADINGS["V00"], 2).rename(columns={"Site": "VR Internal"}).assign(Location="High St")
     assert_counts(read(table, **advice(table)[0]), QUARTERS, 2)
@@ -113,10 +117,9 @@ def test_one_day_without_its_date(save, read):
     assert_counts(read(path, start="2024-03-13"), QUARTERS[:96], 2)
 
 
+@pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
 def test_a_forecast_follows_the_last_hour_that_todays_row_has(train_quickly):
     table = across(HEADINGS["hour_00"], 2)
-    run = train_quickly(
-        pd.concat([table, table.replace({"Date": {f"1{d}/03/2024": f"1{d + 3}/03/2024" for d in (3, 4, 5)}})])
-    )
+    run = train_quickly(table)
     today = table[table.Date == "15/03/2024"].assign(**dict.fromkeys(HEADINGS["hour_00"][10:], np.nan))
     assert run.predict(today).timestamp.min() == pd.Timestamp("2024-03-15 10:00")

@@ -11,7 +11,7 @@ import pyarrow as pa
 from stforecast.data.tables import headings
 from stforecast.data.tables.numbers import read_numbers
 from stforecast.data.tables.readings import Readings, Request, no_column, split_names
-from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids
+from stforecast.data.tables.sensor_columns import sensor_columns, with_sensors
 from stforecast.data.tables.time_columns import row_times
 from stforecast.errors import InputError
 from stforecast.io.limits import check_memory
@@ -71,8 +71,7 @@ class KnownLayout:
         if not ids:
             return readings
         self.names_sensors = True
-        codes, sensors = sensor_ids(table, ids)
-        return replace(readings, sensors=sensors, codes=codes).without(codes < 0, "no sensor id. Fill it in.")
+        return with_sensors(readings, table, ids)
 
     def _ids(self, table: Table, stamps: pa.Array | None, free: list[int], request: Request) -> list[int]:
         """A list of works may have one row for each time, so that only the ids show their column."""

@@ -1,7 +1,9 @@
 """Which columns of a long table name each row's sensor."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -10,9 +12,10 @@ import pyarrow as pa
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.measures import quantity
-from stforecast.data.tables.readings import Request
+from stforecast.data.tables.readings import Readings, Request
+from stforecast.errors import warn
 from stforecast.io.limits import check_sensors
-from stforecast.io.spelling import FRACTION, shown
+from stforecast.io.spelling import FRACTION, id_key, listed, shown
 from stforecast.io.table import Table
 
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
@@ -75,9 +78,8 @@ def _likely(rows: Rows, free: list[int], request: Request, beside_readings: bool
         return []
     if rows.crowd == 1:  # no time repeats, so only a name can show that the table is long
         known = {part for sensor in request.run_sensors for part in sensor.split("+")} - set(table.names)
-        named = [
-            i for i in named if _names_sensors(table, i) or (known and known.issuperset(table.labels(i)[1]))
-        ]
+        ours = [i for i in named if known and known.issuperset(table.labels(i)[1])]
+        named = [i for i in named if i in ours or _names_sensors(table, i)]
     found = list(filter(rows.fit, named[:8]))
     if not found and rows.repeat and len(free) <= MOST_TRIED:
         found = [i for i in free if _could_be_ids(table, i, rows.crowd) and rows.fit(i) == 1]
@@ -127,6 +129,16 @@ def _telling(rows: Rows, columns: list[int], free: list[int]) -> str | None:
         if 1 - rows.fit(*columns) < clashes / 20:  # an hour may still come twice in autumn
             return shlex.quote("+".join(table.names[i] for i in columns[:given] + sorted(columns[given:])))
     return None
+
+
+def with_sensors(readings: Readings, table: Table, columns: list[int]) -> Readings:
+    """Each row as that of the sensor which these columns name."""
+    codes, sensors = sensor_ids(table, columns)
+    alike = Counter(map(id_key, sensors))  # ids are kept as typed, so a slip of the keyboard makes a sensor
+    if twins := sorted((sensor for sensor in sensors if alike[id_key(sensor)] > 1), key=id_key):
+        warn(f"{table.source}: {listed(twins, 4)} look alike, and count as different sensors.")
+    why = f"no sensor id in {shown(table.names[columns[0]])}. Fill it in."
+    return replace(readings, sensors=sensors, codes=codes).without(codes < 0, why)
 
 
 def sensor_ids(table: Table, columns: Sequence[int]) -> tuple[np.ndarray, list[str]]:

@@ -46,7 +46,8 @@ def time_columns(table: Table, request: Request) -> list[int]:
 
 
 def _date_parts(table: Table) -> list[int]:
-    return [i for part in (headings.YEAR, headings.MONTH, headings.DAY) for i in table.named(part)[:1]]
+    months = sorted(table.named(headings.MONTH), key=lambda i: table.plain_names[i] == "mm")  # or minutes
+    return table.named(headings.YEAR)[:1] + months[:1] + table.named(headings.DAY)[:1]
 
 
 def _numbered(table: Table, dates: list[int], request: Request) -> list[int]:

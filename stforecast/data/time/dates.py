@@ -27,7 +27,8 @@ NOT_A_TIME = "is not a date and time. Correct it, or name another column with --
 WRONG_YEAR = f"is outside the years {YEARS[0]} to {YEARS[1]}. Correct its year."
 EPOCH_UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}  # in ns
 EPOCH_SECONDS = (1e8, 7e9)  # 1973 to 2191
-SERIAL_DAYS = (20_000, 100_000)  # a spreadsheet's days since 1899-12-30: 1954 to 2173
+SERIAL_ORIGIN = "1899-12-30"
+SERIAL_DAYS = (20_000, 100_000)  # a spreadsheet's days since then: 1954 to 2173
 # A date's three fields, without their punctuation. The first formats are the same in any order.
 CLEAR_FORMATS = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%b %d %y")
 FORMATS = {
@@ -76,6 +77,10 @@ def _typed_times(cells: pa.Array, where: Where) -> pd.DatetimeIndex:
 
 def _spell_out(text: pa.Array) -> pa.Array:
     """20240131T0805 as 2024-01-31 08:05. Most cells must agree, since an epoch can look the same."""
+    if matches(text, r"^[2-9]\d{4} \d").all():  # a spreadsheet's day, and a time of day
+        days = np.datetime64(SERIAL_ORIGIN) + _number(pc.utf8_slice_codeunits(text, 0, 5)).astype(int)
+        clocks = pc.utf8_slice_codeunits(text, 6).cast(pa.string())
+        return pc.binary_join_element_wise(pa.array(days).cast(pa.string()), clocks, " ")
     if matches(text, r"^\d{6}(?: |$)").mean() > 0.9:  # 240131, in any order
         return pc.replace_substring_regex(text, r"^(\d\d)(\d\d)(\d\d)\b", r"\1-\2-\3")
     clock = r"[t _]?([0-2]\d):?([0-5]\d)"
@@ -92,7 +97,7 @@ def _counted_times(text: pa.Array, refuse: Refuse, notes: list[str]) -> pd.Datet
     if SERIAL_DAYS[0] < typical < SERIAL_DAYS[1]:
         refuse((counts < SERIAL_DAYS[0]) | (counts > SERIAL_DAYS[1]), NOT_A_TIME)
         notes.append("Read the times as spreadsheet serial numbers.")
-        return pd.to_datetime(counts, unit="D", origin="1899-12-30").round("s").as_unit("ns")
+        return pd.to_datetime(counts, unit="D", origin=SERIAL_ORIGIN).round("s").as_unit("ns")
     unit = min(EPOCH_UNITS, key=lambda unit: abs(np.log1p(typical) + np.log(EPOCH_UNITS[unit] / 1e18)))
     seconds = counts * (EPOCH_UNITS[unit] / 1e9)
     refuse((seconds < EPOCH_SECONDS[0]) | (seconds > EPOCH_SECONDS[1]), NOT_A_TIME)

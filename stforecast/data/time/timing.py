@@ -78,8 +78,8 @@ def _count_from_start(readings: Readings, steps: int, request: Request) -> pd.Da
     freq = parse_interval("--freq", options.freq) or request.run_freq
     if options.start is None or freq is None:
         raise InputError(
-            f"{readings.source}: found {steps:,} rows of {counted(sensors, 'sensor')}, but no dates and times. "
-            "Give the first row's time and the interval, as in --start 2018-01-01T00:00 --freq 5min, "
+            f"{readings.source}: found {steps:,} rows of {counted(sensors, 'sensor')}, but no dates and "
+            "times. Give the first row's time and the interval, as in --start 2018-01-01T00:00 --freq 5min, "
             "or name a column with --time-column."
         )
     try:

@@ -31,10 +31,9 @@ def read(table: Table, request: Request) -> Readings | None:
     request.notes.append("Read BASt's hours 01 to 24 as those that start from 00:00 to 23:00.")
     options = request.options
     defaults: dict[str, object] = {"sensor_column": options.sensor_column or table.names[station]}
-    if not options.keep_columns and table.named(
-        "kfz r[12]"
-    ):  # all vehicles; the other columns are their classes
-        defaults["keep_columns"] = ("KFZ_R?",)
+    totals = table.named("kfz r[12]")  # all vehicles; the other columns are their classes
+    if totals and not options.keep_columns:
+        defaults["keep_columns"] = tuple(table.names[i] for i in totals)
     request = replace(request, options=options.model_copy(update=defaults))
     readings = by_sensor(table, stamps, free_columns(table, [date, hour], request), request)
     return readings and replace(readings, date_order="ymd")

@@ -1,6 +1,5 @@
 """A row for each time and sensor."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +9,11 @@ import pyarrow as pa
 from stforecast.data.tables import headings
 from stforecast.data.tables.measures import likely_target, reading_columns, side_of
 from stforecast.data.tables.readings import Readings, Request
-from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids
+from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids, with_sensors
 from stforecast.data.tables.time_columns import row_times
 from stforecast.data.tables.value_columns import gather, named_targets, with_inputs
-from stforecast.errors import InputError, warn
-from stforecast.io.spelling import id_key, listed, shown
+from stforecast.errors import InputError
+from stforecast.io.spelling import listed, shown
 from stforecast.io.table import Table
 
 GENERIC_VALUE = "value|values|y|reading|target"
@@ -30,29 +29,18 @@ def by_sensor(table: Table, stamps: pa.Array | None, free: list[int], request: R
         return None
     if stamps is None:
         raise InputError(f"{table.source}: no column holds dates and times. Name it with --time-column.")
-    codes, sensors = sensor_ids(table, ids)
-    _warn_of_twins(table.source, sensors)
     free = [i for i in free if i not in ids]
     # Another quantity must not stand in for the one that a run forecasts.
     targets = named_targets(table.source, table.names, request, lapses=bool(table.named(GENERIC_VALUE)))
-    sides = [] if targets else _unnamed_target(table, free, codes, request)
+    sides = [] if targets else _unnamed_target(table, free, sensor_ids(table, ids)[0], request)
     places, channels, count = with_inputs(table.source, table.names, targets or sides[:1], request)
     values = gather(table, [places, *([side, *places[1:]] for side in sides[1:])], request)
-    readings = Readings(
-        table.source, values, sensors, channels, table.row_names(), stamps, codes, targets=count
-    )
-    readings = readings.without(codes < 0, f"no sensor id in {shown(table.names[ids[0]])}. Fill it in.")
+    readings = Readings(table.source, values, [], channels, table.row_names(), stamps, targets=count)
+    readings = with_sensors(readings, table, ids)
     if len(sides) < 2:
         return readings
-    sensors = [f"{sensor}+{table.names[side]}" for sensor in sensors for side in sides]
+    sensors = [f"{sensor}+{table.names[side]}" for sensor in readings.sensors for side in sides]
     return replace(readings.melted(), sensors=sensors, channels=["value", *channels[1:]])
-
-
-def _warn_of_twins(source: str, sensors: list[str]) -> None:
-    """Ids are kept as typed, so a slip of the keyboard makes another sensor."""
-    alike = Counter(map(id_key, sensors))
-    if twins := sorted((sensor for sensor in sensors if alike[id_key(sensor)] > 1), key=id_key):
-        warn(f"{source}: {listed(twins, 4)} look alike, and count as different sensors.")
 
 
 def _unnamed_target(table: Table, free: list[int], codes: np.ndarray, request: Request) -> list[int]:

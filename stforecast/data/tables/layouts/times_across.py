@@ -1,7 +1,6 @@
 """A row for each day and site, and a column for each time of day."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 from stforecast.data.series import DAY
 from stforecast.data.tables.clock_headings import clock_columns
 from stforecast.data.tables.readings import Readings, Request
-from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids
+from stforecast.data.tables.sensor_columns import sensor_columns, with_sensors
 from stforecast.data.tables.time_columns import MIDNIGHT, joined, row_times
 from stforecast.data.tables.time_of_day import spell_clocks
 from stforecast.data.tables.value_columns import free_columns, gather, with_inputs
@@ -49,10 +48,7 @@ def read(table: Table, request: Request) -> Readings | None:
     readings = Readings(table.source, values, ["value"], ["value", *names[1:]], table.row_names(), days)
     others = [i for i in free if i not in clocks.columns and i not in places]
     if ids := sensor_columns(table, days, others, request, beside_readings=False):
-        codes, sensors = sensor_ids(table, ids)
-        readings = replace(readings, sensors=sensors, codes=codes).without(
-            codes < 0, "no sensor id. Fill it in."
-        )
+        readings = with_sensors(readings, table, ids)
     assert readings.stamps is not None
     rows, steps = np.divmod(np.arange(len(readings.values) * len(clocks.columns)), len(clocks.columns))
     times = joined([readings.stamps.take(rows), spell_clocks(clocks.seconds).take(steps)], " ")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Readings, Request
-from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids
+from stforecast.data.tables.sensor_columns import sensor_columns, with_sensors
 from stforecast.data.tables.time_columns import MIDNIGHT, joined
 from stforecast.data.tables.time_of_day import numbered_clock
 from stforecast.data.tables.value_columns import free_columns, gather
@@ -44,9 +44,7 @@ def read(table: Table, request: Request) -> Readings | None:
         one_time = pa.repeat("", len(values))
         ids = sensor_columns(table, one_time, others, request, beside_readings=False) or others[:1]
     if ids:
-        codes, sensors = sensor_ids(table, ids)
-        readings = replace(readings, sensors=sensors, codes=codes)
-        readings = readings.without(codes < 0, "no sensor id. Fill it in.")
+        readings = with_sensors(readings, table, ids)
 
     rows, columns = np.divmod(np.arange(len(readings.values) * len(times)), len(times))
     if readings.stamps is None:
