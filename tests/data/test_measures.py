@@ -129,7 +129,8 @@ def test_the_weather_becomes_an_input_as_the_note_says(read):
 
 
 def test_status_columns_and_patterns(save, read):
-    text = "Datetime,7 (Ring),71 (in),7-status,71-status / 2023-06-01 00:00,30,10,0,0 / 2023-06-01 00:15,50,20,0,0"
+    text = "Datetime,7 (Ring),71 (in),7-status,71-status / "
+    text += "2023-06-01 00:00,30,10,0,0 / 2023-06-01 00:15,50,20,0,0"
     path = save(lines(text))
     assert read(path).values.mean() == 27.5 and read(path).sensors == ("7 (Ring)", "71 (in)")
     assert (

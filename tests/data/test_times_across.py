@@ -86,6 +86,22 @@ def test_numbers_may_be_hours_or_sensors(read, advice):
     assert_counts(read(across([str(n) for n in range(24)], 2)), HOURS, 2)
 
 
+@pytest.mark.parametrize(
+    "names", [["HR 1", "HR 2"], ["8H", "9H"], range(24), [f"V{n + 1}" for n in range(96)]]
+)
+def test_daily_readings_of_numbered_sensors(names, read):
+    levels = np.random.default_rng(0).uniform(100, 900, len(names))
+    table = pd.DataFrame(np.tile(levels, (14, 1)), pd.date_range("2024-03-13", periods=14), map(str, names))
+    assert read(table).sensors == tuple(table.columns)
+
+
+def test_numbers_with_a_daily_pattern_are_not_taken_for_sensors(read, advice):
+    rush_hours = 10 + 500 * np.exp(-((np.arange(24)[:, None] - [8, 17]) ** 2) / 3).sum(1)
+    table = pd.DataFrame(np.tile(rush_hours, (14, 1)), pd.date_range("2024-03-13", periods=14))
+    table.columns = [f"V{n + 1}" for n in range(24)]
+    assert read(table, **advice(table)[0]).values.shape == (14 * 24, 1, 1)
+
+
 def test_two_sets_of_hours_need_a_choice(read, advice):
     table = across([f"R1H{h:02}" for h in range(24)]).assign(**{f"R2H{h:02}": 5 for h in range(24)})
     assert_counts(read(table, **advice(table)[0]), HOURS)

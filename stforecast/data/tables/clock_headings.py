@@ -21,6 +21,7 @@ MARKED = re.compile(r"\d[:h]|[\d _][ap]\.?m|uhr")  # as no sensor's number is
 NUMBERED = re.compile(r"(.*?) ?(\d{1,4}) ?(\D*)")
 HOURLY = re.compile(rf"(?:.*[ \d])?(?:h|hrs|hours|std|{headings.HOUR.pattern})(?: .*)?")
 SLOT_LETTERS = re.compile(rf"[vtqx]?|vol|volume|time|{headings.SLOT.pattern}")
+FEWEST_HOURS = 8
 
 
 class Clocks(NamedTuple):
@@ -62,7 +63,8 @@ def _written(table: Table, free: list[int]) -> Clocks | None:
     marked = {i: found for i, found in spans.items() if MARKED.search(found[0])}
     spans = marked or {i: found for i, found in spans.items() if found[2] or found[4]}  # 0830, or 8-9
     seconds = np.array([_start(*found.groups()) for found in spans.values()])
-    if len(spans) < 2 or seconds.max() > DAY:
+    lettered = all(found[0].endswith("h") for found in spans.values())  # and so may 8H and 9H
+    if len(spans) < (FEWEST_HOURS if lettered else 2) or seconds.max() > DAY:
         return None
     step = np.diff(np.sort(seconds)).min()
     if not marked and (len(spans) < 24 or len(spans) * step != DAY):
@@ -82,7 +84,8 @@ def _start(hour: str, minute: str | None, half: str | None, *end: str | None) ->
 def _numbered(table: Table, word: str, numbers: dict[int, int]) -> Clocks | None:
     """A whole day's steps, counted from 0 or from 1, or some of its hours."""
     counted = np.array(list(numbers.values()))
-    hourly = HOURLY.fullmatch(word) and (word != "h" or len(counted) == 24)
+    least = 24 if word == "h" else FEWEST_HOURS if len(word) < 4 else 2  # HR 1 and HR 2 may be sensors
+    hourly = HOURLY.fullmatch(word) and len(counted) >= least
     if len(counted) < 2 or len(set(counted)) != len(counted) or np.ptp(counted) != len(counted) - 1:
         return None
     if hourly and counted.max() <= 24 and len(counted) <= 24:

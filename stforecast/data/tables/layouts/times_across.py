@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -37,6 +38,11 @@ def read(table: Table, request: Request) -> Readings | None:
         return None
     first, last = (shown(table.names[i]) for i in (clocks.columns[0], clocks.columns[-1]))
     if not (clocks.certain or expected_interval(request) or 4 * len(days.unique()) <= 3 * len(days)):
+        if _jagged(gather(table, [[column] for column in clocks.columns], request)[..., 0]):
+            request.notes.append(
+                f"Took {first} to {last} for sensors, since they show no daily pattern (--freq)."
+            )
+            return None
         raise InputError(
             f"{table.source}: the columns {first} to {last} may be times of day or sensors. Give --freq "
             f"{spell_interval(DAY / len(clocks.columns))} for times of day, or --freq 1d for sensors."
@@ -53,6 +59,12 @@ def read(table: Table, request: Request) -> Readings | None:
     rows, steps = np.divmod(np.arange(len(readings.values) * len(clocks.columns)), len(clocks.columns))
     times = joined([readings.stamps.take(rows), spell_clocks(clocks.seconds).take(steps)], " ")
     return readings.melted(times).so_far(request)
+
+
+def _jagged(days: np.ndarray) -> bool:
+    """Over a week or more, the mean of one time of day is close to that of the next. A sensor's is not."""
+    means = pd.DataFrame(days).mean()
+    return len(days) >= 7 and means.diff().var() > means.var()
 
 
 def _one_day(table: Table, request: Request) -> pa.Array:
