@@ -102,6 +102,13 @@ def test_an_unknown_column_beside_one_sites_count_and_weather(read, advice):
     assert_counts(read(table, **advice(table)[0]), HOURS)
 
 
+def test_the_suggested_pattern_does_not_bring_the_details_back(read, advice):
+    lanes = ["Lane 1 Flow", "Lane 2 Flow"]
+    table = pd.DataFrame(5.0, HOURS, [*lanes, "Speed (mph)", "# Lane Points", "% Observed"])
+    assert read(table, **advice(table)[1]).sensors == tuple(lanes)
+    assert advice(table.drop(columns=lanes[1])) == [{"value_column": "Speed (mph)"}]
+
+
 def test_a_webtris_export(save, read, advice):
     """Each row is dated by its last minute with data, which may come early."""
     head = (

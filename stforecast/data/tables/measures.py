@@ -6,6 +6,7 @@ Snow Hill, so a name counts as the weather's only if each of its words belongs t
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, TypeVar
@@ -162,20 +163,21 @@ def likely_target(names: Sequence[str]) -> str:
     )
 
 
-def refuse_measures(source: str, names: Sequence[str], beside_others: bool) -> None:
+def refuse_measures(source: str, names: Sequence[str], left_out: int) -> None:
     """Columns are no sensors if they measure different things, or if one is named for its measure alone.
 
-    `beside_others` says that the table also has weather or status columns, as one site's often does.
+    `left_out` counts the table's weather and status columns, of which one site's often has several.
     """
     words = {name: word for name, word in zip(names, _alike(quantity, names), strict=True) if word}
     kinds = {kind for kind, each in QUANTITIES.items() if each.intersection(words.values())}
     bare = any(_alike(_is_bare, words))
-    mixed = (len(kinds) > 1 or (beside_others and len(words) == 1)) and 4 * len(words) > len(names)
+    mixed = (len(kinds) > 1 or (left_out > 1 and len(words) == 1)) and 4 * len(words) > len(names)
     if len(names) < 2 or not (bare or mixed or all(_role(name) == "surroundings" for name in names)):
         return
-    pattern = f"*{next(iter(words.values()))}*" if len(words) > len(kinds) > 1 and not bare else "*"
+    ((word, count),) = Counter(words.values()).most_common(1) or [("", 0)]
+    pattern = f"*{word}*" if count > 1 else "" if left_out else "*"  # which would bring those back
     raise InputError(
         f"{source}: {listed(names)} seem to be different measures, not sensors. Name the one to forecast, "
-        f"as in --value-column {likely_target(names[:100])}, or the columns that are sensors, as in "
-        f"--keep-columns {shlex.quote(pattern)}."
+        f"as in --value-column {likely_target(names[:100])}, or the columns that are sensors, "
+        + (f"as in --keep-columns {shlex.quote(pattern)}." if pattern else "each with --keep-columns.")
     )

@@ -32,7 +32,7 @@ def read(table: Table, request: Request) -> Readings:
     else:
         check_ids(source, sensors := [names[i] for i in columns])
         if not request.options.keep_columns:
-            refuse_measures(source, sensors, beside_others=len(free) - len(kept) > 1)
+            refuse_measures(source, sensors, left_out=len(free) - len(kept))
         (_, *shared), (_, *named), count = with_inputs(source, names, columns[:1], request)
         grid, channels = [[i, *shared] for i in columns], ["value", *named]
     if not table.headed:
