@@ -90,7 +90,7 @@ def _likely(rows: Rows, free: list[int], request: Request, beside_readings: bool
     # A site's detectors, directions or lanes are different sensors, unless they are to be averaged.
     parts = [*sorted(set(table.named(headings.SENSOR)) & set(found)), *table.named(headings.DIRECTION)]
     parts = [i for i in dict.fromkeys(parts) if i in allowed][:5]
-    choices = [(i,) for i in found]
+    choices: list[tuple[int, ...]] = [(i,) for i in found]
     if request.options.repeats != "average":
         order = {i: (i not in found, i) for i in [*found, *parts]}
         more = [each for count in (1, 2) for each in combinations(parts, count)]

@@ -32,7 +32,7 @@ def _month(word: str, language: str) -> str | None:
         MONTHS[number - 1]
         for width in ("abbreviated", "wide")
         for context in ("format", "stand-alone")
-        for number, name in get_month_names(width, context, language).items()  # type: ignore[arg-type]
+        for number, name in get_month_names(width, context, language).items()
         if plain(name).startswith(word)
     }
     return found.pop() if len(found) == 1 else None
