@@ -70,8 +70,9 @@ def predict(run: Path, recent: str, out: Path, model: str | None, **flags: Any) 
 @click.command(epilog="\b\nExample:\n  stforecast export runs/city --out city.onnx")
 @click.argument("run", type=PATH)
 @click.option("--out", type=PATH, required=True, help="The .onnx file.")
+@click.option("--quantiles", metavar="LEVELS", help="Add an output that holds these, as in 0.1,0.5,0.9.")
 @own_model
-def export(run: Path, out: Path, model: str | None) -> None:
+def export(run: Path, out: Path, quantiles: str | None, model: str | None) -> None:
     """Write a run as ONNX, from raw readings to real units."""
-    inputs, outputs = stforecast.load(run, model)._export(out)
+    inputs, outputs = stforecast.load(run, model)._export(out, quantiles)
     click.echo(f"Wrote {out}. Inputs: {', '.join(inputs)}. Outputs: {', '.join(outputs)}.")

@@ -10,13 +10,18 @@ from scipy.special import expit, logit
 from stforecast.data.batch import Forecast
 
 
+def between(levels: tuple[float, ...], level: float) -> tuple[int, float]:
+    """Which quantile lies left of `level`, and how far it is from there to the next, as a share."""
+    odds = logit(levels)
+    left = int(np.clip(np.searchsorted(odds, logit(level)) - 1, 0, len(odds) - 2))
+    return left, float((logit(level) - odds[left]) / (odds[left + 1] - odds[left]))
+
+
 def quantile(forecast: Forecast[np.ndarray], level: float, non_negative: bool) -> np.ndarray:
     if level in forecast.levels:
         return forecast.at(level)
-    odds = logit(forecast.levels)
-    left = int(np.clip(np.searchsorted(odds, logit(level)) - 1, 0, len(odds) - 2))
+    left, share = between(forecast.levels, level)
     low, high = forecast.quantiles[..., left], forecast.quantiles[..., left + 1]
-    share = float((logit(level) - odds[left]) / (odds[left + 1] - odds[left]))
     value = low + share * (high - low)
     if 0 <= share <= 1:  # rounding must not carry it past a neighbour
         value = value.clip(low, high)

@@ -74,7 +74,7 @@ class Forecaster(nn.Module):
         return None if values is None else (values - self.target_mean) / self.target_std
 
     def tensor_form(self, batch: Batch[Tensor]) -> Any:
-        """What `model.module` takes, as the probe needs it: one tensor or, with a context, several by name."""
+        """What `model.module` takes, for the probe: one tensor or, with a context, several by name."""
         scaled = self.scale(batch)
         context = {name: value for name in CONTEXT if (value := getattr(scaled, name)) is not None}
         return {"x": self.model.to_tensor(scaled), **context} if context else self.model.to_tensor(scaled)
@@ -83,13 +83,13 @@ class Forecaster(nn.Module):
         forecast: Forecast[Tensor] = self.model(scaled := self.scale(batch))
         mean, std = self.target_mean[:, None], self.target_std[:, None]
         if self.odds is None:
-            return forecast.map(lambda values: self._floored(torch.addcmul(mean, values.float(), std)))
-        median = self._floored(torch.addcmul(mean, forecast.median[..., None], std))
+            return forecast.map(lambda values: self.floored(torch.addcmul(mean, values.float(), std)))
+        median = self.floored(torch.addcmul(mean, forecast.median[..., None], std))
         return Forecast(
-            self._floored(torch.addcmul(median, self.odds(forecast, scaled), std)), self.odds.levels
+            self.floored(torch.addcmul(median, self.odds(forecast, scaled), std)), self.odds.levels
         )
 
-    def _floored(self, values: Tensor) -> Tensor:
+    def floored(self, values: Tensor) -> Tensor:
         """Not in training, where it would cut the gradient. An infinity stays, to be reported."""
         if self.training or not self.non_negative:
             return values

@@ -59,8 +59,8 @@ class UserModel(Model):
         if not isinstance(medians, Tensor) or medians.shape != expected:
             found = list(medians.shape) if isinstance(medians, Tensor) else f"a {type(medians).__name__}"
             raise InputError(
-                f"The model must return [batch, horizon, sensor, {expected[-1]}], here {list(expected)}, but it "
-                f"returned {found}. Wrap it in a module that reshapes its output."
+                f"The model must return [batch, horizon, sensor, {expected[-1]}], here {list(expected)}, "
+                f"but it returned {found}. Wrap it in a module that reshapes its output."
             )
         return Forecast(medians[..., None])
 

@@ -68,7 +68,7 @@ def _tried(forecaster: Forecaster, odds: Odds, batch: Batch[np.ndarray]) -> tupl
 def _rehearse(
     forecaster: Forecaster, odds: Odds, windows: Windows, starts: range, calibrations: list[Calibration]
 ) -> None:
-    """A sound feed shows little of late, silent and untrained sensors, so they are staged. Sets the factors."""
+    """Set the factors. A sound feed shows few late, silent and untrained sensors, so they are staged."""
     for batch in _troubled(windows, starts, REHEARSAL_CELLS, forecaster.model.task.untrained):
         predicted, actual, situations = _tried(forecaster, odds, batch)
         situations[situations == FRESH] = -1

@@ -29,7 +29,7 @@ class Fitted(NamedTuple):
 
 
 def fit_context(series: Series, rows: slice, data: Any, known: Any, config: Config) -> Fitted:
-    """From the training `rows`. `known` is a table of its own, and `data` is what the series was read from."""
+    """From the training `rows`. `known` is a table of its own, and the series was read from `data`."""
     asked, columns = config.context, config.data.known_columns
     if not find_model(config.model.name).reads_context:
         given = {
@@ -157,7 +157,7 @@ def require_horizon(known: np.ndarray, times: pd.DatetimeIndex, record: Record) 
     if lacking.any():
         sensors = np.array(record.sensors)[lacking.any((0, 2))].tolist()
         warn(
-            f"The inputs known ahead lack steps of the horizon for {listed(sensors, 5)}. They take their mean."
+            f"The inputs known ahead lack steps ahead for {listed(sensors, 5)}. They take their mean."
         )
 
 

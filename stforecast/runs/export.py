@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stforecast.data.batch import LEVEL, Batch
+from stforecast.data.batch import LEVEL, Batch, Forecast
 from stforecast.data.history import history_rows
 from stforecast.errors import InputError
+from stforecast.evaluation.distribution import between
 from stforecast.host import libraries_hushed
 from stforecast.io.writing import write_whole
 from stforecast.models.base import Task
 from stforecast.models.factories import blaming
 from stforecast.models.forecaster import Forecaster
-from stforecast.models.odds import FixedWidth
 from stforecast.runs.record import Record
 
 
@@ -27,14 +27,14 @@ class Signature(NamedTuple):
 
 
 class _Served(nn.Module):
-    """The forecaster, with the plain tensors that ONNX has. With a history, `readings` may go further back."""
+    """The forecaster, with the plain tensors that ONNX has. With a history, `readings` goes further back."""
 
     rows: Tensor
     spanned: Tensor
 
-    def __init__(self, forecaster: Forecaster) -> None:
+    def __init__(self, forecaster: Forecaster, levels: tuple[float, ...]) -> None:
         super().__init__()
-        self.forecaster, self.task = forecaster, forecaster.model.task
+        self.forecaster, self.task, self.levels = forecaster, forecaster.model.task, levels
         if self.task.lags:
             rows, spanned = history_rows(self.task.lags, self.task.window, self.task.horizon)
             self.register_buffer("rows", torch.tensor(np.where(spanned, rows - self.task.window, -1)))
@@ -50,10 +50,19 @@ class _Served(nn.Module):
             readings = padded[:, torch.arange(-task.window, 0)]
         forecast = self.forecaster(Batch.of(readings, calendar, date=date, history=history, known=known))
         forecast = forecast.of_target(0) if task.targets == 1 else forecast
-        return forecast.median, forecast.lower, forecast.upper, forecast.quantiles
+        if not self.levels:
+            return forecast.median, forecast.lower, forecast.upper
+        quantiles = torch.stack([_quantile(forecast, level) for level in self.levels], -1)
+        return forecast.median, forecast.lower, forecast.upper, self.forecaster.floored(quantiles)
 
 
-def export_onnx(forecaster: Forecaster, record: Record, windows: Batch[Tensor], out: Path) -> Signature:
+def _quantile(forecast: Forecast[Tensor], level: float) -> Tensor:
+    left, share = between(forecast.levels, level)
+    low, high = forecast.quantiles[..., left], forecast.quantiles[..., left + 1]
+    return low + share * (high - low)
+
+
+def export_onnx(forecaster: Forecaster, record: Record, windows: Batch[Tensor], out: Path, levels: tuple[float, ...]) -> Signature:
     """The file is written only if onnxruntime agrees with torch on these `windows`."""
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: export writes ONNX. End the name in .onnx.")
@@ -61,18 +70,15 @@ def export_onnx(forecaster: Forecaster, record: Record, windows: Batch[Tensor], 
         raise InputError('export needs the onnx extra. In a clone of stforecast: pip install ".[onnx]"')
     import onnxruntime
 
-    served = _Served(forecaster).eval()
+    served = _Served(forecaster, levels).eval()
     sample = _inputs(windows, served.task)
-    traced = {
-        name: part[[0, 0]] for name, part in sample.items()
-    }  # a batch of 1 would be taken for a fixed size
+    # A batch of 1 would be taken for a fixed size.
+    traced = {name: part[[0, 0]] for name, part in sample.items()}
     batch = torch.export.Dim("batch")
     shapes: dict[str, Any] = {name: {0: batch} for name in sample}
     if served.task.lags:
         shapes["readings"][1] = torch.export.Dim("rows")
-    assert forecaster.odds is not None
-    levels = forecaster.odds.levels
-    outputs = ["forecast", "lower", "upper", "quantiles"]
+    outputs = ["forecast", "lower", "upper", *(["quantiles"] if levels else [])]
     with (
         libraries_hushed("torch", "onnxscript", "onnx_ir", "copyreg", "contextlib"),
         blaming(str(out), "exporting", "Write x.shape[0] where the model has len(x), or use `predict`."),
@@ -87,9 +93,6 @@ def export_onnx(forecaster: Forecaster, record: Record, windows: Batch[Tensor], 
             verbose=False,
         )
         assert program is not None
-        if isinstance(forecaster.odds, FixedWidth):  # its three quantiles are the other outputs
-            program.model.graph.outputs.pop()
-            outputs.pop()
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with the paths of this machine
         described = record.model_dump(
@@ -108,7 +111,7 @@ def export_onnx(forecaster: Forecaster, record: Record, windows: Batch[Tensor], 
     with torch.no_grad():
         gaps = (
             np.abs(theirs - ours.numpy()) / np.array(record.std[: record.targets]).max()
-            for theirs, ours in zip(answers, served(**sample), strict=False)
+            for theirs, ours in zip(answers, served(**sample), strict=True)
         )
         gap = float(np.max([each.max() for each in gaps]))
     if not gap <= 1e-3:

@@ -111,9 +111,7 @@ class Run:
             at: The time of the last reading to use.
             options: The reading options, such as `start=`. They default to those of training.
         """
-        questions = Questions.parse(quantiles, below, above)
-        if any(each not in (None, ()) for each in questions) and not self._config.model.quantiles:
-            warn("The run has one interval for each step, so its odds ignore the situation. Train it anew.")
+        questions = self._questions(quantiles, below, above)
         latest = read_recent(recent, self._record, self._config, options, at)
         table = self._predictor.table(latest.series, recent, known, self._reading(options), questions)
         if status:
@@ -204,15 +202,25 @@ class Run:
         )
 
     @left_as_found()
-    def export(self, out: str | Path) -> None:
-        """Write an ONNX file that takes raw readings and their calendar, and returns real units."""
-        self._export(Path(out))
+    def export(self, out: str | Path, *, quantiles: Sequence[float] | None = None) -> None:
+        """Write an ONNX file that takes raw readings and their calendar, and returns real units.
 
-    def _export(self, out: Path) -> "Signature":
+        Levels in `quantiles`, such as `[0.1, 0.9]`, add an output of that name.
+        """
+        self._export(Path(out), quantiles)
+
+    def _export(self, out: Path, quantiles: Any) -> "Signature":
         from stforecast.runs.export import export_onnx
 
+        levels = self._questions(quantiles).levels
         check_output(out, runs=[self.path])
-        return export_onnx(self._forecaster, self._record, self._sample, out)
+        return export_onnx(self._forecaster, self._record, self._sample, out, levels)
+
+    def _questions(self, quantiles: Any, below: Any = None, above: Any = None) -> Questions:
+        questions = Questions.parse(quantiles, below, above)
+        if any(each not in (None, ()) for each in questions) and not self._config.model.quantiles:
+            warn("The run has one interval for each step, so its odds ignore the situation. Train it anew.")
+        return questions
 
 
 def _without_val(metrics: dict[str, Any]) -> dict[str, Any]:

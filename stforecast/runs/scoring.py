@@ -50,7 +50,7 @@ def score_beside_baselines(
 
 
 def by_target(sections: list[dict[str, Any]], record: Record) -> dict[str, Any]:
-    """As in metrics.json: the first target's scores stand at the top, and with several, each under its name."""
+    """As in metrics.json: the first target's scores stand at the top, and several each under their name."""
     return sections[0] | (
         {"targets": dict(zip(record.channels, sections, strict=False))} if sections[1:] else {}
     )

@@ -70,7 +70,7 @@ class Learner(pl.LightningModule):
         with self.draws, torch.autocast(self.device.type, torch.bfloat16, enabled=self.plan.bf16):
             forecast = self.forecaster(batch)
         error, count = self._tally("train", forecast, batch)
-        # The mean is over every process's targets. The last factor passes on a NaN, which a gradient may hide.
+        # The mean is over all processes' targets. The last factor passes on a NaN that a gradient may hide.
         count = self.trainer.strategy.reduce(count, reduce_op="mean").clamp(min=1 / self.plan.devices)
         return summed_loss(forecast, batch, self.forecaster.target_std) / count * (1 + 0 * error)
 

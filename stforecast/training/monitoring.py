@@ -43,9 +43,10 @@ class Progress(pl.callbacks.Checkpoint):
         epochs, total = learner.state.epochs, learner.config.epochs
         last = epochs[-1]
         took = last["seconds"] - (epochs[-2]["seconds"] if len(epochs) > 1 else 0)
+        train, val = map(format_number, (last["train_mae"], last["val_mae"]))
         self.bar.write(
-            f"epoch {len(epochs):>{len(str(total))}}/{total}  train MAE {format_number(last['train_mae'])}  "
-            f"val MAE {format_number(last['val_mae'])}  {tqdm.format_interval(took * (total - len(epochs)))} left",
+            f"epoch {len(epochs):>{len(str(total))}}/{total}  train MAE {train}  val MAE {val}  "
+            f"{tqdm.format_interval(took * (total - len(epochs)))} left",
             file=sys.stderr,
         )
 

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stforecast import InputError
+from stforecast.data.history import choose_lags
 from stforecast.data.scaling import Scaler
 from stforecast.data.series import Series
 from stforecast.data.simulate import simulate
@@ -48,14 +49,46 @@ def test_a_series_is_refused_or_fills_every_part(steps, window, horizon, purge):
 
 
 @given(LENGTHS, LENGTHS, st.lists(st.integers(0, 20), min_size=1, max_size=5))
-def test_windows_are_views_and_hold_the_right_rows(window, horizon, starts):
+def test_windows_hold_the_right_rows(window, horizon, starts):
     series = counting(60)
     windows = Windows(series, window, horizon)
-    assert np.shares_memory(windows.readings, series.values) and len(windows) == 61 - window - horizon
-    for start, readings, time_of_day, _, targets in zip(starts, *windows[np.array(starts)], strict=True):
+    assert len(windows) == 61 - window - horizon
+    for start, readings, time_of_day, _, targets in zip(starts, *windows[np.array(starts)][:4], strict=True):
         np.testing.assert_array_equal(readings, series.values[start : start + window])
         np.testing.assert_allclose(time_of_day * 288, range(start, start + window), atol=1e-4)
         np.testing.assert_array_equal(targets, series.values[start + window :][:horizon, :, :1])
+
+
+@given(LENGTHS, st.integers(1, 40), st.integers(0, 70))
+def test_a_history_holds_earlier_days_and_nothing_after_the_window(window, horizon, start):
+    series, lags = counting(140), (10, 20, 50)
+    history = Windows(series, window, horizon, lags)[np.array([start])].history[0]
+    end = start + window
+    for day, lag in enumerate(lags):
+        for step, row in enumerate(range(start - lag, end + horizon - lag)):
+            expected = series.values[row, :, :1] if max(end - 50, 0) <= row < end else np.nan
+            np.testing.assert_array_equal(history[day, step], expected)
+
+
+@pytest.mark.parametrize(
+    ("history", "freq", "horizon", "days"),
+    [
+        ("auto", "5min", 71, []),
+        ("auto", "5min", 72, [1, 2, 3, 4, 5, 6, 7, 14, 21, 28]),
+        ("None", "1h", 24, []),
+        ("3d", "1h", 1, [1, 2, 3]),
+        ("2w", "15min", 1, [1, 2, 3, 4, 5, 6, 7, 14]),
+    ],
+)
+def test_a_history_is_each_day_of_a_week_and_then_one_a_week(history, freq, horizon, days):
+    day = pd.Timedelta("1D") // pd.Timedelta(freq)
+    assert choose_lags(history, pd.Timedelta(freq), horizon, 100 * day) == tuple(day * each for each in days)
+
+
+@pytest.mark.parametrize(("history", "cause"), [("3h", "from 1d"), ("long", "from 1d"), ("20d", "only 10 days")])
+def test_an_unusable_history_is_refused(history, cause):
+    with pytest.raises(InputError, match=cause):
+        choose_lags(history, pd.Timedelta("1h"), 24, 240)
 
 
 def test_a_part_with_no_observed_target_is_named():

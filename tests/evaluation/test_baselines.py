@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from stforecast.data.series import Series
-from stforecast.evaluation.baselines import HistoricalAverage, LastValue
+from stforecast.evaluation.baselines import HistoricalAverage, LastValue, WeekAgo
 
 
 def series_of(frame, freq):
@@ -24,6 +24,15 @@ def test_last_value_equals_a_forward_fill():
     last_value, rows = LastValue(frame.to_numpy(), np.full(3, -1.0)), np.array([3, 4, 20, 21, 47])
     found = np.concatenate([last_value(rows[:2]), last_value(rows[2:])])
     np.testing.assert_array_equal(found, frame.ffill().fillna(-1).iloc[rows])
+
+
+def test_a_week_ago_is_a_shift_that_never_reads_past_the_window():
+    frame, hour = readings(30, "1h"), pd.Timedelta("1h")
+    rows = np.arange(400, 600)[None]
+    found = WeekAgo.within(frame.to_numpy(), hour, 400)(rows, -1)[0]
+    np.testing.assert_array_equal(found[:168], frame.shift(168).fillna(-1).iloc[400:568])
+    np.testing.assert_array_equal(found[168:], frame.shift(336).fillna(-1).iloc[568:600])
+    assert WeekAgo.within(frame.to_numpy(), hour, 167) is None
 
 
 @pytest.mark.parametrize(("freq", "slots"), [("15min", 96), ("1h", 24)])

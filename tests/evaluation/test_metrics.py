@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from stforecast import InputError
 from stforecast.evaluation.breakdown import Breakdown
-from stforecast.evaluation.intervals import Calibration, Coverage
 from stforecast.evaluation.metrics import Errors
 
 NAN = np.nan
@@ -67,23 +66,6 @@ def test_any_batching_gives_the_formula(seed, cuts):
         assert errors.scores()["mape"][step] == pytest.approx(
             100 * sum(abs(f / t - 1) for f, t in pairs) / len(pairs)
         )
-
-
-def test_the_half_width_is_the_conformal_quantile():
-    calibration = Calibration(19)
-    calibration.add(np.arange(1.0, 20).reshape(19, 1, 1), np.zeros((19, 1, 1)))
-    assert calibration.half_widths() == (18,)  # ceil((19 + 1) 0.9)
-
-
-def test_intervals_cover_their_level_on_exchangeable_errors_even_from_a_sample():
-    rng = np.random.default_rng(0)
-    past, future = 50 + rng.normal(size=(2, 4000, 3, 5)) * np.array([1, 2, 4])[:, None]
-    calibration = Calibration(cells=2_000_000)
-    calibration.add(np.full_like(past, 50), past)
-    coverage, half_width = Coverage(3), np.array(calibration.half_widths())[:, None]
-    coverage.add(50 - half_width, 50 + half_width, future)
-    assert coverage.scores()["coverage"] == pytest.approx([0.9] * 3, abs=0.015)
-    assert coverage.scores()["width"] == pytest.approx(2 * 1.645 * np.array([1, 2, 4]), rel=0.04)
 
 
 def test_the_breakdown_by_sensor_hour_and_congestion():

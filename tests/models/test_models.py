@@ -9,6 +9,7 @@ from stforecast.data.batch import Batch
 from stforecast.models import MODELS, find_model
 from stforecast.models.base import Task
 from stforecast.models.forecaster import Forecaster
+from stforecast.models.odds import FixedWidth
 from stforecast.nn import TimeThenSpace, attention
 from stforecast.training.compiling import CompiledInTraining
 
@@ -69,7 +70,7 @@ def test_the_tensor_form_gives_the_same_forecast(forecaster):
 
 
 def test_every_parameter_has_a_gradient(forecaster):
-    forecaster.train()(windows(11)).median.sin().sum().backward()
+    forecaster.train()(windows(11)).quantiles.sin().sum().backward()
     assert [name for name, value in forecaster.named_parameters() if not value.grad.any()] == []
 
 
@@ -93,7 +94,7 @@ def test_an_outage_may_be_nan_or_zero_and_a_further_inputs_own_zero_is_real(name
 
 def test_no_forecast_or_bound_is_negative():
     forecaster, batch = build(), windows()
-    forecaster.calibrate([1, 2, 500])
+    forecaster.odds = FixedWidth(torch.tensor([[0.1], [0.2], [50]]))
     forecast = forecaster(batch)
     assert (forecast.upper - forecast.median)[0, :, 0, 0].tolist() == pytest.approx([1, 2, 500], abs=1e-3)
     assert (forecast.lower[:, 2] == 0).all() and (forecast.lower[:, :2] > 0).all()
@@ -169,7 +170,7 @@ def test_the_public_model_takes_as_many_channels_as_it_is_told(channels):
 
 def loss_and_gradient(forecaster, dtype=torch.float32):
     torch.manual_seed(2)
-    loss = forecaster.train().to(dtype)(windows(11).map(lambda each: each.to(dtype))).median.square().mean()
+    loss = forecaster.train().to(dtype)(windows(11).map(lambda each: each.to(dtype))).quantiles.square().mean()
     gradients = torch.autograd.grad(loss, forecaster.parameters())
     return loss, torch.cat([part.ravel() for part in gradients])
 
