@@ -3,7 +3,7 @@
 import click
 
 import stforecast
-from stforecast.cli import data, diagnose, report, score, study, use
+from stforecast.cli import data, diagnose, health, report, score, study, use
 from stforecast.cli import train as training
 from stforecast.cli.shell import Program
 
@@ -30,6 +30,7 @@ def cli() -> None:
 for command in (
     training.demo,
     data.inspect,
+    health.health,
     training.train,
     use.evaluate,
     use.predict,

@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 
 from stforecast.data.graphs.read import Graph
-from stforecast.data.series import Series
+from stforecast.data.health.faults import find_faults
+from stforecast.data.health.findings import FaultSummary, spell_time
+from stforecast.data.health.limits import describe_readings, find_impossible, fit_limits
+from stforecast.data.series import DAY, Series
 from stforecast.data.tables.readings import chunks
 from stforecast.data.time.timing import spell_interval
-from stforecast.io.spelling import counted, listed
+from stforecast.io.spelling import counted, listed, shown
 
-STUCK_TIME, STUCK_STEPS = pd.Timedelta(hours=12), 12  # one value for both of these, or longer
+DATED = 10  # dead sensors
+SEE_HEALTH = "stforecast health gives their dates"
 ZERO_LOOKS = {
     "outages": "they look like outages: readings drop to them from ordinary levels",
     "real": "they look like readings: traffic is light beside them",
@@ -41,14 +45,17 @@ class Summary:
     zero_count: int
     zeros_look: str | None
     dead: list[str]
+    dead_since: dict[str, str]
     stuck: list[str]
+    faults: list[FaultSummary]
+    impossible: str | None
     edges: int | None
     directed: bool | None
     isolated: list[str] | None
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"faults": [each.model_dump() for each in self.faults]}
 
     def rows(self) -> list[tuple[str, str]]:
         """(label, text) for a terminal."""
@@ -57,6 +64,9 @@ class Summary:
         readings = "none observed"
         if self.mean is not None:
             readings = f"mean {self.mean:.5g}, from {self.minimum:.5g} to {self.maximum:.5g}"
+        dead = [f"{shown(sensor)} since {time}" for sensor, time in self.dead_since.items()]
+        if len(dead) > DATED:
+            dead[DATED:] = [f"and {len(dead) - DATED:,} more"]
         rows = [
             ("Source", self.source),
             ("Span", f"{self.start} to {self.end}".replace("T", " ") + f" ({self.timezone or 'local time'})"),
@@ -66,15 +76,21 @@ class Summary:
             ("Readings", readings),
             ("Missing", f"{counted(self.missing, 'cell')} ({self.missing_share:.1%})"),
             ("Zeros", zeros if self.zero_count else "none"),
-            ("Dead sensors", _some(self.dead)),
+            ("Impossible", self.impossible or "none"),
+            *_lines("Dead sensors", dead or ["none"]),
             ("Stuck sensors", _some(self.stuck)),
+            *_lines("Faults", [*map(str, self.faults), SEE_HEALTH] if self.faults else ["none"]),
         ]
         if self.edges is None:
             rows.append(("Graph", "none given"))
         else:
             graph = f"{counted(self.edges, 'edge')}, {'directed' if self.directed else 'the same both ways'}"
             rows += [("Graph", graph), ("Isolated sensors", _some(self.isolated or []))]
-        return rows + [("" if i else "Assumed", note) for i, note in enumerate(self.notes)]
+        return rows + _lines("Assumed", self.notes)
+
+
+def _lines(label: str, texts: list[str]) -> list[tuple[str, str]]:
+    return [("" if line else label, text) for line, text in enumerate(texts)]
 
 
 def _some(sensors: list[str]) -> str:
@@ -86,6 +102,9 @@ def summarise(series: Series, graph: Graph | None = None) -> Summary:
     low, high = np.fmin.reduce(target), np.fmax.reduce(target)
     observed = sum(int(np.count_nonzero(~np.isnan(target[rows]))) for rows in chunks(target))
     total = sum(float(np.nansum(target[rows], dtype=np.float64)) for rows in chunks(target))
+
+    faults, impossible = find_faults(series), find_impossible(series, fit_limits(series))
+    dead = _dead_since(series, faults, np.isnan(high) | ((low == 0) & (high == 0)))
 
     def names(chosen: np.ndarray) -> list[str]:
         return [series.sensors[i] for i in np.flatnonzero(chosen)]
@@ -107,8 +126,11 @@ def summarise(series: Series, graph: Graph | None = None) -> Summary:
         zeros=series.zeros,
         zero_count=series.zeros_found.count,
         zeros_look=series.zeros_found.look if series.zeros_found.count else None,
-        dead=names(np.isnan(high) | ((low == 0) & (high == 0))),
-        stuck=names(_stuck(target, series.freq)),
+        dead=list(dead),
+        dead_since=dead,
+        stuck=[series.sensors[sensor] for sensor in faults["sensor"][faults["fault"] == "stuck"].unique()],
+        faults=list(FaultSummary.of_each(series, faults)),
+        impossible=describe_readings(series, impossible) if len(impossible) else None,
         edges=None if graph is None else graph.edges,
         directed=None if graph is None else bool((graph.adjacency != graph.adjacency.T).nnz),
         isolated=None if graph is None else names(_isolated(graph)),
@@ -116,16 +138,16 @@ def summarise(series: Series, graph: Graph | None = None) -> Summary:
     )
 
 
-def _stuck(target: np.ndarray, freq: pd.Timedelta) -> np.ndarray:
-    """Sensors that repeat one value other than zero for hours, or all through a short series."""
-    needed = max(min(STUCK_TIME // freq, len(target)), STUCK_STEPS)
-    stuck = np.zeros(target.shape[1], bool)
-    for sensors in chunks(target.T):
-        part = target[:, sensors]
-        repeats = np.cumsum((part[1:] == part[:-1]) & (part[1:] != 0), axis=0, dtype=np.int32)
-        repeats = np.pad(repeats, [(1, 0), (0, 0)])
-        stuck[sensors] = (repeats[needed - 1 :] - repeats[: -needed + 1] == needed - 1).any(axis=0)
-    return stuck
+def _dead_since(series: Series, faults: pd.DataFrame, never: np.ndarray) -> dict[str, str]:
+    """The sensors that have `never` read more than zero, and those that have not for the last day."""
+    out, end = faults[faults["fault"].isin(["silent", "zero"])], series.index[-1]
+    # A fault ends with the last step that was due, which may be a weekend before the last row.
+    out = out[(series.index[out["first"]] <= end - DAY) & (series.index[out["last"]] > end - 3 * DAY)]
+    since = dict.fromkeys(np.flatnonzero(never), 0)
+    for each in out.itertuples():
+        if not np.nansum(np.abs(series.values[each.last :, each.sensor, 0])):
+            since.setdefault(each.sensor, each.first)
+    return {series.sensors[sensor]: spell_time(series.index[since[sensor]]) for sensor in sorted(since)}
 
 
 def _isolated(graph: Graph) -> np.ndarray:

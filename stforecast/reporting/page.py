@@ -15,6 +15,7 @@ from stforecast.reporting.comparing import comparisons, group_by_targets
 from stforecast.reporting.document import Block, Document, Figures, Section, check_out, write_document
 from stforecast.reporting.examples import CASES, coverage_table, example
 from stforecast.reporting.groups import APART, SIMULATED, Group, group_titles
+from stforecast.reporting.health import summary_blocks
 from stforecast.reporting.provenance import provenance_blocks
 from stforecast.reporting.table import Table
 from stforecast.runs.folder import DETAILS, PROBE, SCORES, TABLES, RunFolder
@@ -106,6 +107,7 @@ def _run_sections(run: RunFolder) -> list[Section]:
         Section("Forecasts", [cases, coverage]),
         Section("Where the error falls", breakdown),
         Section("Attention", attention),
+        Section("Detectors", summary_blocks(record.faults, record.untrained, record.zeros == "missing")),
         Section("Protocol and cost", provenance_blocks(run)),
     ]
 

@@ -7,9 +7,11 @@ from typing import Any, Self
 import pandas as pd
 
 from stforecast.data.health.faults import FAULTS, find_faults
+from stforecast.data.health.screening import mask_zeros
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
+from stforecast.data.tsl import is_tsl_dataset
 from stforecast.io.spelling import counted
 from stforecast.settings import Settings
 
@@ -22,18 +24,23 @@ def health(data: Any, **options: Any) -> pd.DataFrame:
     Returns the columns sensor, fault, start and end, which are the times of the first and last step.
     `data` and the reading `options` are as for `train`.
     """
-    series = read_with_zeros(data, options)
+    series = read_for_health(data, options)
     return periods(series, find_faults(series))
 
 
-def read_with_zeros(data: Any, options: Mapping[str, Any]) -> Series:
-    """Zeros stay, to be judged run by run, unless they would be averaged with readings."""
+def read_for_health(data: Any, options: Mapping[str, Any]) -> Series:
+    """As for training, but zeros that look like readings are taken for readings unless `zeros` is given."""
     given = ReadOptions.parse(options)
-    if given.resample:
+    if given.zeros or given.resample or is_tsl_dataset(data):
         return read_series(data, given)
-    return replace(
-        read_series(data, given.model_copy(update={"zeros": "real"})), zeros=given.zeros or "missing"
-    )
+    series = read_series(data, given.model_copy(update={"zeros": "real"}))
+    if series.zeros_found.look == "real":
+        return replace(
+            series, notes=(*series.notes, "Took zeros as readings, since traffic is light beside them.")
+        )
+    mask_zeros(series.values, series.targets)
+    note = "Took zeros as missing, so a run of them is silent; with --zeros real it is zero."
+    return replace(series, zeros="missing", notes=series.notes + (note,) * bool(series.zeros_found.count))
 
 
 def periods(series: Series, faults: pd.DataFrame) -> pd.DataFrame:

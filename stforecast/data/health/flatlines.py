@@ -33,13 +33,14 @@ def zero_runs(track: Track) -> list[Span]:
 def freezes(track: Track) -> list[Span]:
     """Repeats at hours in which this sensor usually varies. Some feeds hold their last speed all night."""
     repeats = (track.values[1:] == track.values[:-1]) & (track.values[1:] != 0)
+    repeats &= np.diff(track.rows) <= steps_in(track.freq, *SILENT_FROM)  # a silence ends a run
     least, always = steps_in(track.freq, *STUCK_FROM), steps_in(track.freq, *ALWAYS_STUCK)
     starts, stops = _unlikely_runs(repeats, track.hours[1:] % 24, least - 1, always - 1)
     return track.spans(starts, stops + 1)
 
 
 def stuck_steps(values: np.ndarray, freq: pd.Timedelta) -> int:
-    """From `[time, sensor]`: the n for which at most one reading in 5,000 is the nth of its value in a row."""
+    """From `[time, sensor]`: the n for which under one reading in 5,000 is the nth equal one in a row."""
     least, most = steps_in(freq, *SUSPECT_FROM), steps_in(freq, *ALWAYS_STUCK)
     lengths, observed = np.zeros(most + 1), 0
     for sensors in row_chunks(values.T):

@@ -118,18 +118,20 @@ def _impossible(values: np.ndarray, limits: Sequence[Limits]) -> np.ndarray:
     return np.stack([each.impossible(values[..., channel]) for channel, each in enumerate(limits)], -1)
 
 
-def blank_impossible(series: Series, limits: Sequence[Limits]) -> tuple[Series, np.ndarray]:
-    """The series without its impossible readings, and their `[reading, (row, sensor, channel)]`.
-
-    A note names them. The values are copied only if there are any.
-    """
-    found = []
+def find_impossible(series: Series, limits: Sequence[Limits]) -> np.ndarray:
+    """`[reading, (row, sensor, channel)]`."""
+    found = [np.empty((0, 3), int)]
     for rows in row_chunks(series.values):
         if (beyond := _impossible(series.values[rows], limits)).any():
             found.append(np.argwhere(beyond) + np.array([rows.start, 0, 0]))
-    if not found:
-        return series, np.empty((0, 3), int)
-    cells, values = np.concatenate(found), series.values.copy()
+    return np.concatenate(found)
+
+
+def blank_impossible(series: Series, limits: Sequence[Limits]) -> tuple[Series, np.ndarray]:
+    """The series without its impossible readings, which a note names, and where they were."""
+    if not len(cells := find_impossible(series, limits)):
+        return series, cells
+    values = series.values.copy()
     values[tuple(cells.T)] = np.nan
     note = f"Took {describe_readings(series, cells)} as missing; --no-screen keeps such readings."
     return replace(series, values=values, notes=(*series.notes, note)), cells
