@@ -90,10 +90,16 @@ def _around(level: np.ndarray) -> np.ndarray:
     return np.median(sliding_window_view(np.pad(level, 3, "reflect"), 7), axis=1)
 
 
+def _noise(level: np.ndarray) -> float:
+    if len(level) < 4 * MEMORY:  # a change itself would be much of any mean
+        return float(np.median(np.abs(np.diff(level))))
+    daily = np.mean(np.minimum(np.abs(level - _around(level)), 2 * CHANGE))
+    # A sensor that swings for days at a time has no level to leave.
+    return float(max(daily, np.quantile(np.abs(level[LASTING:] - level[:-LASTING]), 0.7) / 2))
+
+
 def _changes(level: np.ndarray, speed: bool) -> Iterator[Change]:
-    noise = np.mean(np.minimum(np.abs(level - _around(level)), 2 * CHANGE))
-    if len(level) >= 4 * MEMORY:  # a sensor that swings for days at a time has no level to leave
-        noise = max(noise, np.quantile(np.abs(level[LASTING:] - level[:-LASTING]), 0.7) / 2)
+    noise = _noise(level)
     ahead = np.median(sliding_window_view(level, LASTING), axis=1)
     sound, start = level.copy(), 0
     while True:
