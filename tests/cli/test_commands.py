@@ -31,6 +31,8 @@ def test_help_and_inspect_import_nothing_heavy(roads):
     text, _, imported = program("inspect", roads.csv, "--graph", roads.edges, "--json")
     expected = {"steps": 1152, "sensors": 11, "freq_seconds": 300, "edges": 10}
     assert expected.items() <= json.loads(text).items() and "torch" not in imported
+    text, _, imported = program("health", roads.csv, "--json")
+    assert json.loads(text)[0]["fault"] == "silent" and "torch" not in imported
 
 
 def test_version_completion_and_examples(command):

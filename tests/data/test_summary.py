@@ -15,7 +15,7 @@ def test_summary(read):
     )
     frame["dead"] = 0.0
     frame.iloc[10:34, 2] = 65  # 12 hours
-    frame.iloc[10:33, 3] = 65
+    frame.iloc[10:13, 3] = 65
     series = read(frame.drop(index[50]))
     graph = read_graph(np.eye(4) + np.diag([1, 1, 0], 1), series.sensors)
     summary = summarise(series, graph)
@@ -26,6 +26,19 @@ def test_summary(read):
     assert found["mean"] == pytest.approx(frame.drop(index=index[50], columns="dead").to_numpy().mean())
     rows = dict(summary.rows())
     assert rows["Missing"] == "99 cells (25.8%)" and "1 of 96 steps have no row" in rows["Assumed"]
+
+
+def test_faults_are_summarised_and_the_dead_are_dated(roads, read):
+    frame = roads.frame.interpolate()
+    frame.loc["2024-01-02 07:00":, "sim-001"] = frame.loc["2024-01-04 07:00":, "sim-002"] = np.nan
+    frame.loc["2024-01-02":"2024-01-04 20:00", "sim-003"] = np.nan  # it came back
+    frame.iloc[9, 4] = 65535
+    summary = summarise(read(frame))
+    assert summary.dead_since == {"sim-001": "2024-01-02 07:00"}
+    rows = dict(summary.rows())
+    assert rows["Dead sensors"] == "'sim-001' since 2024-01-02 07:00"
+    assert "65535 from 'sim-004' at 2024-01-01 00:45" in rows["Impossible"]
+    assert rows["Faults"].startswith("silent: 3 periods at 3 sensors")
 
 
 @pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
