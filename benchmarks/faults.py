@@ -22,7 +22,7 @@ from stforecast.data.series import DAY, HOUR, Series
 
 PEMS04 = {"start": "2018-01-01", "freq": "5min"}
 SPEEDS, COUNTS = {"zeros": "missing"}, {"zeros": "real"}
-# The thresholds were set on the first group.
+# The thresholds were set on the first group, but for the noise of a file of a few days.
 GROUPS = {
     "tuning": {
         "week": ("metr-la/week.csv", SPEEDS),
@@ -108,7 +108,7 @@ def measure(series: Series, each: int, seed: int) -> dict[str, object]:
     }
     training = slice(int(0.7 * len(series.index)))
     return {
-        **{kind: f"{found[kind]}/{planted[kind]}" for kind in FAULTS},
+        **{kind: (found[kind], planted[kind]) for kind in FAULTS},
         "flagged": f"{(flagged & observed).sum() / observed.sum():.2%}",
         "of which": ", ".join(f"{kind} {share:.2%}" for kind, share in shares.items() if share >= 5e-5),
         "blanked": len(blank_impossible(series, fit_limits(series, training))[1]),
@@ -128,7 +128,10 @@ def main() -> None:
         for group in arguments.groups
         for name, (file, flags) in GROUPS[group].items()
     ]
-    print(tabulate(rows, "keys", "github"))
+    totals = {kind: np.sum([row[kind] for row in rows], axis=0) for kind in FAULTS}
+    rows.append({"file": "all"} | totals)
+    spelled = [row | {kind: "{}/{}".format(*row[kind]) for kind in FAULTS} for row in rows]
+    print(tabulate(spelled, "keys", "github"))
 
 
 if __name__ == "__main__":

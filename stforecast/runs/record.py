@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from stforecast.data.health.findings import FaultSummary
 from stforecast.data.health.limits import Limits
+from stforecast.data.series import HOUR
 from stforecast.settings import Settings
 
 FORMAT = 2
@@ -70,7 +71,8 @@ class Record(Settings):
         """A run that has none stored gets rough ones from its scaler."""
         if self.limits is not None:
             return self.limits
-        target = Limits.from_moments(self.mean[0], self.std[0], len(self.sensors), self.non_negative)
+        counts = self.zeros == "real" or self.freq > HOUR
+        target = Limits.from_moments(self.mean[0], self.std[0], len(self.sensors), self.non_negative, counts)
         return (target, *map(Limits.of_input, self.mean[1:], self.std[1:]))
 
     @property

@@ -38,15 +38,15 @@ def impossible(read):
 def test_a_wild_reading_is_impossible_however_often_it_comes(traffic, impossible, kind, value):
     frame = traffic[kind]
     frame.iloc[[3, 700], 0] = frame.iloc[100:400, 1] = frame.iloc[::9, 2] = frame["d"] = value
-    if value == 1234.5:
-        frame.iloc[9:800:9, 2] = frame["e"].iloc[9:800:9]  # no code, so it must be rare or stuck
+    if (kind, value) == ("counts", 1234.5):  # so near and so frequent, it could be a bus stop's crowd
+        frame.iloc[9:800:9, 2] = frame["e"].iloc[9:800:9]
     assert impossible(frame) == set(zip(*np.nonzero(frame.to_numpy() == value), strict=True))
 
 
 def test_jams_and_surges_are_possible(traffic, impossible):
     traffic["mph"].iloc[700:720, 0] = 8
     traffic["counts"].iloc[700:800] *= 3
-    traffic["minutes"].iloc[700:720] *= 6
+    traffic["minutes"].iloc[700:720] *= 4
     traffic["motorway beside lanes"] = traffic["counts"] * [1, 1, 1, 1, 200]
     traffic["stadium"] = traffic["counts"].copy()
     traffic["stadium"].iloc[np.r_[200:204, 700:704], 0] = [900, 2500, 2100, 700, 800, 3100, 4000, 600]

@@ -78,7 +78,7 @@ class _Channel:
     def _examine(self, readings: np.ndarray) -> tuple[dict[str, list[Span]], Track]:
         """What one sensor's own readings show, and the sound ones. Each test gets what the last left."""
         rows = np.flatnonzero(~np.isnan(readings))
-        track = Track(rows, readings[rows], self.hours[rows], self.series.freq)
+        track = Track(rows, readings[rows].astype(float), self.hours[rows], self.series.freq)
         found = {"silent": silences(track, self.due), "zero": zero_runs(track)}
         track = track.without(found["zero"])
         found["stuck"] = freezes(track)

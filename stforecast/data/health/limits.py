@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from stforecast.data.series import HOUR, Series
+from stforecast.data.series import DAY, HOUR, Series
 from stforecast.data.windows import row_chunks
 from stforecast.io.spelling import counted, shown
 from stforecast.settings import Settings
@@ -42,22 +42,24 @@ class Limits(Settings):
     speed: bool  # the readings behave as speeds do
 
     @classmethod
-    def fit(cls, values: np.ndarray, target: bool = False, may_be_speed: bool = False) -> Self:
-        """From `[time, sensor]`. A few wild readings, or a detector stuck at one, do not move them."""
+    def fit(cls, values: np.ndarray, target: bool = False, day: int | None = None) -> Self:
+        """From `[time, sensor]`. A few wild readings, or a detector stuck at one, do not move them.
+
+        `day` is the number of steps in a day, for a channel that may be a speed.
+        """
         sample = _stretches(values)
         sample[np.isin(np.abs(sample), CODES)] = np.nan
         observed = max(np.count_nonzero(~np.isnan(sample)), 1)
         zeros, negative = np.count_nonzero(sample == 0) / observed, sample[sample < 0]
         sizes = np.abs(sample)
-        least, low, median, usual, peak = _quantiles(_changes(sizes), (0.02, 0.25, 0.5, 0.9, 0.98))
+        least, median, upper, peak = _quantiles(_changes(sizes), (0.02, 0.5, 0.75, 0.98))
+        peak = np.minimum(peak, 10.0 * upper.astype(float))  # for a code of the feed's own that comes often
         speed = bool(
-            may_be_speed
+            day
             and len(median)
             and negative.size < 0.05 * observed
-            and np.median(usual) >= USUAL_SPEEDS[0]
             and median.max() <= USUAL_SPEEDS[1]
-            and np.median(low / usual) >= 0.5  # counts fall at night
-            and np.median(peak - median) <= 2 * np.median(median - least)  # travel times rise in a jam
+            and _days_of_speeds(values, day)
         )
         if speed:
             sizes[sizes > SPEED_LIMITS[1]] = np.nan
@@ -75,9 +77,9 @@ class Limits(Settings):
         return cls(low=floor, high=high, highest=float(sizes[sizes <= high].max(initial=0)), speed=speed)
 
     @classmethod
-    def from_moments(cls, mean: float, std: float, sensors: int, non_negative: bool) -> Self:
+    def from_moments(cls, mean: float, std: float, sensors: int, non_negative: bool, counts: bool) -> Self:
         """For a target of which only the mean and the standard deviation are known."""
-        if non_negative and USUAL_SPEEDS[0] <= mean <= USUAL_SPEEDS[1] and std < 0.35 * mean:
+        if non_negative and not counts and USUAL_SPEEDS[0] <= mean <= USUAL_SPEEDS[1] and std < 0.35 * mean:
             highest = mean + 4 * std
             return cls(low=0, high=_speed_limit(highest), highest=highest, speed=True)
         # One sensor of n can lie sqrt(n) standard deviations from the mean of all.
@@ -104,7 +106,8 @@ def fit_limits(series: Series, rows: slice = slice(None)) -> tuple[Limits, ...]:
     for channel, name in enumerate(series.channels):
         values = series.values[rows, :, channel]
         counts = COUNT_NAMES.search(name) or (series.zeros == "real" and are_whole(_stretches(values)))
-        limits.append(Limits.fit(values, channel < series.targets, series.freq <= HOUR and not counts))
+        day = None if counts or series.freq > HOUR else DAY // series.freq
+        limits.append(Limits.fit(values, channel < series.targets, day))
     return tuple(limits)
 
 
@@ -153,6 +156,22 @@ def describe_readings(series: Series, cells: np.ndarray) -> str:
 def _spelled(value: np.float32) -> str:
     """float32 rounds 4294967295 up, and the user will search the file for it."""
     return str(int(value) - 1) if value in (2.0**31, 2.0**32) else f"{value:.7g}"
+
+
+def _days_of_speeds(values: np.ndarray, day: int) -> bool:
+    """Judged on some sensors' single days, so that a change of level midway does no harm."""
+    day = min(day, len(values))
+    days = values[: len(values) // day * day, :: -(-values.shape[1] // STRETCHES)]
+    days = days.reshape(-1, day, days.shape[1])[:: -(-len(days) // (day * STRETCHES))]
+    columns = days.swapaxes(0, 1).reshape(day, -1)
+    sound = np.where((columns > 0) & (columns < SPEED_LIMITS[1]), columns, np.nan)
+    least, low, median, usual, peak = _quantiles(_changes(sound), (0.02, 0.25, 0.5, 0.9, 0.98))
+    return bool(
+        len(median)
+        and np.median(usual) >= USUAL_SPEEDS[0]
+        and np.median(low / usual) >= 0.5  # counts fall at night
+        and np.median(peak - median) <= 2 * np.median(median - least)  # travel times rise in a jam
+    )
 
 
 def _speed_limit(top: float) -> float:

@@ -54,7 +54,7 @@ class Blocks:
         if self.speed:
             apart = 2.0 * track.values.max()  # so that one sort orders the speeds within each block
             ranks = np.cumsum(weight) - 1 - ((1 - FREE_FLOW) * weight).astype(int)
-            levels[known] = np.sort(block * np.float64(apart) + track.values)[ranks[known]] % apart
+            levels[known] = np.sort(block * apart + track.values)[ranks[known]] % apart
             levels = np.maximum(levels, CRAWL)
         else:
             levels[known] = np.bincount(block, track.values, len(levels))[known] / weight[known]
@@ -149,6 +149,7 @@ def locate(change: Change, track: Track, blocks: Blocks, network: np.ndarray) ->
     if not blocks.speed:
         usual *= _usual(track)
     shifted = np.sign((track.values - usual) * (change.during - change.before))
+    shifted *= np.sqrt(np.abs(usual))  # an empty night tells nothing
 
     def edge(at: int, direction: int) -> int:
         first, stop = block.searchsorted([at - 1, at + 1])
