@@ -110,10 +110,10 @@ def calendar(series: Series, faults: pd.DataFrame, width: int) -> Figure:
     strength = np.where(shares.any(0), 0.25 + 0.75 * shares.sum(0).clip(max=1), 0)[..., None]
 
     axes = new_axes("", "", width, 70 + 17 * max(len(sensors), 3), grid=False)
-    ends = date2num([start, start + shares.shape[2] * cells[unit]])
+    left, right = date2num([start, start + shares.shape[2] * cells[unit]])
     image = strength * colours + (1 - strength) * np.array(to_rgb(SOUND))
-    axes.imshow(image, aspect="auto", interpolation="nearest", extent=(*ends, len(sensors) - 0.5, -0.5))
-    axes.hlines(np.arange(1, len(sensors)) - 0.5, *ends, color="white", linewidth=1.5)
+    axes.imshow(image, aspect="auto", interpolation="nearest", extent=(left, right, len(sensors) - 0.5, -0.5))
+    axes.hlines(np.arange(1, len(sensors)) - 0.5, left, right, color="white", linewidth=1.5)
     axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=width // 70))
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
     names = [_short(series.sensors[sensor]) for sensor in sensors]

@@ -74,7 +74,8 @@ def _read(
         ]
         if reused and not isinstance(getattr(source, "index", None), pd.DatetimeIndex):
             warn(
-                f"{series.source}: read with {' '.join(reused)}, as in training. Give the flag to change it."
+                f"{series.source}: what it leaves open is read with {' '.join(reused)}, as in training. "
+                "Give the flag to change it."
             )
         _check_meaning(series, record)
         return series, options

@@ -100,13 +100,13 @@ def _frozen(series: Series, record: Record) -> np.ndarray:
         if len(last := series.values[-steps:, :, : series.targets]) == steps:
             low, high = np.fmin.reduce(last), np.fmax.reduce(last)
             frozen |= (low == high) & ((high == 0) == zero) & (np.isnan(last).mean(0) < 0.25)
-    return frozen.any(1)
+    return np.asarray(frozen.any(1))
 
 
 def _too_fast(series: Series, record: Record, window: int) -> np.ndarray:
     limits = record.channel_limits[: series.targets]
     ceilings = [UNSEEN * each.highest if each.speed else np.inf for each in limits]
-    return (series.values[-window:, :, : series.targets] > ceilings).any((0, 2))
+    return np.asarray((series.values[-window:, :, : series.targets] > ceilings).any((0, 2)))
 
 
 def _warn_of_unseen_hours(series: Series, record: Record, horizon: int) -> None:

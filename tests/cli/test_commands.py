@@ -147,7 +147,7 @@ def test_an_output_that_is_open_elsewhere_gets_the_true_cause(trained, roads, co
 
     monkeypatch.setattr(os, "replace", replace)
     message = command.refused("predict", trained.path, roads.csv, "--out", tmp_path / "a.csv")
-    assert "Close it if another program has it open" in message and not os.listdir(tmp_path)
+    assert "Close it if another program has it open" in message and not any(tmp_path.iterdir())
 
 
 def test_a_name_that_the_outputs_encoding_lacks_is_printed(roads, tmp_path):

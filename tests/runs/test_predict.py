@@ -39,7 +39,8 @@ def test_predict_equals_evaluation_and_onnx(options, train_quickly, roads, tmp_p
     table.iloc[-5:-3, 2] = table.iloc[-12:-3, 4] = np.nan
     run = train_quickly(table, graph=roads.adjacency, **options)
     recent = table.iloc[-WINDOW - HORIZON : -HORIZON]
-    frame = run.predict(recent)
+    with pytest.warns(InputWarning, match="'sim-004'.*no reading"):
+        frame = run.predict(recent)
     evaluated = run._folder.details["test.model"][0, -1]  # the last test window's summed error at each step
     np.testing.assert_allclose(np.nansum(abs(by_step(frame) - table.tail(HORIZON)), 1), evaluated, atol=1e-3)
 
@@ -119,7 +120,8 @@ def test_a_run_remembers_how_its_files_were_spelled_and_says_so(train_quickly, r
     expected = run.predict(recent)
     with pytest.warns(InputWarning, match="--date-order mdy --decimal comma, as in training"):
         pd.testing.assert_frame_equal(run.predict(tmp_path / "one-day.csv"), expected)
-    pd.testing.assert_frame_equal(run.predict(tmp_path / "plain.csv"), expected)
+    with pytest.warns(InputWarning, match="open is read with --decimal comma"):  # but its cells show a point
+        pd.testing.assert_frame_equal(run.predict(tmp_path / "plain.csv"), expected)
 
 
 def test_a_run_trained_on_a_long_table_also_reads_a_wide_one(train_quickly, roads):

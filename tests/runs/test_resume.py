@@ -104,6 +104,10 @@ def test_a_finished_run_is_replaced_only_on_request(train_quickly, tmp_path):
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+def names_in(folder):
+    return {path.name for path in folder.iterdir()}
+
+
 def files_of(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
 
@@ -118,7 +122,7 @@ def test_a_run_stays_until_its_replacement_is_whole(trained, train_quickly, tmp_
     assert train_quickly(out=folder, resume=True).metrics == trained.metrics
     if name != "run.json":
         assert train_quickly(out=folder, seed=1, resume=True).metrics != trained.metrics
-        assert {*os.listdir(folder)} == {*os.listdir(trained.path)}
+        assert names_in(folder) == names_in(trained.path)
 
 
 def test_a_kill_while_the_replacement_moves_in_leaves_the_new_run(
@@ -131,8 +135,8 @@ def test_a_kill_while_the_replacement_moves_in_leaves_the_new_run(
     assert stforecast.load(folder).evaluate()["test"] == expected.metrics["test"]
     train_quickly(out=folder, seed=1, resume=True)
     assert files_of(folder)["weights.safetensors"] == files_of(expected.path)["weights.safetensors"]
-    assert {*os.listdir(folder)} == {*os.listdir(trained.path)}
-    assert len(os.listdir(folder / "tensorboard")) == 1
+    assert names_in(folder) == names_in(trained.path)
+    assert len(names_in(folder / "tensorboard")) == 1
 
 
 @pytest.mark.parametrize("model", ["AlwaysNan", "Diverging"])

@@ -49,7 +49,7 @@ def stuck_steps(values: np.ndarray, freq: pd.Timedelta) -> int:
         starts, stops = runs_of(repeats.ravel())
         runs = stops - starts + 1
         lengths += np.bincount(runs[runs < most], minlength=most + 1)
-        observed += np.count_nonzero(~np.isnan(part))
+        observed += int(np.count_nonzero(~np.isnan(part)))
     deep = lengths[::-1].cumsum().cumsum()[::-1]  # [n]: readings that are the nth of their run, or later
     return max(int(np.argmax(deep <= observed / 5000)), least)
 

@@ -49,7 +49,7 @@ class Limits(Settings):
         """
         sample = _stretches(values)
         sample[np.isin(np.abs(sample), CODES)] = np.nan
-        observed = max(np.count_nonzero(~np.isnan(sample)), 1)
+        observed = max(int(np.count_nonzero(~np.isnan(sample))), 1)
         zeros, negative = np.count_nonzero(sample == 0) / observed, sample[sample < 0]
         sizes = np.abs(sample)
         least, median, upper, peak = _quantiles(_changes(sizes), (0.02, 0.5, 0.75, 0.98))
