@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from stforecast.data.health.track import Span, Track, mean_by
 from stforecast.data.series import DAY, HOUR
 
-CHANGE = np.log(1.6)  # the least, up or down
+CHANGE, SPEED_CHANGE = np.log([1.6, 1.5])  # the least, up or down. Miles to kilometres must count
 SIGMAS = 9  # and in standard errors. They are many, since blocks are far from independent
 LASTING = 3  # blocks
 MEMORY = 14  # blocks, whose median is the level before
@@ -19,6 +19,7 @@ SEASONS = 365  # blocks, over which the sensor's usual range is taken
 SPREADS = 4  # how far outside it a new level lies, in median deviations
 PEERS = 4  # sensors that it takes to know what the whole network did
 CRAWL = 8  # below this speed, ratios mean nothing
+FRESH = 24  # readings that differ from the one before. Fewer are a few held values, and no level
 FREE_FLOW = 0.75  # the quantile of a block's speeds that is its level, since a jam leaves it alone
 
 
@@ -35,14 +36,14 @@ class Blocks:
 
     speed: bool
     of_row: np.ndarray  # [time], from 0
-    phase: np.ndarray  # [block]: its place in the week or, for speeds, in the day
+    phase: np.ndarray  # [block]: its place in the week
 
     @classmethod
     def of(cls, index: pd.DatetimeIndex, speed: bool) -> Self:
-        length, period = (6 * HOUR, 4) if speed else (DAY, 7)
+        length = 6 * HOUR if speed else DAY
         number = np.maximum.accumulate(index.tz_localize(None).as_unit("ns").asi8 // length.value)
         numbers, of_row = np.unique(number, return_inverse=True)
-        return cls(speed, of_row, numbers % period)
+        return cls(speed, of_row, numbers % (7 * DAY // length))
 
     def levels(self, track: Track) -> np.ndarray:
         """`[block]`, as logs. Counts are taken over what is usual at their hours. NaN if they are few."""
@@ -77,9 +78,12 @@ class Blocks:
     def changes(self, levels: np.ndarray) -> list[Change]:
         """In one sensor's `[block]`."""
         known = np.flatnonzero(~np.isnan(levels))
-        if len(known) <= LASTING or np.ptp(level := levels[known]) < CHANGE:
+        if len(known) <= LASTING or np.ptp(level := levels[known]) < SPEED_CHANGE:
             return []
-        if len(known) >= MEMORY:
+        if self.speed:  # a jam may fill two blocks, so dips that short are levelled
+            highest = sliding_window_view(np.pad(level, LASTING - 1, "edge"), LASTING).max(1)
+            level = sliding_window_view(highest, LASTING).min(1)
+        elif len(known) >= MEMORY:
             level = level - pd.Series(level - _around(level)).groupby(self.phase[known]).transform("median")
         blocks = np.append(known, len(levels))
         found = _changes(np.asarray(level), self.speed)
@@ -99,15 +103,15 @@ def _noise(level: np.ndarray) -> float:
 
 
 def _changes(level: np.ndarray, speed: bool) -> Iterator[Change]:
-    noise = _noise(level)
+    noise, least = _noise(level), SPEED_CHANGE if speed else CHANGE
     ahead = np.median(sliding_window_view(level, LASTING), axis=1)
     sound, start = level.copy(), 0
     while True:
         past = pd.Series(sound).dropna().rolling(MEMORY, min_periods=1).median()
         earlier = past.reindex(range(len(ahead))).ffill().shift().to_numpy()
-        moved = (np.abs(ahead - earlier) > CHANGE) & (np.abs(level[: len(ahead)] - earlier) > CHANGE / 2)
+        moved = (np.abs(ahead - earlier) > least) & (np.abs(level[: len(ahead)] - earlier) > least / 2)
         candidates = (np.flatnonzero(moved[start:]) + start).tolist()
-        steps = (_step(level, sound, at, ahead[at] - earlier[at], noise) for at in candidates)
+        steps = (_step(level, sound, at, ahead[at] - earlier[at], noise, least) for at in candidates)
         if (change := next(filter(None, steps), None)) is None:
             return
         # If it stays, a short beginning was the fault, and the more likely so if it was slow.
@@ -120,7 +124,9 @@ def _changes(level: np.ndarray, speed: bool) -> Iterator[Change]:
         sound[change.start : change.stop], start = np.nan, change.stop
 
 
-def _step(level: np.ndarray, sound: np.ndarray, start: int, size: float, noise: float) -> Change | None:
+def _step(
+    level: np.ndarray, sound: np.ndarray, start: int, size: float, noise: float, least: float
+) -> Change | None:
     """The change that begins at `start`, if it is large, lasts, and leaves the sensor's usual range."""
     history = sound[:start][~np.isnan(sound[:start])]
     before = np.median(history[-MEMORY:])
@@ -131,7 +137,7 @@ def _step(level: np.ndarray, sound: np.ndarray, start: int, size: float, noise: 
     during = np.median(level[start : start + min(length, 2 * MEMORY)])
     error = noise * np.sqrt(1 / min(len(history), MEMORY) + 1 / min(length, 2 * MEMORY))
     size = abs(during - before)
-    if length < LASTING or size < max(CHANGE, SIGMAS * error):
+    if length < LASTING or size < max(least, SIGMAS * error):
         return None
     others = np.concatenate([history[-SEASONS:], level[start + length :][:MEMORY]])
     usual = np.median(others)
@@ -142,7 +148,7 @@ def _step(level: np.ndarray, sound: np.ndarray, start: int, size: float, noise: 
     return Change(start, start + length, before, during)
 
 
-def locate(change: Change, track: Track, blocks: Blocks, network: np.ndarray) -> Span:
+def locate(change: Change, track: Track, blocks: Blocks, network: np.ndarray) -> Span | None:
     """To the reading: each end lies where it best parts the readings of one level from those of the other."""
     block = blocks.of_row[track.rows]
     usual = np.exp(np.nan_to_num(network)[block] + (change.before + change.during) / 2)
@@ -157,6 +163,8 @@ def locate(change: Change, track: Track, blocks: Blocks, network: np.ndarray) ->
 
     first = edge(change.start, 1) if change.start > block[0] else 0
     stop = edge(change.stop, -1) if change.stop <= block[-1] else len(block)
+    if blocks.speed and np.count_nonzero(np.diff(track.values[first:stop])) < min(FRESH, (stop - first) / 4):
+        return None
     return Span(int(track.rows[first]), int(track.rows[max(stop - 1, first)]))
 
 
