@@ -1,11 +1,11 @@
 """Plants each kind of fault in real speeds and real counts, and counts how many `health` finds.
 
 A fault is found if periods of its kind cover half of its readings. Flagged readings are the observed ones
-inside any period of the untouched file, so the file's own faults count against the detectors.
+inside any period of the untouched file. Sound readings are all but those in `EVIDENT`, so a file's lesser
+faults count against the detectors.
 """
 
 import argparse
-import time
 from collections import Counter
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from common import DATA
 from tabulate import tabulate
 
 from stforecast.data.health.faults import FAULTS, find_faults
-from stforecast.data.health.limits import blank_impossible, fit_limits
+from stforecast.data.health.limits import find_impossible, fit_limits
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import DAY, HOUR, Series
@@ -42,6 +42,28 @@ GROUPS = {
             COUNTS | {"value_column": "Débit horaire"},
         ),
     },
+}
+# The files' own plainest faults: a level that halves or doubles overnight for weeks, and ten days or more of
+# zeros. Model-labelled, from plots of the sensors that were flagged.
+EVIDENT = {
+    "aarhus": [
+        ("171572", "2014-08-27", "2014-09-30"),
+        ("173118", "2014-08-16", "2014-08-26"),
+        ("173225", "2014-08-01", "2014-08-15"),
+    ],
+    "muenster": [
+        ("100020113", "2025-08-07", "2025-12-31"),
+        ("100034978", "2021-05-21", "2021-06-29"),
+        ("100034983", "2021-09-06", "2021-11-30"),
+        ("100034983", "2023-10-07", "2023-12-30"),
+        ("100035541", "2021-01-31", "2021-03-25"),
+        ("100035541", "2021-09-06", "2022-01-31"),
+    ],
+    "new-stations": [
+        ("300037544", "2024-07-01", "2024-07-11"),
+        ("300037920", "2025-03-13", "2025-04-08"),
+        ("300039331", "2024-07-05", "2024-07-16"),
+    ],
 }
 HOURS = {"silent": (4, 72), "stuck": (8, 48), "zero": (12, 168)}
 SHIFT_DAYS = {"missing": (1, 14), "real": (4, 28)}  # for speeds and for counts
@@ -81,57 +103,69 @@ def covered(faults: pd.DataFrame, shape: tuple[int, ...]) -> np.ndarray:
     return cells
 
 
-def measure(series: Series, each: int, seed: int) -> dict[str, object]:
-    start = time.process_time()
-    own = find_faults(series)
-    seconds, observed = time.process_time() - start, ~np.isnan(series.values[..., 0])
-    flagged = covered(own[own["fault"] != "silent"], observed.shape)
-    rng, planted, found = np.random.default_rng(seed), Counter[str](), Counter[str]()
+def find_planted(series: Series, flagged: np.ndarray, each: int, seed: int) -> Counter[str]:
+    """How many of each kind were planted, and how many found. None is planted on a `flagged` reading."""
+    rng, tally = np.random.default_rng(seed), Counter[str]()
     for _ in range(10 * each):
         spoiled, placed = replace(series, values=series.values.copy()), []
         # A quarter of the sensors at a time, so that the network as a whole stays sound.
         for sensor in rng.permutation(len(series.sensors))[: -(-len(series.sensors) // 4)]:
-            if not (kinds := [kind for kind in FAULTS if planted[kind] < each]):
+            if not (kinds := [kind for kind in FAULTS if tally[kind] < each]):
                 break
             kind = str(rng.choice(kinds))
             rows = plant(spoiled, sensor, kind, rng)
             if rows is not None and not flagged[rows, sensor].any():
-                planted[kind] += 1
+                tally[kind] += 1
                 placed.append((sensor, kind, rows))
         if placed:
             faults = find_faults(spoiled)
-            cells = {kind: covered(faults[faults["fault"] == kind], observed.shape) for kind in FAULTS}
-            found.update(kind for sensor, kind, rows in placed if cells[kind][rows, sensor].mean() >= 0.5)
-    shares = {
-        kind: (covered(own[own["fault"] == kind], observed.shape) & observed).sum() / observed.sum()
-        for kind in FAULTS[1:]
-    }
-    training = slice(int(0.7 * len(series.index)))
+            cells = {kind: covered(faults[faults["fault"] == kind], flagged.shape) for kind in FAULTS}
+            for sensor, kind, rows in placed:
+                tally[f"{kind} found"] += int(cells[kind][rows, sensor].mean() >= 0.5)
+    return tally
+
+
+def measure(name: str, series: Series, each: int, seed: int) -> Counter[str]:
+    own, observed = find_faults(series), ~np.isnan(series.values[..., 0])
+    flagged, sound = covered(own[own["fault"] != "silent"], observed.shape), observed.copy()
+    for sensor, start, end in EVIDENT.get(name, []):
+        sound[series.index.slice_indexer(start, end), series.sensors.index(sensor)] = False
+    tally = find_planted(series, flagged, each, seed)
+    tally.update(
+        observed=observed.sum(),
+        flagged=(flagged & observed).sum(),
+        sound=sound.sum(),
+        wrongly=(flagged & sound).sum(),
+        screened=len(find_impossible(series, fit_limits(series, slice(int(0.7 * len(series.index)))))),
+    )
+    return tally
+
+
+def spelled(name: str, tally: Counter[str]) -> dict[str, object]:
     return {
-        **{kind: (found[kind], planted[kind]) for kind in FAULTS},
-        "flagged": f"{(flagged & observed).sum() / observed.sum():.2%}",
-        "of which": ", ".join(f"{kind} {share:.2%}" for kind, share in shares.items() if share >= 5e-5),
-        "blanked": len(blank_impossible(series, fit_limits(series, training))[1]),
-        "CPU s": round(seconds, 2),
+        "file": name,
+        **{kind: f"{tally[f'{kind} found'] / tally[kind]:.0%}" if tally[kind] else "-" for kind in FAULTS},
+        "flagged": f"{tally['flagged'] / tally['observed']:.2%}",
+        "of sound": f"{tally['wrongly'] / tally['sound']:.2%}",
+        "screened": tally["screened"],
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(GROUPS))
-    parser.add_argument("--each", type=int, default=50, help="faults of each kind in each file")
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    rows = [
-        {"file": name}
-        | measure(read_series(DATA / file, ReadOptions(**flags)), arguments.each, arguments.seed)
-        for group in arguments.groups
-        for name, (file, flags) in GROUPS[group].items()
-    ]
-    totals = {kind: np.sum([row[kind] for row in rows], axis=0) for kind in FAULTS}
-    rows.append({"file": "all"} | totals)
-    spelled = [row | {kind: "{}/{}".format(*row[kind]) for kind in FAULTS} for row in rows]
-    print(tabulate(spelled, "keys", "github"))
+    parser.add_argument("--each", type=int, default=100, help="faults of each kind in each file")
+    parser.add_argument("--seed", type=int, default=1)
+    arguments, rows = parser.parse_args(), []
+    for group in arguments.groups:
+        totals = {"speeds": Counter[str](), "counts": Counter[str]()}
+        for name, (file, flags) in GROUPS[group].items():
+            series = read_series(DATA / file, ReadOptions(**flags))
+            tally = measure(name, series, arguments.each, arguments.seed)
+            totals["counts" if series.zeros == "real" else "speeds"].update(tally)
+            rows.append(spelled(name, tally))
+        rows += [spelled(f"all {group} {kind}", tally) for kind, tally in totals.items()]
+    print(tabulate(rows, "keys", "github"))
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ class _Channel:
 
         network = self.blocks.shared(levels)
         for sensor, level in enumerate(levels):
-            if changes := self.blocks.changes(level - network):
+            if changes := self.blocks.changes(level, network):
                 _, sound = self._examine(values[sensor])
                 for change in changes:
                     if span := shifts.locate(change, sound, self.blocks, network):

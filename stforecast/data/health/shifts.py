@@ -75,8 +75,9 @@ class Blocks:
         shared[np.flatnonzero(enough)[spread > CHANGE]] = np.nan  # as in deep snow, when no level means much
         return shared
 
-    def changes(self, levels: np.ndarray) -> list[Change]:
-        """In one sensor's `[block]`."""
+    def changes(self, own: np.ndarray, network: np.ndarray) -> list[Change]:
+        """In one sensor's `[block]`, beside what is `shared`."""
+        levels = own - network
         known = np.flatnonzero(~np.isnan(levels))
         if len(known) <= LASTING or np.ptp(level := levels[known]) < SPEED_CHANGE:
             return []
@@ -86,8 +87,18 @@ class Blocks:
         elif len(known) >= MEMORY:
             level = level - pd.Series(level - _around(level)).groupby(self.phase[known]).transform("median")
         blocks = np.append(known, len(levels))
-        found = _changes(np.asarray(level), self.speed)
-        return [each._replace(start=blocks[each.start], stop=blocks[each.stop]) for each in found]
+        return [
+            each._replace(start=blocks[each.start], stop=blocks[each.stop])
+            for each in _changes(np.asarray(level), self.speed)
+            if self.speed or _moved_itself(own[known], each)
+        ]
+
+
+def _moved_itself(own: np.ndarray, change: Change) -> bool:
+    """A sensor that carries on while the others fall, as in a lockdown, has not risen."""
+    inside = own[change.start : change.stop][:MEMORY]
+    outside = own[: change.start][-MEMORY:] if change.start else own[change.stop :][:MEMORY]
+    return bool((np.median(inside) - np.median(outside)) * np.sign(change.during - change.before) > CHANGE / 4)
 
 
 def _around(level: np.ndarray) -> np.ndarray:
