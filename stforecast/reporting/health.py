@@ -142,6 +142,8 @@ def _shares(faults: pd.DataFrame, sensors: np.ndarray, cell: np.ndarray) -> np.n
     for each in faults[faults["sensor"].isin(sensors)].itertuples():
         covered = np.bincount(cell[each.first : each.last + 1], minlength=len(steps))
         shares[FAULTS.index(each.fault), place[each.sensor]] += covered / steps
+    shift = FAULTS.index("shift")  # it may span other faults, which then show
+    shares[shift] -= np.clip(shares.sum(0) - 1, 0, shares[shift])
     return shares
 
 

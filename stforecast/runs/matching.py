@@ -35,12 +35,12 @@ def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[
 def match(
     source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any], feed: Feed | None = None
 ) -> Matched:
-    """Screened by the run's limits. Each note is a warning, unless training has given that very one."""
+    """Screened by the run's limits. Each note is a warning; only a forecast repeats those of training."""
     series, options = _read(source, record, trained, given, feed)
     series, absent = _by_id(series, record.sensors)
     series, impossible = _in_zone(series, record), np.empty((0, 3), int)
     for note in series.notes:
-        if note not in record.data.notes:
+        if feed or note not in record.data.notes:
             warn(note)
     if options.screen:
         series, impossible = blank_impossible(series, record.channel_limits)

@@ -80,8 +80,33 @@ def test_traffic_is_no_fault(mph, bicycles):
     assert found(bicycles, zeros="real") == []
 
 
-def test_a_whole_feed_that_changes_its_unit_has_shifted(mph):
-    mph["2024-01-07":] /= 2.237
+def test_a_road_that_is_jammed_all_day_has_not_shifted(mph):
+    jammed = mph.index.hour.isin(range(6, 21)) & mph.index.day.isin([1, 2, 3, 7])
+    mph.loc[jammed, "a"] = np.random.default_rng(0).integers(12, 23, jammed.sum())
+    assert found(mph[:"2024-01-07"]) == []
+
+
+def test_a_few_slow_readings_that_a_feed_holds_are_no_shift(mph):
+    mph.loc["2024-01-04", "a"] = np.repeat([12, 9, 14] * 6, 16)
+    assert found(mph) == []
+
+
+def test_a_sensor_that_carries_on_through_a_lockdown_has_not_shifted(bicycles):
+    bicycles.loc["2024-05-10":, list("bcde")] //= 3
+    assert found(bicycles, zeros="real") == []
+
+
+def test_a_peak_at_several_sensors_is_an_event_unless_the_road_never_carried_so_many(bicycles):
+    night = "2024-05-02 23:00"
+    bicycles.loc[night, list("ae")] = 200
+    assert [row[:2] for row in found(bicycles)] == [("a", "spike"), ("e", "spike")]
+    bicycles.loc[night, list("cd")] = 100, 400
+    assert [row[:2] for row in found(bicycles)] == [("d", "spike")]
+
+
+@pytest.mark.parametrize("factor", [1 / 2.237, 1.609, 1 / 1.609])
+def test_a_whole_feed_that_changes_its_unit_has_shifted(mph, factor):
+    mph["2024-01-07":] *= factor
     assert [row[:2] + row[3:] for row in found(mph)] == [(name, "shift", "01-10 23:55") for name in mph]
 
 
@@ -181,11 +206,14 @@ def test_the_calendar_colours_the_cells_of_a_fault(bicycles, read):
     from stforecast.data.health.faults import find_faults
     from stforecast.reporting.health import COLOUR_OF, SOUND, calendar
 
-    bicycles.loc["2024-04-03":"2024-04-04", "b"] = np.nan
+    bicycles.loc["2024-04-03":"2024-04-04", "b"] = bicycles.loc["2024-05-25", "e"] = np.nan
+    bicycles.loc["2024-05-20 10:00":, "e"] //= 3
     series = read(bicycles, zeros="real")
     cells = calendar(series, find_faults(series), 500).axes.images[0].get_array()
     coloured = {at: to_hex(cells[at]) for at in np.ndindex(5, 56) if to_hex(cells[at]) != SOUND}
-    assert coloured == dict.fromkeys([(1, 2), (1, 3)], COLOUR_OF["silent"])
+    assert coloured.keys() == {(1, 2), (1, 3), *((4, day) for day in range(49, 56))}
+    assert {coloured[1, 2], coloured[1, 3], coloured[4, 54]} == {COLOUR_OF["silent"]}
+    assert coloured[4, 52] == COLOUR_OF["shift"]
 
 
 def test_the_sensors_that_fell_silent_in_aarhus(shared):

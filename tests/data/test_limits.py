@@ -63,6 +63,13 @@ def test_steady_counts_are_not_taken_for_speeds_if_zeros_are_real(traffic, impos
     assert len(impossible(counts)) == 4 and not impossible(counts, zeros="real")
 
 
+def test_counts_of_the_daytime_alone_are_not_taken_for_speeds(impossible):
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(70, (840, 2)), INDEX, list("ab"), float)
+    counts.iloc[~INDEX.hour.isin(range(8, 18))] = np.nan
+    counts.iloc[710:720] *= 4
+    assert not impossible(counts)
+
+
 def test_limits_are_learned_from_the_given_rows_alone(traffic, read):
     before = fit_limits(read(traffic["counts"]), slice(588))
     traffic["counts"].iloc[588:] *= 5

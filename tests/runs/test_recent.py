@@ -70,9 +70,9 @@ def test_a_clean_feed_is_whole_and_quiet(read, latest):
         assert (doubted(recent), notes) == ({4: "late"}, [])
 
 
-def test_what_training_said_of_the_file_is_not_said_again(roads):
-    read = reader(roads.frame, resample="15min")
-    assert read(roads.frame.tail(30))[1] == []
+def test_a_note_of_the_reader_is_given_though_training_gave_it_too(roads):
+    (note,) = reader(roads.frame, resample="15min")(roads.frame.tail(30))[1]
+    assert "15min" in note
 
 
 @pytest.mark.parametrize("value", [255, 180, -1, 4294967295])
@@ -144,6 +144,15 @@ def test_a_row_stamped_ahead_is_set_aside(read, latest, ahead, rows):
     latest.iloc[-1, 0] = np.nan
     assert_holds(recent, latest)
     assert len(notes) == 1 and "Set aside 1 row" in notes[0] and "'sim-000'" in notes[0]
+
+
+@pytest.mark.parametrize("nothing", [np.nan, 0])
+def test_a_row_ahead_in_a_wide_table_is_set_aside(read, latest, nothing):
+    table = latest.copy()
+    table.loc[latest.index[-1] + HOUR] = [60, *[nothing] * 10]
+    recent, (note,) = read(table)
+    assert_holds(recent, latest)
+    assert "Set aside 1 row" in note
 
 
 def test_a_sensor_whose_clock_is_ahead_moves_no_forecast(read, latest):

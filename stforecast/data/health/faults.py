@@ -1,5 +1,6 @@
 """Every period in which a sensor was silent, stuck, zero, spiking or shifted in level."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from stforecast.data.series import Series
 from stforecast.data.windows import row_chunks
 
 FAULTS = ("silent", "stuck", "zero", "spike", "shift")
+EVENT_SENSORS, EVENT_SHARE = 3, 0.02  # so many, and such a share of all, peak together only at an event
 
 
 class Fault(NamedTuple):
@@ -60,12 +62,20 @@ class _Channel:
         """A piece of the sensors at a time. Only their levels are kept, to compare each with the network."""
         values = self.series.values[:, :, self.channel].T
         levels = np.empty((len(values), len(self.blocks.phase)), np.float32)
+        peaks = []  # spikes in a count that the road has carried at other times
         for sensors in row_chunks(values):
             for sensor, readings in enumerate(np.ascontiguousarray(values[sensors]), sensors.start):
                 found, sound = self._examine(readings)
                 levels[sensor] = self.blocks.levels(sound)
+                carried = 0 if self.limits.speed else sound.values.max(initial=0)
                 for kind, spans in found.items():
-                    yield from (Fault(sensor, self.channel, kind, *span) for span in spans)
+                    for span in spans:
+                        fault = Fault(sensor, self.channel, kind, *span)
+                        if kind == "spike" and 0 < readings[span.first : span.last + 1].max() <= carried:
+                            peaks.append(fault)
+                        else:
+                            yield fault
+        yield from _lone(peaks, max(EVENT_SENSORS, EVENT_SHARE * len(values)))
 
         network = self.blocks.shared(levels)
         for sensor, level in enumerate(levels):
@@ -92,6 +102,12 @@ class _Channel:
         starts, stops = runs_of(at)
         found["spike"] = list(map(Span, starts.tolist(), (stops - 1).tolist()))
         return found, track.take(~spikes)
+
+
+def _lone(peaks: list[Fault], crowd: float) -> list[Fault]:
+    """Without those that begin together at a `crowd` of sensors, as when a match ends."""
+    starts = Counter(peak.first for peak in peaks)
+    return [peak for peak in peaks if sum(starts[peak.first + step] for step in (-1, 0, 1)) < crowd]
 
 
 def _due(values: np.ndarray, week: np.ndarray) -> np.ndarray:

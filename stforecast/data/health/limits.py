@@ -171,7 +171,15 @@ def _days_of_speeds(values: np.ndarray, day: int) -> bool:
         and np.median(usual) >= USUAL_SPEEDS[0]
         and np.median(low / usual) >= 0.5  # counts fall at night
         and np.median(peak - median) <= 2 * np.median(median - least)  # travel times rise in a jam
+        and not _scatter_as_counts(sound)
     )
+
+
+def _scatter_as_counts(values: np.ndarray) -> bool:
+    """From one step to the next, a Poisson count typically moves by 0.95 times its square root."""
+    moves = np.abs(np.diff(values, axis=0)) / np.sqrt(values[1:])
+    moves = moves[~np.isnan(moves)]
+    return are_whole(values) and len(moves) > 0 and bool(np.median(moves) > 0.8)
 
 
 def _speed_limit(top: float) -> float:

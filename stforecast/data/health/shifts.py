@@ -98,7 +98,9 @@ def _moved_itself(own: np.ndarray, change: Change) -> bool:
     """A sensor that carries on while the others fall, as in a lockdown, has not risen."""
     inside = own[change.start : change.stop][:MEMORY]
     outside = own[: change.start][-MEMORY:] if change.start else own[change.stop :][:MEMORY]
-    return bool((np.median(inside) - np.median(outside)) * np.sign(change.during - change.before) > CHANGE / 4)
+    return bool(
+        (np.median(inside) - np.median(outside)) * np.sign(change.during - change.before) > CHANGE / 4
+    )
 
 
 def _around(level: np.ndarray) -> np.ndarray:

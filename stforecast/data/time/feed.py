@@ -42,7 +42,7 @@ class Feed:
                     "Give a later time, or earlier readings."
                 )
             readings, times = _only(used, readings, times)
-        elif request.options.known_columns and (read := _read(readings).any(1)).any():
+        elif request.options.known_columns and (read := _read(readings, request).any(1)).any():
             readings, times = _only(times <= times[read].max(), readings, times)
         if not request.options.resample:
             times = self._snapped(readings, times, request)
@@ -73,7 +73,7 @@ class Feed:
 
     def _without_rows_ahead(self, readings: Readings, times: pd.DatetimeIndex, request: Request) -> Rows:
         """One sensor with a wrong clock must not move the start of every forecast."""
-        read, ticks, step = _read(readings), times.asi8, self.freq.value
+        read, ticks, step = _read(readings, request), times.asi8, self.freq.value
         few = max(len(readings.sensors) // AHEAD_SHARE, 1)
         if not 0 < np.count_nonzero(read[ticks == ticks.max()]) <= few:
             return readings, times
@@ -113,9 +113,10 @@ def parse_at(at: Any) -> pd.Timestamp:
     return time
 
 
-def _read(readings: Readings) -> np.ndarray:
+def _read(readings: Readings, request: Request) -> np.ndarray:
     """`[row, column]`: where there is a reading of a target."""
-    return ~np.isnan(readings.values[:, :, : readings.targets]).all(2)
+    targets = readings.values[:, :, : readings.targets]
+    return ~(np.isnan(targets) | ((targets == 0) & (request.options.zeros != "real"))).all(2)
 
 
 def _only(kept: np.ndarray, readings: Readings, times: pd.DatetimeIndex) -> Rows:
