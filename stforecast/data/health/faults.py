@@ -82,8 +82,8 @@ class _Channel:
             if changes := self.blocks.changes(level, network):
                 _, sound = self._examine(values[sensor])
                 for change in changes:
-                    if span := shifts.locate(change, sound, self.blocks, network):
-                        yield Fault(sensor, self.channel, "shift", *span)
+                    if period := shifts.locate(change, sound, self.blocks, network):
+                        yield Fault(sensor, self.channel, "shift", *period)
 
     def _examine(self, readings: np.ndarray) -> tuple[dict[str, list[Span]], Track]:
         """What one sensor's own readings show, and the sound ones. Each test gets what the last left."""
