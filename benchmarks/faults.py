@@ -46,24 +46,16 @@ GROUPS = {
 # The files' own plainest faults: a level that halves or doubles overnight for weeks, and ten days or more of
 # zeros. Model-labelled, from plots of the sensors that were flagged.
 EVIDENT = {
-    "aarhus": [
-        ("171572", "2014-08-27", "2014-09-30"),
-        ("173118", "2014-08-16", "2014-08-26"),
-        ("173225", "2014-08-01", "2014-08-15"),
-    ],
-    "muenster": [
-        ("100020113", "2025-08-07", "2025-12-31"),
-        ("100034978", "2021-05-21", "2021-06-29"),
-        ("100034983", "2021-09-06", "2021-11-30"),
-        ("100034983", "2023-10-07", "2023-12-30"),
-        ("100035541", "2021-01-31", "2021-03-25"),
-        ("100035541", "2021-09-06", "2022-01-31"),
-    ],
-    "new-stations": [
-        ("300037544", "2024-07-01", "2024-07-11"),
-        ("300037920", "2025-03-13", "2025-04-08"),
-        ("300039331", "2024-07-05", "2024-07-16"),
-    ],
+    "171572": ["2014-08-27/2014-09-30"],  # aarhus
+    "173118": ["2014-08-16/2014-08-26"],
+    "173225": ["2014-08-01/2014-08-15"],
+    "100020113": ["2025-08-07/2025-12-31"],  # muenster
+    "100034978": ["2021-05-21/2021-06-29"],
+    "100034983": ["2021-09-06/2021-11-30", "2023-10-07/2023-12-30"],
+    "100035541": ["2021-01-31/2021-03-25", "2021-09-06/2022-01-31"],
+    "300037544": ["2024-07-01/2024-07-11"],  # new-stations
+    "300037920": ["2025-03-13/2025-04-08"],
+    "300039331": ["2024-07-05/2024-07-16"],
 }
 HOURS = {"silent": (4, 72), "stuck": (8, 48), "zero": (12, 168)}
 SHIFT_DAYS = {"missing": (1, 14), "real": (4, 28)}  # for speeds and for counts
@@ -125,11 +117,12 @@ def find_planted(series: Series, flagged: np.ndarray, each: int, seed: int) -> C
     return tally
 
 
-def measure(name: str, series: Series, each: int, seed: int) -> Counter[str]:
+def measure(series: Series, each: int, seed: int) -> Counter[str]:
     own, observed = find_faults(series), ~np.isnan(series.values[..., 0])
     flagged, sound = covered(own[own["fault"] != "silent"], observed.shape), observed.copy()
-    for sensor, start, end in EVIDENT.get(name, []):
-        sound[series.index.slice_indexer(start, end), series.sensors.index(sensor)] = False
+    for column, sensor in enumerate(series.sensors):
+        for period in EVIDENT.get(sensor, []):
+            sound[series.index.slice_indexer(*period.split("/")), column] = False
     tally = find_planted(series, flagged, each, seed)
     tally.update(
         observed=observed.sum(),
@@ -161,7 +154,7 @@ def main() -> None:
         totals = {"speeds": Counter[str](), "counts": Counter[str]()}
         for name, (file, flags) in GROUPS[group].items():
             series = read_series(DATA / file, ReadOptions(**flags))
-            tally = measure(name, series, arguments.each, arguments.seed)
+            tally = measure(series, arguments.each, arguments.seed)
             totals["counts" if series.zeros == "real" else "speeds"].update(tally)
             rows.append(spelled(name, tally))
         rows += [spelled(f"all {group} {kind}", tally) for kind, tally in totals.items()]
