@@ -278,7 +278,9 @@ class TimeThenSpace(Model):
             steps * (6 * width + options.feedforward + scores) + (options.graph_layers + 1) * 4 * hidden
         )
         if task.lags:
-            activations += (task.window + task.horizon) * 4 * len(task.lags) + task.horizon * 8 * options.ahead
+            activations += (task.window + task.horizon) * 4 * len(
+                task.lags
+            ) + task.horizon * 8 * options.ahead
         block = width * (4 * width + 2 * options.feedforward)
         others = hidden * (task.window * width + options.graph_layers * 2 * hidden + task.sensors)
         return Cost(

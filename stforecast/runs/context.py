@@ -156,9 +156,7 @@ def require_horizon(known: np.ndarray, times: pd.DatetimeIndex, record: Record) 
         )
     if lacking.any():
         sensors = np.array(record.sensors)[lacking.any((0, 2))].tolist()
-        warn(
-            f"The inputs known ahead lack steps ahead for {listed(sensors, 5)}. They take their mean."
-        )
+        warn(f"The inputs known ahead lack steps ahead for {listed(sensors, 5)}. They take their mean.")
 
 
 def warn_of_short_context(series: Series, record: Record, config: Config) -> None:

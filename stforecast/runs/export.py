@@ -62,7 +62,9 @@ def _quantile(forecast: Forecast[Tensor], level: float) -> Tensor:
     return low + share * (high - low)
 
 
-def export_onnx(forecaster: Forecaster, record: Record, windows: Batch[Tensor], out: Path, levels: tuple[float, ...]) -> Signature:
+def export_onnx(
+    forecaster: Forecaster, record: Record, windows: Batch[Tensor], out: Path, levels: tuple[float, ...]
+) -> Signature:
     """The file is written only if onnxruntime agrees with torch on these `windows`."""
     if out.suffix.lower() != ".onnx":
         raise InputError(f"{out}: export writes ONNX. End the name in .onnx.")

@@ -85,7 +85,9 @@ def test_a_history_is_each_day_of_a_week_and_then_one_a_week(history, freq, hori
     assert choose_lags(history, pd.Timedelta(freq), horizon, 100 * day) == tuple(day * each for each in days)
 
 
-@pytest.mark.parametrize(("history", "cause"), [("3h", "from 1d"), ("long", "from 1d"), ("20d", "only 10 days")])
+@pytest.mark.parametrize(
+    ("history", "cause"), [("3h", "from 1d"), ("long", "from 1d"), ("20d", "only 10 days")]
+)
 def test_an_unusable_history_is_refused(history, cause):
     with pytest.raises(InputError, match=cause):
         choose_lags(history, pd.Timedelta("1h"), 24, 240)

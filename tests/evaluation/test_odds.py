@@ -76,5 +76,11 @@ def test_jams_are_scored_by_hand():
     cells = [0.9, 0.1, 0.4, 0.8, 0.0, 0.5], [1, 1, 0, 1, 0, 1], [1, 1, 1, 1, 1, 0], [1, 1, 1, 0, 1, 1]
     chance, jammed, observed, free = (np.array(each)[None, None] for each in cells)
     jams.add(chance, jammed > 0, observed > 0, free > 0)
-    expected = {"brier": 1.02 / 5, "onset_brier": 0.98 / 4, "onset_rate": 0.5, "caught": 0.5, "precision": 0.5}
+    expected = {
+        "brier": 1.02 / 5,
+        "onset_brier": 0.98 / 4,
+        "onset_rate": 0.5,
+        "caught": 0.5,
+        "precision": 0.5,
+    }
     assert jams.scores()["overall"] == pytest.approx(expected)

@@ -170,7 +170,9 @@ def test_the_public_model_takes_as_many_channels_as_it_is_told(channels):
 
 def loss_and_gradient(forecaster, dtype=torch.float32):
     torch.manual_seed(2)
-    loss = forecaster.train().to(dtype)(windows(11).map(lambda each: each.to(dtype))).quantiles.square().mean()
+    loss = (
+        forecaster.train().to(dtype)(windows(11).map(lambda each: each.to(dtype))).quantiles.square().mean()
+    )
     gradients = torch.autograd.grad(loss, forecaster.parameters())
     return loss, torch.cat([part.ravel() for part in gradients])
 

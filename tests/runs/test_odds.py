@@ -49,7 +49,9 @@ def test_a_late_sensor_gets_a_wider_interval_and_a_silent_one_wider_still(run, s
 def test_quantiles_and_chances_agree(run, speeds):
     frame = forecast(run, speeds, quantiles=[0.05, 0.123, 0.5, 0.95], status=True)
     assert list(frame)[6:-1] == ["q0.05", "q0.123", "q0.5", "q0.95", "status"]
-    assert (frame[["q0.05", "q0.5", "q0.95"]].to_numpy() == frame[["lower", "forecast", "upper"]]).all(axis=None)
+    assert (frame[["q0.05", "q0.5", "q0.95"]].to_numpy() == frame[["lower", "forecast", "upper"]]).all(
+        axis=None
+    )
     limit = frame["q0.123"][4]
     chances = forecast(run, speeds, below=limit, above=limit)
     assert chances["p_below"][4] == pytest.approx(0.123, abs=1e-4)
