@@ -75,8 +75,7 @@ class TrainConfig(Settings):
     steps_per_epoch: int | None = Field(
         default=None,
         ge=1,
-        description="End an epoch after this many steps. Default: when every window is seen or, with a history and "
-        "a long horizon, one in every eighth of the horizon.",
+        description="End an epoch after this many steps. Default: by the data and the horizon.",
     )
     optimizer: Literal["muon", "adamw"] = Field(
         default="muon", description="Muon for the hidden matrices and AdamW for the rest, or AdamW for all."

@@ -148,7 +148,7 @@ def filled(scaled: Tensor) -> Tensor:
     return torch.where(scaled.isnan(), 0, scaled)
 
 
-def linear_weights(model: nn.Module, but: Iterable[nn.Module] = ()) -> list[Tensor]:
+def linear_weights(model: nn.Module, but: Iterable[nn.Module | None] = ()) -> list[Tensor]:
     return [layer.weight for layer in model.modules() if isinstance(layer, nn.Linear) and layer not in but]
 
 

@@ -1,7 +1,5 @@
 """What the Time-then-Space model makes of history, holidays and inputs known ahead. Sensors come first."""
 
-import os
-
 import torch
 from torch import Tensor, nn
 
@@ -90,10 +88,7 @@ class Context(nn.Module):
             past = [_by_step(each[-1]), _by_step(earlier.isnan()), unlike]
             memory = self.embed_past(torch.cat([part.to(median.dtype) for part in past], -1))
             keys = self.norm(memory + self.position)
-            if not os.environ.get("X_NOBLOCK"):
-                steps = self.block((steps + memory).flatten(0, 1), keys.flatten(0, 1)).view(steps.shape)
-            else:
-                steps = steps + memory
+            steps = self.block((steps + memory).flatten(0, 1), keys.flatten(0, 1)).view(steps.shape)
 
         out = self.out(self.mix(steps)).unflatten(-1, (self.task.targets, -1)).transpose(2, 3)
         weights, shift, gaps = out.split([candidates.shape[-1], 1, GAPS], -1)

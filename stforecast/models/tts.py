@@ -1,6 +1,5 @@
 """The Time-then-Space model: attention over each sensor's window, then graph convolution over sensors."""
 
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
@@ -88,15 +87,7 @@ class TimeThenSpace(Model):
         self.tensor_channels = channels
         width, hidden, span, targets = options.width, options.hidden, window + horizon, task.targets
 
-        X = os.environ.get
-        self.embed = nn.Linear(task.channels + targets + 2 * bool(X("X_STEPU")), width, bias=False)
-        self.gate = nn.Linear(2 * hidden, 2 * horizon) if X("X_GATE") else None
-        if self.gate is not None:
-            self.gate.weight.data.mul_(0.1)
-            self.gate.bias.data.zero_()
-        self.plr = nn.Linear(2 * 16, hidden, bias=False) if X("X_PLR") else None
-        self.film = nn.Linear(hidden, hidden) if X("X_FILM") else None
-        self.glob = nn.Linear(hidden, hidden) if X("X_GLOB") else None
+        self.embed = nn.Linear(task.channels + targets, width, bias=False)
         self.position = nn.Parameter(torch.randn(window, width) * 0.3)
         self.temporal = nn.Sequential(*(_temporal_block(options, width) for _ in range(options.blocks)))
         self.reduce = nn.Linear(window * width, hidden)
@@ -123,12 +114,7 @@ class TimeThenSpace(Model):
             features = self.profile.features if self.profile else 0
             self.context = Context(task, hidden, features, _temporal_block(options, options.ahead))
         elif options.quantiles:
-            rank = int(os.environ.get("X_GAPS", 0))
             self.gaps = nn.Linear(2 * hidden, targets * horizon * GAPS)
-            if rank:
-                self.gaps = nn.Sequential(
-                    nn.Linear(2 * hidden, rank), nn.ReLU(), nn.Linear(rank, targets * horizon * GAPS)
-                )
 
     def forecast(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
         window, targets, horizon = self.task.window, self.task.targets, self.task.horizon
@@ -140,33 +126,18 @@ class TimeThenSpace(Model):
         if (history := self._history(batch, times, any_day)) is not None:
             reading = history.lately.relative(reading)
             usual = None if usual is None else history.as_lately(usual)
-        shift = 0
-        if os.environ.get("X_SHIFT") and self.training:
-            shift = torch.randn_like(reading[..., :1]) * float(os.environ["X_SHIFT"])
-            reading = reading + shift
-        if os.environ.get("X_NOISE") and self.training:
-            reading = reading + torch.randn_like(reading) * float(os.environ["X_NOISE"])
         observed = self._observed(reading)
         last = _last_observed(reading, observed, 0 if usual is None else usual[..., window - 1, :1])
 
         # Time
         steps = torch.cat([torch.where(observed, reading, last), observed.to(reading.dtype), further], 2)
-        X = os.environ.get
-        if X("X_STEPU"):
-            steps = torch.cat([steps, usual[:, :, 0, :window, :2].transpose(2, 3)], 2)
-        mean = steps[:, :, :1].mean(-1, keepdim=True)
         steps = self.embed(steps.flatten(0, 1).transpose(1, 2)) + self.position
         hidden = self.reduce(self.temporal(steps).flatten(1)).unflatten(0, reading.shape[:2])
 
         # What is known of this sensor and this hour
         anchor = self.last_share.view(targets, horizon) * last
         if usual is not None:
-            u = self.embed_profile(usual.flatten(2))
-            if self.film is not None:
-                hidden = hidden * (1 + self.film(u).tanh())
-            if X("X_UDROP") and self.training:
-                u = u * (torch.rand_like(u[..., :1], dtype=torch.float32) >= float(X("X_UDROP")))
-            hidden = hidden + u
+            hidden = hidden + self.embed_profile(usual.flatten(2))
             anchor = anchor + self.profile_share.view(targets, horizon) * usual[..., window:, 0]
         if self.sensor is not None and self.time is not None:
             now = self.time(times.time_of_day[:, window - 1], times.weekday[:, window - 1])
@@ -174,11 +145,6 @@ class TimeThenSpace(Model):
         if self.context is not None:
             hidden = self.context.summary(hidden, history, batch.known)
 
-        if self.plr is not None:
-            both = torch.cat([last, mean], 2)
-            hidden = hidden + self.plr(((both - torch.linspace(-4, 1.5, 16)) * 2.7).clamp(-1, 1).flatten(2))
-        if X("X_HDROP") and self.training:
-            hidden = nn.functional.dropout(hidden, float(X("X_HDROP")), True)
         # Space
         for layer in self.spatial:
             hidden = layer(hidden, self.mixings)
@@ -186,14 +152,10 @@ class TimeThenSpace(Model):
         # The steps ahead
         state = self.head[:2](hidden)
         median = anchor + self.head[2](state).unflatten(-1, (targets, horizon))
-        if self.gate is not None:
-            a, b = self.gate(state).unflatten(-1, (2, 1, horizon)).unbind(2)
-            median = median + a * last + b * usual[..., window:, 0]
         if self.context is not None:
             median, gaps = self.context(state, median, last, usual, times, history, batch.known)
         elif self.gaps is not None:
             gaps = self.gaps(state).unflatten(-1, (targets, horizon, GAPS))
-        median = median - shift
         quantiles = median[..., None] + self.offsets(gaps) if self.options.quantiles else median[..., None]
         if history is not None:
             quantiles = history.lately.widened().absolute(quantiles)
@@ -249,10 +211,7 @@ class TimeThenSpace(Model):
         return super().from_tensor(nn.functional.pad(x, (0, max(NAMED_CHANNELS - x.shape[-1], 0)), value=1))
 
     def hidden_matrices(self) -> list[Tensor]:
-        edges = [self.embed, self.head[-1], *(self.context.edges() if self.context else ())]
-        edges.append(self.gate)
-        if self.gaps is not None:
-            edges.append([*self.gaps.modules()][-1])
+        edges = [self.embed, self.head[-1], self.gaps, *(self.context.edges() if self.context else ())]
         return linear_weights(self, but=edges)
 
     def speed_up_training(self) -> None:

@@ -1,7 +1,6 @@
 """What a model knows from the clock: the time of day, the weekday, holidays and the season."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -112,11 +111,7 @@ class DayEmbedding(nn.Module):
         if holidays is not None:
             self.near = nn.Linear(3, width, bias=False)
             self.holiday = nn.Parameter(torch.zeros(3, 1 + holidays, width))
-            self.season = (
-                nn.Linear(2 * SEASONS, width, bias=False)
-                if yearly and not os.environ.get("X_NOSEASON")
-                else None
-            )
+            self.season = nn.Linear(2 * SEASONS, width, bias=False) if yearly else None
 
     def forward(self, times: Times) -> Tensor:
         embedded = self.time(times.time_of_day, times.weekday)

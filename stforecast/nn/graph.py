@@ -1,6 +1,5 @@
 """Graph convolution on `[sensor, batch, channel]`. Nothing here is quadratic in a sparse graph's sensors."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -162,9 +161,7 @@ class GraphLayer(nn.Module):
         super().__init__()
         self.norm = nn.LayerNorm(hidden)
         self.convolution = convolution
-        self.combine = nn.Linear(
-            (1 + mixings + (convolution is not None)) * hidden, hidden * (2 if os.environ.get("X_GLU") else 1)
-        )
+        self.combine = nn.Linear((1 + mixings + (convolution is not None)) * hidden, hidden)
         self.out = nn.Linear(hidden, hidden)
 
     def forward(self, x: Tensor, mixings: nn.ModuleList) -> Tensor:
@@ -172,7 +169,4 @@ class GraphLayer(nn.Module):
         if torch.is_autocast_enabled(x.device.type):  # once, or `cat` would promote everything to float32
             own = own.to(torch.get_autocast_dtype(x.device.type))
         views = [own, *(mix(own) for mix in (*mixings, self.convolution) if mix is not None)]
-        if os.environ.get("X_GLU"):
-            a, b = self.combine(torch.cat(views, -1)).chunk(2, -1)
-            return x + self.out(a * nn.functional.silu(b))
         return x + self.out(self.combine(torch.cat(views, -1).flatten(0, 1)).relu_()).view(x.shape)

@@ -1,6 +1,5 @@
 """Reading earlier days against the level that traffic has lately had."""
 
-import os
 from typing import NamedTuple
 
 import torch
@@ -48,7 +47,6 @@ def levels(past: Tensor, any_day: Tensor) -> tuple[Level, Level]:
     training. Each reading is set against its own time of day, so that a history with only nights in it does
     not look quiet. With no readings, the two levels are the same.
     """
-    LEAST_SPREAD = float(os.environ.get("X_FLOOR", 0.1))
     usual, square = any_day.unbind(-1)
     mean = usual.mean(-1, keepdim=True)
     variance = (square - 2 * usual * mean + mean**2).clamp(min=0) + LEAST_SPREAD**2  # [..., step]

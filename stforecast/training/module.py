@@ -1,6 +1,5 @@
 """The one LightningModule, which trains any forecaster."""
 
-import os
 from typing import Any
 
 import pytorch_lightning as pl
@@ -16,6 +15,8 @@ from stforecast.training.checkpoint import Checkpoint, trainable
 from stforecast.training.compiling import CompiledInTraining
 from stforecast.training.optimizer import MuonWithAdamW, rate_factor
 from stforecast.training.plan import Plan
+
+QUANTILE_WEIGHT = 0.05  # of each other quantile in the loss, where the median has 1
 
 
 class Learner(pl.LightningModule):
@@ -109,6 +110,6 @@ def summed_loss(forecast: Forecast[Tensor], batch: Batch[Tensor], std: Tensor) -
     """
     assert batch.targets is not None
     levels = torch.tensor(forecast.levels, device=std.device)
-    weights = torch.where(levels == 0.5, 1, float(os.environ.get("X_PIN", 0.05)))
+    weights = torch.where(levels == 0.5, 1, QUANTILE_WEIGHT)
     losses = pinball(forecast.quantiles, levels, batch.targets.nan_to_num()) @ weights
     return (losses * (~batch.targets.isnan() / std)).sum()

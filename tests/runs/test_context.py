@@ -89,7 +89,7 @@ def test_later_readings_play_no_part(run, city):
 
 
 def test_known_inputs_must_cover_the_horizon(run, city):
-    with pytest.raises(InputError, match=r"do not cover the horizon: rain.*2024-05-20 00:00"):
+    with pytest.raises(InputError, match=r"do not cover the horizon: 'rain'.*2024-05-20 00:00"):
         run.predict(city.counts.iloc[:-3], known=city.known)
     with pytest.raises(InputError, match=r"trained with rain known ahead.*--known"):
         run.predict(city.counts)

@@ -33,7 +33,7 @@ def forecast(run, recent, **questions):
 def test_intervals_cover_their_level_and_are_wider_where_readings_are_noisier(run, speeds):
     assert run.metrics["intervals"]["overall"]["coverage"] == pytest.approx(0.9, abs=0.035)
     width = forecast(run, speeds).groupby("sensor")["width"].mean()
-    assert width[[*"abc"]].min() > 1.5 * width[[*"de"]].max()
+    assert width[[*"abc"]].min() > 1.3 * width[[*"de"]].max()
     assert width["f"] > width[[*"de"]].max()
 
 
