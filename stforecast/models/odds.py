@@ -70,7 +70,7 @@ class Spread(nn.Module):
         )
         self.offsets = OrderedOffsets()
 
-    def features(self, median: Tensor, batch: Batch[Tensor]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def features(self, median: Tensor, batch: Batch[Tensor]) -> tuple[Tensor, ...]:
         """The arguments of `forward`, each `[batch, sensor, ...]`."""
         readings = batch.readings[..., : self.shape[1]]
         missing, departure = readings.isnan().to(median.dtype), filled(readings - median[:, :1])
