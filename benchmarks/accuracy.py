@@ -1,42 +1,70 @@
 """Test MAE of the default recipe and its peers, and how soon it reaches each peer's validation MAE.
 
-    python benchmarks/accuracy.py [--files NAME...] [--models NAME...]
+    python benchmarks/accuracy.py [--files NAME...] [--models NAME...] [--seeds N]
 
 Runs are kept in runs/accuracy, and finished ones are not repeated.
 """
 
 import argparse
 import statistics
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 from common import FILES, run
 
 from stforecast.runs.folder import SCORES, RunFolder
 
-SEEDS = {"tts": (0, 1, 2), "stid": (0,), "graph-wavenet": (0,)}
-EPOCHS = {("ten-sensors", "graph-wavenet"): 4}  # its usual 20 take half an hour there
+BEST = Path(__file__).parents[1] / "configs/best.yaml"
+MODELS = {
+    "tts": [],
+    "best": ["--config", BEST],
+    **{name: ["--model", name] for name in ("stid", "graph-wavenet")},
+}
+OURS = ("tts", "best")
+# The full runs of these take half an hour or more.
+SHORTENED = {
+    ("ten-sensors", "graph-wavenet"): ["--epochs", 4],
+    ("aarhus", "tts"): ["--set", "train.steps_per_epoch=300"],
+    ("aarhus", "stid"): ["--epochs", 6, "--set", "train.steps_per_epoch=100"],
+}
 
 
 def trained(file: str, model: str, seed: int) -> RunFolder:
     folder = RunFolder(Path("runs/accuracy", file, f"{model}-{seed}"))
-    epochs = ["--epochs", EPOCHS[file, model]] if (file, model) in EPOCHS else []
     if not folder.has(SCORES):
-        run(
-            "train", *FILES[file], "--model", model, "--seed", seed, *epochs, "--out", folder.path, "--resume"
-        )
+        flags = *MODELS[model], *SHORTENED.get((file, model), []), "--seed", seed
+        run("train", *FILES[file], *flags, "--out", folder.path, "--resume")
     return folder
 
 
 def describe(runs: list[RunFolder]) -> str:
-    scores = [each.metrics["test"]["model"] for each in runs]
-    steps = " / ".join(f"{statistics.mean(each['mae'][step] for each in scores):.2f}" for step in (2, 5, 11))
-    overall = [each["overall"]["mae"] for each in scores]
-    seconds = statistics.mean(each.training.epochs[-1].seconds for each in runs)
-    coverage = statistics.mean(each.metrics["intervals"]["overall"]["coverage"] for each in runs)
-    return (
-        f"{steps}, overall {statistics.mean(overall):.3f} ({', '.join(f'{each:.3f}' for each in overall)}), "
-        f"{seconds:.0f} s, intervals cover {coverage:.1%}"
-    )
+    def mean(*keys: str | int) -> float:
+        return statistics.mean(reduce(getitem, keys, each.metrics) for each in runs)
+
+    def by_step(*keys: str) -> str:
+        return " / ".join(f"{mean(*keys, step):.4g}" for step in (2, 5, 11))
+
+    metrics = runs[0].metrics
+    seeds = ", ".join(f"{each.metrics['test']['model']['overall']['mae']:.4g}" for each in runs)
+    parts = [
+        f"MAE {by_step('test', 'model', 'mae')}, overall {mean('test', 'model', 'overall', 'mae'):.4g} ({seeds})",
+        f"{statistics.mean(each.training.epochs[-1].seconds for each in runs):.0f} s",
+        f"interval score {by_step('intervals', 'interval_score')}",
+        *(
+            f"{name} {mean('intervals', 'overall', name):.4g}"
+            for name in ("interval_score", "coverage", "crps")
+        ),
+        *(
+            f"{regime} {mean('intervals', 'regimes', regime, 'coverage'):.1%}"
+            for regime in metrics["intervals"]["regimes"]
+        ),
+    ]
+    if "jams" in metrics:
+        parts.append(f"Brier {by_step('jams', 'brier')}")
+    if "holidays" in metrics:
+        parts.append(f"MAE on holidays {mean('holidays', 'model', 'mae'):.4g}")
+    return "; ".join(parts)
 
 
 def race(ours: list[RunFolder], peer: RunFolder) -> str:
@@ -56,13 +84,17 @@ def race(ours: list[RunFolder], peer: RunFolder) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", nargs="+", choices=FILES, default=list(FILES))
-    parser.add_argument("--models", nargs="+", choices=SEEDS, default=list(SEEDS))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=["tts", "stid"])
+    parser.add_argument("--seeds", type=int, default=3, help="of our model; a peer has one")
     arguments = parser.parse_args()
     for file in arguments.files:
-        runs = {model: [trained(file, model, seed) for seed in SEEDS[model]] for model in arguments.models}
+        runs = {
+            model: [trained(file, model, seed) for seed in range(arguments.seeds if model in OURS else 1)]
+            for model in arguments.models
+        }
         for model, each in runs.items():
-            print(f"{file:12}{model:14}{describe(each)}")
-            if model != "tts" and "tts" in runs:
+            print(f"{file:12}{model:14}{describe(each)}", flush=True)
+            if model not in OURS and "tts" in runs:
                 print(f"{'':26}{race(runs['tts'], each[0])}")
 
 

@@ -12,6 +12,10 @@ from typing import NamedTuple
 DATA = Path(os.environ.get("STFORECAST_SAMPLES", Path(__file__).resolve().parents[2] / "shared" / "data"))
 LA_GRAPH = DATA / "metr-la/adj_mx.pkl"
 WEEK = DATA / "metr-la/week.csv"
+DAY_AHEAD = ["--horizon", 24, "--zeros", "real"]
+MUENSTER = [DATA / "muenster/hourly.parquet", *DAY_AHEAD]
+I94 = [DATA / "i94/Metro_Interstate_Traffic_Volume.csv", "--value-column", "traffic_volume", *DAY_AHEAD]
+WEATHER = [f"--known-columns={name}" for name in ("temp", "rain_1h", "snow_1h", "clouds_all", "weather_main")]
 # The arguments of `stforecast train` for each file.
 FILES: dict[str, list[object]] = {
     "week": [WEEK, "--graph", LA_GRAPH],
@@ -20,26 +24,32 @@ FILES: dict[str, list[object]] = {
         *(DATA / "den-haag/DH.h5", "--zeros", "real"),
         *("--graph", DATA / "den-haag/adj_mx.pkl", "--graph-match", "position"),
     ],
+    "aarhus": [DATA / "aarhus/speed.parquet", "--graph", DATA / "aarhus/edges.csv"],
+    "muenster": [*MUENSTER, "--holidays", "DE-NW"],
+    "i94": [*I94, "--holidays", "US-MN"],
+    "i94-weather": [*I94, "--holidays", "US-MN", *WEATHER],
 }
 
 
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
+    processor_seconds: float
 
 
 def command(*arguments: object) -> list[str]:
     return [sys.executable, "-m", "stforecast", *map(str, arguments)]
 
 
-def run(*arguments: object) -> Cost:
+def run(*arguments: object, cwd: Path | None = None) -> Cost:
     """The whole command's time and peak memory."""
     start = time.perf_counter()
-    process = subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL, cwd=cwd)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"failed: {' '.join(command(*arguments))}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9)  # Linux counts KiB
+    gigabytes = usage.ru_maxrss * 1024 / 1e9  # Linux counts KiB
+    return Cost(time.perf_counter() - start, gigabytes, usage.ru_utime + usage.ru_stime)
 
 
 def median_seconds(works: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:

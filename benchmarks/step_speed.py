@@ -1,15 +1,16 @@
-"""A training step of our model against the plain model's of that size, and the cost of each attention option.
-
-The allocator keeps freed memory for every model here, the plain one included.
-"""
+"""What each attention option costs in a training step of the default model, and what each fast path saves."""
 
 import warnings
 
-from common import median_seconds
-from steps import PLAIN_SIZE, our_step, plain_step
+import torch
+from common import LA_GRAPH, median_seconds
+from steps import our_step
+from torch_geometric.nn import GCNConv
 
 from stforecast.cli.shell import keep_freed_memory
-from stforecast.training.plan import has_bf16
+from stforecast.data.graphs.read import read_graph
+from stforecast.data.options import GraphOptions
+from stforecast.nn.graph import FixedMixing, gcn
 
 OPTIONS = {
     "sdpa": {},
@@ -18,22 +19,27 @@ OPTIONS = {
 }
 
 
+def graph_layers() -> dict:
+    """Forward and backward through one GCN layer, on 16 windows of 207 sensors."""
+    roads = read_graph(LA_GRAPH, list(map(str, range(207))), GraphOptions(match="position")).adjacency
+    edges, x = roads.tocoo(), torch.randn(207, 16, 64, requires_grad=True)
+    links = torch.stack([torch.tensor(edges.row), torch.tensor(edges.col)]).long(), torch.tensor(edges.data)
+    theirs, mixing = GCNConv(64, 64, cached=True, node_dim=-2), FixedMixing(gcn(roads)[0])
+    return {
+        "as a sparse matrix": lambda: mixing(theirs.lin(x)).square().sum().backward(),
+        "GCNConv": lambda: theirs(x.transpose(0, 1), *links).square().sum().backward(),
+    }
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     keep_freed_memory()
-    works = {"plain": plain_step()[0]}
-    for precision in ["float32", "bf16"][: 1 + has_bf16("cpu")]:
-        for compile in "auto", False:
-            step, plan = our_step(PLAIN_SIZE, {"train.precision": precision, "train.compile": compile})
-            works[f"{precision}, {'compiled' if plan.compile else 'not compiled'}"] = step
-    seconds = median_seconds(works, 7)
-    for name, each in seconds.items():
-        print(f"{name:24}{each:7.3f} s {seconds['plain'] / each:5.1f}x faster")
-
-    print("\nThe default recipe")
-    seconds = median_seconds({name: our_step(option)[0] for name, option in OPTIONS.items()}, 60)
-    for name, each in seconds.items():
-        print(f"{name:24}{each:7.3f} s {each / seconds['sdpa']:5.2f}x")
+    steps = {name: our_step(option) for name, option in OPTIONS.items()}
+    steps["sdpa, batch first"] = our_step(fast_paths=False)
+    for works in steps, graph_layers():
+        seconds = median_seconds(works, 30)
+        for name, each in seconds.items():
+            print(f"{name:24}{each:7.3f} s {each / next(iter(seconds.values())):5.2f}x")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,83 @@
+"""A finished run beside LightGBM and Chronos-2, on the same test windows.
+
+    pip install lightgbm chronos-forecasting
+    python benchmarks/peers.py RUN [--peers lightgbm chronos] [--sample 40]
+
+LightGBM is scored on every fifth window, and Chronos-2, which is slow, on an evenly spread sample.
+"""
+
+import argparse
+import warnings
+
+import numpy as np
+import torch
+
+import stforecast
+from stforecast.data.batch import LOWER, MEDIAN, UPPER
+from stforecast.data.series import DAY
+from stforecast.evaluation.odds import interval_score
+from stforecast.runs.problem import Problem, prepare
+from stforecast.runs.scoring import forecast
+
+LEVELS = (LOWER, MEDIAN, UPPER)
+
+
+def lightgbm(problem: Problem, starts: np.ndarray) -> np.ndarray:
+    import boosting
+
+    return np.sort(np.stack([boosting.forecast(problem, starts, level) for level in LEVELS], -1))
+
+
+def chronos(problem: Problem, starts: np.ndarray) -> np.ndarray:
+    """With no training. It reads all sensors together: eight days of them, or four weeks if hourly."""
+    from chronos import Chronos2Pipeline
+
+    pipeline, protocol = Chronos2Pipeline.from_pretrained("amazon/chronos-2"), problem.config.protocol
+    day, found = DAY // problem.series.freq, []
+    for end in starts + protocol.window:
+        past = problem.series.values[max(end - day * (28 if day <= 24 else 8), 0) : end, :, 0]
+        (quantiles,), _ = pipeline.predict_quantiles([torch.tensor(past.T)], protocol.horizon, list(LEVELS))
+        found.append(quantiles.transpose(0, 1).numpy())
+    return np.stack(found).clip(min=0)
+
+
+def describe(quantiles: np.ndarray, targets: np.ndarray, on_holiday: np.ndarray) -> str:
+    seen = ~np.isnan(targets)
+    (lower, median, upper), actual, on_holiday = quantiles[seen].T, targets[seen], on_holiday[seen]
+    errors = abs(median - actual)
+    return (
+        f"MAE {errors.mean():.4g}{f' ({errors[on_holiday].mean():.4g} on holidays)' if on_holiday.any() else ''}, "
+        f"interval score {interval_score(lower, upper, actual).mean():.4g}, "
+        f"coverage {((lower <= actual) & (actual <= upper)).mean():.1%}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run")
+    parser.add_argument(
+        "--peers", nargs="+", choices=["lightgbm", "chronos"], default=["lightgbm", "chronos"]
+    )
+    parser.add_argument("--sample", type=int, default=40, help="windows for Chronos-2")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    run = stforecast.load(arguments.run)
+    problem = prepare(run._record.data.location, None, None, run._config)
+    windows, test = problem.windows(), problem.split.test
+    sample = np.linspace(test[0], test[-1], arguments.sample).astype(int)
+    for name in arguments.peers:
+        peer, starts = (lightgbm, np.array(test[::5])) if name == "lightgbm" else (chronos, sample)
+        starts = starts[~np.isnan(windows[starts].targets).all((1, 2, 3))]
+        targets = windows[starts].targets[..., 0]
+        days_off = np.isin(windows.dates[windows.target_rows(starts)], [*problem.record.context.days()])
+        on_holiday = np.broadcast_to(days_off[..., None], targets.shape)
+        ours = forecast(run._forecaster, windows[starts]).of_target(0)
+        print(f"{len(starts)} windows")
+        print(
+            f"  stforecast {describe(np.stack([ours.at(each) for each in LEVELS], -1), targets, on_holiday)}"
+        )
+        print(f"  {name:10} {describe(peer(problem, starts), targets, on_holiday)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
