@@ -48,7 +48,8 @@ def describe(runs: list[RunFolder]) -> str:
     metrics = runs[0].metrics
     seeds = ", ".join(f"{each.metrics['test']['model']['overall']['mae']:.4g}" for each in runs)
     parts = [
-        f"MAE {by_step('test', 'model', 'mae')}, overall {mean('test', 'model', 'overall', 'mae'):.4g} ({seeds})",
+        f"MAE {by_step('test', 'model', 'mae')}",
+        f"overall {mean('test', 'model', 'overall', 'mae'):.4g} ({seeds})",
         f"{statistics.mean(each.training.epochs[-1].seconds for each in runs):.0f} s",
         f"interval score {by_step('intervals', 'interval_score')}",
         *(

@@ -45,8 +45,9 @@ def describe(quantiles: np.ndarray, targets: np.ndarray, on_holiday: np.ndarray)
     seen = ~np.isnan(targets)
     (lower, median, upper), actual, on_holiday = quantiles[seen].T, targets[seen], on_holiday[seen]
     errors = abs(median - actual)
+    days_off = f" ({errors[on_holiday].mean():.4g} on holidays)" if on_holiday.any() else ""
     return (
-        f"MAE {errors.mean():.4g}{f' ({errors[on_holiday].mean():.4g} on holidays)' if on_holiday.any() else ''}, "
+        f"MAE {errors.mean():.4g}{days_off}, "
         f"interval score {interval_score(lower, upper, actual).mean():.4g}, "
         f"coverage {((lower <= actual) & (actual <= upper)).mean():.1%}"
     )

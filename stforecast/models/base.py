@@ -37,6 +37,7 @@ class Task:
     yearly: bool = False  # and the seasons
     targets: int = 1
     lags: tuple[int, ...] = ()  # rows back to each earlier day of the history
+    drifts: bool = True  # the readings' level may change with the season, as that of counts does
     holidays: Mapping[str, Sequence[int]] | None = None  # the dates of each, in days since 1970
     known: int = 0  # features that are known ahead
     untrained: tuple[int, ...] = ()  # sensors that have next to no training readings

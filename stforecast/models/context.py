@@ -27,7 +27,8 @@ class Context(nn.Module):
         self.task = task
         width, days, targets = block.attention.out.out_features, len(task.lags), task.targets
         candidates = 2 + usual + days
-        summarised = (task.window + task.horizon) * task.known + 2 * targets * bool(days)
+        span = task.window + task.horizon
+        summarised = span * task.known + 2 * targets * (span + 1) * bool(days)
         self.summarise = nn.Linear(summarised, hidden, bias=False) if summarised else None
 
         holidays = None if task.holidays is None else len(task.holidays)
@@ -44,9 +45,17 @@ class Context(nn.Module):
             self.out.weight.mul_(0.1)
             self.out.bias.zero_()
 
-    def summary(self, hidden: Tensor, history: History | None, known: Tensor | None) -> Tensor:
-        """Adds to `hidden`, `[sensor, batch, hidden]`, the recent level and what is known."""
-        parts = [] if history is None else [history.lately.mean[..., 0], history.lately.spread[..., 0].log()]
+    def summary(
+        self, hidden: Tensor, usual: Tensor | None, history: History | None, known: Tensor | None
+    ) -> Tensor:
+        """Adds to `hidden`, `[sensor, batch, hidden]`, how such days have lately gone, and what is known."""
+        parts = []
+        if history is not None:
+            departures = _departures(history, usual)
+            alike = ~departures.isnan() & ~history.unlike.transpose(1, 2)[:, None]
+            departures, days = torch.where(alike, departures, 0), alike.sum(3) + 1
+            parts += [(each.sum(3) / days).flatten(2) for each in (departures, departures.abs())]
+            parts += [history.lately.mean[..., 0], history.lately.spread[..., 0].log()]
         if known is not None:
             parts.append(_by_sensor(known, len(hidden)).flatten(2))
         return hidden if self.summarise is None else hidden + self.summarise(torch.cat(parts, -1))
@@ -73,9 +82,8 @@ class Context(nn.Module):
         if usual is not None:
             each.append(usual[..., window:, :])
         if history is not None:
-            earlier = history.readings[..., window:].transpose(3, 4)  # [sensor, batch, target, step, day]
-            departures = earlier if usual is None else earlier - usual[..., window:, :1]
-            each.append(filled(departures))
+            earlier = _departures(history, usual)[..., window:].transpose(3, 4)
+            each.append(filled(earlier))
         candidates = torch.cat(each, -1)
 
         features = _by_step(candidates)
@@ -97,6 +105,11 @@ class Context(nn.Module):
     def edges(self) -> list[nn.Module]:
         """The layers that take an input or give the output."""
         return [self.out, *self.days.children()]
+
+
+def _departures(history: History, usual: Tensor | None) -> Tensor:
+    """Of the earlier days from the usual readings, `[sensor, batch, target, day, step]`."""
+    return history.readings if usual is None else history.readings - usual[:, :, :, None, :, 0]
 
 
 def _by_step(values: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from stforecast.models.options import AttentionOptions
 from stforecast.nn.attention import SHORT_WINDOW, TemporalAttention, TemporalBlock
 from stforecast.nn.calendar import Calendar, TimeEmbedding, Times
 from stforecast.nn.graph import CONVOLUTIONS, OPERATORS, FixedMixing, GraphLayer, LearnedMixing
-from stforecast.nn.history import History, cut_short, levels
+from stforecast.nn.history import History, Level, levels, thinned
 from stforecast.nn.profile import DailyProfile, Usual
 from stforecast.nn.quantiles import GAPS, OrderedOffsets
 
@@ -96,7 +96,9 @@ class TimeThenSpace(Model):
         self.time = TimeEmbedding(hidden, task.weekly) if options.embeddings else None
         self.profile = None
         if options.profile and task.daily:
-            self.profile = DailyProfile(sensors * targets, task.slots, task.weekly)
+            # A history of a week tells of this weekday, and more lately than training can.
+            weekly = task.weekly and max(task.lags, default=0) < 6.5 * task.steps_per_day
+            self.profile = DailyProfile(sensors * targets, task.slots, weekly)
             self.embed_profile = nn.Linear(targets * span * self.profile.features, hidden, bias=False)
             self.profile_share = nn.Parameter(torch.zeros(targets * horizon))
 
@@ -109,12 +111,11 @@ class TimeThenSpace(Model):
         self.last_share = nn.Parameter(torch.full((targets * horizon,), 0.5))
         self.calendar = Calendar(task.steps_per_day, task.slots, task.holidays)
         self.offsets = OrderedOffsets()
-        self.context = self.gaps = None
+        self.gaps = nn.Linear(2 * hidden, targets * horizon * GAPS) if options.quantiles else None
+        self.context = None
         if task.has_context:
             features = self.profile.features if self.profile else 0
             self.context = Context(task, hidden, features, _temporal_block(options, options.ahead))
-        elif options.quantiles:
-            self.gaps = nn.Linear(2 * hidden, targets * horizon * GAPS)
 
     def forecast(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
         window, targets, horizon = self.task.window, self.task.targets, self.task.horizon
@@ -143,7 +144,7 @@ class TimeThenSpace(Model):
             now = self.time(times.time_of_day[:, window - 1], times.weekday[:, window - 1])
             hidden = hidden + self._sometimes(self.sensor, hidden) + self._sometimes(now, hidden)
         if self.context is not None:
-            hidden = self.context.summary(hidden, history, batch.known)
+            hidden = self.context.summary(hidden, usual, history, batch.known)
 
         # Space
         for layer in self.spatial:
@@ -152,11 +153,14 @@ class TimeThenSpace(Model):
         # The steps ahead
         state = self.head[:2](hidden)
         median = anchor + self.head[2](state).unflatten(-1, (targets, horizon))
+        gaps: Tensor | float = 0.0
         if self.context is not None:
             median, gaps = self.context(state, median, last, usual, times, history, batch.known)
-        elif self.gaps is not None:
-            gaps = self.gaps(state).unflatten(-1, (targets, horizon, GAPS))
-        quantiles = median[..., None] + self.offsets(gaps) if self.options.quantiles else median[..., None]
+        quantiles = median[..., None]
+        if self.gaps is not None:
+            quantiles = quantiles + self.offsets(
+                self.gaps(state).unflatten(-1, (targets, horizon, GAPS)) + gaps
+            )
         if history is not None:
             quantiles = history.lately.widened().absolute(quantiles)
         return Forecast(quantiles.permute(1, 3, 0, 2, 4), LEVELS if self.options.quantiles else (MEDIAN,))
@@ -174,8 +178,10 @@ class TimeThenSpace(Model):
         if batch.history is None:
             return None
         past, lags = batch.history.permute(3, 0, 4, 1, 2), self.task.lags
-        past = cut_short(past) if self.training else past
-        trained, lately = levels(past, any_day)
+        past = thinned(past) if self.training else past
+        trained = lately = Level(torch.zeros_like(past[..., 0, :1]), torch.ones_like(past[..., 0, :1]))
+        if self.task.drifts:
+            trained, lately = levels(past, any_day)
         return History(lately.widened().relative(past), self.calendar.unlike(times, lags), trained, lately)
 
     def _observed(self, reading: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 PRIOR = 2.0  # readings that the level of training is worth beside the recent ones
 LEAST_SPREAD = 0.1  # in scaled units
+HIDDEN_DAYS = 0.2  # in training
 CUT_SHORT = 0.05  # the share of training windows that are given less history, as `predict` may be
 
 
@@ -61,8 +62,12 @@ def levels(past: Tensor, any_day: Tensor) -> tuple[Level, Level]:
     return trained, Level(mean + drift, trained.spread * ((seen + prior) / (expected + prior)).sqrt())
 
 
-def cut_short(past: Tensor) -> Tensor:
-    """Now and then, a window of `[sensor, batch, target, day, step]` loses its older days, or all."""
+def thinned(past: Tensor) -> Tensor:
+    """Hides some days of `[sensor, batch, target, day, step]`, or the model would know windows by them.
+
+    Now and then a window also loses all its older days, or all.
+    """
     days = torch.arange(past.shape[3], device=past.device)[:, None]
     kept = torch.rand(past.shape[1], 1, 1, 1, device=past.device) * (len(days) + 1) / CUT_SHORT - 1
-    return torch.where(days < kept, past, torch.nan)
+    shown = torch.rand_like(past[..., :1]) >= HIDDEN_DAYS
+    return torch.where(shown & (days < kept), past, torch.nan)

@@ -37,6 +37,7 @@ def task_of(config: Config, record: Record, adjacency: sparse.csr_array | None) 
         yearly=context.yearly,
         targets=record.targets,
         lags=context.lags,
+        drifts=context.drifts,
         holidays=None if context.holidays is None else context.numbered_holidays(),
         known=0 if context.known is None else len(context.known.mean),
         untrained=tuple(place for place, sensor in enumerate(record.sensors) if sensor in untrained),

@@ -117,6 +117,8 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config, known: Any 
             **{name: version(name) for name in LIBRARIES},
         },
     )
+    if all(map(record.is_speed, range(series.targets))):
+        record = record.model_copy(update={"context": context.model_copy(update={"drifts": False})})
     adjacency = None if roads is None else roads.adjacency
     return Problem(config, record, series, split, adjacency, coordinates, known_values)
 

@@ -48,6 +48,7 @@ class Context(Settings):
     """What the model reads besides its window."""
 
     lags: tuple[int, ...] = ()  # rows back to each earlier day of the history
+    drifts: bool = True  # they are read against their recent level, which speeds are not
     holidays: dict[str, tuple[date, ...]] | None = None  # by name
     yearly: bool = False  # training was long enough to tell the seasons apart
     known: KnownInputs | None = None
