@@ -1,6 +1,9 @@
 """Numbers and durations as a person reads them, whatever the data's units and interval."""
 
 import math
+from collections.abc import Sequence
+
+from stforecast.errors import InputError
 
 SECONDS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60}
 UNDEFINED = "n/a"
@@ -26,3 +29,18 @@ def format_duration(seconds: float) -> str:
         if seconds >= 2 * SECONDS["hour"] and count % fraction == 0:
             return f"{count:g} {unit}{'' if count == 1 else 's'}"
     return f"{seconds / 60:g} min"
+
+
+def split_units(unit: str | None, targets: int) -> tuple[str, ...] | None:
+    """`--unit` as one for each target."""
+    if unit is None:
+        return None
+    units = tuple(each.strip() for each in unit.split("+")) if targets > 1 else (unit.strip(),)
+    if len(units) not in (1, targets):
+        raise InputError(f"--unit {unit}: give one unit, or one for each of the {targets} targets.")
+    return units * (targets // len(units))
+
+
+def joined(words: Sequence[str]) -> str:
+    """As in a sentence: a, b and c."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

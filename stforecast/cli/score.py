@@ -1,20 +1,25 @@
 """`score`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from stforecast.cli.flags import PATH, as_json
+from stforecast.cli.flags import PATH, READING, as_json, given, settings_flags
 from stforecast.cli.printing import print_json
+
+OF_DATA = [name for name in READING if name not in ("zeros", "freq", "screen", "input_columns")]
 
 
 @click.command(
     epilog="""\b
 Examples:
   stforecast score predictions.npz --freq 5min
-  stforecast score counts.npz --zeros real --out table.tex"""
+  stforecast score counts.npz --zeros real --out table.tex
+  stforecast score forecast.csv speeds.csv --below 35 --unit mph --out scores.html"""
 )
 @click.argument("predictions", type=PATH)
+@click.argument("data", required=False)
 @as_json
 @click.option(
     "--zeros",
@@ -23,27 +28,50 @@ Examples:
     help="Whether a zero target is an outage or a reading. Default: missing.",
 )
 @click.option("--freq", help="Interval between steps, such as 5min, to say how far ahead each is.")
-@click.option("--out", type=PATH, help="Also write the table, as .html, .md, .tex or .csv.")
-def score(predictions: Path, as_json: bool, zeros: str, freq: str | None, out: Path | None) -> None:
+@click.option(
+    "--below", type=float, help="A speed under this is a jam. Adds coverage by regime, and jam scores."
+)
+@click.option("--channel", help="Score only this one, where a table forecasts several.")
+@click.option("--unit", help="Of the readings: mph, say. For several channels, join theirs with +.")
+@click.option("--out", type=PATH, help="Also write the tables, as .html, .md, .tex or .csv.")
+@settings_flags(OF_DATA)
+def score(
+    predictions: Path,
+    data: str | None,
+    as_json: bool,
+    below: float | None,
+    channel: str | None,
+    unit: str | None,
+    out: Path | None,
+    **flags: Any,
+) -> None:
     """Score anyone's saved predictions.
 
-    PREDICTIONS is an .npz file that holds `prediction` and `target`, each [window, step, sensor].
+    PREDICTIONS is an .npz file that holds `prediction` and `target`, each [window, step, sensor]. Or it is a
+    table as `predict` writes it, or a folder of those, with a column `target` or the readings in DATA.
+    Intervals are scored where there are `lower` and `upper`, or quantiles named like `q0.1`.
     """
+    from stforecast.data.options import ReadOptions
     from stforecast.data.time.timing import parse_interval
-    from stforecast.evaluation.saved import score_saved
+    from stforecast.evaluation.saved.scoring import score_saved
+    from stforecast.formatting import split_units
     from stforecast.reporting.document import write_document
-    from stforecast.reporting.saved import saved_document, saved_text
+    from stforecast.reporting.saved import SavedReport
     from stforecast.runs.outputs import check_output
 
-    interval = parse_interval("--freq", freq)
-    freq_seconds = None if interval is None else interval.total_seconds()
+    interval = parse_interval("--freq", flags["freq"])
     if out:
-        check_output(out, [predictions])
-    scored = score_saved(predictions, zeros)
+        check_output(out, [predictions, data])
+    scored = score_saved(predictions, data, ReadOptions.parse(given(flags)), below, channel)
+    interval = interval or next(iter(scored.values())).freq
+    units = dict(zip(scored, split_units(unit, len(scored)) or (), strict=False))
+    report = SavedReport(
+        predictions, scored, units, interval and interval.total_seconds(), flags["zeros"], below
+    )
     if out:
-        write_document(saved_document(scored, freq_seconds), out)
+        write_document(report.document(), out)
     if as_json:
-        click.echo("\n".join(f"Note: {note}" for note in scored.notes), err=True)
-        print_json(scored.scores)
+        click.echo("\n".join(f"Note: {note}" for each in scored.values() for note in each.notes), err=True)
+        print_json(report.json())
     else:
-        click.echo(saved_text(scored, freq_seconds))
+        click.echo(report.text())

@@ -37,13 +37,29 @@ def evaluate(
     if as_json:
         print_json(metrics)
     else:
-        click.echo(scores_text(metrics, record.freq_seconds, data or record.data.name))
+        click.echo(scores_text(metrics, record, data or record.data.name))
 
 
-@click.command(epilog="\b\nExample:\n  stforecast predict runs/city recent.csv --out forecast.csv")
+@click.command(
+    epilog="""\b
+Examples:
+  stforecast predict runs/city recent.csv --out forecast.csv
+  stforecast predict runs/city recent.csv --sensor bridge --below 35 --out bridge.png"""
+)
 @click.argument("run", type=PATH)
 @click.argument("recent")
-@click.option("--out", type=PATH, required=True, help="A .csv, .tsv, .parquet, .xlsx or .json file.")
+@click.option(
+    "--out",
+    type=PATH,
+    required=True,
+    help="A table (.csv, .tsv, .parquet, .xlsx, .json) or fan charts (.png, .svg, .pdf).",
+)
+@click.option(
+    "--sensor",
+    metavar="ID",
+    multiple=True,
+    help="Write or draw only this one. Repeat the flag for each. Default: all, but 6 in a picture.",
+)
 @click.option("--quantiles", metavar="LEVELS", help="Add a column for each, as in 0.1,0.9.")
 @click.option("--below", type=float, help="Add p_below, the chance of a reading under this.")
 @click.option("--above", type=float, help="Add p_above, the chance of a reading over this.")
@@ -56,15 +72,38 @@ def evaluate(
 @settings_flags(READING)
 def predict(run: Path, recent: str, out: Path, model: str | None, **flags: Any) -> None:
     """Forecast the steps after RECENT, with 90% intervals."""
-    from stforecast.reporting.forecasts import forecast_writer
+    from stforecast.reporting.forecasts import PICTURES, forecast_writer
     from stforecast.runs.outputs import check_output
 
+    if out.suffix.lower() in PICTURES:
+        _draw(run, recent, out, model, given(flags))
+        return
     write = forecast_writer(out)
     check_output(out, [recent, flags["known"]], [run])
     frame = stforecast.load(run, model).predict(recent, **given(flags))
     write(frame)
     first, last = frame["timestamp"].iloc[[0, -1]]
     click.echo(f"Wrote {len(frame):,} forecasts, from {first} to {last}, to {out}.")
+
+
+def _draw(path: Path, recent: str, out: Path, model: str | None, flags: dict[str, Any]) -> None:
+    from stforecast.reporting.fan_charts import BANDS, FanCharts
+    from stforecast.runs.matching import find_sensors
+    from stforecast.runs.outputs import check_output
+    from stforecast.runs.predicting import Questions
+
+    check_output(out, [recent, flags.get("known")], [path])
+    run, asked = (
+        stforecast.load(path, model),
+        Questions.parse(*(flags.pop(key, None) for key in ("quantiles", "below", "above"))),
+    )
+    chosen = find_sensors(flags.pop("sensor", ()), run.sensors)
+    inner = [level for pair in BANDS.values() for level in pair] if run._config.model.quantiles else []
+    table, series = run._predict(
+        recent, asked._replace(levels=(*asked.levels, *inner)), **flags | {"status": True}
+    )
+    drawn = FanCharts(table, series, run._record, asked).write(chosen, out)
+    click.echo(f"Drew {drawn} to {out}.")
 
 
 @click.command(epilog="\b\nExample:\n  stforecast export runs/city --out city.onnx")

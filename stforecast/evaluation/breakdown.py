@@ -86,7 +86,7 @@ class Examples:
                 for offers, sensor in zip(self.offers, order[[scored // 2, scored - 1]], strict=True):
                     offers.append((by_sensor[sensor], start, sensor, predicted[:, sensor].copy()))
 
-    def arrays(self, series: Series, window: int) -> dict[str, np.ndarray]:
+    def arrays(self, series: Series, window: int, target: int = 0) -> dict[str, np.ndarray]:
         """The last `horizon` of each example's readings are the targets of its forecast."""
         medians, largest = (sorted(offers, key=lambda offer: offer[0]) for offers in self.offers)
         arrays: dict[str, np.ndarray] = {}
@@ -102,7 +102,7 @@ class Examples:
                 .tz_localize(None)
                 .to_numpy("datetime64[ms]")
                 .astype(np.int64),
-                f"{name}.readings": series.values[rows, sensor, 0],
+                f"{name}.readings": series.values[rows, sensor, target],
                 f"{name}.forecast": forecast.median,
                 f"{name}.lower": forecast.lower,
                 f"{name}.upper": forecast.upper,

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from stforecast.data.batch import LEVEL, Forecast
+from stforecast.data.batch import LEVEL, LOWER, UPPER, Forecast
 from stforecast.evaluation.metrics import ratio, to_json
 
 CRPS_FROM = 7  # quantiles; fewer say too little of the distribution
 ALARM = 0.3  # the chance of a jam from which it counts as foreseen
 
 
-def interval_score(lower: np.ndarray, upper: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The width, plus 20 times the distance by which the target misses (Gneiting and Raftery, 2007)."""
-    return upper - lower + 2 / (1 - LEVEL) * (np.maximum(lower - target, 0) + np.maximum(target - upper, 0))
+def interval_score(
+    lower: np.ndarray, upper: np.ndarray, target: np.ndarray, level: float = LEVEL
+) -> np.ndarray:
+    """The width, plus (at 90%) 20 times the target's distance outside (Gneiting and Raftery, 2007)."""
+    return upper - lower + 2 / (1 - level) * (np.maximum(lower - target, 0) + np.maximum(target - upper, 0))
 
 
 def crps(forecast: Forecast[np.ndarray], target: np.ndarray) -> np.ndarray:
@@ -25,10 +27,19 @@ def crps(forecast: Forecast[np.ndarray], target: np.ndarray) -> np.ndarray:
     return miss @ (levels * weights) - np.minimum(miss, 0) @ weights
 
 
+def traffic_regimes(
+    last: np.ndarray, target: np.ndarray, jam_below: np.ndarray | float
+) -> dict[str, np.ndarray]:
+    """Of speeds, by the `last` reading before each forecast."""
+    free = last >= jam_below
+    return {"free_flow": free, "congested": last < jam_below, "jam_onset": free & (target < jam_below)}
+
+
 class Odds:
     """How well intervals and quantiles hold. Forecasts are `[window, step, sensor, level]`."""
 
-    def __init__(self) -> None:
+    def __init__(self, bounds: tuple[float, float] = (LOWER, UPPER)) -> None:
+        self.bounds, self.level = bounds, round(bounds[1] - bounds[0], 9)
         # Each total is [sum or count, step].
         self.totals: dict[str, Any] = defaultdict(float)
         self.regimes: dict[str, dict[str, Any]] = defaultdict(lambda: defaultdict(float))
@@ -39,11 +50,11 @@ class Odds:
         self, forecast: Forecast[np.ndarray], target: np.ndarray, regimes: Mapping[str, np.ndarray]
     ) -> np.ndarray:
         """`regimes` mark cells. Returns the interval score's `[sum or count, window, step]`."""
-        lower, upper, observed = forecast.lower.copy(), forecast.upper.copy(), ~np.isnan(target)
+        (lower, upper), observed = (forecast.at(each).copy() for each in self.bounds), ~np.isnan(target)
         cells = {
             "coverage": (lower <= target) & (target <= upper),
             "width": upper - lower,
-            "interval_score": interval_score(lower, upper, target),
+            "interval_score": interval_score(lower, upper, target, self.level),
         }
         for regime, chosen in regimes.items():
             chosen = chosen & observed
@@ -63,7 +74,7 @@ class Odds:
     def scores(self) -> dict[str, Any]:
         count = self.totals["coverage"][1].sum()
         return {
-            "level": LEVEL,
+            "level": self.level,
             **{name: to_json(ratio(*sums)) for name, sums in self.totals.items()},
             "overall": {name: to_json(ratio(*sums.sum(1))) for name, sums in self.totals.items()},
             "regimes": {

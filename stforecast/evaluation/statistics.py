@@ -17,10 +17,10 @@ FEWEST_BLOCKS, USUAL_BLOCKS, MOST_BLOCKS = 3, 10, 30
 
 @dataclass(frozen=True)
 class Difference:
-    """MAE minus the reference's MAE, so below zero is better. None: too little data for an interval."""
+    """A score minus the reference's, so below zero is better. None: too little data for an interval."""
 
     mean: float
-    reference: float  # the reference's MAE, on the same seeds
+    reference: float  # the reference's score, on the same seeds
     seeds: int
     blocks: int
     low: float | None = None
@@ -69,7 +69,7 @@ def block_count(windows: int, window: int, horizon: int, freq_seconds: float) ->
 
 
 def compare(errors: np.ndarray, reference: np.ndarray, blocks: int, comparisons: int = 1) -> Difference:
-    """Both are `[seed, sum or count, window]` of the absolute error, on the same seeds and targets.
+    """Both are `[seed, sum or count, window]` of a score of each target, on the same seeds and targets.
 
     The interval is one of `comparisons` that hold together (Bonferroni).
     """
@@ -82,7 +82,7 @@ def compare(errors: np.ndarray, reference: np.ndarray, blocks: int, comparisons:
     base = float(reference[:, 0].sum() / (seeds * counts.sum()))
     if blocks < FEWEST_BLOCKS:
         return Difference(mean, base, seeds, blocks)
-    # MAE is a ratio of totals. Linearised, a block weighs as many targets as it has.
+    # The mean score is a ratio of totals. Linearised, a block weighs as many targets as it has.
     variance, freedom = _variance_of_mean((sums - mean * counts) / counts.mean())
     error = np.sqrt(variance)
     critical = special.stdtrit(freedom, 1 - (1 - LEVEL) / (2 * comparisons))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from stforecast.evaluation.breakdown import CONGESTED_BELOW, FREE_FLOW_PERCENTILE
 from stforecast.formatting import column_format
 from stforecast.reporting.document import Block, Download, Figures
 from stforecast.reporting.figures import (
@@ -14,10 +13,13 @@ from stforecast.reporting.figures import (
     COLOURS,
     Figure,
     add_colour_bar,
+    axis_label,
     draw_bars,
     draw_line,
     new_axes,
 )
+from stforecast.reporting.odds import LOW
+from stforecast.reporting.scores import in_unit
 from stforecast.reporting.table import Cell, Number, Table
 
 LISTED = 10  # sensors in the table
@@ -27,30 +29,34 @@ KM_PER_DEGREE = 111.2
 
 
 def breakdown_blocks(
-    breakdown: Mapping[str, Any], sensors: Sequence[str], coordinates: np.ndarray | None, data: str
+    breakdown: Mapping[str, Any],
+    sensors: Sequence[str],
+    coordinates: np.ndarray | None,
+    unit: str | None,
+    speed: bool,
 ) -> list[Block]:
     errors = np.array(breakdown["sensor"], float).reshape(len(sensors))
     order = np.argsort(-errors, kind="stable")  # worst first, and NaN last
     spec = column_format(float(np.nanmedian(errors)))
     cells = [Number(error, spec) for error in breakdown["sensor"]]
     hints = np.array([f"{sensor}: {cell}" for sensor, cell in zip(sensors, cells, strict=True)], object)
-    figures = [_ranked(errors[order], hints[order]), _by_hour(breakdown["hour"], spec)]
+    figures = [_ranked(errors[order], hints[order], unit), _by_hour(breakdown["hour"], spec, unit)]
     if coordinates is not None and np.isfinite(coordinates).all(1).any():
-        figures.insert(0, _map(errors[order], coordinates[order], hints[order], spec))
+        figures.insert(0, _map(errors[order], coordinates[order], hints[order], spec, unit))
     rows: list[list[Cell]] = [[sensors[at], cells[at]] for at in order]
     title = "Sensors with the largest test error"
     return [
         Figures(figures),
-        _by_state(breakdown, spec, data),
-        Table(["sensor", "MAE"], rows[:LISTED], f"{title} on {data}"),
+        _by_state(breakdown, spec, unit, speed),
+        Table(["sensor", "MAE"], rows[:LISTED], in_unit(title, unit)),
         Download("sensors.csv", Table(["sensor", "mae"], rows, f"All {len(rows):,} sensors")),
     ]
 
 
-def _ranked(errors: np.ndarray, hints: np.ndarray) -> Figure:
+def _ranked(errors: np.ndarray, hints: np.ndarray, unit: str | None) -> Figure:
     scored = np.isfinite(errors)
     ranks = np.flatnonzero(scored) + 1
-    axes = new_axes("sensors, from worst to best", "MAE")
+    axes = new_axes("sensors, from worst to best", axis_label("MAE", unit))
     if len(ranks) <= MOST_BARS:
         draw_bars(axes, ranks, errors[scored], list(hints[scored]))
     else:
@@ -61,8 +67,8 @@ def _ranked(errors: np.ndarray, hints: np.ndarray) -> Figure:
     return Figure("Error by sensor", axes, caption)
 
 
-def _by_hour(by_hour: Sequence[float | None], spec: str) -> Figure:
-    axes = new_axes("local time of the target", "MAE")
+def _by_hour(by_hour: Sequence[float | None], spec: str, unit: str | None) -> Figure:
+    axes = new_axes("local time of the target", axis_label("MAE", unit))
     hints = [f"{hour:02d}:00 to {hour + 1:02d}:00: {Number(mae, spec)}" for hour, mae in enumerate(by_hour)]
     draw_bars(axes, np.arange(24) + 0.5, by_hour, hints)
     axes.set(xlim=(0, 24), xticks=range(0, 25, 6))
@@ -71,24 +77,30 @@ def _by_hour(by_hour: Sequence[float | None], spec: str) -> Figure:
     return Figure("Error by time of day", axes, caption)
 
 
-def _by_state(breakdown: Mapping[str, Any], spec: str, data: str) -> Table:
+def _by_state(breakdown: Mapping[str, Any], spec: str, unit: str | None, speed: bool) -> Table:
     share = 100 * breakdown["congested_share"]
     return Table(
         ["targets", "share %", "MAE"],
         [
-            ["low (congestion)", Number(share, ".1f"), Number(breakdown["congested"], spec)],
-            ["others (free flow)", Number(100 - share, ".1f"), Number(breakdown["free_flow"], spec)],
+            [
+                "low (congestion)" if speed else "low",
+                Number(share, ".1f"),
+                Number(breakdown["congested"], spec),
+            ],
+            [
+                "others (free flow)" if speed else "others",
+                Number(100 - share, ".1f"),
+                Number(breakdown["free_flow"], spec),
+            ],
         ],
-        f"Test error at low readings and at the others, on {data}",
-        [
-            f"A target is low when it is under {CONGESTED_BELOW:.0%} of its sensor's "
-            f"{FREE_FLOW_PERCENTILE}th percentile in training. That is congestion only if the readings are "
-            "speeds: a low count or occupancy is a quiet road."
-        ],
+        in_unit("Test error at low readings and at the others", unit),
+        [f"A target is low when it is {LOW}."],
     )
 
 
-def _map(errors: np.ndarray, coordinates: np.ndarray, hints: np.ndarray, spec: str) -> Figure:
+def _map(
+    errors: np.ndarray, coordinates: np.ndarray, hints: np.ndarray, spec: str, unit: str | None
+) -> Figure:
     placed = np.flatnonzero(np.isfinite(coordinates).all(1))[::-1]  # the worst come last, and so lie on top
     low, high = np.nanpercentile(errors, [2, 98])  # so that one broken sensor does not pale the rest
     axes = new_axes("km east", "km north", height=330, grid=False)
@@ -108,7 +120,7 @@ def _map(errors: np.ndarray, coordinates: np.ndarray, hints: np.ndarray, spec: s
     add_colour_bar(axes, dots, {mae: f"{mae:{spec}}" for mae in np.linspace(low, high, 3)})
     axes.set(aspect="equal", adjustable="datalim", facecolor="#f5f7f9")
     axes.apply_aspect()
-    notes = ["Colours show the MAE, from its 2nd to its 98th percentile."]
+    notes = [f"Colours show {in_unit('the MAE', unit)}, from its 2nd to its 98th percentile."]
     if np.isnan(errors[placed]).any():
         notes.append("Grey sensors have no observed target.")
     if unplaced := len(errors) - len(placed):

@@ -1,42 +1,52 @@
 """Which runs may be compared, and their paired differences."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from stforecast.evaluation.statistics import Difference, block_count, compare
 from stforecast.reporting.differences import Comparison
-from stforecast.reporting.scores import BASELINES
+from stforecast.reporting.scores import BASELINES, spaced
+from stforecast.reporting.targets import Target
 from stforecast.runs.destination import FREE_TO_CHANGE
-from stforecast.runs.folder import DETAILS, SCORES, RunFolder
+from stforecast.runs.folder import SCORES, RunFolder
 
-Runs = Mapping[str, RunFolder]  # by name
+Targets = Mapping[str, Target]  # by the name of their run
+T = TypeVar("T")
 
 
-def same_targets(run: RunFolder, other: RunFolder) -> bool:
-    """Whether both forecast the same readings under the same protocol, whatever else each took as input."""
-    if _protocol(run) != _protocol(other):
+def same_readings(target: Target, other: Target) -> bool:
+    """Whether both are the same readings under the same protocol, whatever else each run took as input."""
+    if _protocol(target.run) != _protocol(other.run):
         return False
-    ours, theirs = run.record, other.record
-    if ours.data.hash == theirs.data.hash or len(ours.channels) == len(theirs.channels) == 1:
-        return ours.data.hash == theirs.data.hash
-    # The hash covers further inputs too, so the targets are known by what follows from them alone.
+    ours, theirs = target.run.record, other.run.record
+    if ours.data.hash == theirs.data.hash:  # yet one may have screened out what the other scores
+        return target.index == other.index and np.array_equal(
+            *(each.errors("model")[1] for each in (target, other))
+        )
+    if len(ours.channels) == len(theirs.channels) == 1:
+        return False
+    # The hash covers all channels, so the targets are known by what follows from them alone.
     return all(
         getattr(ours, key) == getattr(theirs, key) for key in ("sensors", "start", "end", "steps")
-    ) and np.allclose(_target_statistics(run), _target_statistics(other), rtol=1e-9, atol=0)
+    ) and np.allclose(_statistics(target), _statistics(other), rtol=1e-9, atol=0)
 
 
-def group_by_targets(runs: Runs) -> list[dict[str, RunFolder]]:
-    return _grouped(runs, same_targets)
+def group_by_targets(runs: Mapping[str, RunFolder]) -> list[dict[str, Target]]:
+    """A run with several targets is in a group for each."""
+    return _grouped(
+        ((name, each) for name, run in runs.items() for each in Target.all_of(run)), same_readings
+    )
 
 
-def _grouped(runs: Runs, belong: Callable[[RunFolder, RunFolder], bool]) -> list[dict[str, RunFolder]]:
-    groups: list[dict[str, RunFolder]] = []
-    for name, run in runs.items():
-        home = next((group for group in groups if all(belong(run, each) for each in group.values())), None)
+def _grouped(named: Iterable[tuple[str, T]], belong: Callable[[T, T], bool]) -> list[dict[str, T]]:
+    groups: list[dict[str, T]] = []
+    for name, item in named:
+        home = next((group for group in groups if all(belong(item, each) for each in group.values())), None)
         if home is None:
             groups.append(home := {})
-        home[name] = run
+        home[name] = item
     return groups
 
 
@@ -47,65 +57,74 @@ def _protocol(run: RunFolder) -> tuple:
         return protocol["window"], protocol["horizon"], protocol["zeros"], windows
 
 
-def _target_statistics(run: RunFolder) -> np.ndarray:
-    """Each baseline's errors in each test window. The mean tells apart readings that differ by a constant."""
-    errors = [_by_window(run, baseline).ravel() for baseline in BASELINES]
-    return np.concatenate([run.record.mean[:1], run.record.std[:1], *errors])
+def _statistics(target: Target) -> np.ndarray:
+    """Two baselines' errors in each test window. The mean tells apart readings that differ by a constant."""
+    record = target.run.record
+    errors = [target.errors(baseline).sum(2).ravel() for baseline in ("last_value", "historical_average")]
+    return np.concatenate([[record.mean[target.index], record.std[target.index]], *errors])
 
 
 def difference(
-    runs: Sequence[RunFolder], references: Sequence[RunFolder], comparisons: int, against: str = "model"
-) -> Difference:
-    """The runs' test MAE minus that of the forecaster `against` in `references`, paired in order."""
-    errors = np.stack([_by_window(run, "model") for run in runs])
-    reference = np.stack([_by_window(run, against) for run in references])
-    protocol = runs[0].config.protocol
-    blocks = block_count(errors.shape[2], protocol.window, protocol.horizon, runs[0].record.freq_seconds)
+    targets: Sequence[Target],
+    references: Sequence[Target],
+    comparisons: int,
+    measured: str = "model",
+    against: str | None = None,
+) -> Difference | None:
+    """What is `measured` of the targets, minus the same or a baseline of the references, paired in order.
+
+    None if a run is older than that.
+    """
+    sides = (targets, measured), (references, against or measured)
+    if not all(each.has(key) for side, key in sides for each in side):
+        return None
+    errors, reference = (np.stack([each.errors(key).sum(2) for each in side]) for side, key in sides)
+    run = targets[0].run
+    protocol = run.config.protocol
+    blocks = block_count(errors.shape[2], protocol.window, protocol.horizon, run.record.freq_seconds)
     return compare(errors, reference, blocks, comparisons)
 
 
-def comparisons(runs: Runs) -> list[Comparison]:
-    """Of runs on the same targets: each setting against the first, or the only one against the baselines."""
-
-    def against(ours: list[str], theirs: list[str], count: int, forecaster: str = "model") -> Difference:
-        return difference([runs[name] for name in ours], [runs[name] for name in theirs], count, forecaster)
-
-    first, *others = (
-        {run.config.train.seed: name for name, run in group.items()}
-        for group in _grouped(runs, _differ_in_seed_alone)
-    )
-    if not others:
-        own, count = list(first.values()), len(BASELINES)
-        return [(_pooled(own), name.replace("_", " "), against(own, own, count, name)) for name in BASELINES]
-    found = []
-    for seeds in others:
+def comparisons(targets: Targets, measured: str = "model") -> list[Comparison]:
+    """Each setting against the first, or else the only one's errors against the baselines'."""
+    targets = {name: each for name, each in targets.items() if each.has(measured)}
+    settings = [
+        {each.run.config.train.seed: name for name, each in group.items()}
+        for group in _grouped(targets.items(), _differ_in_seed_alone)
+    ]
+    pairs: list[tuple[list[str], list[str], str | None]] = []
+    if len(settings) == 1 and measured == "model":
+        pairs = [
+            ([*targets], [*targets], name)
+            for name in BASELINES
+            if all(each.has(name) for each in targets.values())
+        ]
+    for seeds in settings[1:]:
         # Equal seeds pair first. The rest are independent, so pairing them in order is as sound as any way.
-        shared = [seed for seed in first if seed in seeds]
+        shared, count = [seed for seed in settings[0] if seed in seeds], min(len(settings[0]), len(seeds))
         ours, theirs = (
-            [each[seed] for seed in (*shared, *sorted({*each} - {*shared}))][: min(len(first), len(seeds))]
-            for each in (seeds, first)
+            [each[seed] for seed in (*shared, *sorted({*each} - {*shared}))][:count]
+            for each in (seeds, settings[0])
         )
-        found.append((_pooled(ours), _pooled(theirs), against(ours, theirs, len(others))))
+        pairs.append((ours, theirs, None))
+    found = []
+    for ours, theirs, baseline in pairs:
+        sides = ([targets[name] for name in names] for names in (ours, theirs))
+        if each := difference(next(sides), next(sides), len(pairs), measured, baseline):
+            found.append((_pooled(ours), spaced(baseline) if baseline else _pooled(theirs), each))
     return found
 
 
-def _differ_in_seed_alone(run: RunFolder, other: RunFolder) -> bool:
+def _differ_in_seed_alone(target: Target, other: Target) -> bool:
     """A second run of the same settings and seed is no new draw, so it stands apart."""
-    ours, theirs = run.config.flat(), other.config.flat()
+    ours, theirs = target.run.config.flat(), other.run.config.flat()
     changed = {key for key in ours if ours[key] != theirs.get(key)}
-    read = {(each.data.hash, each.graph and each.graph.hash) for each in (run.record, other.record)}
-    return changed - {*FREE_TO_CHANGE} == {"train.seed"} and len(read) == 1
+    read = {
+        (each.data.hash, each.graph and each.graph.hash, each.context.model_dump_json())
+        for each in (target.run.record, other.run.record)
+    }
+    return changed - {*FREE_TO_CHANGE, "context.unit"} == {"train.seed"} and len(read) == 1
 
 
 def _pooled(names: Sequence[str]) -> str:
     return names[0] + (f" +{len(names) - 1}" if len(names) > 1 else "")
-
-
-def _by_window(run: RunFolder, forecaster: str) -> np.ndarray:
-    """`[sum or count, test window]` of the absolute error."""
-    details, protocol = run.details, run.metrics["protocol"]
-    with run.reading(DETAILS):
-        errors = details[f"test.{forecaster}"].reshape(2, protocol["windows"]["test"], protocol["horizon"])
-        if not (np.isfinite(errors).all() and errors[1].any()):
-            raise ValueError("its errors are empty or not finite")
-        return errors.sum(2)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stforecast.evaluation.statistics import FEWEST_BLOCKS, LEVEL, POWER, Difference
 from stforecast.formatting import column_format
-from stforecast.reporting.figures import COLOURS, INK, SOFT, Figure, new_axes
+from stforecast.reporting.figures import COLOURS, INK, SOFT, Figure, new_axes, shortened
 from stforecast.reporting.table import Cell, Number, Table
 
 Comparison = tuple[str, str, Difference]  # a forecaster, its reference, and their difference
@@ -17,7 +17,7 @@ def verdict(found: Difference) -> str:
     return f"{found.verdict}, on one seed" if decided and found.seeds == 1 else found.verdict
 
 
-def difference_table(comparisons: Sequence[Comparison], data: str, corrected_for: int) -> Table:
+def difference_table(comparisons: Sequence[Comparison], measure: str, corrected_for: int) -> Table:
     """`corrected_for` counts the comparisons whose intervals hold together."""
     rows: list[list[Cell]] = [
         [
@@ -32,9 +32,9 @@ def difference_table(comparisons: Sequence[Comparison], data: str, corrected_for
         for name, reference, found in comparisons
     ]
     return Table(
-        ["forecaster", "reference", "verdict", "seeds", "MAE", "mean", "low", "high", "detectable"],
+        ["forecaster", "reference", "verdict", "seeds", measure, "mean", "low", "high", "detectable"],
         rows,
-        f"Paired differences in overall test MAE on {data}",
+        f"Paired differences in overall test {measure}",
         _method([found for *_, found in comparisons], corrected_for),
         [*[""] * 5, *["% of the reference"] * 4],
     )
@@ -59,23 +59,16 @@ def _method(found: Sequence[Difference], corrected_for: int) -> list[str]:
     return notes
 
 
-def difference_plot(comparisons: Sequence[Comparison]) -> Figure:
-    axes = new_axes(
-        "difference in MAE, % of the reference", "", height=38 * len(comparisons) + 56, grid=False
-    )
+def difference_plot(comparisons: Sequence[Comparison], measure: str) -> Figure:
+    axes = new_axes(f"{measure}, % of the reference", "", height=38 * len(comparisons) + 56, grid=False)
     axes.axvline(0, color=SOFT, linewidth=1)
     for row, (name, reference, found) in enumerate(comparisons):
         percents: list = [found.percent(value) for value in (found.low, found.mean, found.high)]
         colour = VERDICT_COLOURS.get(found.verdict, INK)
         axes.plot(percents, [row] * 3, "o-", color=colour, linewidth=2.5, markersize=8, markevery=[1])
-        label = f"{_shortened(name)} against {_shortened(reference)}"
+        label = f"{shortened(name, LONGEST_NAME)} against {shortened(reference, LONGEST_NAME)}"
         axes.text(0, row - 0.3, label, transform=axes.get_yaxis_transform())
     axes.set(ylim=(len(comparisons) - 0.65, -0.65), yticks=[])
     axes.xaxis.grid(True)
     caption = "An interval that crosses zero leaves the sign open."
-    return Figure("Differences, with their intervals", axes, caption)
-
-
-def _shortened(name: str) -> str:
-    half = LONGEST_NAME // 2
-    return name if len(name) <= LONGEST_NAME else f"{name[:half]}…{name[-half:]}"
+    return Figure(f"Differences in {measure}, with their intervals", axes, caption)

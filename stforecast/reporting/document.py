@@ -57,6 +57,11 @@ class Document:
     warnings: Sequence[str]
     sections: Sequence[Section]
     sheet: Table  # for CSV, which can hold only one table
+    findings: Sequence[str] = ()  # paragraphs that follow the lead
+
+    @property
+    def opening(self) -> list[str]:
+        return [self.lead, *self.findings, *self.warnings]
 
     def tables(self) -> list[Table]:
         """Those that the page shows unfolded."""
@@ -91,14 +96,12 @@ def as_html(document: Document) -> str:
 
 
 def _markdown(document: Document) -> str:
-    title, *opening = map(table_formats.markdown_text, [document.title, document.lead, *document.warnings])
+    title, *opening = map(table_formats.markdown_text, [document.title, *document.opening])
     return "\n\n".join([f"# {title}", *opening, "\n".join(map(table_formats.as_markdown, document.tables()))])
 
 
 def _latex(document: Document) -> str:
-    opening = [
-        f"% {table_formats.latex_text(line)}" for line in (document.title, document.lead, *document.warnings)
-    ]
+    opening = [f"% {table_formats.latex_text(line)}" for line in (document.title, *document.opening)]
     return "\n".join([*opening, "", *map(table_formats.as_latex, document.tables())])
 
 

@@ -18,6 +18,7 @@ INK, SOFT, GRID, BLANK = "#1b2430", "#7b8694", "#e4e8ed", "#b9bfc7"
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK)
 LINE_STYLES = {"-": "solid", "--": "dashed", ":": "dotted"}  # matplotlib's names, and those of page.css
+LONGEST_LABEL = 27  # characters that fit beside an upright axis
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Figure:
         return [
             (artist.get_label(), to_hex(colour), style)
             for artist, colour, style in keys
-            if not artist.get_label().startswith("_child")  # matplotlib's label for what has none
+            if artist.get_label()
+            and not artist.get_label().startswith("_child")  # matplotlib's label for what has none
         ]
 
 
@@ -53,7 +55,13 @@ def new_axes(x_label: str, y_label: str, width: int = 440, height: int = 250, gr
     figure = matplotlib.figure.Figure((width / 72, height / 72), dpi=72, frameon=False)
     figure.set_layout_engine("none")
     figure.subplots_adjust(left=20 / width, right=1 - 22 / width, bottom=46 / height, top=1 - 10 / height)
-    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label, facecolor="none", axisbelow=True)
+    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+    style_axes(axes, grid)
+    return axes
+
+
+def style_axes(axes: "Axes", grid: bool = True) -> None:
+    axes.set(facecolor="none", axisbelow=True)
     axes.spines[["left", "right", "top"]].set_visible(False)
     axes.spines["bottom"].set_color(SOFT)
     axes.tick_params(color=SOFT, left=False, pad=5, grid_color=GRID)
@@ -62,7 +70,17 @@ def new_axes(x_label: str, y_label: str, width: int = 440, height: int = 250, gr
     axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_formatter("{x:,.6g}")
-    return axes
+
+
+def shortened(name: str, longest: int) -> str:
+    half = longest // 2
+    return name if len(name) <= longest else f"{name[:half]}…{name[-half:]}"
+
+
+def axis_label(quantity: str, unit: str | None) -> str:
+    """Without the quantity, which the figure's title gives, where both do not fit."""
+    both = f"{quantity}, {unit}" if unit else quantity
+    return shortened(unit if unit and len(both) > LONGEST_LABEL else both, LONGEST_LABEL)
 
 
 def draw_line(axes: "Axes", x: ArrayLike, y: Any, label: str, colour: str, **style: Any) -> None:

@@ -1,4 +1,4 @@
-"""Forecasts as a file. A sensor's id stays text in every format."""
+"""Forecasts as a file. A sensor's id and a channel's name stay text in every format."""
 
 import io
 from collections.abc import Callable
@@ -11,10 +11,13 @@ from stforecast.io.writing import by_ending, write_whole
 from stforecast.reporting.table import escape_formula
 
 EXCEL_ROWS = 2**20
+PICTURES = (".png", ".svg", ".pdf")  # see fan_charts.py
+NAMES = {"sensor": "a sensor's id", "channel": "a channel's name"}  # the columns of users' text
 
 
 def _delimited(frame: pd.DataFrame, separator: str) -> str:
-    return frame.assign(sensor=frame["sensor"].map(escape_formula)).to_csv(index=False, sep=separator)
+    names = {name: frame[name].map(escape_formula) for name in NAMES if name in frame}
+    return frame.assign(**names).to_csv(index=False, sep=separator)
 
 
 def _with_text_times(frame: pd.DataFrame) -> pd.DataFrame:
@@ -26,15 +29,17 @@ def _excel(frame: pd.DataFrame) -> bytes:
 
     if len(frame) >= EXCEL_ROWS:
         raise InputError(f"a sheet holds {EXCEL_ROWS - 1:,} rows, and the forecast has {len(frame):,}")
-    if frame["sensor"].map(ILLEGAL_CHARACTERS_RE.search).any():
-        raise InputError("a sensor's id holds a control character, which a sheet cannot")
+    for name, meaning in NAMES.items():
+        if name in frame and frame[name].map(ILLEGAL_CHARACTERS_RE.search).any():
+            raise InputError(f"{meaning} holds a control character, which a sheet cannot")
     buffer = io.BytesIO()
     if frame["timestamp"].dt.tz is not None:  # Excel has no time zones
         frame = _with_text_times(frame)
     with pd.ExcelWriter(buffer, engine="openpyxl") as writer:
         frame.to_excel(writer, sheet_name="forecast", index=False)
-        for cell in writer.sheets["forecast"]["B"]:
-            cell.data_type = "s"  # openpyxl takes text that starts with = for a formula
+        for name, cells in zip(frame, writer.sheets["forecast"].columns, strict=True):
+            for cell in cells if name in NAMES else ():
+                cell.data_type = "s"  # openpyxl takes text that starts with = for a formula
     return buffer.getvalue()
 
 
@@ -49,6 +54,7 @@ FORMATS: dict[str, Callable[[pd.DataFrame], str | bytes]] = {
 
 def forecast_writer(out: Path) -> Callable[[pd.DataFrame], None]:
     """Refuses a bad `out` at once, before any work is done."""
+    by_ending(out, dict.fromkeys([*FORMATS, *PICTURES]))
     formatted = by_ending(out, FORMATS)
 
     def write(frame: pd.DataFrame) -> None:

@@ -1,23 +1,25 @@
 """The report of one run or of several."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from stforecast.errors import InputError
-from stforecast.evaluation.metrics import Scores
+from stforecast.formatting import joined
 from stforecast.reporting import scores
 from stforecast.reporting.attention import attention_blocks
 from stforecast.reporting.breakdown import breakdown_blocks
 from stforecast.reporting.comparing import comparisons, group_by_targets
 from stforecast.reporting.document import Block, Document, Figures, Section, write_document
-from stforecast.reporting.examples import CASES, coverage_table, example
-from stforecast.reporting.groups import APART, SIMULATED, Group, group_titles
+from stforecast.reporting.examples import CASES, example
+from stforecast.reporting.groups import APART, SIMULATED, Contest, Group, Heading, group_headings, stand_apart
+from stforecast.reporting.odds import own_odds
+from stforecast.reporting.opening import findings, lead
 from stforecast.reporting.provenance import provenance_blocks
-from stforecast.reporting.table import Table
+from stforecast.reporting.targets import Target, all_scores, holiday_calendar
 from stforecast.runs.folder import DETAILS, PROBE, SCORES, TABLES, RunFolder
 
-POOLED = "+N stands for N more runs that differ from the named one only in their seed."
+POOLED = "In the differences, +N stands for N more runs that differ from the named one only in their seed."
+ONE_WIDTH = "This run has one width of interval for each step, whatever the sensor and the time."
 NOT_PROBED = "The run was trained with --no-probe. `stforecast probe` diagnoses it."
 
 
@@ -28,8 +30,12 @@ def write_report(runs: Sequence[RunFolder], out: Path) -> None:
 
 def report(runs: Sequence[RunFolder]) -> Document:
     named = _by_short_name(runs)
-    groups = [Group.of(members) for members in group_by_targets(named)]
-    warnings = [APART.format("runs")] if len(groups) > 1 else []
+    own = {
+        name: _run_sections(run) for name, run in named.items()
+    }  # first, so that damage is blamed on its run
+    contests = [_contest(members) for members in group_by_targets(named)]
+    groups = [contest.group for contest in contests]
+    warnings = [APART.format("runs")] if stand_apart(groups) else []
     if simulated := [name for name, run in named.items() if run.record.simulated]:
         some = f" That holds for {', '.join(simulated)}." if len(simulated) < len(named) else ""
         warnings.append(SIMULATED + some)
@@ -38,24 +44,20 @@ def report(runs: Sequence[RunFolder]) -> Document:
         for name, run in named.items()
         if run.training.ended == "diverged"
     ]
-    sections, csv_rows = [], []
-    for title, group in zip(group_titles(groups), groups, strict=True):
-        members = {name: named[name] for name in group.variants}
-        models = {name: run.metrics["test"]["model"] for name, run in members.items()}
-        sections.append(Section(title, _score_blocks(group, members, models)))
-        rows = scores.score_rows(models, group.baselines)
-        csv_rows += scores.sheet_rows(rows, group.freq_seconds, *group.sheet_labels)
-    sheet = scores.score_sheet(csv_rows)
+    headings, sections, csv_rows = group_headings(groups), [], []
+    for heading, contest in zip(headings, contests, strict=True):
+        with named[contest.group.variants[0]].reading(SCORES):
+            pooled = [POOLED] if any(found.seeds > 1 for *_, found in contest.by_error) else []
+            blocks = [*contest.error_blocks(pooled), *(contest.odds_blocks() if len(named) > 1 else [])]
+            csv_rows += contest.sheet_rows()
+        sections.append(Section(heading.title, heading.over(blocks)))
+    sheet, found = scores.score_sheet(csv_rows), findings(contests, headings)
     if len(named) > 1:
-        each = [Section(name, _run_sections(run), folded=True) for name, run in named.items()]
-        lead = f"A report of {', '.join(named)}."
-        return Document(f"{len(named)} runs", lead, warnings, [*sections, Section("Each run", each)], sheet)
-    ((name, run),) = named.items()
-    lead = (
-        f"{run.config.model.name} on {run.record.data.name}: {len(run.record.sensors):,} sensors, "
-        f"{scores.protocol_label(run.metrics['protocol'])}."
-    )
-    return Document(name, lead, warnings, [*sections, *_run_sections(run)], sheet)
+        sections.append(Section("Each run", [Section(name, each, folded=True) for name, each in own.items()]))
+        opening = lead(groups, f"The runs are {joined(list(named))}.")
+        return Document(f"{len(named)} runs", opening, warnings, sections, sheet, found)
+    ((name, each),) = own.items()
+    return Document(name, lead(groups, ""), warnings, [*sections, *each], sheet, found)
 
 
 def _by_short_name(runs: Sequence[RunFolder]) -> dict[str, RunFolder]:
@@ -70,35 +72,44 @@ def _by_short_name(runs: Sequence[RunFolder]) -> dict[str, RunFolder]:
     return {Path(*path.parts[-length:]).as_posix(): run for path, run in zip(paths, runs, strict=True)}
 
 
-def _score_blocks(group: Group, runs: Mapping[str, RunFolder], models: Mapping[str, Scores]) -> list[Block]:
-    found = comparisons(runs)
-    notes = [
-        f"{name} also reads {', '.join(run.record.channels[1:])}."
-        for name, run in runs.items()
-        if run.record.channels[1:]
-    ]
-    with runs[group.variants[0]].reading(SCORES):
-        *blocks, differences = group.blocks(models, found, len(found), notes)
-    if isinstance(differences, Table) and any(each.seeds > 1 for *_, each in found):
-        differences = replace(differences, notes=[*differences.notes, POOLED])
-    return [*blocks, differences]
+def _contest(targets: Mapping[str, Target]) -> Contest:
+    calendar = holiday_calendar(targets)
+    results = {name: each.result(calendar) for name, each in targets.items()}
+    return Contest(Group.of(targets), results, comparisons(targets), comparisons(targets, "interval_score"))
 
 
-def _run_sections(run: RunFolder) -> list[Section]:
-    record, metrics, tables, details, probe = run.record, run.metrics, run.tables, run.details, run.probe
-    data = scores.data_label(record.data.name, record.simulated)
+def _forecasts(target: Target) -> list[Block]:
+    run, details, result = target.run, target.details, target.result(None)
+    with run.reading(DETAILS):
+        cases = Figures([example(case, details, target, run.tables.get("half_width")) for case in CASES])
+    with run.reading(SCORES):
+        odds = own_odds(scores.ScoreRow("", all_scores(result)), run.record.freq_seconds, target.unit)
+    return [cases, *odds, *([] if run.config.model.quantiles else [ONE_WIDTH])]
+
+
+def _breakdown(target: Target) -> list[Block]:
+    run, metrics = target.run, target.metrics
+    record, tables = run.record, run.tables
     with run.reading(TABLES):
         places = tables["coordinates"].reshape(len(record.sensors), 2) if "coordinates" in tables else None
     with run.reading(SCORES):
-        breakdown = breakdown_blocks(metrics["breakdown"], record.sensors, places, data)
-        coverage = coverage_table(metrics["intervals"], record.freq_seconds, data)
-    with run.reading(DETAILS):
-        cases = Figures([example(case, details, record, tables.get("half_width")) for case in CASES])
+        speed = record.is_speed(target.index)
+        return breakdown_blocks(metrics["breakdown"], record.sensors, places, target.unit, speed)
+
+
+def _of_each_target(run: RunFolder, blocks: Callable[[Target], list[Block]]) -> list[Block]:
+    if len(targets := Target.all_of(run)) == 1:
+        return blocks(targets[0])
+    return [Section(each.name, Heading("", each.name).over(blocks(each))) for each in targets]
+
+
+def _run_sections(run: RunFolder) -> list[Section]:
+    probe, data = run.probe, "these readings"
     with run.reading(PROBE):
         attention = attention_blocks(probe, data) if probe or run.config.train.probe else [NOT_PROBED]
     return [
-        Section("Forecasts", [cases, coverage]),
-        Section("Where the error falls", breakdown),
+        Section("Forecasts and their odds", _of_each_target(run, _forecasts)),
+        Section("Where the error falls", _of_each_target(run, _breakdown)),
         Section("Attention", attention),
         Section("Protocol and cost", provenance_blocks(run)),
     ]

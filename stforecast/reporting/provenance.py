@@ -5,10 +5,11 @@ from pathlib import Path
 
 import yaml
 
-from stforecast.formatting import format_duration
+from stforecast.formatting import format_duration, joined
 from stforecast.reporting.document import Block, Code, Facts, Figures, Section
 from stforecast.reporting.figures import COLOURS, Figure, draw_line, new_axes
-from stforecast.reporting.scores import data_label, protocol_label
+from stforecast.reporting.scores import protocol_label
+from stforecast.reporting.targets import Target
 from stforecast.runs.folder import CONFIG, RunFolder
 from stforecast.runs.record import Source, Training
 
@@ -19,13 +20,13 @@ def provenance_blocks(run: RunFolder) -> list[Block]:
     borders = "no target is in two parts" if config.protocol.purge else "targets overlap at the borders"
     interval = format_duration(record.freq_seconds)
     data = [
-        ("readings", data_label(record.data.name, record.simulated)),
         ("size", f"{len(record.sensors):,} sensors, {record.steps:,} steps of {interval}"),
         ("period", " ".join([record.start, "to", record.end, record.timezone or ""]).strip()),
         ("readings' hash", record.data.hash),
         ("graph", record.graph.name if record.graph else "none"),
         *([("graph's hash", record.graph.hash)] if record.graph else []),
         *(("note", note) for source in (record.data, record.graph) if source for note in source.notes),
+        *([("also reads", joined(reads))] if (reads := Target(run).also_reads[record.targets - 1 :]) else []),
         ("protocol", protocol_label(run.metrics["protocol"])),
         ("split", f"in time order: the first {train:.0%} train and the last {test:.0%} test; {borders}"),
     ]

@@ -29,15 +29,15 @@ LATEX = {
 def as_text(table: Table) -> str:
     bands = [[textwrap.fill(band, BAND_WIDTH) for band in table.bands]] if table.bands else []
     # The header goes in as a row, since tabulate widens the columns of a real one.
-    rows = [*bands, table.header, *([_one_line(str(cell)) for cell in row] for row in table.rows)]
+    rows = [*bands, table.header, *([one_line(str(cell)) for cell in row] for row in table.rows)]
     return "\n".join(
-        filter(None, [_one_line(table.title), _laid_out(table, rows, "plain"), *map(wrapped, table.notes)])
+        filter(None, [one_line(table.title), _laid_out(table, rows, "plain"), *map(wrapped, table.notes)])
     )
 
 
 def wrapped(text: str) -> str:
     """For a terminal. A path or a name is never split."""
-    return textwrap.fill(_one_line(text), NOTE_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return textwrap.fill(one_line(text), NOTE_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def as_markdown(table: Table) -> str:
@@ -52,7 +52,7 @@ def as_markdown(table: Table) -> str:
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$#]|:(?=//)|(?<=www)\.", r"\\\g<0>", _one_line(text))
+    return re.sub(r"[\\`*_\[\]<>|&~$#]|:(?=//)|(?<=www)\.", r"\\\g<0>", one_line(text))
 
 
 def as_latex(table: Table) -> str:
@@ -83,7 +83,7 @@ def as_latex(table: Table) -> str:
 
 
 def latex_text(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", _one_line(text).translate(str.maketrans(LATEX)))  # -- would become a dash
+    return re.sub(r"-(?=-)", "-{}", one_line(text).translate(str.maketrans(LATEX)))  # -- would become a dash
 
 
 def as_csv(table: Table) -> str:
@@ -107,6 +107,6 @@ def _laid_out(table: Table, rows: Sequence[Sequence[str]], style: str, header: S
     return tabulate(rows, header, style, colalign=sides, disable_numparse=True)
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     """A line break would end a row, and a control character could command a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).strip()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from stforecast.data.read import read_series
 from stforecast.data.series import Series
 from stforecast.data.time.feed import Feed
 from stforecast.errors import InputError, warn
-from stforecast.io.spelling import id_key
+from stforecast.io.spelling import id_key, label
 from stforecast.runs.problem import zone_name
 from stforecast.runs.record import Record
 
@@ -130,6 +131,18 @@ def _by_id(series: Series, sensors: tuple[str, ...]) -> tuple[Series, np.ndarray
     values = series.values[:, columns]
     values[:, columns < 0] = np.nan
     return replace(series, values=values, sensors=sensors), columns < 0
+
+
+def find_sensors(wanted: Any, sensors: tuple[str, ...]) -> list[str]:
+    """The run's own ids for those that a user names, to the letter or else as a spreadsheet would."""
+    names = [label(each) for each in (wanted if pd.api.types.is_list_like(wanted) else [wanted])]
+    own = {id_key(sensor): sensor for sensor in sensors} | {sensor: sensor for sensor in sensors}
+    for name in names:
+        if name not in own and id_key(name) not in own:
+            near = get_close_matches(name, sensors, 3)
+            hint = f"Did you mean {' or '.join(near)}?" if near else f"It has {_some(sensors)}."
+            raise InputError(f"--sensor {name}: the run has no such sensor. {hint}")
+    return list(dict.fromkeys(own.get(name) or own[id_key(name)] for name in names))
 
 
 def _in_zone(series: Series, record: Record) -> Series:

@@ -22,7 +22,8 @@ from stforecast.data.scaling import Scaler, steps_per_day
 from stforecast.data.series import Series
 from stforecast.data.simulate import SIMULATED
 from stforecast.data.windows import Split, Windows, row_chunks, split_series
-from stforecast.errors import InputError, InputWarning
+from stforecast.errors import InputWarning
+from stforecast.formatting import split_units
 from stforecast.runs.context import fit_context, windows_of
 from stforecast.runs.record import Record, Source
 
@@ -107,7 +108,7 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config, known: Any 
         profile=len(seen) >= PROFILE_FROM * daily_steps,
         weekly=len(seen) >= WEEKLY_FROM * daily_steps,
         targets=series.targets,
-        units=_units(config.context.unit, series),
+        units=split_units(config.context.unit, series.targets),
         context=context,
         **health,
         versions={
@@ -118,15 +119,6 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config, known: Any 
     )
     adjacency = None if roads is None else roads.adjacency
     return Problem(config, record, series, split, adjacency, coordinates, known_values)
-
-
-def _units(unit: str | None, series: Series) -> tuple[str, ...] | None:
-    if unit is None:
-        return None
-    units = tuple(each.strip() for each in unit.split("+")) if series.targets > 1 else (unit.strip(),)
-    if len(units) not in (1, series.targets):
-        raise InputError(f"--unit {unit}: give one unit, or one for each of the {series.targets} targets.")
-    return units * (series.targets // len(units))
 
 
 def series_hash(series: Series) -> str:

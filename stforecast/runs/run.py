@@ -23,7 +23,7 @@ from stforecast.models.randomness import seeded
 from stforecast.runs.building import build_forecaster, restore_odds
 from stforecast.runs.context import known_like, warn_of_gaps, windows_of
 from stforecast.runs.folder import TABLES, WEIGHTS, RunFolder
-from stforecast.runs.matching import read_like
+from stforecast.runs.matching import find_sensors, read_like
 from stforecast.runs.outputs import check_output
 from stforecast.runs.predicting import Predictor, Questions
 from stforecast.runs.problem import series_hash
@@ -96,6 +96,7 @@ class Run:
         status: bool = False,
         known: Any = None,
         at: Any = None,
+        sensor: Any = None,
         **options: Any,
     ) -> pd.DataFrame:
         """Forecast the steps after the last row of `recent`, a DataFrame or a path.
@@ -109,16 +110,34 @@ class Run:
             status: Adds each sensor's: ok, late, silent, suspect or untrained.
             known: The inputs known ahead, if the run has any: a DataFrame or a path that covers the horizon.
             at: The time of the last reading to use.
+            sensor: An id or several, to return only their rows. The model still reads every sensor.
             options: The reading options, such as `start=`. They default to those of training.
         """
-        questions = Questions.parse(quantiles, below, above)
+        return self._predict(
+            recent, Questions.parse(quantiles, below, above), status, known, at, sensor, **options
+        )[0]
+
+    def _predict(
+        self,
+        recent: Any,
+        questions: Questions,
+        status: bool = False,
+        known: Any = None,
+        at: Any = None,
+        sensor: Any = None,
+        **options: Any,
+    ) -> tuple[pd.DataFrame, Series]:
+        """With the readings that the forecast follows."""
+        chosen = None if sensor is None else find_sensors(sensor, self.sensors)
         if any(each not in (None, ()) for each in questions) and not self._config.model.quantiles:
             warn("The run has one interval for each step, so its odds ignore the situation. Train it anew.")
         latest = read_recent(recent, self._record, self._config, options, at)
         table = self._predictor.table(latest.series, recent, known, self._reading(options), questions)
         if status:
             table["status"] = latest.status[self._predictor.sensors]
-        return table
+        if chosen is not None:
+            table = table[table["sensor"].isin(chosen)].reset_index(drop=True)
+        return table, latest.series
 
     def _reading(self, options: dict[str, Any]) -> ReadOptions:
         trained = self._config.data

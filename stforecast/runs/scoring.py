@@ -14,10 +14,10 @@ from stforecast.evaluation.baselines import LastValue, WeekAgo
 from stforecast.evaluation.breakdown import Breakdown, Examples, window_errors
 from stforecast.evaluation.distribution import chance_below
 from stforecast.evaluation.metrics import Errors
-from stforecast.evaluation.odds import Jams, Odds
+from stforecast.evaluation.odds import Jams, Odds, traffic_regimes
 from stforecast.models.forecaster import Forecaster
 from stforecast.runs.record import Record
-from stforecast.runs.tables import Tables
+from stforecast.runs.tables import Tables, details_prefix
 
 
 def on_device(batch: Batch[np.ndarray], forecaster: Forecaster) -> Batch[Tensor]:
@@ -35,7 +35,7 @@ def forecast(forecaster: Forecaster, batch: Batch[np.ndarray]) -> Forecast[np.nd
 @dataclass(frozen=True, eq=False)
 class Tested:
     metrics: list[dict[str, Any]]  # of each target: the keys of metrics.json from `test` on
-    details: dict[str, np.ndarray]  # of the first
+    details: dict[str, np.ndarray]
 
 
 def score_beside_baselines(
@@ -46,7 +46,8 @@ def score_beside_baselines(
         predicted = forecast(forecaster, windows.inputs(rows))
         for target, scorer in enumerate(scorers):
             scorer.add(rows, predicted.of_target(target))
-    return Tested([scorer.scores() for scorer in scorers], scorers[0].details())
+    details = {name: each for scorer in scorers for name, each in scorer.details().items()}
+    return Tested([scorer.scores() for scorer in scorers], details)
 
 
 def by_target(sections: list[dict[str, Any]], record: Record) -> dict[str, Any]:
@@ -67,7 +68,7 @@ class _Scorer:
         self.holidays = (
             None if record.context.holidays is None else np.isin(windows.dates, [*record.context.days()])
         )
-        self.non_negative = record.non_negative
+        self.starts, self.target, self.non_negative = starts, target, record.non_negative
         self.errors: dict[str, Errors] = defaultdict(lambda: Errors(windows.horizon))
         self.on_holidays: dict[str, Errors] = defaultdict(lambda: Errors(windows.horizon))
         self.by_window: dict[str, list[np.ndarray]] = defaultdict(list)
@@ -92,8 +93,8 @@ class _Scorer:
         if self.jams is None:
             regimes |= {"quiet": median < self.threshold, "busy": median >= self.threshold}
         else:
-            jammed, free = targets < self.threshold, last >= self.threshold
-            regimes |= {"free_flow": free, "congested": last < self.threshold, "jam_onset": free & jammed}
+            regimes |= traffic_regimes(last, targets, self.threshold)
+            jammed, free = targets < self.threshold, regimes["free_flow"]
             chance = chance_below(predicted, self.threshold, self.non_negative)
             self.jams.add(chance, jammed, ~np.isnan(targets + self.threshold), free)
         self.by_window["interval_score"].append(self.odds.add(predicted, targets, regimes))
@@ -115,4 +116,7 @@ class _Scorer:
 
     def details(self) -> dict[str, np.ndarray]:
         details = {f"test.{name}": np.concatenate(parts, 1) for name, parts in self.by_window.items()}
-        return details | self.examples.arrays(self.windows.series, self.windows.window)
+        details |= self.examples.arrays(self.windows.series, self.windows.window, self.target)
+        if self.holidays is not None:  # so that a run without the calendar can be scored on them too
+            details["holiday"] = self.holidays[self.windows.target_rows(np.array(self.starts))]
+        return {details_prefix(self.target) + name: each for name, each in details.items()}

@@ -67,6 +67,11 @@ class Tables:
         )
 
 
+def details_prefix(target: int) -> str:
+    """Of a target's arrays in `details.safetensors`."""
+    return f"target{target}." if target else ""
+
+
 def stored_adjacency(arrays: Mapping[str, np.ndarray], sensors: int) -> sparse.csr_array:
     edges = arrays["graph.weight"], (arrays["graph.from"], arrays["graph.to"])
     return sparse.csr_array(edges, shape=(sensors, sensors))

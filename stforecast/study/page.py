@@ -6,33 +6,41 @@ from typing import Any
 
 from stforecast.evaluation.metrics import METRICS
 from stforecast.evaluation.statistics import Difference
-from stforecast.formatting import column_format
+from stforecast.formatting import column_format, joined
 from stforecast.reporting.attention import MEASURES, UNIFORM
 from stforecast.reporting.differences import Comparison, verdict
 from stforecast.reporting.document import Block, Document, Facts, Section
-from stforecast.reporting.groups import APART, SIMULATED, Group, group_titles
+from stforecast.reporting.groups import APART, SIMULATED, Contest, Group, group_headings, stand_apart
+from stforecast.reporting.opening import findings, lead
+from stforecast.reporting.scores import ABOUT, ODDS, OVERALL, sheet_heading
 from stforecast.reporting.table import Cell, Number, Table
 from stforecast.study.design import describe_point
 
 Summary = Mapping[str, Any]  # shaped as summary.json
+BOUNDS = ("mean", "low", "high", "detectable")  # of a difference
 
 
 def study_document(summary: Summary) -> Document:
     groups, variants = [Group(**group) for group in summary["groups"]], summary["variants"]
-    titles = group_titles(groups)
-    sections = [Section(title, _scores(summary, group)) for title, group in zip(titles, groups, strict=True)]
+    contests, headings = [_contest(summary, *each) for each in enumerate(groups)], group_headings(groups)
+    sections = [
+        Section(heading.title, heading.over(_scores(summary, contest)))
+        for heading, contest in zip(headings, contests, strict=True)
+    ]
     if any(variant["attention"] for variant in variants.values()):
         sections.append(Section("Attention", [_attention(summary, key) for key in MEASURES]))
     if any(variant["grid"] for variant in variants.values()):
         sections.append(Section("Grids", [_grids(summary)]))
     if finished := {name: variant for name, variant in variants.items() if variant["seeds"]}:
         sections.append(Section("Settings and cost", _settings_and_cost(finished)))
-    lead = f"A study of {', '.join(variants)}, with {_seeds(summary['seeds'])}."
-    return Document(summary["name"], lead, _warnings(summary), sections, _sheet(summary, groups))
+    opening = lead(groups, f"A study of {joined(list(variants))}, with {_seeds(summary['seeds'])}.")
+    warnings = [*([APART.format("variants")] if stand_apart(groups) else []), *_warnings(summary)]
+    sheet = _sheet(summary, contests)
+    return Document(summary["name"], opening, warnings, sections, sheet, findings(contests, headings))
 
 
 def _warnings(summary: Summary) -> list[str]:
-    warnings = [APART.format("variants")] if len(summary["groups"]) > 1 else []
+    warnings = []
     if any(group["simulated"] for group in summary["groups"]):
         warnings.append(SIMULATED)
     by_cause: dict[str, list[str]] = {}
@@ -44,7 +52,11 @@ def _warnings(summary: Summary) -> list[str]:
             warnings.append(
                 f"The variant {name} diverged with {_seeds(variant['diverged'])}; its best weights count."
             )
-        if variant["seeds"] and variant["reference"] is not None and not variant["difference"]:
+        if (
+            variant["seeds"]
+            and variant["reference"] is not None
+            and not any(each["difference"] for each in _targets(variant))
+        ):
             warnings.append(
                 f"The variant {name} is not compared with {variant['reference']}: "
                 "they have no finished seed in common on the same data and protocol."
@@ -56,22 +68,35 @@ def _seeds(seeds: list[int]) -> str:
     return f"seed{'s' if len(seeds) > 1 else ''} {', '.join(map(str, seeds))}"
 
 
-def _difference(variant: Summary) -> Difference | None:
-    found = variant["difference"]
-    return found and Difference(**{field.name: found[field.name] for field in fields(Difference)})
+def _targets(variant: Summary) -> list[Summary]:
+    return [*variant["targets"].values()] if "targets" in variant else [variant]
 
 
-def _scores(summary: Summary, group: Group) -> list[Block]:
-    variants = {name: summary["variants"][name] for name in group.variants}
+def _difference(found: Summary | None) -> Difference | None:
+    return Difference(**{field.name: found[field.name] for field in fields(Difference)}) if found else None
+
+
+def _contest(summary: Summary, number: int, group: Group) -> Contest:
+    variants = summary["variants"]
+    results = {
+        name: each for name in group.variants for each in _targets(variants[name]) if each["group"] == number
+    }
+
+    def comparisons(key: str) -> list[Comparison]:
+        found = {name: _difference(result[key]) for name, result in results.items()}
+        return [(name, variants[name]["reference"], each) for name, each in found.items() if each]
+
+    return Contest(
+        group, results, comparisons("difference"), comparisons("interval_difference"), summary["comparisons"]
+    )
+
+
+def _scores(summary: Summary, contest: Contest) -> list[Block]:
     notes = [f"Mean ± standard deviation over {_seeds(summary['seeds'])}."]
-    found: list[Comparison] = []
-    for name, variant in variants.items():
-        if variant["seeds"] != summary["seeds"]:
-            notes.append(f"{name} has only {_seeds(variant['seeds'])}.")
-        if difference := _difference(variant):
-            found.append((name, variant["reference"], difference))
-    models = {name: variant["test"] for name, variant in variants.items()}
-    return group.blocks(models, found, summary["comparisons"], notes, brief=True)
+    for name in contest.results:
+        if (seeds := summary["variants"][name]["seeds"]) != summary["seeds"]:
+            notes.append(f"{name} has only {_seeds(seeds)}.")
+    return [*contest.error_blocks(notes, brief=True), *contest.odds_blocks()]
 
 
 def _statistic(spread: Summary | None, key: str, spec: str) -> Number:
@@ -135,31 +160,40 @@ def _settings_and_cost(variants: Mapping[str, Summary]) -> list[Block]:
     ]
 
 
-def _sheet(summary: Summary, groups: list[Group]) -> Table:
-    """A row for each variant."""
-    bounds = ("mean", "low", "high", "detectable")
+def _sheet(summary: Summary, contests: list[Contest]) -> Table:
+    """A row for each variant and target."""
     rows: list[list[Cell]] = []
-    for group in groups:
-        for name in group.variants:
-            variant = summary["variants"][name]
-            found, test = _difference(variant), variant["test"]["overall"]
-            values = [getattr(found, key, None) for key in bounds]
+    for contest in contests:
+        for row in contest.models:
+            variant, result = summary["variants"][row.name], contest.results[row.name]
             rows.append(
                 [
-                    *group.sheet_labels,
-                    name,
+                    *contest.group.sheet_labels,
+                    row.name,
                     Number(len(variant["seeds"])),
-                    *(_statistic(test[metric], part, "g") for metric in METRICS for part in ("mean", "sd")),
+                    *(Number(figure) for metric in METRICS for figure in row.at(metric, OVERALL)),
                     variant["reference"] or "",
-                    *map(Number, values),
-                    *(Number(found.percent(value) if found else None) for value in values),
-                    verdict(found) if found else "",
+                    *_difference_cells(_difference(result["difference"])),
+                    *(Number(figure) for metric in ODDS for figure in row.at(metric, OVERALL)),
+                    *map(Number, row.find("holidays", "holidays")),
+                    *_difference_cells(_difference(result["interval_difference"])),
+                    *contest.about(row.name),
                 ]
             )
-    difference = ["difference", *bounds[1:]]
+    bounds = ["difference", *BOUNDS[1:]]
+    difference = [*bounds, *(f"{name} %" for name in bounds), "verdict"]
     header = [
         *("data", "protocol", "variant", "seeds"),
         *(metric + part for metric in METRICS for part in ("", " sd")),
-        *("reference", *difference, *(f"{name} %" for name in difference), "verdict"),
+        *("reference", *difference),
+        *(sheet_heading(metric) + part for metric in (*ODDS, "holiday mae") for part in ("", " sd")),
+        *(f"interval_score {name}" for name in difference),
+        *ABOUT,
     ]
     return Table(header, rows)
+
+
+def _difference_cells(found: Difference | None) -> list[Cell]:
+    values = [getattr(found, key, None) for key in BOUNDS]
+    percents = [found.percent(value) if found else None for value in values]
+    return [*map(Number, values), *map(Number, percents), verdict(found) if found else ""]

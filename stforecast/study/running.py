@@ -42,7 +42,10 @@ def _check_inputs(design: Design) -> None:
     records: dict[str, Record] = {}
     outdated: set[str] = set()
     for candidate in (each for variant in design.variants for each in variant.candidates):
-        key = candidate.config.model_dump_json(include={"data", "graph", "protocol"})
+        key = (
+            candidate.config.model_dump_json(include={"data", "graph", "protocol", "context"})
+            + candidate.config.model.name
+        )
         if key not in records:
             with warnings.catch_warnings(action="ignore" if records else None):
                 records[key] = prepare(design.data, design.graph, None, candidate.config).record

@@ -2,18 +2,19 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from stforecast.evaluation.metrics import METRICS, Scores
-from stforecast.evaluation.statistics import LEVEL, POWER, Difference, spread
+from stforecast.evaluation.statistics import LEVEL, POWER, spread
 from stforecast.io.writing import write_whole
-from stforecast.reporting.comparing import difference, group_by_targets, same_targets
+from stforecast.reporting.comparing import difference, group_by_targets
 from stforecast.reporting.document import REPORT_FORMATS, write_document
 from stforecast.reporting.groups import Group
 from stforecast.reporting.scores import OVERALL, ScoreRow
 from stforecast.reporting.table_formats import as_text, wrapped
+from stforecast.reporting.targets import Target, holiday_calendar
 from stforecast.runs.folder import PROBE, RunFolder
 from stforecast.study.design import Variant
 from stforecast.study.page import study_document
@@ -21,19 +22,21 @@ from stforecast.study.progress import Progress
 
 FORMAT = 1
 PROBED = ("diagonal_mass", "diagonal_sensitivity", "off_diagonal_sensitivity", "entropy")
+DIFFERENCES = {"difference": "model", "interval_difference": "interval_score"}  # and what each measures
+SETTINGS = ("level", "levels", "alarm")  # among the scores, and the same for every seed
 
 Runs = dict[int, RunFolder]  # by seed
 
 
 def write_results(progress: Progress) -> str:
-    """Returns the tables as text."""
+    """Returns the tables and what they say as text."""
     out, summary = progress.design.out, summarise(progress)
     write_whole(out / "summary.json", json.dumps(summary, indent=1, allow_nan=False) + "\n")
     document = study_document(summary)
     for ending in REPORT_FORMATS:
         write_document(document, out / f"report{ending}")
     closing = f"The study is in {out}; open report.html there."
-    return "\n\n".join([*map(as_text, document.tables()), *map(wrapped, document.warnings), closing])
+    return "\n\n".join([*map(as_text, document.tables()), *map(wrapped, document.opening), closing])
 
 
 def _finished_runs(progress: Progress) -> dict[str, Runs]:
@@ -49,17 +52,30 @@ def _finished_runs(progress: Progress) -> dict[str, Runs]:
 def summarise(progress: Progress) -> dict[str, Any]:
     design, runs = progress.design, _finished_runs(progress)
     firsts = {name: next(iter(by_seed.values())) for name, by_seed in runs.items() if by_seed}
-    pairs = [
-        (variant.name, variant.reference, seeds)
-        for variant in design.variants
-        if variant.reference is not None
-        and (seeds := [seed for seed in runs[variant.name] if seed in runs[variant.reference]])
-        and same_targets(firsts[variant.name], firsts[variant.reference])
-    ]
-    differences = {
-        name: difference([runs[name][s] for s in seeds], [runs[other][s] for s in seeds], len(pairs))
-        for name, other, seeds in pairs
+    groups, references = group_by_targets(firsts), {each.name: each.reference for each in design.variants}
+    pairs = {
+        (number, name): [
+            [Target(runs[each][seed], group[each].index) for seed in seeds] for each in (name, other)
+        ]
+        for number, group in enumerate(groups)
+        for name in group
+        if (other := references[name]) is not None
+        and other in group
+        and (seeds := [seed for seed in runs[name] if seed in runs[other]])
     }
+    results: dict[str, dict[int, dict[str, Any]]] = {name: {} for name in runs}  # by the target's place
+    for number, group in enumerate(groups):
+        for name, first in group.items():
+            targets = [Target(run, first.index) for run in runs[name].values()]
+            results[name][first.index] = {
+                "target": first.name,
+                "group": number,
+                **_result(targets, holiday_calendar(group)),
+                **{
+                    key: _difference(pairs.get((number, name)), len(pairs), measured)
+                    for key, measured in DIFFERENCES.items()
+                },
+            }
     return {
         "format": FORMAT,
         "name": design.source.stem,
@@ -68,16 +84,18 @@ def summarise(progress: Progress) -> dict[str, Any]:
         "level": LEVEL,
         "power": POWER,
         "comparisons": len(pairs),
-        "groups": [asdict(Group.of(members)) for members in group_by_targets(firsts)],
+        "groups": [asdict(Group.of(members)) for members in groups],
         "variants": {
-            variant.name: _variant(variant, runs[variant.name], differences.get(variant.name), progress)
+            variant.name: _variant(variant, runs[variant.name], results[variant.name], progress)
             for variant in design.variants
         },
         "failed": progress.failures,
     }
 
 
-def _variant(variant: Variant, runs: Runs, found: Difference | None, progress: Progress) -> dict[str, Any]:
+def _variant(
+    variant: Variant, runs: Runs, results: Mapping[int, dict[str, Any]], progress: Progress
+) -> dict[str, Any]:
     winner, folders = progress.winner(variant), list(runs.values())
     grid = [
         {"settings": each.point, "val_mae": progress.validation_mae(each), "chosen": each is winner}
@@ -94,12 +112,44 @@ def _variant(variant: Variant, runs: Runs, found: Difference | None, progress: P
         "diverged": [seed for seed, run in runs.items() if run.training.ended == "diverged"],
         "parameters": folders[0].training.parameters if runs else None,
         "seconds": _over_seeds([run.training.epochs[-1].seconds for run in folders]),
-        "val": _scores([run.metrics["val"]["model"] for run in folders]),
-        "test": _scores([run.metrics["test"]["model"] for run in folders]),
         "reference": variant.reference,
-        "difference": found and _difference(found),
         "attention": _attention(folders),
+        # As in metrics.json: the first target stands at the top, and with several, each under its name.
+        **results.get(0, dict.fromkeys(["val", "test", "difference"])),
+        **(
+            {"targets": {results[at]["target"]: results[at] for at in sorted(results)}}
+            if len(results) > 1
+            else {}
+        ),
     }
+
+
+def _result(by_seed: Sequence[Target], calendar: Target | None) -> dict[str, Any]:
+    results = [each.result(calendar) for each in by_seed]
+    return {
+        "val": _scores([each.metrics["val"]["model"] for each in by_seed]),
+        "test": _scores([each["test"] for each in results]),
+        **{
+            key: _each_over_seeds([each[key] for each in results])
+            for key in ("intervals", "jams", "holidays")
+        },
+        "also_reads": results[0]["also_reads"],
+    }
+
+
+def _each_over_seeds(by_seed: Sequence[Any]) -> Any:
+    """Nested scores, with a spread in place of each figure. None for what any seed lacks."""
+    first = by_seed[0]
+    if any(each is None for each in by_seed):
+        return None
+    if isinstance(first, dict):
+        return {
+            key: first[key] if key in SETTINGS else _each_over_seeds([each.get(key) for each in by_seed])
+            for key in first
+        }
+    if isinstance(first, list):
+        return [_each_over_seeds(each) for each in zip(*by_seed, strict=True)]
+    return _over_seeds(by_seed)
 
 
 def _over_seeds(values: Sequence[float | None]) -> dict[str, Any] | None:
@@ -107,10 +157,8 @@ def _over_seeds(values: Sequence[float | None]) -> dict[str, Any] | None:
     return None if found is None else asdict(found) | {"values": list(values)}
 
 
-def _scores(by_seed: Sequence[Scores]) -> Scores | None:
+def _scores(by_seed: Sequence[Scores]) -> Scores:
     """Shaped as the scores of one run, with a spread over seeds in place of each figure."""
-    if not by_seed:
-        return None
     rows = [ScoreRow("", scores) for scores in by_seed]
     steps = range(1, rows[0].horizon + 1)
 
@@ -121,7 +169,11 @@ def _scores(by_seed: Sequence[Scores]) -> Scores | None:
     return {**by_step, "overall": {metric: at(metric, OVERALL) for metric in METRICS}}
 
 
-def _difference(found: Difference) -> dict[str, Any]:
+def _difference(
+    pair: Sequence[Sequence[Target]] | None, comparisons: int, measured: str
+) -> dict[str, Any] | None:
+    if not pair or (found := difference(pair[0], pair[1], comparisons, measured)) is None:
+        return None
     percent = {key: found.percent(getattr(found, key)) for key in ("mean", "low", "high", "detectable")}
     return asdict(found) | {"percent": percent, "verdict": found.verdict}
 

@@ -1,0 +1,64 @@
+"""What saved forecasts consist of, whatever their file."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.batch import LEVEL, LOWER, MEDIAN, UPPER
+from stforecast.errors import InputError
+
+QUANTILE = re.compile(r"(?:q|quantile)?[ _]?(0?\.\d*[1-9]\d*)|q(\d*(?:\.\d+)?e-\d+)", re.IGNORECASE)
+FLATTER = "Mend the model: leaving them out would flatter it."
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    """Of one target. Each array is `[window, step, sensor]`."""
+
+    prediction: np.ndarray
+    target: np.ndarray  # NaN where missing
+    quantiles: dict[float, np.ndarray]  # by level
+    extent: list[str]  # how much there is, in words
+    last: np.ndarray | None = None  # the last reading before each forecast
+    p_below: np.ndarray | None = None
+    padding: int = 0  # NaN targets that only fill out the arrays
+    notes: list[str] = field(default_factory=list)
+    windowed: bool = False  # the arrays' windows and sensors are the file's own, in its order
+    freq: pd.Timedelta | None = None
+
+    @classmethod
+    def of(cls, source: str, parts: dict[str, np.ndarray], extent: list[str], padding: int = 0) -> "Saved":
+        """`parts` are named as the fields are, or `lower` and `upper`, or as quantiles."""
+        quantiles = {level: parts[name] for name, level in quantile_levels(source, parts).items()}
+        notes = []
+        if ("lower" in parts) != ("upper" in parts):
+            raise InputError(f"{source}: it has only one of lower and upper. Save both, or neither.")
+        if "lower" in parts:
+            notes.append(
+                f"Took lower and upper to bound {LEVEL:.0%}. Name other bounds by level, as q0.1 and q0.9."
+            )
+            for name, level in ("lower", LOWER), ("upper", UPPER):
+                if not np.allclose(quantiles.setdefault(level, parts[name]), parts[name], rtol=1e-4, atol=0):
+                    raise InputError(
+                        f"{source}: {name} differs from q{level}, which it stands for. Remove one."
+                    )
+        prediction = parts["prediction"] if "prediction" in parts else quantiles[MEDIAN]
+        further = parts.get("last"), parts.get("p_below")
+        return cls(
+            prediction, parts["target"], dict(sorted(quantiles.items())), extent, *further, padding, notes
+        )
+
+
+def quantile_levels(source: str, names: Iterable[str]) -> dict[str, float]:
+    """Those of the `names` that are written like q0.1 or 0.1."""
+    levels = {name: float(found[1] or found[2]) for name in names if (found := QUANTILE.fullmatch(name))}
+    if len({*levels.values()}) < len(levels):
+        raise InputError(f"{source}: two of {', '.join(levels)} are the same quantile. Remove one.")
+    return {name: level for name, level in levels.items() if 0 < level < 1}
+
+
+def unused_note(names: list[str]) -> list[str]:
+    return [f"Did not use: {', '.join(names[:10])}. To mask a target, make it NaN."] if names else []

@@ -1,0 +1,199 @@
+"""Saved forecasts, scored by the same code as a run's."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.batch import LEVEL, MEDIAN, Forecast
+from stforecast.data.options import ReadOptions
+from stforecast.data.windows import row_chunks
+from stforecast.errors import InputError
+from stforecast.evaluation.distribution import chance_below
+from stforecast.evaluation.metrics import Errors, Scores
+from stforecast.evaluation.odds import CRPS_FROM, Jams, Odds, traffic_regimes
+from stforecast.evaluation.saved.arrays import SAVE, last_from_windows, read_arrays
+from stforecast.evaluation.saved.parts import Saved
+from stforecast.evaluation.saved.tables import read_tables
+from stforecast.io.spelling import counted, find_name, listed
+
+# A zero that was scaled and unscaled in float32 comes back within about 2e-7 of the mean.
+ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Of one target."""
+
+    extent: list[str]
+    freq: pd.Timedelta | None
+    scores: Scores
+    intervals: dict[str, Any] | None  # these two as in metrics.json
+    jams: dict[str, Any] | None
+    notes: list[str]  # what was assumed
+
+
+def score_saved(
+    path: Path,
+    data: str | None = None,
+    options: ReadOptions = ReadOptions(),  # noqa: B008 - frozen
+    below: float | None = None,
+    channel: str | None = None,
+) -> dict[str, Scored]:
+    """By channel, which is "" in a file that names none. A reading under `below` is a jam."""
+    if path.suffix.lower() != ".npz":
+        found = read_tables(path, data, options)
+    elif data is None:
+        found = {"": read_arrays(path)}
+    else:
+        raise InputError(
+            f"{path}: an .npz holds its own targets, and no times to find them by. Leave out {data}."
+        )
+    if channel is not None:
+        if (at := find_name([*found], channel)) is None:
+            held = f"It has {listed([*found])}." if any(found) else "Leave the flag out."
+            raise InputError(f"--channel {channel}: {path} has no such channel. {held}")
+        found = dict([[*found.items()][at]])
+    if below is not None and not math.isfinite(below):
+        raise InputError(f"--below: {below} is not a speed. Write one such as 35.")
+    if below is not None and len(found) > 1:
+        raise InputError(
+            f"{path}: it forecasts {listed([*found])}. Say which --below is for, with --channel."
+        )
+    return {
+        name: _score(
+            f"{path}, channel {name}" if name else str(path), saved, options.zeros or "missing", below
+        )
+        for name, saved in found.items()
+    }
+
+
+def _score(source: str, saved: Saved, zeros: str, below: float | None) -> Scored:
+    """A target that is NaN is missing, and so is a zero unless `zeros` is "real"."""
+    target, count = saved.target, saved.target.size - saved.padding
+    with np.errstate(over="ignore", invalid="ignore"):
+        size = sum(float(np.nansum(np.abs(target[rows], dtype=np.float64))) for rows in row_chunks(target))
+        nothing = ROUNDING * size / count
+        errors, odds = (
+            Errors(target.shape[1]),
+            _OddsScorer.of(source, saved, below, nothing if zeros == "missing" else -1),
+        )
+        blank, exact, near = -saved.padding, 0, 0
+        for rows in row_chunks(target):
+            targets = target[rows].astype(np.float64)
+            zero = np.abs(targets) <= nothing
+            blank += np.isnan(targets).sum()
+            exact += (targets == 0).sum()
+            near += zero.sum()
+            targets[zero] = np.nan if zeros == "missing" else 0
+            errors.add(saved.prediction[rows], targets)
+            if odds:
+                odds.add(rows, targets)
+    totals = [errors.totals, size, *(odds.odds.totals.values() if odds else ())]
+    if not all(np.isfinite(each).all() for each in totals):
+        raise InputError(
+            f"{source}: its values are too large to square and sum. Save them in the data's units."
+        )
+    if not (scored := count - blank - (near if zeros == "missing" else 0)):
+        remedy = "If the zeros are readings, add --zeros real." if near else SAVE
+        raise InputError(f"{source}: every target is missing, so there is nothing to score. {remedy}")
+
+    notes = [
+        f"Took {near:,} zero targets as missing; --zeros real scores them."
+        if zeros == "missing"
+        else f"Took {near:,} zero targets as readings; MAPE leaves them out."
+    ]
+    if near > exact:
+        notes.append(f"Of those, {near - exact:,} are within {nothing:.1g} of zero, as unscaling leaves one.")
+    if blank:
+        notes.append(f"Took {blank:,} NaN targets as missing.")
+    notes += saved.notes
+    if odds is None:
+        notes += (
+            ["No two quantiles bound an interval around the median, so none is scored."]
+            if saved.quantiles.keys() - {MEDIAN}
+            else []
+        )
+        return Scored(saved.extent, saved.freq, errors.scores(), None, None, notes)
+    if odds.crossed > scored / 2:
+        raise InputError(
+            f"{source}: in most forecasts a lower bound lies above a higher one. Check their names."
+        )
+    jams = None if below is None else odds.jams.scores()
+    return Scored(saved.extent, saved.freq, errors.scores(), odds.odds.scores(), jams, notes + odds.notes())
+
+
+class _OddsScorer:
+    def __init__(self, saved: Saved, bounds: tuple[float, float], below: float | None, outage: float) -> None:
+        self.saved, self.below, self.odds, self.jams, self.crossed = saved, below, Odds(bounds), Jams(), 0
+        self.last = None
+        if below is not None and saved.last is not None:
+            self.last = np.where(np.abs(saved.last) <= outage, np.nan, saved.last)
+        elif below is not None and saved.windowed:
+            self.last = last_from_windows(saved.target, np.abs(saved.target[:, 0]) <= outage)
+
+    @classmethod
+    def of(cls, source: str, saved: Saved, below: float | None, outage: float) -> "_OddsScorer | None":
+        """For the central interval that is nearest to 90%. A reading no larger than `outage` is missing."""
+        levels = saved.quantiles
+        pairs = [
+            (low, high) for low in levels for high in levels if low < high and math.isclose(low + high, 1)
+        ]
+        if below is not None and not pairs:
+            raise InputError(
+                f"{source}: --below scores the odds of a jam, and it has no interval. Save lower and upper."
+            )
+        if (
+            below is not None
+            and saved.p_below is not None
+            and not (0 <= saved.p_below.min() <= saved.p_below.max() <= 1)
+        ):
+            raise InputError(f"{source}: its p_below is not between 0 and 1. Save a share, not a percentage.")
+        return (
+            cls(saved, min(pairs, key=lambda pair: abs(pair[1] - pair[0] - LEVEL)), below, outage)
+            if pairs
+            else None
+        )
+
+    def add(self, rows: slice, targets: np.ndarray) -> None:
+        forecast, regimes = self._forecast(rows, targets), {}
+        if self.below is not None:
+            last = np.nan if self.last is None else self.last[rows]
+            regimes = traffic_regimes(np.broadcast_to(last, targets.shape), targets, self.below)
+            given = self.saved.p_below
+            chance = chance_below(forecast, self.below, False) if given is None else given[rows]
+            self.jams.add(
+                chance.astype(float), targets < self.below, ~np.isnan(targets), regimes["free_flow"]
+            )
+        self.odds.add(forecast, targets, regimes)
+
+    def _forecast(self, rows: slice, targets: np.ndarray) -> Forecast[np.ndarray]:
+        levels = [*self.saved.quantiles]
+        quantiles = np.stack([each[rows] for each in self.saved.quantiles.values()], -1, dtype=np.float64)
+        self.crossed += int(((np.diff(quantiles) < 0).any(-1) & ~np.isnan(targets)).sum())
+        quantiles.sort()
+        if MEDIAN not in levels:
+            at = int(np.searchsorted(levels, MEDIAN))
+            median = self.saved.prediction[rows].clip(quantiles[..., at - 1], quantiles[..., at])
+            quantiles = np.insert(quantiles, at, median, -1)
+            levels.insert(at, MEDIAN)
+        return Forecast(quantiles, tuple(levels))
+
+    def notes(self) -> list[str]:
+        saved, speeds, level = self.saved, self.below is not None, self.odds.level
+        notes = {
+            "Took the forecast for the median.": MEDIAN not in saved.quantiles,
+            f"Scored its {level:.0%} interval, which does not compare with one of {LEVEL:.0%}.": level
+            != LEVEL,
+            f"CRPS needs {CRPS_FROM} quantiles.": len(self.odds.levels) < CRPS_FROM,
+            f"Sorted the crossed quantiles of {counted(self.crossed, 'forecast')}.": self.crossed,
+            "For speeds, --below adds coverage by regime and the scores of jams.": not speeds,
+            f"Took p_below for the chance of a reading under {self.below or 0:g}.": speeds
+            and saved.p_below is not None,
+            "Regimes and onsets need the reading before each forecast. Save it as 'last'.": speeds
+            and self.last is None,
+        }
+        return [note for note, holds in notes.items() if holds]

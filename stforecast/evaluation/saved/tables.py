@@ -1,0 +1,152 @@
+"""Forecasts saved as a table with a row for each, as `predict` writes it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.batch import MEDIAN
+from stforecast.data.options import ReadOptions
+from stforecast.data.tables import headings
+from stforecast.data.tables.contents import open_content
+from stforecast.data.tables.numbers import read_numbers
+from stforecast.data.tables.readings import Request
+from stforecast.data.time.dates import parse_times
+from stforecast.errors import InputError
+from stforecast.evaluation.saved.joining import KEYS, with_readings
+from stforecast.evaluation.saved.parts import FLATTER, Saved, quantile_levels, unused_note
+from stforecast.io.file import FileOptions, refusing_damage
+from stforecast.io.limits import MOST_STEPS, check_memory
+from stforecast.io.spelling import counted, listed
+from stforecast.io.table import Table, from_frame
+
+NUMBERS = {  # each column's names, the likeliest first
+    "prediction": ("forecast", "predictions?|median|yhat"),
+    "target": ("target", "actual|observed|y"),
+    "lower": ("lower", "yhat lower"),
+    "upper": ("upper", "yhat upper"),
+    "step": ("step", "horizon"),
+    "last": ("last",),
+    "p_below": ("p below",),
+}
+LABELS = {"sensor": ("sensor", headings.SENSOR.pattern), "channel": ("channel", "target name")}
+ENDINGS = (".csv", ".tsv", ".parquet", ".xlsx", ".json", ".gz")  # of the files in a folder
+
+
+def read_tables(path: Path, data: str | None, options: ReadOptions) -> dict[str, Saved]:
+    """By channel, from a file or a folder. The targets are a column, or else the readings in `data`."""
+    files = (
+        sorted(each for each in path.glob("[!.]*") if each.suffix.lower() in ENDINGS)
+        if path.is_dir()
+        else [path]
+    )
+    if not files:
+        raise InputError(f"{path}: the folder holds no table of forecasts. Give one that does, or a file.")
+    request, frames = Request(options), []
+    for file in files:
+        frames.append(_read(file, request))
+        if differ := {*frames[0]} ^ {*frames[-1]}:
+            raise InputError(
+                f"{file}: only one of it and {files[0].name} has {min(differ)}. Score them apart."
+            )
+    frame, notes = pd.concat(frames, ignore_index=True), request.notes
+    if ("target" in frame) == (data is not None):
+        raise InputError(
+            f"{path}: it has a column of targets. Leave out {data}, or remove the column."
+            if data
+            else f"{path}: it has no column 'target'. Add one, or name the readings too: score {path} DATA."
+        )
+    keys = [key for key in (*KEYS, "channel") if key in frame]
+    if {*KEYS} <= {*keys} and (twice := frame.duplicated(keys)).any():
+        row = frame[twice].iloc[0]
+        raise InputError(
+            f"{path}: sensor {row['sensor']} has two forecasts for {row['timestamp']} at step {row['step']}. "
+            "Give each model a file of its own, and each forecast one row."
+        )
+    freq = None
+    if data is not None:
+        frame, freq = with_readings(str(path), frame, data, options, notes)
+    channels = frame.groupby("channel", sort=False) if "channel" in frame else [("", frame)]
+    found = {str(name): _as_arrays(str(path), rows) for name, rows in channels}
+    return {
+        name: replace(each, notes=[*each.notes, *dict.fromkeys(notes)], freq=freq)
+        for name, each in found.items()
+    }
+
+
+def _read(file: Path, request: Request) -> pd.DataFrame:
+    if file.suffix.lower() == ".json" and file.is_file():
+        with refusing_damage(str(file)):
+            frame = pd.read_json(
+                file,
+                orient="records",
+                dtype=False,
+                convert_dates=False,
+                convert_axes=False,
+                precise_float=True,
+            )
+        return _columns(from_frame(frame, str(file)), request)
+    with open_content(file, FileOptions(), "yes") as content:
+        if not isinstance(content, Table):
+            raise InputError(
+                f"{file}: it holds one array. Save forecasts and targets as .npz, or as a table."
+            )
+        return _columns(content, request)
+
+
+def _columns(table: Table, request: Request) -> pd.DataFrame:
+    """Under the names of `NUMBERS`, `LABELS` and the quantiles, and `timestamp`."""
+    levels = quantile_levels(table.source, table.names)
+    numbers = {name: found[0] for name, patterns in NUMBERS.items() if (found := table.named(*patterns))}
+    numbers |= {f"q{level}": table.names.index(name) for name, level in levels.items()}
+    for name, meaning in (
+        ("prediction", "'forecast'"),
+        ("step", "'step', which counts the steps ahead from 1"),
+    ):
+        if name not in numbers and not (name == "prediction" and MEDIAN in levels.values()):
+            raise InputError(
+                f"{table.source}: it has no column {meaning}; it has {listed(table.names)}. Add it."
+            )
+    if not len(table.rows):
+        raise InputError(f"{table.source}: it has no rows. Export it again.")
+    values = read_numbers(table, [*numbers.values()], request.options.decimal, np.float64)
+    for (name, place), cells in zip(numbers.items(), values.T, strict=True):
+        bad, why = ~np.isfinite(cells), f"the forecast is missing or infinite. {FLATTER}"
+        if name in ("target", "last"):
+            bad, why = np.isinf(cells), "it is infinite. Leave a missing reading empty."
+        elif name == "step":
+            bad, why = (
+                ~np.isin(cells, np.arange(1, MOST_STEPS + 1)),
+                f"a step is a whole number from 1 to {MOST_STEPS:,}.",
+            )
+        if bad.any():
+            raise InputError(f"{table.where(int(bad.argmax()), place)}: {why}")
+    frame, used = pd.DataFrame(values, columns=list(numbers)).astype({"step": int}), {*numbers.values()}
+    for name, patterns in LABELS.items():
+        for place in table.named(*patterns)[:1]:
+            codes, labels = table.labels(place)
+            frame[name] = np.array(labels, object)[codes]
+            used.add(place)
+    for place in table.named("timestamp", headings.TIME)[:1]:
+        frame["timestamp"] = parse_times(table.column(place), request, table.row_names())
+        used.add(place)
+    request.notes += [
+        *table.notes,
+        *unused_note([name for at, name in enumerate(table.names) if name and at not in used]),
+    ]
+    return frame
+
+
+def _as_arrays(source: str, rows: pd.DataFrame) -> Saved:
+    """Each step's rows stand for windows of one sensor, since every score pools both."""
+    steps, places = rows["step"].to_numpy() - 1, rows.groupby("step").cumcount().to_numpy()
+    shape, numbers = (places.max() + 1, steps.max() + 1, 1), rows.select_dtypes("float")
+    check_memory(8 * shape[0] * shape[1] * numbers.shape[1], f"{source}: its forecasts")
+    parts = {}
+    for name, cells in numbers.items():
+        parts[str(name)] = filled = np.full(shape, np.nan if name == "target" else 0.0)
+        filled[places, steps, 0] = cells
+    extent = [counted(len(rows), "forecast"), counted(shape[1], "step")]
+    extent += [counted(rows["sensor"].nunique(), "sensor")] if "sensor" in rows else []
+    return Saved.of(source, parts, extent, shape[0] * shape[1] - len(rows))

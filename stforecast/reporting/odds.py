@@ -1,0 +1,131 @@
+"""How well intervals, quantiles and the chance of a jam hold, for one forecaster or for several."""
+
+from collections.abc import Sequence
+
+from stforecast.evaluation.breakdown import CONGESTED_BELOW, FREE_FLOW_PERCENTILE
+from stforecast.evaluation.odds import ALARM, CRPS_FROM
+from stforecast.reporting import scores
+from stforecast.reporting.document import Block, Figures
+from stforecast.reporting.figures import SOFT, Figure, new_axes
+from stforecast.reporting.scores import INTERVALS, JAMS, ScoreRow, metric_label
+from stforecast.reporting.table import Cell, Number, Table
+
+REGIMES = {  # each one's name, and the forecasts that it holds
+    "free_flow": ("free flow", "the last reading was not low"),
+    "congested": ("congested", "the last reading was low"),
+    "jam_onset": ("jam onset", "the last reading was not low and the target is"),
+    "quiet": ("quiet", "the forecast is low"),
+    "busy": ("busy", "the forecast is not low"),
+    "reading_missing": ("reading missing", "the latest reading is missing"),
+    "holiday": ("holiday", "the target falls on one"),
+}
+LOW = f"under {CONGESTED_BELOW:.0%} of its sensor's {FREE_FLOW_PERCENTILE}th percentile in training"
+BY_OUTCOME = "Onsets are picked by how they turned out, so even perfect intervals cover fewer of them."
+
+
+def own_odds(row: ScoreRow, freq_seconds: float | None, unit: str | None, low: str = LOW) -> list[Block]:
+    """In full, for one forecaster. `low` says when a reading counts as that."""
+    title = scores.in_unit(f"The {_level([row]):.0%} intervals", unit)
+    blocks: list[Block] = [scores.step_table(row, [*INTERVALS], freq_seconds, title, _interval_notes([row]))]
+    if regimes := _regimes([row]):
+        metrics = "coverage", "width", "interval_score"
+        body: list[list[Cell]] = [
+            [
+                REGIMES[regime][0],
+                Number(100 * row.scores["regimes"][regime]["share"], ".1f"),
+                *(scores.column([row], metric, "regimes", regime, metric)[0] for metric in metrics),
+            ]
+            for regime in regimes
+        ]
+        header = ["regime", "targets %", *map(metric_label, metrics)]
+        title = scores.in_unit("The intervals by regime", unit)
+        blocks.append(Table(header, body, title, _regime_notes(regimes, low)))
+    if "interval_score" in row.scores:
+        curve = scores.error_curve([row], freq_seconds, "interval_score", unit)
+        blocks.append(Figures([reliability_plot([row]), curve]))
+    if "brier" in row.scores:
+        blocks.append(scores.step_table(row, [*JAMS], freq_seconds, "Foreseeing jams", _jam_notes(low)))
+    return blocks
+
+
+def compared_odds(
+    rows: Sequence[ScoreRow], freq_seconds: float, unit: str | None, figures: Sequence[Figure]
+) -> list[Block]:
+    """A row or a line for each forecaster. `figures` stand beside the reliability plot."""
+    metrics = [metric for metric in INTERVALS if any(row.overall(metric) is not None for row in rows)]
+    title = scores.in_unit(f"The {_level(rows):.0%} intervals", unit)
+    blocks: list[Block] = [
+        scores.paper_table(rows, metrics, freq_seconds, title, _interval_notes(rows), brief=True)
+    ]
+    if regimes := _regimes(rows):
+        columns = [
+            ("", REGIMES[regime][0], scores.column(rows, "coverage", "regimes", regime, "coverage"))
+            for regime in regimes
+        ]
+        title = "Targets covered in each regime, %"
+        blocks.append(scores.forecaster_table(rows, columns, title, _regime_notes(regimes, LOW)))
+    if "interval_score" in metrics:
+        blocks.append(Figures([reliability_plot(rows), *figures]))
+    if any(row.overall("brier") is not None for row in rows):
+        columns = [("", metric_label(each), scores.column(rows, each, "overall", each)) for each in JAMS]
+        blocks.append(
+            scores.forecaster_table(rows, columns, "Foreseeing jams, over all steps", _jam_notes(LOW))
+        )
+    return blocks
+
+
+def reliability_plot(rows: Sequence[ScoreRow]) -> Figure:
+    """As a gap from the diagonal, since on the usual plot a few points of percent cannot be seen."""
+    axes = new_axes("level of the quantile, %", "share under it − level, %")  # noqa: RUF001
+    axes.axhline(0, color=SOFT, linewidth=1)
+    widest = 5.0  # so that a gap of no consequence looks small
+    for row in rows:
+        if levels := (row.scores.get("reliability") or {}).get("levels"):
+            shares: list = [row.find("reliability", "observed", at)[0] for at in range(len(levels))]
+            gaps = [100 * (share - level) for share, level in zip(shares, levels, strict=True)]
+            look: dict = {"color": row.colour, "linestyle": row.style, "linewidth": 2, "markersize": 4}
+            axes.plot([100 * level for level in levels], gaps, marker="o", label=row.name, **look)
+            widest = max(widest, *map(abs, gaps))
+    axes.set(xlim=(0, 100), ylim=(-1.1 * widest, 1.1 * widest))
+    caption = (
+        "A reliable 20% quantile has 20% of the targets under it, and lies on zero. Above zero, it is "
+        "too high. A line that falls from left to right means intervals that are too narrow."
+    )
+    return Figure("Reliability of the quantiles", axes, caption)
+
+
+def _level(rows: Sequence[ScoreRow]) -> float:
+    return rows[0].scores["level"]
+
+
+def _regimes(rows: Sequence[ScoreRow]) -> list[str]:
+    return [each for each in REGIMES if any(row.find("regimes", each, "share")[0] for row in rows)]
+
+
+def _interval_notes(rows: Sequence[ScoreRow]) -> list[str]:
+    level = _level(rows)
+    notes = [f"They should cover {level:.0%} of the targets, and be as narrow as that allows."]
+    if any(row.overall("interval_score") is not None for row in rows):
+        notes.append(
+            f"The interval score is the width plus {2 / (1 - level):.3g} times the distance by which the "
+            "target misses the interval; lower is better."
+        )
+    if any(row.overall("crps") is not None for row in rows):
+        notes.append(
+            f"CRPS is to a whole distribution what MAE is to one number. It needs {CRPS_FROM} quantiles."
+        )
+    return notes
+
+
+def _regime_notes(regimes: Sequence[str], low: str) -> list[str]:
+    meanings = [f"{name.capitalize()}: {meaning}." for name, meaning in map(REGIMES.__getitem__, regimes)]
+    return [*meanings, f"Low is {low}.", *([BY_OUTCOME] if "jam_onset" in regimes else [])]
+
+
+def _jam_notes(low: str) -> list[str]:
+    return [
+        f"A jam is a reading {low}.",
+        "The Brier score is the mean squared error of its chance; 0 is perfect.",
+        "Onsets are the forecasts from free flow whose target is a jam.",
+        f"An alarm is a chance of {ALARM:.0%} or more, from free flow.",
+    ]

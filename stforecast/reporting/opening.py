@@ -1,0 +1,167 @@
+"""The plain sentences that a report opens with, for someone who will read no table."""
+
+from collections.abc import Sequence
+
+from stforecast.evaluation.statistics import Difference
+from stforecast.formatting import SECONDS, column_format, format_duration, joined
+from stforecast.io.spelling import counted
+from stforecast.reporting.differences import Comparison
+from stforecast.reporting.groups import Contest, Group, Heading, stand_apart
+from stforecast.reporting.scores import BASELINES, ScoreRow, spaced
+
+MOST_NAMED = 4  # comparisons that are spelled out
+
+
+def scope(groups: Sequence[Group]) -> str:
+    """What was forecast, where the `groups` are the targets of one file."""
+    group, what = groups[0], f"{joined([each.target for each in groups])} at " if groups[1:] else ""
+    horizon, windows = group.protocol["horizon"], group.protocol["windows"]["test"]
+    tested = (windows + horizon - 1) * group.freq_seconds
+    period = next((name for name in ("day", "hour") if tested >= 2 * SECONDS[name]), "minute")
+    return (
+        f"Forecasts of {what}{counted(group.sensors, 'sensor')} in {group.data}, up to "
+        f"{format_duration(horizon * group.freq_seconds)} ahead, tested on the last "
+        f"{counted(round(tested / SECONDS[period]), period)} of the readings."
+    )
+
+
+def lead(groups: Sequence[Group], introduction: str) -> str:
+    return introduction if not groups or stand_apart(groups) else f"{scope(groups)} {introduction}".strip()
+
+
+def findings(contests: Sequence[Contest], headings: Sequence[Heading]) -> list[str]:
+    """Paragraphs. With several groups, each has one."""
+    apart, found = stand_apart([each.group for each in contests]), []
+    for contest, (_, label) in zip(contests, headings, strict=True):
+        start = f"{label.capitalize()}: {scope([contest.group])}" if apart else label and f"For {label}:"
+        found += paragraphs(start, _topics(contest))
+    return found
+
+
+def paragraphs(start: str, topics: Sequence[Sequence[str]]) -> list[str]:
+    """One for each topic or, after a `start` that says what they are about, one for all."""
+    parts = [" ".join(sentences) for sentences in topics if sentences]
+    return [" ".join([start, *parts])] if start else parts
+
+
+def on_its_own(row: ScoreRow, unit: str | None, freq_seconds: float | None) -> list[list[str]]:
+    """Sentences on a forecaster's error, on its intervals, and on jams."""
+    error = f"The forecast is off by {_amount(_error(row), unit)} on average{_by_step(row, freq_seconds)}."
+    return [[error], _interval(row, unit), _jams(row)]
+
+
+def _topics(contest: Contest) -> list[list[str]]:
+    group, best = contest.group, min(contest.models, key=_error)
+    context = [*_against_baseline(best, contest), *_on_holidays(best, contest)]
+    if len(contest.results) == 1:
+        error, *odds = on_its_own(best, group.unit, group.freq_seconds)
+        return [[*error, *context], *odds]
+    error = [f"The most accurate is {best.name}, off by {_amount(_error(best), group.unit)} on average."]
+    baselines = {row.name for row in contest.baselines} - {*contest.results}
+    among = [each for each in contest.by_error if each[1] not in baselines]
+    verdicts = [*_verdicts(among, "error"), *_verdicts(contest.by_interval_score, "interval score")]
+    if any(_is_decided(found) and found.seeds == 1 for *_, found in (*among, *contest.by_interval_score)):
+        verdicts.append("That is from one training of each, and another could give another answer.")
+    return [[*error, *context], verdicts]
+
+
+def _is_decided(found: Difference) -> bool:
+    return found.verdict in ("better", "worse")
+
+
+def _error(row: ScoreRow) -> float:
+    return row.overall("mae") or 0.0
+
+
+def _amount(value: float, unit: str | None) -> str:
+    return f"{value:,{column_format(10 * value)}}" + (f" {unit}" if unit else "")
+
+
+def _by_step(row: ScoreRow, freq_seconds: float | None) -> str:
+    (near, _), (far, _) = row.at("mae", 1), row.at("mae", row.horizon)
+    if row.horizon == 1 or near is None or far is None:
+        return ""
+    first, last = (
+        format_duration(step * freq_seconds) if freq_seconds else counted(step, "step")
+        for step in (1, row.horizon)
+    )
+    return f": by {_amount(near, None)} at {first} ahead, and by {_amount(far, None)} at {last}"
+
+
+def _against_baseline(row: ScoreRow, contest: Contest) -> list[str]:
+    rule = min(contest.baselines, key=_error)
+    meaning = next(each.meaning for name, each in BASELINES.items() if spaced(name) == rule.name)
+    text = f"The best simple rule, {meaning}, is off by {_amount(_error(rule), contest.group.unit)}"
+    if not _error(rule):
+        return [f"{text}."]
+    change = _error(row) / _error(rule) - 1
+    if abs(change) < 0.005:
+        return [f"{text}, which is about the same."]
+    sentences = [f"{text}, so the model's error is {abs(change):.0%} {'lower' if change < 0 else 'higher'}."]
+    verdict = next((found.verdict for _, other, found in contest.by_error if other == rule.name), None)
+    if verdict == "too little data":
+        sentences.append("The test period is too short to tell that from chance.")
+    elif verdict == "no difference found":
+        sentences.append("That difference could be chance.")
+    return sentences
+
+
+def _on_holidays(row: ScoreRow, contest: Contest) -> list[str]:
+    if (error := row.find("holidays", "holidays")[0]) is None:
+        return []
+    rules = min(each.find("holidays", "holidays")[0] or 0.0 for each in contest.baselines)
+    return [
+        f"On holidays it is off by {_amount(error, contest.group.unit)}, "
+        f"and the best simple rule by {_amount(rules, None)}."
+    ]
+
+
+def _interval(row: ScoreRow, unit: str | None) -> list[str]:
+    if row.overall("coverage") is None:
+        return []
+    sentences = [
+        f"Each forecast comes with a range that should hold {row.scores['level']:.0%} of the readings.",
+        f"It was {_amount(row.overall('width') or 0.0, unit)} wide on average, "
+        f"and held {row.overall('coverage'):.0f}%.",
+    ]
+    shares = [
+        f"{share:.0f}% {when}"
+        for regime, when in (
+            ("congested", "in congestion"),
+            ("jam_onset", "when a jam began"),
+            ("holiday", "on holidays"),
+        )
+        if (share := row.find("regimes", regime, "coverage")[0]) is not None
+    ]
+    return [*sentences, f"It held {joined(shares)}."] if shares else sentences
+
+
+def _jams(row: ScoreRow) -> list[str]:
+    if (caught := row.overall("caught")) is None:
+        return []
+    if (right := row.overall("precision")) is None:
+        return ["It never gave warning of a jam while the road was still free."]
+    return [
+        f"When a free road was about to jam, it gave warning {caught:.0f}% of the time, "
+        f"and {right:.0f}% of its warnings came true."
+    ]
+
+
+def _verdicts(found: Sequence[Comparison], measure: str) -> list[str]:
+    decided = [each for each in found if _is_decided(each[2])]
+    decided.sort(key=lambda each: each[2].mean)
+    sentences = [
+        f"The {measure} of {name} is {abs(each.percent(each.mean) or 0):.1f}% "
+        f"{'lower' if each.mean < 0 else 'higher'} than that of {other}."
+        for name, other, each in decided[:MOST_NAMED]
+    ]
+    if decided[MOST_NAMED:]:
+        sentences.append(f"The tables show {counted(len(decided) - MOST_NAMED, 'more such difference')}.")
+    if len(decided) < len(found):
+        short = all(each.low is None for *_, each in found)
+        sentences.append(
+            f"The test period is too short to compare by {measure}."
+            if short
+            else f"No {'other ' if decided else ''}difference in {measure} can be told from chance."
+        )
+    return sentences
