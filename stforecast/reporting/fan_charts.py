@@ -19,7 +19,7 @@ from stforecast.formatting import format_duration
 from stforecast.io.spelling import counted
 from stforecast.io.writing import write_whole
 from stforecast.reporting.fans import BAND_ALPHA, draw_fan
-from stforecast.reporting.figures import COLOURS, INK, axis_label, shortened, style_axes
+from stforecast.reporting.figures import COLOURS, INK, shortened, style_axes
 from stforecast.reporting.table_formats import one_line
 from stforecast.reporting.targets import unit_of
 from stforecast.runs.predicting import Questions
@@ -28,7 +28,7 @@ from stforecast.runs.record import Record
 BANDS = {0.5: (0.25, 0.75)}  # inside the forecast's own interval, with the levels that bound each
 USUAL_SENSORS, MOST_SENSORS = 6, 24
 FEWEST_READINGS = 12  # steps before the fan, which otherwise has two horizons of them
-PANEL_INCHES, LONGEST_NAME, DPI = (5.2, 2.9), 30, 144
+PANEL_INCHES, LONGEST_NAME, DPI = (5.2, 2.9), 26, 144
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +44,16 @@ class FanCharts:
             raise InputError(
                 f"--sensor: a picture holds {MOST_SENSORS} sensors, not {len(sensors)}. Draw them in turns."
             )
-        places, which = [self.record.sensors.index(each) for each in sensors], counted(len(sensors), "sensor")
-        if not sensors:
+        places, which = (
+            [self.record.sensors.index(each) for each in sensors or self.record.sensors[:USUAL_SENSORS]],
+            "",
+        )
+        if not sensors and len(places) < len(self.record.sensors):
             places, which = self._notable()
         content = io.BytesIO()
         self.figure(places, which).savefig(content, format=out.suffix.lower()[1:], dpi=DPI, facecolor="white")
         write_whole(out, content.getvalue())
-        return which
+        return which or counted(len(places), "sensor")
 
     def _column(self, name: str) -> np.ndarray:
         """`[step, sensor, target]`."""
@@ -62,8 +65,6 @@ class FanCharts:
         return {side: limit for side, limit in limits.items() if limit is not None}
 
     def _notable(self) -> tuple[list[int], str]:
-        if (count := len(self.record.sensors)) <= USUAL_SENSORS:
-            return list(range(count)), counted(count, "sensor")
         if self._limits:
             rank = np.max([self._column(f"p_{side}") for side in self._limits], (0, 1, 3))
             why = "likeliest to read " + " or ".join(
@@ -78,9 +79,9 @@ class FanCharts:
                     "with the widest interval",
                 )
         places = np.argsort(-rank, kind="stable")[:USUAL_SENSORS].tolist()
-        return places, f"the {USUAL_SENSORS} of {count:,} sensors {why}"
+        return places, f"the {USUAL_SENSORS} of {len(rank):,} sensors {why}"
 
-    def figure(self, places: Sequence[int], which: str) -> Figure:
+    def figure(self, places: Sequence[int], which: str = "") -> Figure:
         """With several targets, a row for each sensor and a column for each target."""
         targets = self.record.targets
         columns = targets if targets > 1 else min(len(places), 2 if len(places) <= 8 else 3)
@@ -91,8 +92,8 @@ class FanCharts:
             self._draw(figure.add_subplot(rows, columns, at + 1), sensor, target)
         last, horizon = self.series.index[-1], len(self._column("forecast"))
         ahead = format_duration(horizon * self.record.freq_seconds)
-        title = f"Forecast for the {ahead} after {last:%a %Y-%m-%d %H:%M}, local time"
-        notes = [which] if len(places) < len(self.record.sensors) and which.startswith("the") else []
+        title = f"Forecast from {last:%a %Y-%m-%d %H:%M}, local time, up to {ahead} ahead"
+        notes = [which] if which else []
         notes += ["trained on simulated data, not real traffic"] if self.record.simulated else []
         figure.suptitle("\n".join([title, *(each.capitalize() for each in notes)]), fontsize=12, color=INK)
         handles, labels = figure.axes[0].get_legend_handles_labels()
@@ -131,9 +132,9 @@ class FanCharts:
             chances.append(f"{side} {limit:g}: up to {own(f'p_{side}').max():.0%} likely")
         axes.set_xlim(-0.5, len(times) - 0.5)
         quantity = record.channels[target] if record.targets > 1 else "reading"
-        axes.set_ylabel(one_line(axis_label(quantity, unit_of(record, target))))
-        title = shortened(record.sensors[sensor], LONGEST_NAME)
-        title += f": {shortened(quantity, LONGEST_NAME // 2)}" if record.targets > 1 else ""
-        title += "" if (status := own("status")[0]) == "ok" else f" ({status})"
-        axes.set_title(one_line(title), loc="left", fontsize=11, fontweight="bold", color=INK)
-        axes.set_xlabel("; ".join(chances), loc="right", color=COLOURS[1])
+        parts = filter(None, [quantity, unit_of(record, target)])
+        axes.set_ylabel("\n".join(one_line(shortened(each, LONGEST_NAME)) for each in parts))
+        title = one_line(shortened(record.sensors[sensor], LONGEST_NAME))
+        title += "" if (status := own("status")[0]) == "ok" else f"\n({status})"
+        axes.set_title(title, loc="left", fontsize=11, fontweight="bold", color=INK)
+        axes.set_title("\n".join(chances), loc="right", fontsize=9, color=COLOURS[1])

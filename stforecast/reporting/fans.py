@@ -41,7 +41,7 @@ def draw_fan(
 def _time_ticks(times: pd.DatetimeIndex) -> tuple[np.ndarray, list[str]]:
     """The first row of each round period, for the shortest period that gives few enough."""
     minutes = times.to_numpy("datetime64[m]").astype(np.int64)
-    rough = (minutes.max() - minutes.min()) / 5
+    rough = (minutes.max() - minutes.min()) / 6
     period = next((each for each in TICK_MINUTES if each >= rough), int(rough))
     spec = "%H:%M" if period < 720 else "%a %Hh" if period < 1440 else "%b %d"
     rows = np.flatnonzero(np.diff(minutes // period) > 0) + 1

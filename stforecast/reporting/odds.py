@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stforecast.evaluation.breakdown import CONGESTED_BELOW, FREE_FLOW_PERCENTILE
-from stforecast.evaluation.odds import ALARM, CRPS_FROM
+from stforecast.evaluation.odds import ALARM
 from stforecast.reporting import scores
 from stforecast.reporting.document import Block, Figures
 from stforecast.reporting.figures import SOFT, Figure, new_axes
@@ -111,9 +111,7 @@ def _interval_notes(rows: Sequence[ScoreRow]) -> list[str]:
             "target misses the interval; lower is better."
         )
     if any(row.overall("crps") is not None for row in rows):
-        notes.append(
-            f"CRPS is to a whole distribution what MAE is to one number. It needs {CRPS_FROM} quantiles."
-        )
+        notes.append("CRPS is to a whole distribution what MAE is to one number.")
     return notes
 
 

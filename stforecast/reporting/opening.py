@@ -32,8 +32,15 @@ def lead(groups: Sequence[Group], introduction: str) -> str:
 def findings(contests: Sequence[Contest], headings: Sequence[Heading]) -> list[str]:
     """Paragraphs. With several groups, each has one."""
     apart, found = stand_apart([each.group for each in contests]), []
-    for contest, (_, label) in zip(contests, headings, strict=True):
-        start = f"{label.capitalize()}: {scope([contest.group])}" if apart else label and f"For {label}:"
+    for contest, heading in zip(contests, headings, strict=True):
+        label = heading.label
+        if (
+            label
+            and len(contest.results) == 1
+            and len({name for each in contests for name in each.results}) > 1
+        ):
+            label += f" ({contest.group.variants[0]})"
+        start = f"For {label}: {scope([contest.group]) if apart else ''}".strip() if label else ""
         found += paragraphs(start, _topics(contest))
     return found
 

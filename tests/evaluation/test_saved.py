@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stforecast.data.options import ReadOptions
 from stforecast.errors import InputError
 from stforecast.evaluation.metrics import METRICS, Metric
-from stforecast.evaluation.saved import score_saved
+from stforecast.evaluation.saved import scoring
 
 TARGET = np.random.default_rng(0).uniform(20, 70, (5, 12, 7))
 
@@ -20,6 +21,10 @@ def save(tmp_path):
         return tmp_path / "saved.npz"
 
     return save
+
+
+def score_saved(path, zeros="missing"):
+    return scoring.score_saved(path, options=ReadOptions(zeros=zeros))[""]
 
 
 def with_cell(value):

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
@@ -70,3 +71,31 @@ def edited(trained, tmp_path):
         return run.path
 
     return edit
+
+
+@pytest.fixture(scope="session")
+def hourly(train_quickly, odd, tmp_path_factory):
+    """Five simulated weeks of three sites, and two runs on them. The flow and its unit have odd names.
+
+    `both` forecasts flow and speed, with history and a holiday. `alone` forecasts speed with neither.
+    """
+    folder, rng = tmp_path_factory.mktemp("hourly"), np.random.default_rng(0)
+    times = pd.date_range("2024-03-04", periods=35 * 24, freq="h")
+    rows = pd.MultiIndex.from_product([times, ["a", "b", odd]], names=["timestamp", "sensor"])
+    rush = np.exp(-((rows.get_level_values(0).hour.to_numpy() - 8) ** 2) / 4) * rng.uniform(0.5, 1, len(rows))
+    noise = rng.normal(0, 1, (2, len(rows)))
+
+    class Hourly:
+        flow, unit, holiday = "=flow $x^$ <b>", r"<i>$\veh$</i>/h", "2024-04-03"
+        frame = pd.DataFrame(
+            {flow: 200 + 900 * rush + 9 * noise[0], "speed": 65 - 45 * rush + noise[1]}, rows
+        )
+        csv, both, alone = folder / "sites.csv", folder / "both", folder / "alone"
+
+    Hourly.frame.round(2).to_csv(Hourly.csv)
+    (days := folder / "days.csv").write_text(f"date\n2024-03-13\n{Hourly.holiday}\n")
+    config = {"train.epochs": 1, "train.probe": False}
+    context = {"history": "7d", "holidays": days, "unit": f"{Hourly.unit}+mph"}
+    train_quickly(Hourly.csv, Hourly.both, config, value_column=[Hourly.flow, "speed"], **context)
+    train_quickly(Hourly.csv, Hourly.alone, config, value_column="speed", unit="mph")
+    return Hourly

@@ -64,6 +64,7 @@ def test_the_page_that_training_writes(visit, trained):
     for part in (
         "Test errors", "MAE at every step", "Typical", "Worst", "Error by sensor", "Error by time of day",
         "low readings", "Attention / uniform", "Sensitivity / uniform", "Training and cost", "To repeat it",
+        "Reliability", "by regime", "Foreseeing jams",
     ):  # fmt: skip
         assert part in titles
     scores = trained.metrics["test"]["model"]
@@ -100,3 +101,11 @@ def test_8600_sensors_on_a_map_take_under_2_mb(visit, command, edited):
     page = visit(run / "report.html")
     assert page.locator("[aria-label='Error on the map'] image").count() == 2  # the dots and the colour bar
     assert "Sensors with no location, not drawn: 1." in page.locator("main").text_content()
+
+
+def test_odd_targets_and_units_stay_text(visit, command, hourly, tmp_path):
+    command("report", hourly.both, hourly.alone, "--out", tmp_path / "targets.html")
+    page = visit(tmp_path / "targets.html")
+    assert f"Scores of {hourly.flow}" in page.locator("h2").all_text_contents()
+    assert hourly.unit in page.locator(".finding").first.text_content()
+    assert f"MAE, {hourly.unit}" in page.locator("svg text").all_text_contents()

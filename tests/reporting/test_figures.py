@@ -20,7 +20,7 @@ def parsed(figure):
 
 def map_of(errors, coordinates, sensors="abc"):
     breakdown = {"sensor": errors, "hour": [1] * 24, "congested_share": 0, "congested": None, "free_flow": 1}
-    return breakdown_blocks(breakdown, list(sensors), np.array(coordinates), "")[0].figures[0]
+    return breakdown_blocks(breakdown, list(sensors), np.array(coordinates), None, True)[0].figures[0]
 
 
 def test_a_flat_map_looks_flat_and_a_sink_does_not():
@@ -62,7 +62,7 @@ def test_the_legend_has_what_is_labelled():
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", [r"$\nope$ \$", "<b>&amp;'\"", '"a"', "速度 Łódź"])
 def test_a_name_stays_text_in_a_label_and_a_hint(name):
-    labels = parsed(difference_plot([(name, "b", Difference(1, 2, 1, 1))])).iter("text")
+    labels = parsed(difference_plot([(name, "b", Difference(1, 2, 1, 1))], "MAE")).iter("text")
     assert f"{name} against b" in [label.text for label in labels]
     dots = map_of([1, None], [[50, 8], [51, 8]], [name, "b"])
     assert {hint.text for hint in parsed(dots).iter("title")} == {f"{name}: 1.000", "b: n/a"}

@@ -9,17 +9,26 @@ import pytest
 from stforecast import InputWarning
 from stforecast.evaluation.metrics import METRICS, Metric
 from stforecast.formatting import format_number
+from stforecast.reporting import comparing
 from stforecast.reporting.attention import attention_blocks
-from stforecast.reporting.comparing import comparisons, group_by_targets, same_targets
-from stforecast.reporting.examples import coverage_table
+from stforecast.reporting.comparing import group_by_targets, same_readings
 from stforecast.reporting.page import report
 from stforecast.reporting.scores import shown_steps, step_label
+from stforecast.reporting.targets import Target
 from stforecast.reporting.terminal import run_text
 from stforecast.runs.folder import RunFolder
 
 
 def mae(run, forecaster="model"):
     return RunFolder(run).metrics["test"][forecaster]["overall"]["mae"]
+
+
+def comparisons(runs):
+    return comparing.comparisons({name: Target(run) for name, run in runs.items()})
+
+
+def same_targets(run, other):
+    return same_readings(Target(run), Target(other))
 
 
 def compared(*runs):
@@ -59,7 +68,7 @@ def test_a_metric_that_a_stored_run_lacks_is_not_available(stored, monkeypatch):
     table = document.tables()[0]
     assert [table.header[-1], *(str(row[-1]) for row in table.rows[:2])] == ["BIAS", "n/a", "2.000e-08"]
     assert "did not store" in table.caption
-    assert document.sheet.header[-1] == "bias" and document.sheet.rows[4][-1].value == 1e-8
+    assert document.sheet.rows[4][document.sheet.header.index("bias")].value == 1e-8
     assert ["BIAS", "model", *["n/a"] * 3] in map(str.split, run_text(old).splitlines())
 
 
@@ -101,8 +110,8 @@ def test_the_lowest_error_of_each_column_is_bold(stored):
 
 def test_coverage_and_width_are_those_of_the_step_above_them(stored):
     intervals = stored("run").metrics["intervals"]
-    table = coverage_table(intervals, 300, "")
-    assert table.header[1:] == ["step 1 (5 min)", "step 3 (15 min)", "overall"]
+    (table,) = [each for each in report([stored("run")]).tables() if each.title == "The 90% intervals"]
+    assert table.header[1:] == ["step 1 (2 hours)", "step 3 (6 hours)", "overall"]
     for (_, *cells), key, scale in zip(table.rows, ("coverage", "width"), (100, 1), strict=True):
         expected = intervals[key][0], intervals[key][2], intervals["overall"][key]
         assert [cell.value / scale for cell in cells] == pytest.approx(expected)
@@ -154,7 +163,7 @@ def test_a_run_with_a_further_input_is_compared_with_one_without(stored, speed_a
     assert not same_targets(stored("run"), further)  # their files differ in three speeds
     assert plain.record.data.hash != further.record.data.hash
     document = report([plain, further])
-    scores, differences = document.tables()
+    scores, differences, *_ = document.tables()
     assert not document.warnings and "further-input also reads flow." in scores.notes
     (row,) = differences.rows
     assert row[:2] == ["further-input", "run"]

@@ -114,3 +114,11 @@ def test_what_excel_cannot_hold_is_refused(tmp_path, sensor, rows, cause):
     with pytest.raises(InputError, match=rf"out\.xlsx: .*{cause}.*\.parquet"):
         forecast_writer(tmp_path / "out.xlsx")(forecast_of([sensor] * rows))
     assert not list(tmp_path.iterdir())
+
+
+def test_channels_stay_text_in_every_forecast_file(odd, tmp_path):
+    for ending in "csv", "xlsx":
+        forecast_writer(tmp_path / f"out.{ending}")(forecast_of(["a"]).assign(channel=odd))
+    assert pd.read_csv(tmp_path / "out.csv")["channel"][0] == f"'{odd}"
+    cell = openpyxl.load_workbook(tmp_path / "out.xlsx").active["E2"]
+    assert (cell.value, cell.data_type) == (odd, "s")

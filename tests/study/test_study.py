@@ -208,3 +208,73 @@ def test_an_interrupted_study_says_how_to_go_on(again, monkeypatch):
     monkeypatch.setattr(InProcess, "finished", interrupt)
     result = CliRunner().invoke(cli, list(map(str, again(seeds=[5]))))
     assert result.exit_code == 130 and "To go on" in result.stderr
+
+
+def test_variants_are_compared_by_interval_score(finished):
+    out, result = finished
+    variants, table = (
+        read(out / "summary.json")["variants"],
+        pd.read_csv(out / "report.csv", index_col="variant"),
+    )
+    for name in "plain", "penalty":
+        own = [RunFolder(out / run).metrics["intervals"] for run in variants[name]["runs"]]
+        scores = [each["overall"]["interval_score"] for each in own]
+        expected = statistics.mean(scores), statistics.stdev(scores)
+        assert tuple(table.loc[name, ["interval_score", "interval_score sd"]]) == pytest.approx(expected)
+        covered = [each["regimes"]["free_flow"]["coverage"] for each in own]
+        assert variants[name]["intervals"]["regimes"]["free_flow"]["coverage"]["values"] == covered
+    low, mean, high = (table.loc["penalty", f"interval_score {key}"] for key in ("low", "difference", "high"))
+    assert low < mean < high
+    assert mean == pytest.approx(table["interval_score"].diff()["penalty"], abs=1e-6)
+    assert "Paired differences in overall test interval score" in result.stdout
+
+
+def test_a_run_without_interval_scores_is_compared_by_error_alone(command, again, tmp_path):
+    run = RunFolder(tmp_path / "out/runs/plain/seed-1")
+    older = {key: run.metrics["intervals"][key] for key in ("level", "coverage", "width")}
+    older["overall"] = {"coverage": 0.9, "width": 9}
+    run.write_json(
+        "metrics.json",
+        {key: each for key, each in run.metrics.items() if key != "jams"} | {"intervals": older},
+    )
+    run.write_arrays(
+        "details.safetensors", {key: each for key, each in run.details.items() if "score" not in key}
+    )
+    command(*again())
+    plain, penalty = read(tmp_path / "out/summary.json")["variants"].values()
+    assert (
+        plain["intervals"]["overall"]["interval_score"]
+        is plain["jams"]
+        is penalty["interval_difference"]
+        is None
+    )
+    assert penalty["difference"]["seeds"] == 2
+
+
+def test_targets_are_compared_each_on_its_own_and_known_inputs_resume(command, again, roads, tmp_path):
+    speeds = roads.frame.iloc[:, :2].rename_axis(columns="sensor").stack().rename("speed").reset_index()
+    speeds.assign(flow=900 - 10 * speeds["speed"]).to_csv(data := tmp_path / "two.csv", index=False)
+    pd.DataFrame({"rain": roads.frame.index.hour % 5}, roads.frame.index).to_csv(
+        known := tmp_path / "rain.csv"
+    )
+    config = FILE["config"] | {"value_column": ["flow", "speed"], "unit": "cars+mph", "probe": False}
+    variants = {
+        "plain": {},
+        "rain": {"known": str(known), "value_column": ["speed", "flow"], "unit": "mph+cars"},
+    }
+    arguments = *again(data=str(data), config=config, variants=variants, seeds=[0]), "--out", tmp_path / "two"
+    command(*arguments)
+    result = command(*arguments)
+    assert "Runs to train: 0," in result.stderr and "Test errors, in mph (speed)" in result.stdout
+    table = pd.read_csv(tmp_path / "two/report.csv", index_col=["variant", "target"])
+    for target in "flow", "speed":
+        plain, rain = (
+            RunFolder(tmp_path / f"two/runs/{name}/seed-0").metrics["targets"][target]["test"]["model"][
+                "overall"
+            ]
+            for name in variants
+        )
+        assert table.loc[("rain", target), "difference"] == pytest.approx(
+            rain["mae"] - plain["mae"], abs=1e-4
+        )
+    assert tuple(table.loc[("rain", "flow"), ["unit", "also reads"]]) == ("cars", "speed; rain (known ahead)")

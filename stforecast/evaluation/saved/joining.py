@@ -22,8 +22,8 @@ def with_readings(
     names = [*frame["channel"].unique()] if "channel" in frame else []
     if options.value_column is None and names[1:]:
         options = options.model_copy(update={"value_column": tuple(names)})
-    # Zeros are kept, for the scoring to count and judge.
-    series = read_series(data, options.model_copy(update={"zeros": "real"}))
+    # Zeros are kept for the scoring to count, unless they would be averaged in.
+    series = read_series(data, options if options.resample else options.model_copy(update={"zeros": "real"}))
     notes += series.notes
     if series.targets != max(len(names), 1):
         raise InputError(

@@ -26,11 +26,15 @@ NUMBERS = {  # each column's names, the likeliest first
     "target": ("target", "actual|observed|y"),
     "lower": ("lower", "yhat lower"),
     "upper": ("upper", "yhat upper"),
-    "step": ("step", "horizon"),
+    "step": ("step",),
     "last": ("last",),
     "p_below": ("p below",),
 }
-LABELS = {"sensor": ("sensor", headings.SENSOR.pattern), "channel": ("channel", "target name")}
+LABELS = {
+    "timestamp": ("timestamp", "ds|time|date|date ?time"),
+    "sensor": ("sensor", headings.SENSOR.pattern),
+    "channel": ("channel", "target name"),
+}
 ENDINGS = (".csv", ".tsv", ".parquet", ".xlsx", ".json", ".gz")  # of the files in a folder
 
 
@@ -45,7 +49,7 @@ def read_tables(path: Path, data: str | None, options: ReadOptions) -> dict[str,
         raise InputError(f"{path}: the folder holds no table of forecasts. Give one that does, or a file.")
     request, frames = Request(options), []
     for file in files:
-        frames.append(_read(file, request))
+        frames.append(_read(file, request, data is not None))
         if differ := {*frames[0]} ^ {*frames[-1]}:
             raise InputError(
                 f"{file}: only one of it and {files[0].name} has {min(differ)}. Score them apart."
@@ -75,7 +79,7 @@ def read_tables(path: Path, data: str | None, options: ReadOptions) -> dict[str,
     }
 
 
-def _read(file: Path, request: Request) -> pd.DataFrame:
+def _read(file: Path, request: Request, dated: bool) -> pd.DataFrame:
     if file.suffix.lower() == ".json" and file.is_file():
         with refusing_damage(str(file)):
             frame = pd.read_json(
@@ -86,17 +90,17 @@ def _read(file: Path, request: Request) -> pd.DataFrame:
                 convert_axes=False,
                 precise_float=True,
             )
-        return _columns(from_frame(frame, str(file)), request)
+        return _columns(from_frame(frame, str(file)), request, dated)
     with open_content(file, FileOptions(), "yes") as content:
         if not isinstance(content, Table):
             raise InputError(
                 f"{file}: it holds one array. Save forecasts and targets as .npz, or as a table."
             )
-        return _columns(content, request)
+        return _columns(content, request, dated)
 
 
-def _columns(table: Table, request: Request) -> pd.DataFrame:
-    """Under the names of `NUMBERS`, `LABELS` and the quantiles, and `timestamp`."""
+def _columns(table: Table, request: Request, dated: bool) -> pd.DataFrame:
+    """Under the names of `NUMBERS`, `LABELS` and the quantiles. Unless `dated`, times stay text."""
     levels = quantile_levels(table.source, table.names)
     numbers = {name: found[0] for name, patterns in NUMBERS.items() if (found := table.named(*patterns))}
     numbers |= {f"q{level}": table.names.index(name) for name, level in levels.items()}
@@ -125,12 +129,12 @@ def _columns(table: Table, request: Request) -> pd.DataFrame:
     frame, used = pd.DataFrame(values, columns=list(numbers)).astype({"step": int}), {*numbers.values()}
     for name, patterns in LABELS.items():
         for place in table.named(*patterns)[:1]:
-            codes, labels = table.labels(place)
-            frame[name] = np.array(labels, object)[codes]
+            if name == "timestamp" and dated:
+                frame[name] = parse_times(table.column(place), request, table.row_names())
+            else:
+                codes, labels = table.labels(place)
+                frame[name] = np.array(labels, object)[codes]
             used.add(place)
-    for place in table.named("timestamp", headings.TIME)[:1]:
-        frame["timestamp"] = parse_times(table.column(place), request, table.row_names())
-        used.add(place)
     request.notes += [
         *table.notes,
         *unused_note([name for at, name in enumerate(table.names) if name and at not in used]),
