@@ -50,15 +50,27 @@ def rows_of(problem: Problem, starts: np.ndarray, steps: np.ndarray) -> Rows:
 
 def forecast(problem: Problem, starts: np.ndarray, level: float) -> np.ndarray:
     """`[window, step, sensor]`: that quantile. Validation windows decide when to stop adding trees."""
-    rng, horizon, sensors = np.random.default_rng(0), problem.config.protocol.horizon, len(problem.record.sensors)
+    rng, horizon, sensors = (
+        np.random.default_rng(0),
+        problem.config.protocol.horizon,
+        len(problem.record.sensors),
+    )
 
     def sample(part: range, size: int) -> lightgbm.Dataset:
         count = size // sensors
         rows = rows_of(problem, rng.choice(part, count), rng.integers(1, horizon + 1, (count, 1)))
         seen = ~np.isnan(rows.targets)
-        return lightgbm.Dataset(rows.features[seen], (rows.targets / rows.scale)[seen], weight=rows.scale[seen])
+        return lightgbm.Dataset(
+            rows.features[seen], (rows.targets / rows.scale)[seen], weight=rows.scale[seen]
+        )
 
-    settings = {"objective": "quantile", "alpha": level, "num_leaves": 63, "learning_rate": 0.06, "verbose": -1}
+    settings = {
+        "objective": "quantile",
+        "alpha": level,
+        "num_leaves": 63,
+        "learning_rate": 0.06,
+        "verbose": -1,
+    }
     trees = lightgbm.train(
         settings,
         sample(problem.split.train, MOST_ROWS),

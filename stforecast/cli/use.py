@@ -72,7 +72,8 @@ Examples:
 @settings_flags(READING)
 def predict(run: Path, recent: str, out: Path, model: str | None, **flags: Any) -> None:
     """Forecast the steps after RECENT, with 90% intervals."""
-    from stforecast.reporting.forecasts import PICTURES, forecast_writer
+    from stforecast.reporting.figures import PICTURES
+    from stforecast.reporting.forecasts import forecast_writer
     from stforecast.runs.outputs import check_output
 
     if out.suffix.lower() in PICTURES:
@@ -90,13 +91,10 @@ def _draw(path: Path, recent: str, out: Path, model: str | None, flags: dict[str
     from stforecast.reporting.fan_charts import BANDS, FanCharts
     from stforecast.runs.matching import find_sensors
     from stforecast.runs.outputs import check_output
-    from stforecast.runs.predicting import Questions
 
     check_output(out, [recent, flags.get("known")], [path])
-    run, asked = (
-        stforecast.load(path, model),
-        Questions.parse(*(flags.pop(key, None) for key in ("quantiles", "below", "above"))),
-    )
+    run = stforecast.load(path, model)
+    asked = run._questions(*(flags.pop(key, None) for key in ("quantiles", "below", "above")))
     chosen = find_sensors(flags.pop("sensor", ()), run.sensors)
     inner = [level for pair in BANDS.values() for level in pair] if run._config.model.quantiles else []
     table, series = run._predict(
@@ -109,8 +107,9 @@ def _draw(path: Path, recent: str, out: Path, model: str | None, flags: dict[str
 @click.command(epilog="\b\nExample:\n  stforecast export runs/city --out city.onnx")
 @click.argument("run", type=PATH)
 @click.option("--out", type=PATH, required=True, help="The .onnx file.")
+@click.option("--quantiles", metavar="LEVELS", help="Add an output that holds these, as in 0.1,0.5,0.9.")
 @own_model
-def export(run: Path, out: Path, model: str | None) -> None:
+def export(run: Path, out: Path, quantiles: str | None, model: str | None) -> None:
     """Write a run as ONNX, from raw readings to real units."""
-    inputs, outputs = stforecast.load(run, model)._export(out)
+    inputs, outputs = stforecast.load(run, model)._export(out, quantiles)
     click.echo(f"Wrote {out}. Inputs: {', '.join(inputs)}. Outputs: {', '.join(outputs)}.")

@@ -1,7 +1,7 @@
 """Graph convolution on `[sensor, batch, channel]`. Nothing here is quadratic in a sparse graph's sensors."""
 
-from typing import Any
 import os
+from typing import Any
 
 import numpy as np
 import torch
@@ -162,7 +162,9 @@ class GraphLayer(nn.Module):
         super().__init__()
         self.norm = nn.LayerNorm(hidden)
         self.convolution = convolution
-        self.combine = nn.Linear((1 + mixings + (convolution is not None)) * hidden, hidden * (2 if os.environ.get("X_GLU") else 1))
+        self.combine = nn.Linear(
+            (1 + mixings + (convolution is not None)) * hidden, hidden * (2 if os.environ.get("X_GLU") else 1)
+        )
         self.out = nn.Linear(hidden, hidden)
 
     def forward(self, x: Tensor, mixings: nn.ModuleList) -> Tensor:

@@ -8,10 +8,10 @@ import pandas as pd
 
 from stforecast.errors import InputError
 from stforecast.io.writing import by_ending, write_whole
+from stforecast.reporting.figures import PICTURES
 from stforecast.reporting.table import escape_formula
 
 EXCEL_ROWS = 2**20
-PICTURES = (".png", ".svg", ".pdf")  # see fan_charts.py
 NAMES = {"sensor": "a sensor's id", "channel": "a channel's name"}  # the columns of users' text
 
 
@@ -54,7 +54,7 @@ FORMATS: dict[str, Callable[[pd.DataFrame], str | bytes]] = {
 
 def forecast_writer(out: Path) -> Callable[[pd.DataFrame], None]:
     """Refuses a bad `out` at once, before any work is done."""
-    by_ending(out, dict.fromkeys([*FORMATS, *PICTURES]))
+    by_ending(out, dict.fromkeys([*FORMATS, *PICTURES]))  # so that the message names both
     formatted = by_ending(out, FORMATS)
 
     def write(frame: pd.DataFrame) -> None:

@@ -12,6 +12,7 @@ from stforecast.reporting.comparing import comparisons, group_by_targets
 from stforecast.reporting.document import Block, Document, Figures, Section, write_document
 from stforecast.reporting.examples import CASES, example
 from stforecast.reporting.groups import APART, SIMULATED, Contest, Group, Heading, group_headings, stand_apart
+from stforecast.reporting.health import summary_blocks
 from stforecast.reporting.odds import own_odds
 from stforecast.reporting.opening import findings, lead
 from stforecast.reporting.provenance import provenance_blocks
@@ -104,12 +105,13 @@ def _of_each_target(run: RunFolder, blocks: Callable[[Target], list[Block]]) -> 
 
 
 def _run_sections(run: RunFolder) -> list[Section]:
-    probe, data = run.probe, "these readings"
+    record, probe, data = run.record, run.probe, "these readings"
     with run.reading(PROBE):
         attention = attention_blocks(probe, data) if probe or run.config.train.probe else [NOT_PROBED]
     return [
         Section("Forecasts and their odds", _of_each_target(run, _forecasts)),
         Section("Where the error falls", _of_each_target(run, _breakdown)),
         Section("Attention", attention),
+        Section("Detectors", summary_blocks(record.faults, record.untrained, record.zeros == "missing")),
         Section("Protocol and cost", provenance_blocks(run)),
     ]

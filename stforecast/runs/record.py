@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 
 from stforecast.data.health.findings import FaultSummary
 from stforecast.data.health.limits import Limits
+from stforecast.data.series import HOUR
 from stforecast.data.tables.known_columns import KnownColumns
 from stforecast.settings import Settings
 
@@ -77,6 +78,7 @@ class Record(Settings):
     freq_seconds: float = Field(gt=0)
     timezone: str | None  # only a named zone, since a bare offset says nothing of other seasons
     date_order: str | None = None  # settles a recent file that covers too few days to show its own
+    time_unit: str | None = None  # likewise, for a time of day that is one number
     zeros: Literal["missing", "real"]
     fractions: tuple[float, float]  # of the windows, that train and that test
     mean: tuple[float, ...]  # of each channel, over the training rows
@@ -108,7 +110,8 @@ class Record(Settings):
         """A run that has none stored gets rough ones from its scaler."""
         if self.limits is not None:
             return self.limits
-        target = Limits.from_moments(self.mean[0], self.std[0], len(self.sensors), self.non_negative)
+        counts = self.zeros == "real" or self.freq > HOUR
+        target = Limits.from_moments(self.mean[0], self.std[0], len(self.sensors), self.non_negative, counts)
         return (target, *map(Limits.of_input, self.mean[1:], self.std[1:]))
 
     def is_speed(self, target: int) -> bool:

@@ -179,7 +179,9 @@ def test_a_table_is_matched_with_its_readings_however_it_is_saved(scored, readin
 
 
 def test_another_tools_table_with_its_own_targets(scored, tmp_path):
-    frame = pd.DataFrame({"item_id": "a", "step": [1, 1, 3], "y": [10, np.nan, 30], "0.5": [12, 5, 26]})
+    frame = pd.DataFrame(
+        {"item_id": "a", "ds": TIMES[:3], "step": [1, 1, 3], "y": [10, np.nan, 30], "0.5": [12, 5, 26]}
+    )
     frame.assign(**{"0.05": [11, 4, 20], "0.95": [13, 6, 40], "model": "x"}).to_csv(
         path := tmp_path / "x.csv"
     )

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from stforecast import InputWarning
 from stforecast.runs.folder import TABLES, RunFolder
 from stforecast.study.design import read_design
 from stforecast.study.progress import Progress
@@ -99,3 +100,11 @@ def hourly(train_quickly, odd, tmp_path_factory):
     train_quickly(Hourly.csv, Hourly.both, config, value_column=[Hourly.flow, "speed"], **context)
     train_quickly(Hourly.csv, Hourly.alone, config, value_column="speed", unit="mph")
     return Hourly
+
+
+@pytest.fixture(scope="session")
+def speed_alone(stored, train_quickly, tmp_path_factory):
+    """The folder of a new run on the file of the stored `further-input`, without that input."""
+    table = pd.read_csv(stored("run").path.with_name("simulated-long.csv"), parse_dates=["timestamp"])
+    with pytest.warns(InputWarning, match="3 zeros"):
+        return train_quickly(table.drop(columns="flow"), tmp_path_factory.mktemp("alone") / "run").path

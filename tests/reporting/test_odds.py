@@ -170,14 +170,8 @@ def test_the_opening_claims_only_what_the_statistics_found(stored, bounds, said)
     assert "6% higher" in error and ("chance" in error) == (bounds != (-3, -1))
 
 
-def test_a_stored_run_is_compared_with_a_new_one_by_what_both_have(stored, train_quickly):
-    with pytest.warns(stforecast.InputWarning, match="zeros"):
-        new = RunFolder(
-            train_quickly(
-                stored("further-input").path.with_name("simulated-long.csv"), value_column="speed"
-            ).path
-        )
-    tables = frames(report([stored("further-input"), new]))
+def test_a_stored_run_is_compared_with_a_new_one_by_what_both_have(stored, speed_alone):
+    tables = frames(report([stored("further-input"), RunFolder(speed_alone)]))
     intervals = tables["The 90% intervals"]
     assert list(intervals["overall: interval score"].isna()) == [True, False]
     assert intervals["overall: covered %"].notna().all() and "week ago" in tables["Test errors"].index

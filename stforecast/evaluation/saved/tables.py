@@ -101,6 +101,10 @@ def _read(file: Path, request: Request, dated: bool) -> pd.DataFrame:
 
 def _columns(table: Table, request: Request, dated: bool) -> pd.DataFrame:
     """Under the names of `NUMBERS`, `LABELS` and the quantiles. Unless `dated`, times stay text."""
+    if not table.headed:
+        raise InputError(
+            f"{table.source}: found no header. Name its columns, and a quantile's as q0.1, not 0.1."
+        )
     levels = quantile_levels(table.source, table.names)
     numbers = {name: found[0] for name, patterns in NUMBERS.items() if (found := table.named(*patterns))}
     numbers |= {f"q{level}": table.names.index(name) for name, level in levels.items()}

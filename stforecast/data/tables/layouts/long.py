@@ -1,6 +1,5 @@
 """A row for each time and sensor."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +7,13 @@ import pandas as pd
 import pyarrow as pa
 
 from stforecast.data.tables import headings
+from stforecast.data.tables.measures import likely_target, reading_columns, side_of
 from stforecast.data.tables.readings import Readings, Request
-from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids
+from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids, with_sensors
 from stforecast.data.tables.time_columns import row_times
-from stforecast.data.tables.value_columns import as_channels, named_targets, without_helpers
-from stforecast.errors import InputError, warn
-from stforecast.io.spelling import id_key, listed, shown
+from stforecast.data.tables.value_columns import gather, named_targets, with_inputs
+from stforecast.errors import InputError
+from stforecast.io.spelling import listed, shown
 from stforecast.io.table import Table
 
 GENERIC_VALUE = "value|values|y|reading|target"
@@ -29,28 +29,25 @@ def by_sensor(table: Table, stamps: pa.Array | None, free: list[int], request: R
         return None
     if stamps is None:
         raise InputError(f"{table.source}: no column holds dates and times. Name it with --time-column.")
-    codes, sensors = sensor_ids(table, ids)
-    _warn_of_twins(table.source, sensors)
-    targets = _targets(table, [i for i in free if i not in ids], codes, request)
-    readings = replace(as_channels(table, targets, stamps, request), sensors=sensors, codes=codes)
-    return readings.without(codes < 0, f"no sensor id in {shown(table.names[ids[0]])}. Fill it in.")
-
-
-def _warn_of_twins(source: str, sensors: list[str]) -> None:
-    """Ids are kept as typed, so a slip of the keyboard makes another sensor."""
-    alike = Counter(map(id_key, sensors))
-    if twins := sorted((sensor for sensor in sensors if alike[id_key(sensor)] > 1), key=id_key):
-        warn(f"{source}: {listed(twins, 4)} look alike, and count as different sensors.")
-
-
-def _targets(table: Table, free: list[int], codes: np.ndarray, request: Request) -> list[int]:
-    generic = [i for i in table.named(GENERIC_VALUE) if i in free]
+    free = [i for i in free if i not in ids]
     # Another quantity must not stand in for the one that a run forecasts.
-    if targets := named_targets(table.source, table.names, request, lapses=bool(generic)):
-        return targets
+    targets = named_targets(table.source, table.names, request, lapses=bool(table.named(GENERIC_VALUE)))
+    sides = [] if targets else _unnamed_target(table, free, sensor_ids(table, ids)[0], request)
+    places, channels, count = with_inputs(table.source, table.names, targets or sides[:1], request)
+    values = gather(table, [places, *([side, *places[1:]] for side in sides[1:])], request)
+    readings = Readings(table.source, values, [], channels, table.row_names(), stamps, targets=count)
+    readings = with_sensors(readings, table, ids)
+    if len(sides) < 2:
+        return readings
+    sensors = [f"{sensor}+{table.names[side]}" for sensor in readings.sensors for side in sides]
+    return replace(readings.melted(), sensors=sensors, channels=["value", *channels[1:]])
+
+
+def _unnamed_target(table: Table, free: list[int], codes: np.ndarray, request: Request) -> list[int]:
+    """The column of readings, or one for each direction or lane."""
     inputs = request.columns(table.source, table.names, "--input-columns")
-    free = [i for i in without_helpers(table, free, request) if table.names[i] and i not in inputs]
-    generic = [i for i in generic if i in free]
+    free = reading_columns(table, [i for i in free if table.names[i] and i not in inputs], request)
+    generic = [i for i in table.named(GENERIC_VALUE) if i in free]
 
     def varies(column: int) -> bool:
         """Coordinates and lane counts are numbers too, but each sensor has one."""
@@ -61,11 +58,18 @@ def _targets(table: Table, free: list[int], codes: np.ndarray, request: Request)
     numbers = [
         i for i in free if table.kind(i) == "number" and not headings.ID.fullmatch(table.plain_names[i])
     ]
+    measured = {side_of(table.names[i]) for i in numbers}
+    if len(numbers) > 1 and len(measured) == 1 and None not in measured:
+        request.notes.append(f"Took {listed([table.names[i] for i in numbers])} for sensors at each site.")
+        return numbers
     choices = generic or (list(filter(varies, numbers)) if len(numbers) > 1 else []) or numbers or free
-    if len(choices) != 1:
-        found = listed([table.names[i] for i in choices], 15)
-        found = f"the readings could be any of {found}" if choices else "no column holds readings"
-        raise InputError(f"{table.source}: {found}. Name the one to forecast with --value-column.")
+    if not (names := [table.names[i] for i in choices]):
+        raise InputError(f"{table.source}: no column holds readings. Export it with them.")
+    if len(names) > 1:
+        raise InputError(
+            f"{table.source}: the readings could be any of {listed(names, 15)}. "
+            f"Name the one to forecast, as in --value-column {likely_target(names[:100])}."
+        )
     if len(free) > 1:
         request.notes.append(f"Took the readings from {shown(table.names[choices[0]])} (--value-column).")
     return choices
