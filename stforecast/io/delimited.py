@@ -38,9 +38,10 @@ def _decode(opened: OpenFile) -> tuple[bytes, str]:
     except LookupError:
         raise InputError(f"--encoding: unknown encoding {opened.options.encoding!r}. Try cp1250.") from None
     # A table is mostly digits and punctuation, which the default threshold takes for noise.
-    match = from_bytes(
-        opened.stream.read(), cp_isolation=choices, threshold=10, preemptive_behaviour=False
-    ).best()
+    matches = from_bytes(opened.stream.read(), cp_isolation=choices, threshold=10, preemptive_behaviour=False)
+    match = matches.best()
+    if match and match.encoding == "cp1252":  # which fits any bytes, while text is seldom UTF-8 by chance
+        match = next((each for each in matches if "utf_8" in each.could_be_from_charset), match)
     if match is None or re.search(rb"[\x01-\x08]", match.output()[:4096]):
         raise InputError(
             f"{opened.source}: it is not text, or its encoding is unusual. Give the file its format's own "

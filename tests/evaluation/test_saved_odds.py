@@ -128,7 +128,7 @@ def test_jams_and_regimes_of_a_case_counted_by_hand(scored, save):
         ({"lower": MEAN, "upper": MEAN, "p_below": MEAN}, ["--below", 35], "not a percentage"),
         ({}, ["--below", "nan"], "not a speed"),
         ({}, ["speeds.csv"], "holds its own targets"),
-        ({}, ["--channel", "flow"], "no such channel"),
+        ({}, ["--channel", "flow"], "Leave out --channel"),
     ],
 )
 def test_bad_odds_are_refused_with_their_cause(command, save, arrays, flags, cause):
@@ -190,6 +190,18 @@ def test_another_tools_table_with_its_own_targets(scored, tmp_path):
         [22, None, 20]
     )
     assert "1 NaN targets" in notes and "Did not use: model" in notes
+
+
+def test_a_channel_is_scored_against_the_readings_of_its_name(command, scored, readings, tmp_path):
+    both = pd.concat([forecasts().assign(channel="flow"), forecasts().assign(channel="speed")])
+    both.to_csv(path := tmp_path / "forecast.csv", index=False)
+    long = READINGS.rename_axis(columns="sensor").stack().rename("speed").to_frame()
+    long.assign(occupancy=0.5).iloc[:, ::-1].to_csv(tmp_path / "long.csv")
+    long.to_csv(tmp_path / "speed.csv")
+    for data in readings, tmp_path / "long.csv":
+        assert scored(path, data, "--channel", "Speed")[0]["mae"] == pytest.approx([1, 2, 3], abs=1e-4)
+    assert "'flow'" in command.refused("score", path, tmp_path / "speed.csv", "--channel", "flow")
+    assert "It has 'flow', 'speed'" in command.refused("score", path, readings, "--channel", "cars")
 
 
 def test_what_the_readings_lack_is_left_out_and_named(scored, tmp_path):

@@ -1,5 +1,7 @@
 """Finding, for each row of a table of forecasts, what its sensor then read."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
@@ -20,10 +22,7 @@ def with_readings(
     if lacking := [key for key in KEYS if key not in frame]:
         raise InputError(f"{source}: it has no column '{lacking[0]}' to find its readings by. Add one.")
     names = [*frame["channel"].unique()] if "channel" in frame else []
-    if options.value_column is None and names[1:]:
-        options = options.model_copy(update={"value_column": tuple(names)})
-    # Zeros are kept for the scoring to count, unless they would be averaged in.
-    series = read_series(data, options if options.resample else options.model_copy(update={"zeros": "real"}))
+    series = _read_channels(data, names, options)
     notes += series.notes
     if series.targets != max(len(names), 1):
         raise InputError(
@@ -43,6 +42,20 @@ def with_readings(
         target=np.where(found, series.values[rows, columns, channels], np.nan).astype(float),
         last=np.where(found & (before >= 0), latest[before.clip(0), columns, channels], np.nan).astype(float),
     ), series.freq
+
+
+def _read_channels(data: str, names: list[str], options: ReadOptions) -> Series:
+    if not options.resample:  # zeros are kept for the scoring to count, unless they would be averaged in
+        options = options.model_copy(update={"zeros": "real"})
+    if not names or options.value_column is not None:
+        return read_series(data, options)
+    try:
+        return read_series(data, ReadOptions.parse(options.model_dump() | {"value_column": tuple(names)}))
+    except InputError:
+        with suppress(InputError):  # a wide table does not name its one channel
+            if len(names) == 1 and (series := read_series(data, options)).channels == ("value",):
+                return series
+        raise
 
 
 def _rows(source: str, frame: pd.DataFrame, series: Series) -> np.ndarray:
@@ -77,12 +90,10 @@ def _rows(source: str, frame: pd.DataFrame, series: Series) -> np.ndarray:
 
 
 def _columns(source: str, sensors: pd.Series, series: Series, notes: list[str]) -> np.ndarray:
-    """-1 for a sensor that the series lacks. In CSV, `predict` may put an apostrophe before an id."""
+    """-1 for a sensor that the series lacks."""
     place = {id_key(name): at for at, name in enumerate(series.sensors)}
     place |= {name: at for at, name in enumerate(series.sensors)}
-    found = {
-        name: place.get(name, place.get(id_key(name.removeprefix("'")), -1)) for name in sensors.unique()
-    }
+    found = {name: place.get(name, place.get(id_key(name), -1)) for name in sensors.unique()}
     if absent := [name for name, at in found.items() if at < 0]:
         if len(absent) == len(found):
             raise InputError(

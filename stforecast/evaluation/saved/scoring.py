@@ -18,7 +18,7 @@ from stforecast.evaluation.odds import CRPS_FROM, Jams, Odds, traffic_regimes
 from stforecast.evaluation.saved.arrays import SAVE, last_from_windows, read_arrays
 from stforecast.evaluation.saved.parts import Saved
 from stforecast.evaluation.saved.tables import read_tables
-from stforecast.io.spelling import counted, find_name, listed
+from stforecast.io.spelling import counted, listed
 
 # A zero that was scaled and unscaled in float32 comes back within about 2e-7 of the mean.
 ROUNDING = 1e-6
@@ -45,18 +45,13 @@ def score_saved(
 ) -> dict[str, Scored]:
     """By channel, which is "" in a file that names none. A reading under `below` is a jam."""
     if path.suffix.lower() != ".npz":
-        found = read_tables(path, data, options)
-    elif data is None:
+        found = read_tables(path, data, options, channel)
+    elif data is None and channel is None:
         found = {"": read_arrays(path)}
     else:
         raise InputError(
-            f"{path}: an .npz holds its own targets, and no times to find them by. Leave out {data}."
+            f"{path}: an .npz holds its own targets, of one channel. Leave out {data or '--channel'}."
         )
-    if channel is not None:
-        if (at := find_name([*found], channel)) is None:
-            held = f"It has {listed([*found])}." if any(found) else "Leave the flag out."
-            raise InputError(f"--channel {channel}: {path} has no such channel. {held}")
-        found = dict([[*found.items()][at]])
     if below is not None and not math.isfinite(below):
         raise InputError(f"--below: {below} is not a speed. Write one such as 35.")
     if below is not None and len(found) > 1:

@@ -1,5 +1,6 @@
 """Forecasts saved as a table with a row for each, as `predict` writes it."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from stforecast.evaluation.saved.joining import KEYS, with_readings
 from stforecast.evaluation.saved.parts import FLATTER, Saved, quantile_levels, unused_note
 from stforecast.io.file import FileOptions, refusing_damage
 from stforecast.io.limits import MOST_STEPS, check_memory
-from stforecast.io.spelling import counted, listed
+from stforecast.io.spelling import counted, find_name, listed
 from stforecast.io.table import Table, from_frame
 
 NUMBERS = {  # each column's names, the likeliest first
@@ -35,10 +36,11 @@ LABELS = {
     "sensor": ("sensor", headings.SENSOR.pattern),
     "channel": ("channel", "target name"),
 }
+ESCAPE = re.compile(r"^'(?=\s*[-=+@])")  # as `predict` writes before what a spreadsheet would run
 ENDINGS = (".csv", ".tsv", ".parquet", ".xlsx", ".json", ".gz")  # of the files in a folder
 
 
-def read_tables(path: Path, data: str | None, options: ReadOptions) -> dict[str, Saved]:
+def read_tables(path: Path, data: str | None, options: ReadOptions, channel: str | None) -> dict[str, Saved]:
     """By channel, from a file or a folder. The targets are a column, or else the readings in `data`."""
     files = (
         sorted(each for each in path.glob("[!.]*") if each.suffix.lower() in ENDINGS)
@@ -61,6 +63,13 @@ def read_tables(path: Path, data: str | None, options: ReadOptions) -> dict[str,
             if data
             else f"{path}: it has no column 'target'. Add one, or name the readings too: score {path} DATA."
         )
+    if channel is not None:
+        names = [*frame["channel"].unique()] if "channel" in frame else []
+        if (at := find_name(names, channel)) is None:
+            raise InputError(
+                f"--channel {channel}: {path} has no such channel. It has {listed(names) or 'none'}."
+            )
+        frame = frame[frame["channel"] == names[at]]
     keys = [key for key in (*KEYS, "channel") if key in frame]
     if {*KEYS} <= {*keys} and (twice := frame.duplicated(keys)).any():
         row = frame[twice].iloc[0]
@@ -137,7 +146,7 @@ def _columns(table: Table, request: Request, dated: bool) -> pd.DataFrame:
                 frame[name] = parse_times(table.column(place), request, table.row_names())
             else:
                 codes, labels = table.labels(place)
-                frame[name] = np.array(labels, object)[codes]
+                frame[name] = np.array([ESCAPE.sub("", each) for each in labels], object)[codes]
             used.add(place)
     request.notes += [
         *table.notes,
