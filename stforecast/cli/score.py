@@ -16,10 +16,10 @@ OF_DATA = [name for name in READING if name not in ("zeros", "freq", "screen", "
 Examples:
   stforecast score predictions.npz --freq 5min
   stforecast score counts.npz --zeros real --out table.tex
-  stforecast score forecast.csv speeds.csv --below 35 --unit mph --out scores.html"""
+  stforecast score forecast.csv --data speeds.csv --below 35 --unit mph --out scores.html"""
 )
 @click.argument("predictions", type=PATH)
-@click.argument("data", required=False)
+@click.option("--data", help="The readings that followed, for a table without a column `target`.")
 @as_json
 @click.option(
     "--zeros",
@@ -48,7 +48,7 @@ def score(
     """Score anyone's saved predictions.
 
     PREDICTIONS is an .npz file that holds `prediction` and `target`, each [window, step, sensor]. Or it is a
-    table as `predict` writes it, or a folder of those, with a column `target` or the readings in DATA.
+    table as `predict` writes it, or a folder of those, with a column `target` or the readings in --data.
     Intervals are scored where there are `lower` and `upper`, or quantiles named like `q0.1`.
     """
     from stforecast.data.options import ReadOptions

@@ -127,7 +127,7 @@ def test_jams_and_regimes_of_a_case_counted_by_hand(scored, save):
         ({}, ["--below", 35], "it has no interval"),
         ({"lower": MEAN, "upper": MEAN, "p_below": MEAN}, ["--below", 35], "not a percentage"),
         ({}, ["--below", "nan"], "not a speed"),
-        ({}, ["speeds.csv"], "holds its own targets"),
+        ({}, ["--data", "speeds.csv"], "holds its own targets"),
         ({}, ["--channel", "flow"], "Leave out --channel"),
     ],
 )
@@ -171,7 +171,7 @@ def test_a_table_is_matched_with_its_readings_however_it_is_saved(scored, readin
         frame.assign(timestamp=frame["timestamp"].dt.tz_localize("Europe/Paris")).to_csv(path, index=False)
     else:
         forecast_writer(path := path.with_suffix(f".{saved}"))(frame)
-    scores, _ = scored(path, readings, "--below", 35)
+    scores, _ = scored(path, "--data", readings, "--below", 35)
     assert scores["mae"] == pytest.approx([1, 2, 3], abs=1e-4)
     assert scores["intervals"]["interval_score"] == pytest.approx([3.5, 3.5, 3.5 + 20 * 0.5], abs=1e-3)
     congested = (READINGS.iloc[[4, 5, 20]] < 35).to_numpy().mean()
@@ -199,15 +199,17 @@ def test_a_channel_is_scored_against_the_readings_of_its_name(command, scored, r
     long.assign(occupancy=0.5).iloc[:, ::-1].to_csv(tmp_path / "long.csv")
     long.to_csv(tmp_path / "speed.csv")
     for data in readings, tmp_path / "long.csv":
-        assert scored(path, data, "--channel", "Speed")[0]["mae"] == pytest.approx([1, 2, 3], abs=1e-4)
-    assert "'flow'" in command.refused("score", path, tmp_path / "speed.csv", "--channel", "flow")
-    assert "It has 'flow', 'speed'" in command.refused("score", path, readings, "--channel", "cars")
+        assert scored(path, "--data", data, "--channel", "Speed")[0]["mae"] == pytest.approx(
+            [1, 2, 3], abs=1e-4
+        )
+    assert "'flow'" in command.refused("score", path, "--data", tmp_path / "speed.csv", "--channel", "flow")
+    assert "It has 'flow', 'speed'" in command.refused("score", path, "--data", readings, "--channel", "cars")
 
 
 def test_what_the_readings_lack_is_left_out_and_named(scored, tmp_path):
     forecasts().to_csv(path := tmp_path / "forecast.csv", index=False)
     READINGS[:23][["=a"]].assign(other=1).to_csv(tmp_path / "speeds.csv")
-    scores, notes = scored(path, tmp_path / "speeds.csv")
+    scores, notes = scored(path, "--data", tmp_path / "speeds.csv")
     assert scores["overall"]["mae"] == pytest.approx((3 * 1 + 3 * 2 + 2 * 3) / 8, abs=1e-4)
     assert "lacks the sensors '007'" in notes and "the time of 2 forecasts" in notes
 
@@ -233,10 +235,10 @@ def test_what_the_readings_lack_is_left_out_and_named(scored, tmp_path):
 )
 def test_a_table_that_cannot_be_matched_is_refused(command, readings, tmp_path, change, cause):
     change(forecasts()).to_csv(path := tmp_path / "forecast.csv", index=False)
-    assert cause in command.refused("score", path, readings)
+    assert cause in command.refused("score", path, "--data", readings)
 
 
 def test_predicts_table_needs_its_readings_and_never_replaces_them(command, readings, tmp_path):
     forecasts().to_csv(path := tmp_path / "forecast.csv", index=False)
-    assert "name the readings too" in command.refused("score", path)
-    assert "an input" in command.refused("score", path, readings, "--out", readings)
+    assert "with --data" in command.refused("score", path)
+    assert "an input" in command.refused("score", path, "--data", readings, "--out", readings)

@@ -119,14 +119,16 @@ def test_score_of_predicts_own_tables_is_the_runs_score(command, hourly, both, t
             "--out",
             out,
         )
-    scores = json.loads(command("score", out.parent, hourly.csv, "--json").stdout)["targets"]
+    scores = json.loads(command("score", out.parent, "--data", hourly.csv, "--json").stdout)["targets"]
     assert list(scores) == [hourly.flow, "speed"]
     for name, own in whole["targets"].items():
         assert scores[name]["mae"] == pytest.approx(own["test"]["model"]["mae"], rel=1e-4)
         for key in "interval_score", "crps", "coverage":
             assert scores[name]["intervals"][key] == pytest.approx(own["intervals"][key], rel=1e-4)
-    assert "with --channel" in command.refused("score", out, hourly.csv, "--below", 35)
-    text = command("score", out, hourly.csv, "--below", 35, "--channel", "speed", "--unit", "mph").stdout
+    assert "with --channel" in command.refused("score", out, "--data", hourly.csv, "--below", 35)
+    text = command(
+        "score", out, "--data", hourly.csv, "--below", 35, "--channel", "speed", "--unit", "mph"
+    ).stdout
     assert "in mph" in text and "step 3 (3 hours)" in text and "Brier" in text and "flow $" not in text
 
 
@@ -143,8 +145,9 @@ def test_the_page_opens_in_plain_words_and_names_the_file_once(hourly):
     )
     error, interval, jams = document.findings
     assert error.startswith(
-        "The forecast is off by 3.00 mph on average: by 2.04 at 60 min ahead, and by 4.50 at 3 hours. The best "
-        "simple rule, the reading of a week before, is off by 4.00 mph, so the model's error is 25% lower."
+        "The forecast is off by 3.00 mph on average: by 2.04 at 60 min ahead, and by 4.50 at 3 hours. "
+        "The best simple rule, the reading of a week before, is off by 4.00 mph, "
+        "so the model's error is 25% lower."
     )
     assert "12.3 mph wide on average, and held 88%" in interval and "40% of the time, and 70%" in jams
     assert re.sub("<pre>stforecast train.*", "", as_html(document)).count("sites.csv") == 1

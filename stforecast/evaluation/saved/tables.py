@@ -59,9 +59,9 @@ def read_tables(path: Path, data: str | None, options: ReadOptions, channel: str
     frame, notes = pd.concat(frames, ignore_index=True), request.notes
     if ("target" in frame) == (data is not None):
         raise InputError(
-            f"{path}: it has a column of targets. Leave out {data}, or remove the column."
+            f"{path}: it has a column of targets. Leave out --data, or remove the column."
             if data
-            else f"{path}: it has no column 'target'. Add one, or name the readings too: score {path} DATA."
+            else f"{path}: it has no column 'target'. Add one, or name the readings with --data."
         )
     if channel is not None:
         names = [*frame["channel"].unique()] if "channel" in frame else []
