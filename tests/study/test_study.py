@@ -212,11 +212,9 @@ def test_an_interrupted_study_says_how_to_go_on(again, monkeypatch):
 
 def test_variants_are_compared_by_interval_score(finished):
     out, result = finished
-    variants, table = (
-        read(out / "summary.json")["variants"],
-        pd.read_csv(out / "report.csv", index_col="variant"),
-    )
-    for name in "plain", "penalty":
+    table = pd.read_csv(out / "report.csv", index_col="variant")
+    variants = read(out / "summary.json")["variants"]
+    for name in table.index:
         own = [RunFolder(out / run).metrics["intervals"] for run in variants[name]["runs"]]
         scores = [each["overall"]["interval_score"] for each in own]
         expected = statistics.mean(scores), statistics.stdev(scores)

@@ -50,7 +50,8 @@ def score_saved(
         found = {"": read_arrays(path)}
     else:
         raise InputError(
-            f"{path}: an .npz holds its own targets, of one channel. Leave out --{'data' if data else 'channel'}."
+            f"{path}: an .npz holds its own targets, of one channel. "
+            f"Leave out --{'data' if data else 'channel'}."
         )
     if below is not None and not math.isfinite(below):
         raise InputError(f"--below: {below} is not a speed. Write one such as 35.")
