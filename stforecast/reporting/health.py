@@ -22,10 +22,9 @@ from stforecast.reporting.document import (
     Section,
     write_document,
 )
-from stforecast.reporting.figures import COLOURS, INK, Figure, new_axes
+from stforecast.reporting.figures import COLOURS, INK, PICTURES, Figure, new_axes
 from stforecast.reporting.table import Number, Table
 
-PICTURES = (".png", ".svg", ".pdf")
 COLOUR_OF = dict(zip(FAULTS, (INK, COLOURS[0], COLOURS[4], COLOURS[3], COLOURS[2]), strict=True))
 MEANINGS = {
     "silent": "no readings",
