@@ -18,7 +18,7 @@ from stforecast.nn.calendar import Calendar, TimeEmbedding, Times
 from stforecast.nn.graph import CONVOLUTIONS, OPERATORS, FixedMixing, GraphLayer, LearnedMixing
 from stforecast.nn.history import History, Level, levels, thinned
 from stforecast.nn.profile import DailyProfile, Usual
-from stforecast.nn.quantiles import GAPS, OrderedOffsets
+from stforecast.nn.quantiles import GAPS, Gaps, OrderedOffsets
 
 
 class Options(AttentionOptions):
@@ -111,7 +111,7 @@ class TimeThenSpace(Model):
         self.last_share = nn.Parameter(torch.full((targets * horizon,), 0.5))
         self.calendar = Calendar(task.steps_per_day, task.slots, task.holidays)
         self.offsets = OrderedOffsets()
-        self.gaps = nn.Linear(2 * hidden, targets * horizon * GAPS) if options.quantiles else None
+        self.gaps = Gaps(2 * hidden, targets * horizon * GAPS) if options.quantiles else None
         self.context = None
         if task.has_context:
             features = self.profile.features if self.profile else 0
@@ -158,9 +158,8 @@ class TimeThenSpace(Model):
             median, gaps = self.context(state, median, last, usual, times, history, batch.known)
         quantiles = median[..., None]
         if self.gaps is not None:
-            quantiles = quantiles + self.offsets(
-                self.gaps(state).unflatten(-1, (targets, horizon, GAPS)) + gaps
-            )
+            gaps = self.gaps(state).unflatten(-2, (targets, horizon)) + gaps
+            quantiles = quantiles + self.offsets(gaps)
         if history is not None:
             quantiles = history.lately.widened().absolute(quantiles)
         return Forecast(quantiles.permute(1, 3, 0, 2, 4), LEVELS if self.options.quantiles else (MEDIAN,))

@@ -7,6 +7,7 @@ from torch.nn.functional import softplus
 from stforecast.data.batch import LEVELS, MEDIAN
 
 GAPS = len(LEVELS) - 1
+PACE = 3.0
 FIRST_SCALE = 0.2  # an untrained head gives a logistic distribution about this wide, in scaled units
 
 
@@ -27,6 +28,17 @@ class OrderedOffsets(nn.Module):
 
     def forward(self, gaps: Tensor) -> Tensor:
         return softplus(gaps) @ self.sums
+
+
+class Gaps(nn.Linear):
+    """The numbers that `OrderedOffsets` takes. They span a wide range, so they move faster than others."""
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.weight.data /= PACE**2
+
+    def forward(self, input: Tensor) -> Tensor:
+        return nn.functional.linear(input, PACE * self.weight, PACE * self.bias).unflatten(-1, (-1, GAPS))
 
 
 def pinball(quantiles: Tensor, levels: Tensor, targets: Tensor) -> Tensor:

@@ -1,0 +1,6 @@
+# The lowest error that we know how to reach, at about eight times the default's cost: five wider models, averaged.
+model:
+  hidden: 96
+train:
+  members: 5
+  epochs: 8
