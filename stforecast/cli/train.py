@@ -36,7 +36,7 @@ Examples:
 @click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any key of the config.")
 @settings_flags(READING + GRAPH)
 def train(data: str, out: Path | None, resume: bool, assignments: tuple[str, ...], **flags: Any) -> None:
-    """Train a model and score it beside two baselines.
+    """Train a model and score it beside simple baselines.
 
     DATA is a file, a folder of files, or a catalogue name such as metr-la.
     """

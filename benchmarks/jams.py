@@ -1,0 +1,38 @@
+"""The odds of a jam under 35 mph, as a mean over runs. In `metrics.json` each sensor has its own limit.
+
+python benchmarks/jams.py RUN...
+"""
+
+import sys
+import warnings
+
+import numpy as np
+
+import stforecast
+from stforecast.evaluation.distribution import chance_below
+from stforecast.runs.problem import prepare
+from stforecast.runs.scoring import forecast
+
+LIMIT, STEP = 35, 6
+
+
+def scores(path: str) -> tuple[float, float]:
+    run = stforecast.load(path)
+    problem = prepare(run._record.data.location, None, None, run._config)
+    windows, covered, squared = problem.windows(), [], []
+    for starts in windows.in_order(problem.split.test):
+        batch = windows[starts]
+        found, actual = forecast(run._forecaster, batch), batch.targets
+        seen = ~np.isnan(actual)
+        covered.append(
+            ((found.lower <= actual) & (actual <= found.upper))[seen & (batch.readings[:, -1:] < LIMIT)]
+        )
+        errors = chance_below(found, LIMIT, True) - (actual < LIMIT)
+        squared.append(errors[:, STEP - 1][seen[:, STEP - 1]] ** 2)
+    return np.concatenate(covered).mean(), np.concatenate(squared).mean()
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    coverage, brier = np.mean([scores(path) for path in sys.argv[1:]], 0)
+    print(f"coverage after a reading under {LIMIT}: {coverage:.1%}; Brier score at step {STEP}: {brier:.4f}")
