@@ -20,26 +20,28 @@ def _lengths(ctx: click.Context, parameter: click.Parameter, text: str | None) -
 Examples:
   stforecast probe runs/city --figure sinks.png
   stforecast probe runs/city --lengths 12,24,48,96
-  stforecast probe --model my_model.py:build --weights best.pt --inputs windows.npy"""
+  stforecast probe --model my_model.py:build --weights best.pt --inputs windows.npy --targets next.npy"""
 )
 @click.argument("run", type=PATH, required=False)
 @click.option("--model", metavar="MODULE:FACTORY", help="What builds your own model.")
 @click.option("--weights", type=PATH, help="Its state dict, as .safetensors or from torch.save.")
 @click.option("--inputs", type=PATH, help="Real windows for it, as .npy, .npz, .pt or .safetensors.")
+@click.option("--targets", type=PATH, help="What it should return for them, to measure effects on the error.")
 @click.option("--time-axis", type=int, help="The axis of the steps in --inputs. Default: 1.")
+@click.option("--sensor-axis", type=int, help="The axis of the sensors in --inputs, if it cannot be told.")
+@click.option("--horizon-axis", type=int, help="The axis of the steps in its output, if it cannot be told.")
 @click.option("--horizon", type=click.IntRange(1), help="For a factory that names it. Default: the window.")
-@click.option("--graph", type=PATH, help="For a factory that names `adjacency`; matched by position.")
+@click.option("--graph", type=PATH, help="Roads, matched by position: for hops, and a factory's `adjacency`.")
 @click.option("--layers", multiple=True, help="A module name or glob to probe. Repeat the flag for each.")
 @click.option("--exact", is_flag=True, help="Compute the sensitivity instead of estimating it.")
+@click.option("--effort", type=float, default=1.0, help="A factor on the work of estimating it. Default: 1.")
 @click.option("--lengths", metavar="N,N,...", callback=_lengths, help="Fit the decay over these windows.")
 @click.option("--figure", type=PATH, help="Save the heat maps, as .png, .svg or .pdf.")
 @as_json
 def probe(run: Path | None, model: str | None, figure: Path | None, as_json: bool, **flags: Any) -> None:
     """Diagnose attention sinks in a run, or in your own model."""
-    options = {
-        "layers": flags.pop("layers") or None,
-        "exact": flags.pop("exact"),
-        "lengths": flags.pop("lengths"),
+    options = {name: flags.pop(name) for name in ("exact", "lengths", "effort")} | {
+        "layers": flags.pop("layers") or None
     }
     given = {name: value for name, value in flags.items() if value is not None}
     if figure:
@@ -51,7 +53,9 @@ def probe(run: Path | None, model: str | None, figure: Path | None, as_json: boo
             figure, [path for path in given.values() if isinstance(path, Path)], [run] if run else []
         )
     if run is not None and given:
-        raise click.UsageError("A run has its own weights, inputs and graph. Give RUN or --inputs, not both.")
+        raise click.UsageError(
+            "A run has its own weights, inputs, targets and graph. Give RUN or --inputs, not both."
+        )
     if run is not None:
         diagnosis = stforecast.load(run, model).probe(**options)
     elif model is None or "inputs" not in given:

@@ -5,7 +5,7 @@
 
 from stforecast.diagnosis.cure.twin import regularize as regularize
 from stforecast.diagnosis.probing import probe as probe
-from stforecast.diagnosis.result import Diagnosis, Forecast, Layer, Skipped, Sweep
+from stforecast.diagnosis.result import Diagnosis, Forecast, Hops, Layer, Skipped, Sweep
 from stforecast.diagnosis.show.heatmaps import draw
 
-__all__ = ["Diagnosis", "Forecast", "Layer", "Skipped", "Sweep", "draw"]
+__all__ = ["Diagnosis", "Forecast", "Hops", "Layer", "Skipped", "Sweep", "draw"]

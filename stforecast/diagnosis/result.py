@@ -1,21 +1,24 @@
 """What a probe returns."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from stforecast.diagnosis.show.heatmaps import draw
 from stforecast.diagnosis.show.summary import as_html, as_text
+from stforecast.heat_maps import pooled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MAPS, _MOST_SENSORS = ("attention", "uniform_attention", "head_attention"), 128
+
 
 @dataclass(frozen=True)
 class Skipped:
-    """A softmax that was not probed."""
+    """A softmax that is not among the `layers`."""
 
     name: str
     reason: str
@@ -33,7 +36,7 @@ class Sweep:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Layer:
-    """One temporal attention and its block. Matrices are [query, key]; None is undefined or unmeasured.
+    """One attention and its block. Matrices are [query, key]; None is undefined or unmeasured.
 
     Each `uniform_` figure is what uniform attention gives under the same mask, in the same block.
     """
@@ -42,7 +45,11 @@ class Layer:
     module: str
     verdict: str
     reason: str
-    advice: str
+    advice: str = ""
+    notes: tuple[str, ...] = ()
+    size: tuple[int, int]  # queries and keys
+    unit: str  # what a key is: a step, patch, token or sensor
+    added_keys: tuple[int, ...]  # the first or last, if it is a token that the model adds
     attention: np.ndarray
     uniform_attention: np.ndarray
     head_attention: np.ndarray
@@ -55,6 +62,25 @@ class Layer:
     top_step_mass: float
     uniform_top_step_mass: float
     distance_from_uniform: float
+    # Each [head]
+    sink_rate: np.ndarray
+    weighted_sink_rate: np.ndarray | None = None  # with each weight times the norm of its value
+    sink_value: np.ndarray | None = None  # the norm of a position sink's value, over that of the others
+    first_key_rate: np.ndarray
+    uniform_first_key_rate: np.ndarray
+    spare_mass: np.ndarray
+    sink_rate_by: dict[str, dict[str, float]]  # by condition, then label
+    # With targets: relative changes in the error, by "uniform" and "self" or by head, and their intervals
+    effect: dict[str, float | None] | None = None
+    effect_interval: dict[str, tuple[float, float] | None] | None = None
+    head_effect: np.ndarray | None = None
+    head_effect_interval: np.ndarray | None = None
+    head_self_effect: np.ndarray | None = None
+    head_self_effect_interval: np.ndarray | None = None
+    reliance: str | None = None
+    # With Jacobians
+    block: str | None = None  # the module whose sensitivity this is
+    has_residual: bool | None = None
     sensitivity: np.ndarray | None = None
     standard_error: np.ndarray | None = None
     uniform_sensitivity: np.ndarray | None = None
@@ -67,8 +93,21 @@ class Layer:
     sweep: Sweep | None = None
 
     def __repr__(self) -> str:
-        queries, keys = self.attention.shape
+        queries, keys = self.size
         return f"Layer({self.name!r}, {self.verdict}, query={queries}, key={keys})"
+
+
+@dataclass(frozen=True, eq=False)
+class Hops:
+    """A sensor's forecast's sensitivity to the readings of one other sensor, by the hops between them.
+
+    Each array starts with the sensor itself, and is NaN where no pair lies at that distance.
+    """
+
+    upstream: np.ndarray
+    downstream: np.ndarray
+    beyond: float  # further away, or not linked at all
+    sensors: int  # whose forecasts were differentiated
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +119,12 @@ class Forecast:
     copy_distance: np.ndarray | None = None
     copy_correlation: np.ndarray | None = None
     note: str = ""
+    hops: Hops | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Diagnosis:
-    """A model's temporal attention layers in call order, the softmaxes left out, and its forecast."""
+    """A model's temporal attention in call order, its other softmaxes, and its forecast."""
 
     model: str
     exact: bool
@@ -92,10 +132,18 @@ class Diagnosis:
     skipped: list[Skipped]
     forecast: Forecast
     note: str
+    spatial: list[Layer] = field(default_factory=list)  # those of the skipped that attend over sensors
 
     def to_dict(self) -> dict[str, Any]:
-        """Every field as strict JSON: arrays become lists, and numbers that are not finite become None."""
-        text = json.dumps({"format": 1, **asdict(self)}, default=np.ndarray.tolist)
+        """Every field as strict JSON: arrays become lists, and numbers that are not finite become None.
+
+        A map over more than 128 sensors is reduced to the means of squares of cells.
+        """
+        spatial = [
+            replace(layer, **{name: pooled(getattr(layer, name), _MOST_SENSORS) for name in _MAPS})
+            for layer in self.spatial
+        ]
+        text = json.dumps({"format": 1, **asdict(replace(self, spatial=spatial))}, default=np.ndarray.tolist)
         return json.loads(text, parse_constant=lambda _: None)
 
     def figure(self) -> "Figure":

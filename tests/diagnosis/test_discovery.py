@@ -56,7 +56,7 @@ def test_one_module_with_a_spatial_and_a_temporal_softmax():
 
 def test_one_module_called_over_space_and_then_time():
     model, x = Around(lambda m, x: m.block(m.block(x, 2)[0], 1)[0], block=Block()), windows(sensors=STEPS)
-    assert names(model, x) == ["block"]
+    assert names(model, x) == ["block#2"]
     fixed, middle = regularize(model, x, strength=3), model.block(x, 2)[0]
     model.block.attention.bias = -3 * torch.eye(STEPS)
     for _ in range(2):

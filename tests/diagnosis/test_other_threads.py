@@ -54,7 +54,7 @@ def test_a_closed_gate_is_opened_alike_whatever_the_global_seed():
     for seed in 1, 2:
         seed_all(seed)
         assert [layer.name for layer in probe(model, x, jacobians=False).layers] == ["time"]
-    assert np.any(gates[0])
+    assert np.any(gates)
     assert gates[: len(gates) // 2] == gates[len(gates) // 2 :]
 
 

@@ -22,14 +22,14 @@ def test_the_table_gives_each_figure_beside_uniform_attentions():
     (layer,), text = diagnosis.layers, " ".join(str(diagnosis).split())
     assert f"time diagonal-sink {layer.diagonal_mass:.3f} (0.143) {layer.entropy:.2f} (1.95)" in text
     assert layer.advice in text
-    assert "space: it mixes axis 2" in text
+    assert "Attention over sensors layer verdict diagonal entropy top sensor sink rate space" in text
 
 
 def test_json_is_strict_and_enough_to_draw_from():
     x = windows()
     x[0, 0, 0] = math.nan
     saved = json.loads(json.dumps(probe(Model(), x).to_dict(), allow_nan=False))
-    assert list(saved) == ["format", "model", "exact", "layers", "skipped", "forecast", "note"]
+    assert list(saved) == ["format", "model", "exact", "layers", "skipped", "forecast", "note", "spatial"]
     assert saved["layers"][0]["entropy"] is None
     assert draw(saved).subfigs[0].get_suptitle() == "time: undetermined"
 

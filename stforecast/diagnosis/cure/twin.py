@@ -1,21 +1,26 @@
-"""`regularize`: diagonal control for the temporal attention of a model whose source stays as it is."""
+"""`regularize`: cures for the attention of a model whose source stays as it is."""
 
 import copy
-import warnings
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from stforecast.diagnosis.cure.control import Control, ControlledForward
-from stforecast.diagnosis.find.axes import Axes
-from stforecast.diagnosis.find.discovery import Attention, Discovery, discover, why_none
+from stforecast.diagnosis.cure.choice import HeadChoice, choose_cures
+from stforecast.diagnosis.cure.control import Cure, CuredForward
+from stforecast.diagnosis.find.discovery import Attention, Discovery, discover
+from stforecast.diagnosis.progress import Progress
 from stforecast.diagnosis.trace.inputs import Inputs, tensors_in
+from stforecast.diagnosis.trace.intercept import unmasked
 from stforecast.diagnosis.trace.isolation import check_model
-from stforecast.diagnosis.trace.recording import Trace
-from stforecast.errors import InputError, InputWarning
+from stforecast.diagnosis.trace.recording import Address, Softmax, Trace
+from stforecast.errors import InputError
 from stforecast.nn.options import diagonal_strength
+
+FIRST_SHARE = 0.1  # of a typical row, for a new spare key: enough to have a gradient, and little harm
 
 
 def regularize(
@@ -25,11 +30,14 @@ def regularize(
     strength: float | None = None,
     time_axis: int = 1,
     layers: Sequence[str] | None = None,
+    *,
+    heads: HeadChoice = None,
+    spare_key: bool = False,
 ) -> nn.Module:
-    """A twin of `model` that discourages each step from attending to itself.
+    """A twin of `model` that discourages each step from attending to itself, or has a spare key.
 
     The twin has the model's class and shares its parameters and buffers, so training one trains both and
-    their state dicts are alike. `model` itself still computes what it did.
+    their state dicts are alike, spare keys aside. `model` itself still computes what it did.
 
     Args:
         model: Any module that `probe` accepts.
@@ -39,22 +47,28 @@ def regularize(
         strength: By default 2.0 for the penalty and 0.5 for dropout.
         time_axis: As in `probe`.
         layers: As in `probe`.
+        heads: The heads to cure, numbered as `probe` does: a list for every layer, or a dict from the names
+            of some layers to their lists. By default, all.
+        spare_key: Give each head a learned logit, which takes weight as a key would and adds nothing to the
+            output. It is a new parameter of the twin. For this cure alone, pass diagonal="none".
     """
     check_model(model)
-    control = Control(diagonal, diagonal_strength(diagonal, strength))
+    strength = diagonal_strength(diagonal, strength)
     with torch.inference_mode(False), torch.enable_grad():
         given = Inputs(inputs, time_axis)
-        discovery = discover(model, given, layers)
-        targets = _with_diagonal(discovery, given)
+        discovery = discover(model, given, layers, Progress(shown=False, stages=1), spatial=False)
+        cures = choose_cures(discovery, given, diagonal, strength, heads, spare_key)
         twin = _twin(model)
-        forwards = _install(twin, targets, discovery, control)
+        if spare_key:
+            cures = _add_spare_keys(twin, given, cures)
+        forwards = _install(twin, cures, discovery)
         if not _is_finite(twin, given) and _is_finite(model, given):
             raise InputError(
                 f"With diagonal={diagonal!r}, the output of {type(model).__name__} is not finite. A mask "
                 "after its softmax may leave a step no weight at all. Use diagonal='penalty'."
             )
     for name, forward in forwards.items():
-        if forward.places and not forward.used:
+        if forward.cures and not forward.used:
             raise InputError(
                 f"{name} is called through a closure or a global, which a twin of the model cannot follow. "
                 "Call it as an attribute of its parent module."
@@ -66,16 +80,47 @@ def _is_finite(model: nn.Module, inputs: Inputs) -> bool:
     return not any(output.isnan().any() for output in tensors_in(Trace(model, inputs).output))
 
 
-def _with_diagonal(discovery: Discovery, inputs: Inputs) -> list[Attention]:
-    if not discovery.attentions:
-        raise InputError(f"There is nothing to regularize. {why_none(discovery.skipped, inputs)}")
-    targets = [each for each in discovery.attentions if each.has_diagonal]
-    if others := [each.name for each in discovery.attentions if not each.has_diagonal]:
-        cause = f"no diagonal in {', '.join(others)}, whose queries are not the same steps as the keys"
-        if not targets:
-            raise InputError(f"There is {cause}. Diagonal control needs temporal self-attention.")
-        warnings.warn(f"There is {cause}. Only the other layers are regularized.", InputWarning, stacklevel=3)
-    return targets
+@dataclass(eq=False)
+class _Totals(Trace):
+    """Leaves the logsumexp of each row of scores, NaN where the row is masked."""
+
+    totals: dict[Address, Tensor] = field(default_factory=dict)
+
+    def instead(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor:
+        total = scores.float().logsumexp(softmax.axis, keepdim=True)
+        self.totals[softmax.address] = total.where(
+            unmasked(scores).any(softmax.axis, keepdim=True), torch.nan
+        )
+        return weights
+
+
+def _add_spare_keys(twin: nn.Module, inputs: Inputs, cures: dict[Attention, Cure]) -> dict[Attention, Cure]:
+    """A softmax ignores the level of its scores, which may be anything. Each logit starts near its head's."""
+    totals, named = _Totals(twin, inputs).totals, {}
+    for attention, cure in cures.items():
+        (module_name, call), place = attention.address
+        module = twin.get_submodule(module_name)
+        # The calls of a module share its weights, and so their spare key.
+        name = f"spare_key_{place + 1}" if place else "spare_key"
+        by_head = attention.heads.split(attention.axes.maps(totals[attention.address])).transpose(0, 1)
+        logits = by_head.flatten(1).nanmedian(1).values.nan_to_num() + math.log(
+            FIRST_SHARE / (1 - FIRST_SHARE)
+        )
+        logits = logits if cure.chosen is None else logits[list(cure.chosen)]
+        others = [
+            each
+            for other, each in named.items()
+            if (other.address[0][0], each.spare_key) == (module_name, name)
+        ]
+        if not others or (others[0].chosen, len(getattr(module, name))) != (cure.chosen, len(logits)):
+            while hasattr(module, name):
+                name += f"_{call + 1}"
+            dtype = next((each.dtype for each in twin.parameters() if each.is_floating_point()), logits.dtype)
+            module._parameters = module._parameters | {
+                name: nn.Parameter(logits.to(dtype))
+            }  # the model's stay
+        named[attention] = replace(cure, spare_key=name)
+    return named
 
 
 def _twin(model: nn.Module) -> nn.Module:
@@ -93,27 +138,25 @@ def _twin(model: nn.Module) -> nn.Module:
         ) from error
 
 
-def _install(
-    twin: nn.Module, targets: list[Attention], discovery: Discovery, control: Control
-) -> dict[str, ControlledForward]:
-    forwards: dict[str, ControlledForward] = {}
+def _install(twin: nn.Module, cures: dict[Attention, Cure], discovery: Discovery) -> dict[str, CuredForward]:
+    forwards: dict[str, CuredForward] = {}
 
-    def forward_of(name: str) -> ControlledForward:
+    def forward_of(name: str) -> CuredForward:
         if name not in forwards:
             module = twin.get_submodule(name)
-            forwards[name] = vars(module)["forward"] = ControlledForward(module, control)
+            forwards[name] = vars(module)["forward"] = CuredForward(module)
         return forwards[name]
 
-    places: dict[str, list[dict[int, Axes]]] = {}
-    for attention in targets:
+    places: dict[str, list[dict[int, Cure]]] = {}
+    for attention, cure in cures.items():
         (name, number), place = attention.address
-        places.setdefault(name, [{} for _ in range(discovery.calls[name])])[number][place] = attention.axes
+        places.setdefault(name, [{} for _ in range(discovery.calls[name])])[number][place] = cure
     for name, by_call in places.items():
         # A decoder's first calls are too short to be recognised, and in training it makes only one.
         if name in discovery.stepping or all(each == by_call[0] for each in by_call):
-            forward_of(name).places = [max(by_call, key=len)]
+            forward_of(name).cures = [max(reversed(by_call), key=len)]
         else:  # one module serves both time and space, so its calls must be counted
-            forward_of(name).places = by_call
+            forward_of(name).cures = by_call
             forward_of("").restarts.append(forward_of(name))
     for name in discovery.calls:
         # In inference these would go round their attention module, unless a mode is active.

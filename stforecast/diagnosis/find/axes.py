@@ -12,22 +12,38 @@ from stforecast.diagnosis.trace.recording import Call, Softmax, Trace
 
 @dataclass(frozen=True)
 class Axes:
-    """Where queries and keys lie in the weights, counted from the end."""
+    """Where queries and keys lie in the weights, counted from the end. A single query needs no axis."""
 
-    query: int
+    query: int | None
     key: int
 
     def sizes(self, shape: Sequence[int]) -> tuple[int, int]:
-        return shape[self.query], shape[self.key]
+        return 1 if self.query is None else shape[self.query], shape[self.key]
+
+    def grid(self, shape: Sequence[int]) -> tuple[int, ...]:
+        """The sizes of the other axes."""
+        return tuple(
+            size for axis, size in enumerate(shape, -len(shape)) if axis not in (self.query, self.key)
+        )
 
     def maps(self, weights: Tensor) -> Tensor:
         """[map, query, key], with one map for each head of each sequence."""
-        moved = weights.movedim((self.query, self.key), (-2, -1))
-        return moved.reshape(-1, *moved.shape[-2:])
+        if self.query is None:
+            return weights.movedim(self.key, -1).reshape(-1, 1, weights.shape[self.key])
+        return weights.movedim((self.query, self.key), (-2, -1)).reshape(-1, *self.sizes(weights.shape))
 
-    def spread(self, matrix: Tensor, ndim: int) -> Tensor:
-        """A [query, key] matrix, laid out to broadcast against the weights."""
-        return matrix[(None,) * (ndim - 2)].movedim((-2, -1), (self.query, self.key))
+    def spread(self, matrix: Tensor, shape: Sequence[int]) -> Tensor:
+        """A [query, key] matrix, laid out to broadcast against weights of this shape."""
+        return self._laid_out(matrix[(None,) * len(self.grid(shape))])
+
+    def by_map(self, values: Tensor, shape: Sequence[int]) -> Tensor:
+        """One value for each map, laid out likewise."""
+        return self._laid_out(values.view(*self.grid(shape), 1, 1))
+
+    def _laid_out(self, maps: Tensor) -> Tensor:
+        if self.query is None:
+            return maps.squeeze(-2).movedim(-1, self.key)
+        return maps.movedim((-2, -1), (self.query, self.key))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -43,11 +59,11 @@ class WiringTrace(Trace):
     fill_zeros: bool = True
 
     def on_weights(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor:
-        if (axes := self.axes.get(softmax.index)) is None:
+        if (axes := self.axes.get(softmax.index)) is None or axes.query is None:
             return weights.detach()
         queries, keys = axes.sizes(softmax.shape)
         own = torch.arange(queries)[:, None] * keys // queries == torch.arange(keys)
-        return axes.spread(own.to(weights), weights.ndim).expand_as(weights).contiguous()
+        return axes.spread(own.to(weights), weights.shape).expand_as(weights).contiguous()
 
     def on_enter(self, call: Call, arguments: list[Tensor]) -> list[Tensor]:
         # Learned queries and time embeddings are constants, but as wide as the stream that they join.
@@ -91,4 +107,6 @@ def find_axes(softmax: Softmax) -> Axes | str:
         return Axes(query - ndim, key - ndim)
     if others and shape[others[0]] == shape[key] and shares_values(key):  # normalised over its queries
         return Axes(key - ndim, others[0] - ndim)
+    if softmax.summed:
+        return Axes(None, key - ndim)
     return "its weights have no axis of queries, as in pooling, gating and auto-correlation"

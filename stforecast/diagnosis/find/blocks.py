@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from stforecast.diagnosis.find.axes import Axes
+from stforecast.diagnosis.find.heads import Heads
 from stforecast.diagnosis.find.origins import DISTINCT, Origin
 from stforecast.diagnosis.trace.gradients import Point, backward, energy_by_axis, graph_leaves
 from stforecast.diagnosis.trace.recording import Call, CallKey, Softmax
@@ -18,19 +19,11 @@ class Block:
     call: CallKey
     arguments: tuple[int, ...]  # the float arguments that are its input; the first feeds the values
     in_axis: int
-    out_axis: int
+    out_axis: int | None  # None for a single query
     channel_axis: int | None  # of the input
     sequences: int
     ends_at_mix: bool  # its output is weights times values, as no module returns that step by step
     picks_queries: bool  # rows of the weights are queries chosen anew for each sequence, as in Informer
-
-
-@dataclass(frozen=True)
-class Heads:
-    """Map m belongs to head `m // stride % count`."""
-
-    count: int = 1
-    stride: int = 1
 
 
 @dataclass(eq=False)
@@ -50,6 +43,10 @@ class _Candidate:
         passed_on = self.inner.input.edge.node.next_functions[0][0] is self.input.edge.node
         return passed_on and self.inner.call.output.edge.node is self.call.output.edge.node
 
+    def keeps_a_shape(self) -> bool:
+        output = self.call.output
+        return output is not None and any(output.shape == each.shape for each in self.call.inputs.values())
+
     def is_whole_model(self) -> bool:
         """Whether it embeds the readings. Such a model's forecast has the input's shape only by chance."""
         if self.call.module or self.inner is None:
@@ -66,6 +63,7 @@ class BlockFinder:
         assert softmax.weights is not None
         self._softmax, self._weights, self._axes = softmax, softmax.weights, axes
         self._queries, keys = axes.sizes(softmax.shape)
+        self._grid = axes.grid(softmax.shape)
         self._candidates: list[_Candidate] = []
         inner = None
         for call in reversed(calls):
@@ -82,6 +80,9 @@ class BlockFinder:
         chosen = [each for each in self._candidates if each.call in named]
         usual = [each for each in self._candidates if not each.is_wrapper() and not each.is_whole_model()]
         same_shape = [c for c in usual if c.call.output and c.call.output.shape == c.input.shape]
+        if self._queries == 1:  # its block keeps the shape of the query, and is never the whole model
+            same_shape = [c for c in usual if c.call.module and c.keeps_a_shape()]
+            usual.reverse()
         for each in dict.fromkeys(chosen + same_shape + usual + self._candidates):
             if each.call.output and (block := self._block(each, each.call.output)):
                 return block
@@ -92,11 +93,12 @@ class BlockFinder:
     def heads(self, block: Block) -> Heads:
         """The maps that feed one sequence of the output are that sequence's heads."""
         start = [each.call.key for each in self._candidates].index(block.call)
-        maps = self._softmax.shape.numel() // math.prod(self._axes.sizes(self._softmax.shape))
+        maps = math.prod(self._grid)
         for each in self._candidates[start:]:
             if (output := each.call.output) is None:
                 continue
             kept = (each.axis, self._channel_axis(each)) if output.ndim == each.input.ndim else ()
+            kept = kept if self._queries > 1 else (output.ndim - 1,)
             one = tuple(slice(None) if axis in kept else 0 for axis in range(output.ndim))
             cotangent = output.zeros()
             cotangent[one] = output.noise()[one]
@@ -105,14 +107,14 @@ class BlockFinder:
             count, stride = len(fed), fed[1] if len(fed) > 1 else 1
             regular = count and fed == list(range(0, count * stride, stride)) and maps % (count * stride) == 0
             if regular and (count * block.sequences == maps or maps < block.sequences):
-                return Heads(count, stride)
+                return Heads(self._grid, count, stride)
         return self._heads_by_origin(self._candidates[start].input, maps, block.sequences)
 
     def _heads_by_origin(self, block_input: Point, maps: int, sequences: int) -> Heads:
         """For a block whose output mixes sequences: the heads of one draw on the same part of the input."""
         count, mixed = maps // sequences, self._softmax.mixed
         if maps % sequences or count < 2:
-            return Heads()
+            return Heads(self._grid)
         noise = [point.noise().requires_grad_() for point in mixed]
         by_map = Point(self._axes.maps(backward(mixed, noise, [self._weights], graph=True)[0]).sum((1, 2)))
 
@@ -121,29 +123,38 @@ class BlockFinder:
 
         first = support(0)
         strides = (stride for stride in range(1, sequences + 1) if sequences % stride == 0)
-        return next((Heads(count, stride) for stride in strides if (support(stride) & first).any()), Heads())
+        return next(
+            (Heads(self._grid, count, stride) for stride in strides if (support(stride) & first).any()),
+            Heads(self._grid),
+        )
 
     def _block(self, candidate: _Candidate, output: Point) -> Block | None:
         """The block from a candidate's input to `output`, if some axis of that follows the queries."""
         shape, in_axis = candidate.input.shape, candidate.axis
         series = [each for each in candidate.call.inputs.values() if each.ndim == len(shape)]
         lengths = {self._queries, *(each.shape[in_axis] for each in series)}
+        found = self._out_axis(output, in_axis, lengths) if self._queries > 1 else (None, True)
+        if found is None:
+            return None
+        channel_axis = self._channel_axis(candidate)
+        return Block(
+            call=candidate.call.key,
+            arguments=self._moving_arguments(candidate),
+            in_axis=in_axis,
+            out_axis=found[0],
+            channel_axis=channel_axis,
+            sequences=math.prod(n for a, n in enumerate(shape) if a not in (in_axis, channel_axis)),
+            ends_at_mix=output is not candidate.call.output,
+            picks_queries=not found[1],
+        )
+
+    def _out_axis(self, output: Point, in_axis: int, lengths: set[int]) -> tuple[int, bool] | None:
+        """The axis that follows the queries, and whether it has them in their order."""
         for axis in sorted(range(output.ndim), key=lambda axis: axis != in_axis):
-            if output.shape[axis] not in lengths:
-                continue
-            in_order = self._draws_on_own_rows(output, axis)
-            if in_order or self._picks_rows(output, axis):
-                channel_axis = self._channel_axis(candidate)
-                return Block(
-                    call=candidate.call.key,
-                    arguments=self._moving_arguments(candidate),
-                    in_axis=in_axis,
-                    out_axis=axis,
-                    channel_axis=channel_axis,
-                    sequences=math.prod(n for a, n in enumerate(shape) if a not in (in_axis, channel_axis)),
-                    ends_at_mix=output is not candidate.call.output,
-                    picks_queries=not in_order,
-                )
+            if output.shape[axis] in lengths:
+                in_order = self._draws_on_own_rows(output, axis)
+                if in_order or self._picks_rows(output, axis):
+                    return axis, in_order
         return None
 
     def _draws_on_own_rows(self, output: Point, axis: int) -> bool:
@@ -151,7 +162,7 @@ class BlockFinder:
         chance = 1 / self._queries
         for step in {0, min(self._queries, output.shape[axis]) // 2}:
             gradient = output.gradient(self._weights, output.noise(axis, step))
-            if energy_by_axis(gradient)[self._axes.query][step] < chance + _OWN_ROW * (1 - chance):
+            if energy_by_axis(self._axes.maps(gradient))[1][step] < chance + _OWN_ROW * (1 - chance):
                 return False
         return True
 

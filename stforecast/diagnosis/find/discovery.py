@@ -1,16 +1,26 @@
-"""Which softmaxes of a model are temporal attention, and what to call them."""
+"""Which softmaxes of a model are attention over time or over sensors, and what to call them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from torch import nn
 
 from stforecast.diagnosis.find.axes import Axes, WiringTrace, find_axes
-from stforecast.diagnosis.find.blocks import Block, BlockFinder, Heads
-from stforecast.diagnosis.find.origins import find_origins, has_diagonal, why_not_temporal
+from stforecast.diagnosis.find.blocks import Block, BlockFinder
+from stforecast.diagnosis.find.heads import Heads, find_order
+from stforecast.diagnosis.find.origins import (
+    Keys,
+    Origin,
+    added_keys,
+    find_origins,
+    has_diagonal,
+    interpret_keys,
+)
 from stforecast.diagnosis.find.selection import checked_patterns, matches, select
+from stforecast.diagnosis.progress import Progress
 from stforecast.diagnosis.result import Skipped
+from stforecast.diagnosis.trace.gradients import Point
 from stforecast.diagnosis.trace.inputs import Inputs
 from stforecast.diagnosis.trace.recording import Address, Call, Softmax
 from stforecast.errors import InputError
@@ -18,62 +28,132 @@ from stforecast.errors import InputError
 
 @dataclass(frozen=True)
 class Attention:
-    """A temporal attention, described so that it can be met again in another run."""
+    """An attention, described so that it can be met again in another run."""
 
     name: str
     module: str
     address: Address
     axes: Axes
     block: Block | None
+    around: str | None  # the module that calls the block
     heads: Heads
+    order: tuple[int, ...] | None  # as `find_order` gives it
     has_diagonal: bool  # key i is the step of query i
+    unit: str  # what to call a key
+    keys: int
+    added: tuple[int, ...]  # keys that come from no input
 
 
 @dataclass(frozen=True)
 class Discovery:
     attentions: list[Attention]
-    skipped: list[Skipped]
+    spatial: list[Attention]
+    skipped: list[Skipped]  # all but `attentions`
     calls: dict[str, int]  # for each module that holds a softmax, its calls up to the last that ran one
     stepping: set[str]  # modules whose keys grow by one at each call, as a decoder's do step by step
+    work: int  # as in `Trace`
 
 
-def discover(model: nn.Module, inputs: Inputs, layers: Sequence[str] | None) -> Discovery:
+def discover(
+    model: nn.Module, inputs: Inputs, layers: Sequence[str] | None, progress: Progress, *, spatial: bool
+) -> Discovery:
     patterns = checked_patterns(model, layers)
-    trace, reasons = _trace_wiring(model, inputs)
-    softmaxes, maps = trace.softmaxes, set(trace.axes)
-    origins = {}
-    for index, axes in trace.axes.items():
-        origins[index] = find_origins(softmaxes[index], axes, trace.series, inputs.time_axis)
-        in_series = [origins[index][point] for point in trace.series if point in origins[index]]
-        if reason := why_not_temporal(softmaxes[index], axes, in_series, inputs):
-            reasons[index] = reason
-    if patterns:
-        reasons = select(patterns, softmaxes, maps, reasons)
+    trace, reasons = _trace_wiring(model, inputs, patterns)
+    softmaxes, origins, keys = trace.softmaxes, {}, {}
+    own_names = [_own_name(softmax, trace.axes) for softmax in softmaxes]
+    # Counted over all softmaxes, so that neither `time_axis` nor `layers` changes a number.
+    numbers = [own_names[: index + 1].count(name) for index, name in enumerate(own_names)]
+    described: dict[int, Attention] = {}
+    taken = Counter[str]()
 
-    seen = Counter[str]()
+    def name(module: str, index: int) -> str:
+        module = module or type(model).__name__
+        taken[module] = number = max(numbers[index], taken[module] + 1)
+        return module if number == 1 else f"{module}#{number}"
 
-    def unique(module: str) -> str:
-        name = module or type(model).__name__
-        seen[name] += 1
-        return name if seen[name] == 1 else f"{name}#{seen[name]}"
+    with progress.stage("finding attention", 2 * len(trace.axes)) as advance:
+        for index, axes in trace.axes.items():
+            found = origins[index] = find_origins(softmaxes[index], axes, trace.series, inputs.time_axis)
+            in_series = [found[point] for point in trace.series if point in found]
+            keys[index] = interpret_keys(softmaxes[index], axes, in_series, inputs)
+            advance(1)
+        reasons |= {index: each.not_temporal for index, each in keys.items() if each.not_temporal}
+        if patterns:
+            reasons = select(patterns, softmaxes, set(keys), reasons, numbers)
+        chosen, skipped = set(keys) - set(reasons), []
+        for index, softmax in enumerate(softmaxes):
+            named = [call for call in softmax.calls if any(matches(call.module, each) for each in patterns)]
+            wanted = spatial and index in keys and bool(named or not patterns)
+            if index in chosen or (wanted and _is_spatial(softmax, trace.axes[index], keys[index])):
+                # A named module is the block, even beside other attention, if it holds no other chosen one.
+                blocks = [call for call in named if chosen.intersection(call.softmaxes) == {index}]
+                attention = _describe(trace, softmax, origins[index], keys[index], blocks, described.values())
+                described[index] = replace(attention, name=name(attention.module, index))
+            if index not in chosen:
+                known = described.get(index)
+                skipped.append(
+                    Skipped(known.name if known else name(own_names[index], index), reasons[index])
+                )
+            advance(index in keys)
+    return Discovery(
+        attentions=[each for index, each in described.items() if index in chosen],
+        spatial=[each for index, each in described.items() if index not in chosen],
+        skipped=skipped,
+        calls={name: n + 1 for name, n in sorted(call.key for each in softmaxes for call in each.calls)},
+        stepping=_stepping(softmaxes),
+        work=trace.work,
+    )
 
-    attentions = []
-    for index in sorted(maps - set(reasons)):
-        softmax, axes = softmaxes[index], trace.axes[index]
-        own = _own_calls(softmax, maps)
-        finder = BlockFinder(softmax, axes, own, origins[index], inputs.window)
-        named = [call for call in own if any(matches(call.module, pattern) for pattern in patterns)]
-        usual = finder.block([])
-        block = finder.block(named) if named else usual
-        module = block.call[0] if block and not block.ends_at_mix else _own_name(softmax, maps)
-        # A named module may be handed its heads already split, and they would pass for sequences.
-        heads = finder.heads(usual) if usual else Heads()
-        picks_queries = block is not None and block.picks_queries
-        diagonal = not picks_queries and has_diagonal(model, softmax, axes, own[0], softmaxes)
-        attentions.append(Attention(unique(module), module, softmax.address, axes, block, heads, diagonal))
-    skipped = [Skipped(unique(_own_name(softmaxes[i], maps)), reasons[i]) for i in sorted(reasons)]
-    calls = {name: n + 1 for name, n in sorted(call.key for each in softmaxes for call in each.calls)}
-    return Discovery(attentions, skipped, calls, _stepping(softmaxes))
+
+def _is_spatial(softmax: Softmax, axes: Axes, keys: Keys) -> bool:
+    """Constant weights count if they link sensors to sensors, and not if they are one factor of a graph."""
+    return keys.unit == "sensor" and (softmax.scores is not None or len(set(axes.sizes(softmax.shape))) == 1)
+
+
+def _describe(
+    trace: WiringTrace,
+    softmax: Softmax,
+    origins: dict[Point, Origin],
+    keys: Keys,
+    named: list[Call],
+    earlier: Iterable[Attention],
+) -> Attention:
+    axes, inputs, own = trace.axes[softmax.index], trace.inputs, _own_calls(softmax, trace.axes)
+    finder = BlockFinder(softmax, axes, own, origins, inputs.window)
+    block = usual = finder.block([])
+    if named:
+        calls = [call for call in softmax.calls if call in own or call in named]
+        block = BlockFinder(softmax, axes, calls, origins, inputs.window).block(named)
+    # A named module may be handed its heads already split, and they would pass for sequences.
+    heads = finder.heads(usual) if usual else Heads(axes.grid(softmax.shape))
+    module = _own_name(softmax, trace.axes)
+    for call in softmax.calls if block and not block.ends_at_mix else ():
+        alone = _rivals(softmax, trace.axes).intersection(call.softmaxes) == {softmax.index}
+        module = call.module if block and call.key == block.call and (alone or call in named) else module
+    path = [call.module for call in softmax.calls]
+    picks_queries = block is not None and block.picks_queries
+    sizes = {axis: size for axis, size in enumerate(inputs.readings.shape) if axis != keys.axis and size > 1}
+    count = softmax.shape[axes.key]
+    # The layers of a stack have the same keys, so the first speaks for all.
+    added = next((each.added for each in earlier if (each.unit, each.keys) == (keys.unit, count)), None)
+    if added is None:
+        as_many = keys.axis is None or inputs.readings.shape[keys.axis :][:1] == (count,)
+        added = () if as_many else added_keys(softmax, axes, trace.series)
+    return Attention(
+        name=module,
+        module=module,
+        address=softmax.address,
+        axes=axes,
+        block=block,
+        around=(path[path.index(module) - 1] or type(trace.model).__name__) if module else None,
+        heads=heads,
+        order=find_order(softmax, axes, heads, trace.series[0], sizes),
+        has_diagonal=not picks_queries
+        and has_diagonal(trace.model, softmax, axes, own[0], trace.softmaxes, keys.unit),
+        unit=keys.unit,
+        keys=count,
+        added=added,
+    )
 
 
 def why_none(skipped: list[Skipped], inputs: Inputs) -> str:
@@ -85,8 +165,8 @@ def why_none(skipped: list[Skipped], inputs: Inputs) -> str:
         )
     if not skipped:
         return (
-            "No temporal attention was found: the model called no softmax, scaled_dot_product_attention "
-            "or nn.MultiheadAttention."
+            "No temporal attention was found: the model called no softmax, in any spelling, and no "
+            "scaled_dot_product_attention."
         )
     # Attention over another axis is what a wrong time_axis looks like.
     telling = next((each for each in skipped if "time_axis" in each.reason), skipped[0])
@@ -96,12 +176,16 @@ def why_none(skipped: list[Skipped], inputs: Inputs) -> str:
     )
 
 
-def _trace_wiring(model: nn.Module, inputs: Inputs) -> tuple[WiringTrace, dict[int, str]]:
+def _trace_wiring(
+    model: nn.Module, inputs: Inputs, patterns: list[str]
+) -> tuple[WiringTrace, dict[int, str]]:
     """One run finds each map's axes, and why other softmaxes are no maps. The next uses those axes."""
     first = WiringTrace(model, inputs, axes={}).softmaxes
     results = dict(enumerate(map(find_axes, first)))
     axes = {index: result for index, result in results.items() if isinstance(result, Axes)}
-    watched = {call.key for index in axes for call in _own_calls(first[index], set(axes))}
+    watched = {call.key for index in axes for call in _own_calls(first[index], axes)}
+    calls = {call.key for index in axes for call in first[index].calls}
+    watched |= {key for key in calls if any(matches(key[0], pattern) for pattern in patterns)}
     del first  # one graph at a time
     trace = WiringTrace(model, inputs, axes=axes, watched=watched)
     if len(trace.softmaxes) != len(results):
@@ -119,13 +203,21 @@ def _stepping(softmaxes: list[Softmax]) -> set[str]:
     return {name for name, n in keys.items() if len(n) > 2 and n == list(range(n[0], n[0] + len(n)))}
 
 
-def _own_calls(softmax: Softmax, maps: set[int]) -> list[Call]:
+def _rivals(softmax: Softmax, axes: dict[int, Axes]) -> set[int]:
+    """The maps that its block should not hold. A single query, which may be a router's, splits no other's."""
+    full = {index for index, each in axes.items() if each.query is not None}
+    return full if softmax.index in full else set(axes)
+
+
+def _own_calls(softmax: Softmax, axes: dict[int, Axes]) -> list[Call]:
     """The calls around a softmax that hold no more attention than its scope does, outermost first."""
+    maps = _rivals(softmax, axes)
     least = maps.intersection((softmax.scope or softmax.calls[-1]).softmaxes)
     return [call for call in softmax.calls if maps.intersection(call.softmaxes) <= least]
 
 
-def _own_name(softmax: Softmax, maps: set[int]) -> str:
+def _own_name(softmax: Softmax, axes: dict[int, Axes]) -> str:
     """The largest submodule that holds no other attention, or failing that the smallest."""
+    maps = _rivals(softmax, axes)
     alone = (call for call in softmax.calls[1:] if maps.intersection(call.softmaxes) == {softmax.index})
     return next(alone, softmax.calls[-1]).module

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,8 @@ from stforecast.diagnosis.trace.inputs import Inputs
 from stforecast.diagnosis.trace.recording import Call, Softmax
 
 _SAMPLED_KEYS = 6
+_ONE_STEP = 0.9  # a key that draws less than this on any one step is a patch
+_PLAIN = 0.8  # a separation that needs no further keys
 DISTINCT = 0.5  # a separation that identifies an axis by itself
 FAINT = 0.1  # one that needs more evidence: recurrent and dense layers smear the steps
 
@@ -55,6 +58,10 @@ class Origin:
         overall = float(entropy(self.shares[axis].mean(0)))
         return overall > 0.3 and float(entropy(self.shares[axis]).mean()) < 0.05 * overall
 
+    def only_along(self, axis: int) -> bool:
+        others = (each for each in range(len(self.shares)) if each != axis)
+        return separation(self.shares[axis]) >= _PLAIN and not any(map(self.pins, others))
+
     def in_order(self) -> bool:
         shares = self.shares[self.axis]
         moves = (shares @ torch.arange(shares.shape[1], dtype=shares.dtype)).diff()
@@ -68,7 +75,9 @@ def find_origins(softmax: Softmax, axes: Axes, series: list[Point], time_axis: i
         return {}
     count = softmax.shape[axes.key]
     shuffled = torch.randperm(count, generator=private_generator()).tolist()
-    keys = list(dict.fromkeys([count // 4, count - 1 - count // 4, *shuffled]))[:_SAMPLED_KEYS]
+    keys = list(dict.fromkeys([count // 4, count - 1 - count // 4, count // 4 + 1, *shuffled]))[
+        :_SAMPLED_KEYS
+    ]
     arguments = [point for call in softmax.calls for point in call.inputs.values()]
     found: dict[Point, dict[int, list[Tensor]]] = {target: {} for target in series + arguments if target.ndim}
 
@@ -84,15 +93,33 @@ def find_origins(softmax: Softmax, axes: Axes, series: list[Point], time_axis: i
         for rows, gradient in zip(found.values(), gradients, strict=True):
             if (row := energy_by_axis(gradient))[0].any():  # a class token comes from nowhere
                 rows[key] = row
-        # Each key costs a pass through the model, and two far apart can show that they are no steps.
-        early = [origin for target, origin in origins().items() if target in series] if number == 2 else []
-        if early and all(separation(origin.shares[time_axis]) < FAINT / 2 for origin in early):
+        # Each key costs a pass through the model. Two far apart can show that they are no steps, and a
+        # neighbour that they are nothing else.
+        early = [origin for target, origin in origins().items() if target in series] if number < 4 else []
+        if number == 2 and early and all(separation(each.shares[time_axis]) < FAINT / 2 for each in early):
+            break
+        if number == 3 and early and early[0].only_along(time_axis):
             break
     return origins()
 
 
-def why_not_temporal(softmax: Softmax, axes: Axes, origins: list[Origin], inputs: Inputs) -> str | None:
-    """None if the keys stand for steps of the input series, given their origins in those, readings first."""
+def added_keys(softmax: Softmax, axes: Axes, series: list[Point]) -> tuple[int, ...]:
+    """The first and the last key, where they come from no input, as a class or register token does."""
+    weighed, ends = weighed_values(softmax), (0, softmax.shape[axes.key] - 1)
+    key = axes.key % len(softmax.shape)
+    return tuple(end for end in ends if weighed and not any(r.any() for r in weighed.reach(series, key, end)))
+
+
+class Keys(NamedTuple):
+    """What the keys of an attention stand for."""
+
+    not_temporal: str = ""  # why they are no steps
+    axis: int | None = None  # of the inputs, if they run along just one
+    unit: str = "key"  # what to call one
+
+
+def interpret_keys(softmax: Softmax, axes: Axes, origins: list[Origin], inputs: Inputs) -> Keys:
+    """From their origins in the input series, readings first."""
     keys, time = softmax.shape[axes.key], inputs.time_axis
 
     def tells(origin: Origin) -> bool:
@@ -102,44 +129,56 @@ def why_not_temporal(softmax: Softmax, axes: Axes, origins: list[Origin], inputs
     origin = next(iter(distinct or filter(tells, origins)), None)
     if origin is None:
         if softmax.scores is None:
-            return "its weights are constants, as in a learned graph, and its keys are not steps"
-        return "its keys match no axis of the inputs; if they are steps, name it in layers"
+            return Keys("its weights are constants, as in a learned graph, and its keys are not steps")
+        return Keys("its keys match no axis of the inputs; if they are steps, name it in layers")
     pinned = [axis for axis in range(len(origin.shares)) if axis != time and origin.pins(axis)]
     if pinned and separation(origin.shares[time]) >= DISTINCT:
-        return f"its keys run over time and axis {pinned[0]} of the inputs at once"
+        return Keys(f"its keys run over time and axis {pinned[0]} of the inputs at once")
     if origin.axis != time:
-        return f"it mixes axis {origin.axis} of the inputs (size {origin.size}), not time_axis={time}"
+        reason = f"it mixes axis {origin.axis} of the inputs (size {origin.size}), not time_axis={time}"
+        return Keys(reason, origin.axis, "sensor" if origin.axis in inputs.sensor_axes else "key")
     if origin.strength >= DISTINCT or origin.in_order() or keys == inputs.window:
-        return None
-    return "each of its keys is a blend of all steps; if they stand for steps, name it in layers"
+        in_patches = keys < origin.size and origin.shares[time].amax(1).mean() < _ONE_STEP
+        return Keys("", time, "patch" if in_patches else "token" if inputs.tokens else "step")
+    return Keys("each of its keys is a blend of all steps; if they stand for steps, name it in layers")
 
 
 def has_diagonal(
-    model: nn.Module, softmax: Softmax, axes: Axes, call: Call, softmaxes: list[Softmax]
+    model: nn.Module, softmax: Softmax, axes: Axes, call: Call, softmaxes: list[Softmax], unit: str
 ) -> bool:
     """Whether key i is the step of query i. `call` is the outermost that holds no other attention."""
     holder = model.get_submodule(softmax.calls[-1].module)
     queries, keys = axes.sizes(softmax.shape)
     if isinstance(holder, nn.MultiheadAttention):  # it can append keys that are no steps
         keys -= (holder.bias_k is not None) + holder.add_zero_attn
-    if softmax.scores is None or queries != keys:
-        return queries == keys
-    if _is_cross(softmax, softmax.scores, axes, call):
+    if axes.query is None or queries != keys:
         return False
-    # A decoder written in one forward(): its queries have passed an attention that the values have not.
-    only_scores = graph_leaves([softmax.scores]) - graph_leaves(softmax.values)
-    return not any(
-        other.weights and other.mixed and graph_leaves([other.weights]) & only_scores for other in softmaxes
-    )
-
-
-def _is_cross(softmax: Softmax, scores: Point, axes: Axes, call: Call) -> bool:
-    """Whether the queries come from another sequence than the values, as in a decoder."""
+    # Two series of one length may cover different times, but a sensor is itself in any tensor.
+    if (scores := softmax.scores) is None or unit == "sensor":
+        return True
     of_values = graph_leaves(softmax.values)
+    if _is_cross(scores, axes.query % scores.ndim, of_values, call):
+        return False
+    # A decoder written in one forward(): its queries have passed an attention that its keys have not.
+    only_scores = graph_leaves([scores]) - of_values
+    passed = [
+        o.weights for o in softmaxes if o.weights and o.mixed and graph_leaves([o.weights]) & only_scores
+    ]
+    if not passed:
+        return True
+    first, last = (scores.reach(passed, axes.key % scores.ndim, key) for key in (0, keys - 1))
+    return not any(torch.equal(a, b) for a, b in zip(first, last, strict=True))
+
+
+def _is_cross(scores: Point, query_axis: int, of_values: frozenset, call: Call) -> bool:
+    """Whether the queries come from another sequence than the keys and values, as in a decoder."""
     strangers = [point for point in call.inputs.values() if not graph_leaves([point]) <= of_values]
     if not strangers:
         return False
-    query = axes.query % len(softmax.shape)
-    first, last = (scores.reach(strangers, query, row) for row in (0, softmax.shape[query] - 1))
+    first, last = (scores.reach(strangers, query_axis, row) for row in (0, scores.shape[query_axis] - 1))
     # Two rows of scores share all their keys, and none of their queries.
-    return any(a.any() and not (a & b).any() for a, b in zip(first, last, strict=True))
+    reached = [
+        (point, bool((a & b).any())) for point, a, b in zip(strangers, first, last, strict=True) if a.any()
+    ]
+    of_keys = of_values | graph_leaves([point for point, shared in reached if shared])
+    return any(not graph_leaves([point]) <= of_keys for point, _ in reached)

@@ -10,8 +10,11 @@ from torch import nn
 from stforecast.diagnosis.trace.recording import Softmax
 from stforecast.errors import InputError
 
+_NUMBER = re.compile(r"#\d+$")  # picks one of the softmaxes that share a name
+
 
 def matches(name: str, pattern: str) -> bool:
+    pattern = _NUMBER.sub("", pattern)
     return name == pattern or fnmatchcase(name, pattern)
 
 
@@ -32,7 +35,8 @@ def checked_patterns(model: nn.Module, layers: Sequence[str] | None) -> list[str
             aliases[name] = f"{name}.*"
         elif isinstance(module, nn.Softmax):
             aliases[name] = name.rpartition(".")[0]
-    patterns = [aliases.get(re.sub(r"#\d+$", "", pattern), pattern) for pattern in patterns]
+    modules = [_NUMBER.sub("", pattern) for pattern in patterns]
+    patterns = [aliases.get(m, m) + p.removeprefix(m) for m, p in zip(modules, patterns, strict=True)]
     for pattern in patterns:
         if not any(matches(name, pattern) for name in names):
             nearest = get_close_matches(pattern, names[1:], n=5, cutoff=0)
@@ -44,17 +48,22 @@ def checked_patterns(model: nn.Module, layers: Sequence[str] | None) -> list[str
 
 
 def select(
-    patterns: list[str], softmaxes: list[Softmax], maps: set[int], reasons: dict[int, str]
+    patterns: list[str], softmaxes: list[Softmax], maps: set[int], reasons: dict[int, str], numbers: list[int]
 ) -> dict[int, str]:
     """The reasons to skip under `layers`. A named module gives its temporal attention, or else all."""
     chosen: set[int] = set()
     for pattern in patterns:
         held: dict[str, set[int]] = {}
+        wanted = _NUMBER.search(pattern)
         for softmax in softmaxes:
+            if wanted and wanted[0] != f"#{numbers[softmax.index]}":
+                continue
             if call := next((call for call in softmax.calls if matches(call.module, pattern)), None):
                 held.setdefault(call.module, set()).add(softmax.index)
         if not any(indices & maps for indices in held.values()):
-            cause = next((reasons[min(indices)] for indices in held.values()), "no softmax ran inside it")
+            cause = next(
+                (reasons[min(indices)] for indices in held.values()), "no such softmax ran inside it"
+            )
             raise InputError(
                 f"layers names {pattern!r}, which holds no attention map: {cause}. "
                 "Name a module that is called and holds one, or leave layers out."

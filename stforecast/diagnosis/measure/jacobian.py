@@ -8,20 +8,45 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from numbers import Real
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from stforecast.diagnosis.progress import Advance
 from stforecast.diagnosis.trace.gradients import Point, private_generator, sum_to
+from stforecast.errors import InputError
 
 _TOLERANCE = 0.04  # the median relative standard error at which an estimate is done
 _DEGREES_OF_FREEDOM = 15  # before that error is believed
 _MOST_VECTORS = 256
 _LEAST_SAMPLED = 256  # sequences for each output step, before a sample of them may stand for all
+_WORK = 1e11  # multiply-adds of the model's dense layers, times the backward passes of one estimate
+
+TOO_COSTLY = "is left out, as it would take long. Pass shorter windows, or a greater effort, such as 10."
 
 # Moments, [square or product with the total, part, ..., input step], and the variance of the total's square.
 Sums = tuple[np.ndarray, np.ndarray]
+
+
+class Effort(NamedTuple):
+    """How hard to try. It is counted in backward passes, not seconds, so that a probe is repeatable."""
+
+    exact: bool
+    passes: float = math.inf  # for one estimate
+    advance: Advance = float  # each Jacobian adds up to 1
+
+    @classmethod
+    def of(cls, exact: bool, factor: float, work: int) -> Self:
+        return cls(exact, math.inf if exact else max(factor * _WORK / max(work, 1), 1))
+
+
+def checked_effort(effort: float) -> float:
+    if not isinstance(effort, Real) or not effort > 0:
+        raise InputError(f"effort={effort!r} is a factor on the probe's work. Pass a number above 0.")
+    return effort
 
 
 @dataclass(frozen=True)
@@ -46,16 +71,27 @@ class Jacobian:
     input: Point
     in_axis: int
     backward: Callable[[Tensor], list[Tensor]]  # a cotangent's gradient at the input, then any parts of it
-    exact: bool
+    effort: Effort
 
     def __post_init__(self) -> None:
-        self._independent = self._independent_axes()
         self._steps = 1 if self.out_axis is None else self.output.shape[self.out_axis]
+        self._independent = self._independent_axes()
+        self._sequences = math.prod(self.output.shape[axis] for axis in self._independent)
         self._generator = private_generator()
 
-    def norms(self, sequences: int) -> Norms:
-        """Frobenius norms over the root of the number of sequences."""
-        moments, variance = (None if self.exact else self._all_rows_at_once()) or self._row_by_row()
+    def norms(self, sequences: int) -> Norms | None:
+        """Frobenius norms over the root of the number of sequences. None if the effort allows no estimate."""
+        count, passes, advance = self._sequences, self.effort.passes, self.effort.advance
+        if passes < self._steps * (2 + _DEGREES_OF_FREEDOM // count):  # too few to go row by row
+            if int(passes) * count < self._steps * min(count, 2):
+                advance(1)
+                return None
+            sums = self._all_rows_at_once(int(passes), must_be_precise=False)
+        elif not self.effort.exact and self._steps > 1 and count >= 2 * _LEAST_SAMPLED:
+            sums = self._all_rows_at_once(self._steps // 2, must_be_precise=True)
+        else:
+            sums = None
+        moments, variance = sums or self._row_by_row()
         squares, dots = moments / sequences
         total = np.sqrt(squares[0])
         divisor = np.where(total > 0, total, 1.0)
@@ -74,7 +110,9 @@ class Jacobian:
             # split misses is too little to move an estimate.
             labels = torch.randperm(size, generator=private_generator())
             splits = itertools.product(range(math.ceil(math.log2(size))), (0, 1))
-            for bit, side in splits if self.exact or size < 16 else [(0, 0)]:
+            for bit, side in (
+                splits if self.effort.exact or (size < 16 and self.effort.passes > 64) else [(0, 0)]
+            ):
                 if matches:
                     chosen = (labels >> bit) % 2 == side
                     reached = self.output.reach([self.input], axis, chosen.nonzero())[0].float()
@@ -83,35 +121,35 @@ class Jacobian:
                 pairs[axis] = min(matches)
         return pairs
 
-    def _all_rows_at_once(self) -> Sums | None:
-        """Give each sequence another output step, so that one pass samples every row.
-
-        None if that would take more than half of the sequences for each row.
-        """
+    def _all_rows_at_once(self, turns: int, *, must_be_precise: bool) -> Sums | None:
+        """Give each sequence another output step, so that one pass samples many rows."""
         shape = [size if axis in self._independent else 1 for axis, size in enumerate(self.output.shape)]
-        count, steps = math.prod(shape), self._steps
-        if self.out_axis is None or steps < 2 or count < 2 * _LEAST_SAMPLED:
-            return None
+        count, steps = self._sequences, self._steps
         order = torch.randperm(count, generator=self._generator)
         rows = torch.arange(steps).view([steps if axis == self.out_axis else 1 for axis in range(len(shape))])
         first = second = drawn = np.zeros(())
-        for turn in range(steps // 2):
-            assigned = (order + turn) % steps
+        for turn in range(turns):
+            # Rows are dealt in turn, and one is skipped whenever the sequences would meet theirs again.
+            assigned = (order + turn * count + turn * count // math.lcm(count, steps)) % steps
             signs = self._signs(self.output.shape) * (assigned.view(shape) == rows)
             moments = self._moments(signs.to(self.output.device, self.output.dtype))
             members = np.eye(steps)[assigned.numpy()].T  # [output step, sequence]
             first, second = first + members @ moments, second + members @ moments[0, 0] ** 2
             drawn = drawn + members.sum(1, keepdims=True)
-            mean = first / drawn
-            variance = (second / drawn - mean[0, 0] ** 2).clip(0) / drawn
+            mean = first / drawn.clip(1)
+            variance = (second / drawn.clip(1) - mean[0, 0] ** 2).clip(0) / np.where(
+                drawn > 1, drawn - 1, np.nan
+            )
+            self.effort.advance(0 if must_be_precise else 1 / turns)
             # A sample understates the spread of a skewed population, hence the tighter tolerance.
             if drawn.min() >= _LEAST_SAMPLED and _is_precise(mean[0, 0], variance, _TOLERANCE / 2):
+                self.effort.advance(1 if must_be_precise else 1 - (turn + 1) / turns)
                 return mean * count, variance * count**2
-        return None
+        return None if must_be_precise else (mean * count, variance * count**2)
 
     def _row_by_row(self) -> Sums:
         """Once a row would take more sign vectors than there are unit vectors, the rest are exact."""
-        rows, exact = [], self.exact
+        rows, exact = [], self.effort.exact
         for step in range(self._steps):
             row = None if exact else self._estimate(step)
             if row is None:
@@ -119,13 +157,14 @@ class Jacobian:
                 moments = sum(self._moments(cotangent).sum(2) for cotangent in self._basis(step))
                 row = np.asarray(moments), np.zeros(np.shape(moments)[-1])
             rows.append(row)
+            self.effort.advance(1 / self._steps)
         moments, variance = (np.stack(each, axis=-2) for each in zip(*rows, strict=True))
         return moments, variance
 
     def _estimate(self, step: int) -> Sums | None:
         cotangent = self.output.zeros()
         part = self._at(cotangent, step)
-        sequences = math.prod(part.shape[axis] for axis in self._independent)
+        sequences, most = self._sequences, min(_MOST_VECTORS, self.effort.passes / self._steps - 1)
         units = part.numel() // sequences
         if (units - 2) * sequences < _DEGREES_OF_FREEDOM:
             return None
@@ -138,7 +177,7 @@ class Jacobian:
             if (count - 1) * sequences >= _DEGREES_OF_FREEDOM:
                 variance = (second - first[0, 0] ** 2 / count).sum(0).clip(0) / (count - 1) / count
                 mean = first.sum(2) / count
-                if count >= _MOST_VECTORS or _is_precise(mean[0, 0], variance, _TOLERANCE):
+                if count >= most or _is_precise(mean[0, 0], variance, _TOLERANCE):
                     return mean, variance
         return None
 

@@ -1,19 +1,26 @@
-"""All that is measured of one attention, gathered into a `Layer`."""
+"""All that is measured of one attention without targets, gathered into a `Layer`."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from stforecast.diagnosis.find.discovery import Attention
-from stforecast.diagnosis.measure.jacobian import off_diagonal_mean
+from stforecast.diagnosis.measure.conditions import Conditions
+from stforecast.diagnosis.measure.jacobian import TOO_COSTLY, Effort, off_diagonal_mean
 from stforecast.diagnosis.measure.replay import PATHS, Replay
-from stforecast.diagnosis.measure.verdict import judge, mean_maps
+from stforecast.diagnosis.measure.sinks import Maps, measure_maps, rows_of_one
+from stforecast.diagnosis.measure.verdict import Judge, top_key
 from stforecast.diagnosis.result import Layer
 from stforecast.diagnosis.trace.inputs import Inputs
+from stforecast.diagnosis.trace.intercept import uniform_over
 
 _SINGLE_KEY = 0.9  # with this share of rows left a single key, the mask is itself the pattern
+_RECEIVED = 0.3  # the threshold of Gu et al., arXiv 2410.10781
+_EMPTY_VALUE = 0.5  # of the other keys' mean norm
+_WORTH_A_WORD = 0.05  # as a sink rate, or as a share of the weight
+_ROUNDING = 1e-3  # of the sensitivity: less than this goes through no residual
 
 # Why a map may say nothing about its layer.
 _NO_EFFECT = "The attention has no effect on its block's output, whatever its map shows."
@@ -22,21 +29,23 @@ _PICKS_QUERIES = "It picks its queries anew for each sequence, so a row of its m
 
 
 def measure_layer(
-    model: nn.Module, inputs: Inputs, attention: Attention, exact: bool, jacobians: bool
+    model: nn.Module, inputs: Inputs, attention: Attention, conditions: Conditions, effort: Effort | None
 ) -> Layer | None:
-    """None if the model's real run does not reach this attention."""
+    """None if the model's real run does not reach this attention. With no `effort`, it has no sensitivity."""
     replay = Replay(model, inputs, attention=attention)
     if not replay.reached:
         return None
-    layer = _from_weights(replay, attention)
-    if not jacobians:
+    layer = _from_weights(replay, attention, conditions)
+    if effort is None:
         return layer
-    norms = replay.sensitivity(exact, by_path=True)
-    del replay  # one graph at a time
-    reference = norms and Replay(model, inputs, attention=attention, uniform=True).sensitivity(exact)
-    if not norms or not reference:
+    if not replay.has_block:
         missing = " Its rows could not be traced to the steps of a module, so it has no sensitivity."
         return replace(layer, reason=layer.reason + missing)
+    norms = replay.sensitivity(effort, by_path=True)
+    del replay  # one graph at a time
+    reference = norms and Replay(model, inputs, attention=attention, uniform=True).sensitivity(effort)
+    if not norms or not reference:
+        return replace(layer, notes=(*layer.notes, f"Its sensitivity {TOO_COSTLY}"))
     figures: dict[str, Any] = {"standard_error": norms.error}
     for prefix, total in ("", norms.total), ("uniform_", reference.total):
         figures[f"{prefix}sensitivity"] = total
@@ -45,40 +54,72 @@ def measure_layer(
             figures[f"{prefix}off_diagonal_sensitivity"] = off_diagonal_mean(total)
     paths, contributions = (dict(zip(PATHS, each, strict=True)) for each in (norms.parts, norms.projections))
     layer = replace(layer, paths=paths, contributions=contributions, **figures)
-    if not layer.paths["value"].any() and not layer.paths["weight"].any():
-        return _undetermined(layer, _NO_EFFECT)
-    return layer
+    if not paths["value"].any() and not paths["weight"].any():
+        layer = _undetermined(layer, _NO_EFFECT)
+    return _with_block(layer, attention, bool(paths["residual"].sum() > _ROUNDING * norms.total.sum()))
 
 
-def _from_weights(replay: Replay, attention: Attention) -> Layer:
-    single_key = (replay.allowed.sum(-1) <= 1).float().mean() >= _SINGLE_KEY
-    maps, heads = mean_maps(replay.weights, replay.allowed | single_key, attention.heads)
-    verdict, reason, advice, head_verdicts = judge(maps, heads, attention.has_diagonal)
-    diagonal, uniform_diagonal = maps.diagonal() if attention.has_diagonal else (None, None)
-    top_step, top_mass, uniform_top_mass = maps.top_step()
+def _with_block(layer: Layer, attention: Attention, has_residual: bool) -> Layer:
+    """Says what the sensitivity is of, where that is not the usual block."""
+    assert attention.block is not None
+    module, note = attention.block.call[0] or "the whole model", ""
+    if attention.block.ends_at_mix:
+        note = f"Its sensitivity runs from the input of {module} to the weighted mean of the values."
+    elif not has_residual and attention.has_diagonal:
+        note = f"Its sensitivity is that of {module}, which has no residual, so it does not compare with a block's that has."
+        if attention.around is not None:
+            note += f" If the module around it adds one, pass layers=[{attention.around!r}]."
+    notes = (*layer.notes, note) if note else layer.notes
+    return replace(layer, block=attention.block.call[0], has_residual=has_residual, notes=notes)
+
+
+def _from_weights(replay: Replay, attention: Attention, conditions: Conditions) -> Layer:
+    split, has_diagonal = attention.heads.split, attention.has_diagonal
+    single_key = bool((replay.allowed.sum(-1) <= 1).float().mean() >= _SINGLE_KEY)
+    weights, allowed = split(replay.weights).float(), split(replay.allowed) | single_key
+    real = split(replay.real_queries(ignoring_keys=single_key))
+    maps = measure_maps(weights, allowed, real, has_diagonal)
+    by_head, uniform_by_head = (
+        each.mean(0).cpu().double().numpy() for each in (weights, uniform_over(allowed))
+    )
+    mean, uniform = by_head.mean(0), uniform_by_head.mean(0)
+    (verdict, reason), head_verdicts = Judge(attention, maps, by_head, uniform_by_head).layer()
     if single_key:
         reason += " The mask leaves each step one key, so uniform here means without the mask."
-    if not attention.has_diagonal:
+    if not has_diagonal:
         reason += " Its queries are not its keys, so it has no diagonal."
+    top_step, top = top_key(mean, uniform)
+    first = maps.received.at(maps.first_key)
+    sink_rate_by, standing_out = conditions.rates(attention, maps)
     layer = Layer(
         name=attention.name,
         module=attention.module,
+        size=(len(mean), len(mean[0])),
+        unit=attention.unit,
+        added_keys=attention.added,
         verdict=verdict,
         reason=reason,
-        advice=advice,
-        attention=maps.attention,
-        uniform_attention=maps.uniform,
-        head_attention=np.stack([head.attention for head in heads]),
+        attention=mean,
+        uniform_attention=uniform,
+        head_attention=by_head,
         head_verdicts=head_verdicts,
-        diagonal_mass=diagonal,
-        uniform_diagonal_mass=uniform_diagonal,
-        entropy=float(maps.entropy),
-        uniform_entropy=float(maps.uniform_entropy),
+        diagonal_mass=float(mean.diagonal().mean()) if has_diagonal else None,
+        uniform_diagonal_mass=float(uniform.diagonal().mean()) if has_diagonal else None,
+        entropy=float(maps.entropy.mean()),
+        uniform_entropy=float(maps.uniform_entropy.mean()),
         top_step=top_step,
-        top_step_mass=top_mass,
-        uniform_top_step_mass=uniform_top_mass,
-        distance_from_uniform=float(maps.distance),
+        top_step_mass=float(top.mass),
+        uniform_top_step_mass=float(top.uniform),
+        distance_from_uniform=float(maps.distance.mean()),
+        sink_rate=maps.rate(maps.sunk),
+        sink_rate_by=sink_rate_by,
+        first_key_rate=maps.rate(first.mass > _RECEIVED),
+        uniform_first_key_rate=maps.rate(first.uniform > _RECEIVED),
+        spare_mass=_spare_mass(weights),
     )
+    if (norms := replay.value_norms()) is not None:
+        layer = _with_values(layer, maps, weights, allowed, real, split(norms))
+    layer = replace(layer, notes=(*_notes(layer), *standing_out))
     if replay.masked_later:
         return _undetermined(layer, _MASKED_LATER)
     if attention.block and attention.block.picks_queries:
@@ -86,7 +127,52 @@ def _from_weights(replay: Replay, attention: Attention) -> Layer:
     return layer
 
 
+def _spare_mass(weights: Tensor) -> np.ndarray:
+    """[head]: what the rows lack of one. A row of zeros is padding."""
+    totals = weights.sum(-1)
+    lacking = ((1 - totals) * (totals > 0)).sum((0, 2)) / (totals > 0).sum((0, 2)).clamp_min(1)
+    return lacking.cpu().double().numpy().clip(0)
+
+
+def _with_values(
+    layer: Layer, maps: Maps, weights: Tensor, allowed: Tensor, real: Tensor, norms: Tensor
+) -> Layer:
+    """`norms` are those of the values, [sequence, head, key]."""
+    sunk, seen = maps.sunk_on_key & maps.real, maps.received.uniform > 0
+    weighted = rows_of_one(weights * norms[:, :, None]) * weights.sum(-1, keepdim=True)
+    weighted_maps = measure_maps(weighted, allowed, real, layer.diagonal_mass is not None)
+    sizes = norms.cpu().double().numpy()
+    own = np.take_along_axis(sizes, maps.key[..., None], -1)[..., 0]
+    others = ((sizes * seen).sum(-1) - own) / np.maximum(seen.sum(-1) - 1, 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        sink_value = np.where(sunk, own, 0).sum(0) / np.where(sunk, others, 0).sum(0)
+    return replace(layer, weighted_sink_rate=maps.rate(weighted_maps.sunk), sink_value=sink_value)
+
+
+def _notes(layer: Layer) -> list[str]:
+    notes = []
+    if not layer.verdict.endswith("sink") and not any(each.endswith("sink") for each in layer.head_verdicts):
+        head = int(layer.sink_rate.argmax())
+        if layer.sink_rate[head] >= _WORTH_A_WORD:
+            notes.append(f"Head {head} has a sink in {layer.sink_rate[head]:.0%} of the sequences.")
+    if layer.sink_value is not None and layer.weighted_sink_rate is not None:
+        empty = (np.array(layer.head_verdicts) == "position-sink") & (layer.sink_value < _EMPTY_VALUE)
+        if empty.any():
+            notes.append(
+                f"In {empty.sum()} of the heads the sink's value is nearly empty, at "
+                f"{layer.sink_value[empty].mean():.0%} of the norm of the others: it adds little, and serves to "
+                f"turn the head down. Weighed by the values, their sink rate is "
+                f"{layer.weighted_sink_rate[empty].mean():.0%}, not {layer.sink_rate[empty].mean():.0%}."
+            )
+    if layer.spare_mass.max() >= _WORTH_A_WORD:
+        head = int(layer.spare_mass.argmax())
+        notes.append(
+            f"A spare key takes {layer.spare_mass.mean():.0%} of the weight, and most in head {head}."
+        )
+    return notes
+
+
 def _undetermined(layer: Layer, reason: str) -> Layer:
     heads = ("undetermined",) * len(layer.head_verdicts)
     advice = "Go by the sensitivity matrix, which does not rest on the map."
-    return replace(layer, verdict="undetermined", reason=reason, advice=advice, head_verdicts=heads)
+    return replace(layer, verdict="undetermined", reason=reason, advice=advice, head_verdicts=heads, notes=())

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from stforecast.diagnosis.find.discovery import Attention
-from stforecast.diagnosis.measure.jacobian import Jacobian, Norms
+from stforecast.diagnosis.measure.jacobian import Effort, Jacobian, Norms
+from stforecast.diagnosis.measure.sinks import rows_of_one
 from stforecast.diagnosis.trace.gradients import Point, backward
-from stforecast.diagnosis.trace.intercept import unmasked
+from stforecast.diagnosis.trace.intercept import allowed_keys, uniform_over, unmasked
 from stforecast.diagnosis.trace.recording import Call, Finished, Softmax, Trace
 
 PATHS = ("residual", "value", "weight")
@@ -45,13 +46,13 @@ class Replay(Trace):
         if softmax.address != self.attention.address:
             return None
         self.reached, self._softmax = True, softmax
-        allowed = unmasked(scores)
-        # A row masked throughout by a finite number is not masked at all.
-        allowed |= ~allowed.any(softmax.axis, keepdim=True) & (weights > 0)
-        self.weights, self.allowed = map(self.attention.axes.maps, (weights.detach(), allowed))
-        if self.uniform:
-            return (allowed / allowed.sum(softmax.axis, keepdim=True).clamp_min(1)).to(weights)
-        return weights
+        axes, allowed = self.attention.axes, allowed_keys(scores, weights, softmax.axis)
+        self.weights, self.allowed, self._unmasked = map(
+            axes.maps, (weights.detach(), allowed, unmasked(scores))
+        )
+        if softmax.axis != axes.key % weights.ndim:  # a softmax over the queries
+            self.weights = rows_of_one(self.weights.float())
+        return uniform_over(allowed, softmax.axis).to(weights) if self.uniform else weights
 
     def on_weights_changed(self, softmax: Softmax, function: Callable, weights: Tensor) -> None:
         if weights.shape == softmax.shape and function is not nn.functional.dropout:
@@ -62,7 +63,36 @@ class Replay(Trace):
             self._end = result
             raise Finished
 
-    def sensitivity(self, exact: bool, *, by_path: bool = False) -> Norms | None:
+    def real_queries(self, *, ignoring_keys: bool) -> Tensor:
+        """[map, query]: False for padding, which may attend to nothing, or which nothing may attend to."""
+        real = self._unmasked.any(-1)
+        if self.attention.has_diagonal and not ignoring_keys:
+            real &= self._unmasked.any(-2)[:, : real.shape[1]]
+        return real if real.any() else ~real
+
+    def value_norms(self) -> Tensor | None:
+        """[map, key]. A query that takes one value alone returns it, and its product with that value is the square."""
+        softmax, axes = self._softmax, self.attention.axes
+        if softmax.weights is None or len(softmax.mixed) != 1:
+            return None
+        (mixed,), weights, (queries, keys) = softmax.mixed, softmax.weights, axes.sizes(softmax.shape)
+        cotangent = mixed.zeros().requires_grad_()
+        (products,) = backward([mixed], [cotangent], [weights], graph=True)
+        if not products.requires_grad:
+            return None
+        squares = []
+        for first in range(0, keys, queries):
+            picks = torch.arange(first, first + queries)[:, None] == torch.arange(keys)
+            taken = axes.spread(picks, softmax.shape).to(products).expand_as(products)
+            values = Point(products).gradient(Point(cotangent), taken)
+            squares.append(axes.maps(mixed.gradient(weights, values)).diagonal(first, 1, 2))
+        return torch.cat(squares, 1).float().clamp_min(0).sqrt()
+
+    @property
+    def has_block(self) -> bool:
+        return self._end is not None and self._start is not None
+
+    def sensitivity(self, effort: Effort, *, by_path: bool = False) -> Norms | None:
         """The norms of the block's Jacobian, if it has a block, with PATHS as their parts."""
         block, start, end = self._block, self._start, self._end
         if block is None or start is None or end is None:
@@ -77,4 +107,4 @@ class Replay(Trace):
             (value,) = backward(values, at_values, [start])
             return [total, total - value - weight, value, weight]  # all that goes round is residual
 
-        return Jacobian(end, block.out_axis, start, block.in_axis, gradients, exact).norms(block.sequences)
+        return Jacobian(end, block.out_axis, start, block.in_axis, gradients, effort).norms(block.sequences)

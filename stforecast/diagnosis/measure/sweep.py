@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from stforecast.diagnosis.find.blocks import Block
 from stforecast.diagnosis.find.discovery import Attention
-from stforecast.diagnosis.measure.jacobian import off_diagonal_mean
+from stforecast.diagnosis.measure.jacobian import TOO_COSTLY, Effort, off_diagonal_mean
 from stforecast.diagnosis.measure.replay import Replay
 from stforecast.diagnosis.result import Sweep
 from stforecast.diagnosis.trace.inputs import Inputs
@@ -31,7 +31,7 @@ def checked_lengths(lengths: Sequence[int]) -> list[int]:
 
 
 def sweep_lengths(
-    model: nn.Module, inputs: Inputs, attention: Attention, lengths: list[int], exact: bool
+    model: nn.Module, inputs: Inputs, attention: Attention, lengths: list[int], effort: Effort
 ) -> Sweep:
     """Only the block sees the new length, so a model that is tied to its window can still be swept."""
     if (block := attention.block) is None or not attention.has_diagonal:
@@ -43,8 +43,10 @@ def sweep_lengths(
         except InputError as error:
             refused[length] = str(error.__cause__).partition("\n")[0]
             continue
-        norms = replay.sensitivity(exact)
-        if norms is None or norms.total.shape != (length, length):
+        norms = replay.sensitivity(effort)
+        if norms is None and replay.has_block:
+            refused[length] = f"its sensitivity {TOO_COSTLY}"
+        elif norms is None or norms.total.shape != (length, length):
             refused[length] = "its output did not follow the new length"
         else:
             means[length] = off_diagonal_mean(norms.total)

@@ -1,98 +1,115 @@
-"""From attention weights to figures, and from figures to a verdict."""
+"""From the figures of each map to a verdict on a head, and on a layer."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
-from stforecast.diagnosis.find.blocks import Heads
-from stforecast.diagnosis.trace.gradients import entropy
+from stforecast.diagnosis.find.discovery import Attention
+from stforecast.diagnosis.measure.sinks import SINK, Maps, Share
 
-# An excess is the share of the way from uniform attention's mass to all of it.
-SINK = 0.4
-LEANING = 0.25
+LEANING = 0.25  # as an excess, or as the share of the sequences that have a sink
 DIFFUSE = 0.25  # the share of a row's weight that would have to move to make it uniform
-
-_ADVICE = {
-    "diagonal-sink": "Retrain with regularize(model, inputs, diagonal='penalty') or 'dropout', and compare "
-    "validation errors. The residual already carries each step forward.",
-    "position-sink": "Diagonal control will not help. A sink on the last step may be sound, as it is the "
-    "freshest reading; elsewhere, check padding and position embeddings, or add a spare key.",
-    "diffuse": "No sink to cure: the layer mostly averages. If training is over, try a plain mean in its "
-    "place, or stronger position embeddings.",
-    "mixing": "Nothing to cure: the layer chooses among other steps.",
-    "undetermined": "Look at the map of each head, and probe more windows or a later checkpoint.",
-}
+_MANY_QUERIES = 10  # fewer, choosing at random, often lean to one key
+_ONE_PLACE = 0.9  # of the sequences
 
 
-class MeanMap(NamedTuple):
-    """One head's attention or a whole layer's, as a mean over the sequences."""
+class Verdict(NamedTuple):
+    name: str
+    reason: str
 
-    attention: np.ndarray  # [query, key]
+
+def top_key(attention: np.ndarray, uniform: np.ndarray) -> tuple[int, Share]:
+    """The key of a mean map that is furthest above its uniform share."""
+    received = Share(attention.mean(0), uniform.mean(0))
+    key = received.excess.argmax()
+    return int(key), received.at(np.array(key))
+
+
+def key_name(attention: Attention, key: int) -> str:
+    if key in attention.added:
+        return f"key {key}, a token that the model adds,"
+    return f"{attention.unit} {key}"
+
+
+@dataclass(frozen=True)
+class Judge:
+    attention: Attention
+    maps: Maps
+    mean: np.ndarray  # [head, query, key]
     uniform: np.ndarray
-    entropy: float  # in nats
-    uniform_entropy: float
-    distance: float  # total variation from uniform, taken before averaging
 
-    def diagonal(self) -> tuple[float, float]:
-        """The mass on the diagonal, and uniform attention's."""
-        return float(self.attention.diagonal().mean()), float(self.uniform.diagonal().mean())
+    def layer(self) -> tuple[Verdict, tuple[str, ...]]:
+        """The layer's verdict, and each head's."""
+        rates = self.maps.rate(self.maps.sunk)
+        heads = tuple(self._pooled([head], rate).name for head, rate in enumerate(rates))
+        sunk = [head for head, name in enumerate(heads) if name.endswith("sink")]
+        others = np.delete(rates, sunk)
+        name, reason = self._pooled(list(range(len(heads))), others.mean() if len(others) else 0)
+        if sunk and not name.endswith("sink"):
+            name = "mixing" if name == "mixing" and "mixing" in heads else "undetermined"
+            by_kind = {heads[head]: [str(h) for h in sunk if heads[h] == heads[head]] for head in sunk}
+            listed = [
+                f"head {each[0]} is a {kind}"
+                if len(each) == 1
+                else f"heads {', '.join(each)} are each a {kind}"
+                for kind, each in by_kind.items()
+            ]
+            reason = f"The layer as a whole has no sink, but {', and '.join(listed)}."
+        elif sunk and len(sunk) < len(heads):
+            reason += f" Of its {len(heads)} heads, {len(sunk)} sank."
+        return Verdict(name, reason), heads
 
-    def top_step(self) -> tuple[int, float, float]:
-        """The key furthest above its uniform share, its mass, and that share."""
-        observed, uniform = self.attention.mean(0), self.uniform.mean(0)
-        step = int(np.argmax(_excess(observed, uniform)))
-        return step, float(observed[step]), float(uniform[step])
+    def _pooled(self, heads: list[int], sink_rate: float) -> Verdict:
+        mean, uniform = self.mean[heads].mean(0), self.uniform[heads].mean(0)
+        if not np.isfinite(mean).all():
+            reason = "The attention weights are not finite. Check the inputs for NaN, and the masks."
+            return Verdict("undetermined", reason)
+        counted = self.maps.real & np.isin(np.arange(len(self.mean)), heads)
+        of_mean = {"position-sink": top_key(mean, uniform)[1].excess}
+        if self.attention.has_diagonal:
+            of_mean["diagonal-sink"] = Share(mean.diagonal().mean(), uniform.diagonal().mean()).excess
+        sinking, leaning = {}, {}
+        for kind in of_mean:
+            excess = self.maps.shares[kind].excess[counted]
+            sinking[kind] = max(excess.mean(), np.median(excess), of_mean[kind])
+            leaning[kind] = max(np.median(excess) * (len(mean) >= _MANY_QUERIES), of_mean[kind])
+        if sinking[kind := max(sinking, key=sinking.__getitem__)] >= SINK:
+            return Verdict(kind, f"{self._takes(kind, counted, SINK)}.")
+        if sink_rate >= LEANING:
+            return Verdict(
+                "undetermined", f"There is a sink in {sink_rate:.0%} of the sequences, but not in most."
+            )
+        if leaning[kind := max(leaning, key=leaning.__getitem__)] >= LEANING:
+            return Verdict(
+                "undetermined",
+                f"{self._takes(kind, counted, LEANING)}: leaning towards a {kind}, but short of one.",
+            )
+        distance = self.maps.distance[:, heads].mean()
+        if distance <= DIFFUSE:
+            return Verdict("diffuse", f"Moving {distance:.0%} of the attention would make it uniform.")
+        return Verdict(
+            "mixing", f"{distance:.0%} of the attention lies away from uniform, and no sink accounts for it."
+        )
 
+    def _takes(self, kind: str, counted: np.ndarray, excess: float) -> str:
+        """Of the most particular place that accounts for this excess."""
+        places = [("the diagonal", self.maps.diagonal)] if kind == "diagonal-sink" else self._places(counted)
+        means = {place: Share(*(each[counted].mean() for each in share)) for place, share in places}
+        place = next((place for place, share in means.items() if share.excess >= excess), list(means)[-1])
+        mass, uniform = means[place]
+        takes = f"takes {mass:.0%} of the attention, where uniform attention gives it {uniform:.0%}"
+        return f"{place[0].upper()}{place[1:]} {takes}"
 
-def mean_maps(weights: Tensor, allowed: Tensor, heads: Heads) -> tuple[MeanMap, list[MeanMap]]:
-    """The layer's, and each head's. Both tensors are [map, query, key]."""
-    uniform = allowed / allowed.sum(-1, keepdim=True).clamp_min(1)
-    weights = weights.float()
-    weights = weights / weights.sum(-1, keepdim=True).clamp_min(1e-30)  # for a softmax over the queries
-
-    distance = (weights - uniform).abs().sum(-1).mean(-1) / 2
-    by_map = weights, uniform, entropy(weights).mean(-1), entropy(uniform).mean(-1), distance
-    by_head = [t.unflatten(0, (-1, heads.count, heads.stride)).cpu().double().mean((0, 2)) for t in by_map]
-    arrays = [tensor.numpy() for tensor in by_head]
-    return MeanMap(*(a.mean(0) for a in arrays)), [MeanMap(*head) for head in zip(*arrays, strict=True)]
-
-
-def judge(layer: MeanMap, maps: list[MeanMap], has_diagonal: bool) -> tuple[str, str, str, tuple[str, ...]]:
-    """The layer's verdict, the reason for it, advice, and each head's verdict."""
-    heads = tuple(_verdict(head, has_diagonal)[0] for head in maps)
-    verdict, reason = _verdict(layer, has_diagonal)
-    advice = _ADVICE[verdict]
-    sunk = [f"head {head} is a {each}" for head, each in enumerate(heads) if each.endswith("sink")]
-    if sunk and not verdict.endswith("sink"):
-        verdict = "mixing" if verdict == "mixing" and "mixing" in heads else "undetermined"
-        reason = f"The layer as a whole has no sink, but {', '.join(sunk)}."
-        advice = "A sunk head may be idle, or the layer's way to keep a step. See the map of each head."
-    elif sunk and len(sunk) < len(heads):
-        reason += f" Of its {len(heads)} heads, {len(sunk)} sank."
-    return verdict, reason, advice, heads
-
-
-def _excess(observed: np.ndarray | float, uniform: np.ndarray | float) -> np.ndarray:
-    return (observed - uniform) / np.maximum(1 - uniform, 1e-9)
-
-
-def _verdict(maps: MeanMap, has_diagonal: bool) -> tuple[str, str]:
-    if not np.isfinite(maps.attention).all():
-        reason = "The attention weights are not finite. Check the inputs for NaN, and the masks."
-        return "undetermined", reason
-    step, observed, uniform = maps.top_step()
-    sinks = [(_excess(observed, uniform), "position-sink", f"Step {step}", observed, uniform)]
-    if has_diagonal:
-        observed, uniform = maps.diagonal()
-        sinks.append((_excess(observed, uniform), "diagonal-sink", "The diagonal", observed, uniform))
-    excess, verdict, where, observed, uniform = max(sinks)
-    takes = f"{where} takes {observed:.0%} of the attention, where uniform attention gives it {uniform:.0%}"
-    if excess >= SINK:
-        return verdict, f"{takes}."
-    if excess >= LEANING:
-        return "undetermined", f"{takes}: leaning towards a {verdict}, but short of one."
-    distance = maps.distance
-    if distance <= DIFFUSE:
-        return "diffuse", f"Moving {distance:.0%} of the attention would make it uniform."
-    return "mixing", f"{distance:.0%} of the attention lies away from uniform, and no sink accounts for it."
+    def _places(self, counted: np.ndarray) -> list[tuple[str, Share]]:
+        maps, unit, places = self.maps, self.attention.unit, []
+        sunk = counted & maps.sunk_on_key
+        sunk = sunk if sunk.any() else counted
+        common = np.bincount(maps.key[sunk]).argmax()
+        name, keys = key_name(self.attention, common), np.full_like(maps.key, common)
+        if np.mean((maps.key == maps.first_key)[sunk]) > np.mean(maps.key[sunk] == common):
+            name, keys = f"the first {unit} that is no padding", maps.first_key
+        if (often := np.mean((maps.key == keys)[sunk])) >= _ONE_PLACE:
+            places.append((name, maps.received.at(keys)))
+        anywhere = f"one {unit} of each map (for {often:.0%} of them, {name.rstrip(',')})"
+        return [*places, (anywhere, maps.received.at(maps.key))]

@@ -1,4 +1,4 @@
-"""Heat maps of a diagnosis, on scales that do not turn noise into a pattern."""
+"""The figure of a diagnosis, on scales that do not turn noise into a pattern."""
 
 import math
 from collections.abc import Mapping
@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stforecast.heat_maps import OCTAVES, draw_ratio, sinks_first
+from stforecast.heat_maps import OCTAVES, draw_effects, draw_hops, draw_ratio, head_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure, SubFigure
 
-_DECADES = 3  # sensitivity, from its largest entry down to a thousandth of it
-_MOST_HEADS = 8
+_DECADES = 3  # sensitivity is coloured from its largest entry down to a thousandth of it
+_HEADS_ACROSS = 6
+_INCHES = 1.55  # for a row of heads
 
 
 def draw(diagnosis: Mapping[str, Any]) -> "Figure":
@@ -23,51 +24,87 @@ def draw(diagnosis: Mapping[str, Any]) -> "Figure":
     """
     from matplotlib.figure import Figure
 
-    layers, influence = diagnosis["layers"], diagnosis["forecast"]["influence"]
-    rows = max(len(layers) + (influence is not None), 1)
-    figure = Figure(figsize=(11 if layers else 5, 3.1 * rows), layout="constrained")
-    panels = figure.subfigures(rows, 1, squeeze=False)[:, 0]
+    layers, forecast = [*diagnosis["layers"], *diagnosis.get("spatial", ())], diagnosis["forecast"]
+    whole = forecast["influence"] is not None or forecast.get("hops") is not None
+    heights = [_head_grid(layer)[0] * _INCHES for layer in layers] + [2 * _INCHES] * (whole or not layers)
+    across = max((_head_grid(layer)[1] for layer in layers), default=0)
+    effects = any(layer.get("effect") for layer in layers)
+    figure = Figure(figsize=(7.5 + 1.2 * across + 2.5 * effects, sum(heights)), layout="constrained")
+    panels = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
     for panel, layer in zip(panels, layers, strict=False):
-        panel.suptitle(f"{layer['name']}: {layer['verdict']}", fontweight="bold", parse_math=False)
-        heads = layer["head_attention"]
-        columns = max(math.ceil(min(len(heads), _MOST_HEADS) / 2), 2)
-        grid = panel.add_gridspec(2, columns + 2, width_ratios=[2.6, *[1] * columns, 2.6])
-        axes = panel.add_subplot(grid[:, 0])
-        image = draw_ratio(axes, layer["attention"], layer["uniform_attention"])
-        _label(axes, "attention / uniform", "key step", "query step")
-        panel.colorbar(image, ax=axes, extend="both", shrink=0.8).set_ticks(
-            [*OCTAVES], labels=OCTAVES.values()
-        )
-        for place, head in enumerate(
-            sinks_first(layer["head_verdicts"], _MOST_HEADS) if len(heads) > 1 else []
-        ):
-            axes = panel.add_subplot(grid[place // columns, 1 + place % columns], xticks=[], yticks=[])
-            draw_ratio(axes, heads[head], layer["uniform_attention"])
-            axes.set_title(f"head {head}", fontsize="small")
-        if layer["sensitivity"] is not None:
-            axes = panel.add_subplot(grid[:, -1])
-            panel.colorbar(_sensitivity(axes, layer["sensitivity"]), ax=axes, extend="min", shrink=0.8)
-            _label(axes, "sensitivity, any residual included", "input step", "output step")
-    if influence is not None:
-        axes = panels[-1].add_subplot()
-        values = np.array(influence, dtype=float)
-        extent = (-0.5, values.shape[1] - 0.5, len(values) + 0.5, 0.5)  # forecast steps count from 1
-        image = axes.imshow(values, vmin=0, cmap="viridis", extent=extent, aspect="auto")
-        panels[-1].colorbar(image, ax=axes, shrink=0.8)
-        _label(axes, "whole model: influence on the forecast", "input step", "forecast step")
+        _draw_layer(panel, layer)
+    if whole:
+        _draw_forecast(panels[-1], forecast)
     elif not layers:
-        figure.text(0.5, 0.5, "No temporal attention", ha="center")
+        figure.text(0.5, 0.5, "No attention", ha="center")
     return figure
 
 
-def _sensitivity(axes: "Axes", sensitivity: list) -> Any:
-    values = np.nan_to_num(np.array(sensitivity, dtype=float))
-    top = values.max() or 1.0
-    floor = top * 10.0**-_DECADES
-    return axes.imshow(values.clip(floor), cmap="viridis", norm="log", vmin=floor, vmax=top, aspect="auto")
+def _head_grid(layer: Mapping[str, Any]) -> tuple[int, int]:
+    heads = len(layer["head_attention"])
+    down = max(math.ceil(heads / _HEADS_ACROSS), 2)
+    return down, max(math.ceil(heads / down), 2)
+
+
+def _draw_layer(panel: "SubFigure", layer: Mapping[str, Any]) -> None:
+    panel.suptitle(f"{layer['name']}: {layer['verdict']}", fontweight="bold", parse_math=False)
+    heads, unit, (down, across) = layer["head_attention"], layer.get("unit", "step"), _head_grid(layer)
+    queries = "query" if layer["diagonal_mass"] is None else f"query {unit}"
+    grid = panel.add_gridspec(down, across + 2 + bool(layer.get("effect")))
+    grid.set_width_ratios([2.6, *[1] * across, 2.6, 2][: grid.ncols])
+    axes = panel.add_subplot(grid[:, 0])
+    image = draw_ratio(axes, layer["attention"], layer["uniform_attention"], extent=_extent(layer))
+    _label(axes, "mean attention / uniform", f"key {unit}", queries)
+    panel.colorbar(image, ax=axes, extend="both", shrink=0.8).set_ticks([*OCTAVES], labels=OCTAVES.values())
+    for head, attention in enumerate(heads if len(heads) > 1 else []):
+        axes = panel.add_subplot(grid[head // across, 1 + head % across], xticks=[], yticks=[])
+        draw_ratio(axes, attention, layer["uniform_attention"])
+        axes.set_title(f"head {head}", fontsize="small", pad=2)
+        axes.set_xlabel(head_label(layer, head), fontsize="x-small", labelpad=2)
+    if layer["sensitivity"] is not None:
+        axes = panel.add_subplot(grid[:, across + 1])
+        values = np.nan_to_num(np.array(layer["sensitivity"], dtype=float))
+        floor = (top := values.max() or 1.0) * 10.0**-_DECADES
+        image = axes.imshow(values.clip(floor), "viridis", "log", vmin=floor, vmax=top, aspect="auto")
+        panel.colorbar(image, ax=axes, extend="min", shrink=0.8)
+        residual = {None: "any residual included", True: "with the residual", False: "no residual"}
+        _label(
+            axes,
+            f"sensitivity, {residual[layer.get('has_residual')]}",
+            f"input {unit}",
+            queries.replace("query", "output"),
+        )
+    if layer.get("effect"):
+        axes = panel.add_subplot(grid[:, -1])
+        draw_effects(axes, layer)
+        axes.set_title("made uniform", fontsize="medium")
+
+
+def _extent(layer: Mapping[str, Any]) -> tuple[float, ...]:
+    """A stored map over many sensors has fewer cells than they are."""
+    queries, keys = layer.get("size") or np.shape(layer["attention"])
+    return -0.5, keys - 0.5, queries - 0.5, -0.5
+
+
+def _draw_forecast(panel: "SubFigure", forecast: Mapping[str, Any]) -> None:
+    panel.suptitle("The whole model", fontweight="bold")
+    left, right = panel.subplots(1, 2)
+    left.set_visible(forecast["influence"] is not None)
+    right.set_visible(forecast.get("hops") is not None)
+    if left.get_visible():
+        values = np.array(forecast["influence"], dtype=float)
+        extent = (-0.5, values.shape[1] - 0.5, len(values) + 0.5, 0.5)  # forecast steps count from 1
+        panel.colorbar(
+            left.imshow(values, "viridis", vmin=0, extent=extent, aspect="auto"), ax=left, shrink=0.8
+        )
+        _label(left, "influence on the forecast", "input step", "forecast step")
+    if right.get_visible():
+        draw_hops(right, forecast["hops"])
+        right.set_title("sensitivity to another sensor", fontsize="medium")
+        right.legend()
 
 
 def _label(axes: "Axes", title: str, x: str, y: str) -> None:
     axes.set_title(title, fontsize="medium")
     axes.set(xlabel=x, ylabel=y)
-    axes.locator_params(integer=True)
+    axes.locator_params(integer=True, min_n_ticks=1)

@@ -10,9 +10,10 @@ import numpy as np
 from tabulate import tabulate
 
 from stforecast.diagnosis.show.heatmaps import draw
+from stforecast.heat_maps import RELIES, effect_text
 
 _WIDTH = 100
-_NAME_WIDTH = 28
+_NAME_WIDTH = 24
 
 Table = tuple[str, list[list[str]]]  # a title, then a row of headings and the rows
 
@@ -24,7 +25,10 @@ def as_text(diagnosis: dict[str, Any]) -> str:
         rows = [[n if len(n) <= _NAME_WIDTH else "..." + n[3 - _NAME_WIDTH :], *rest] for n, *rest in rows]
         parts.append(f"{title}\n{_table(rows, 'plain')}")
     for heading, sentences in _findings(diagnosis):
-        lines = [textwrap.fill(s, _WIDTH, initial_indent="  ", subsequent_indent="    ") for s in sentences]
+        lines = [
+            textwrap.fill(s, _WIDTH, break_on_hyphens=False, initial_indent="  ", subsequent_indent="    ")
+            for s in sentences
+        ]
         parts.append("\n".join([textwrap.fill(heading, _WIDTH), *lines]))
     return "\n\n".join(parts)
 
@@ -61,21 +65,51 @@ def _path_shares(layer: dict[str, Any]) -> str:
     return "/".join(str(round(100 * share)) for share in shares)
 
 
-def _tables(diagnosis: dict[str, Any]) -> list[Table]:
-    attention = [["layer", "verdict", "diagonal", "entropy", "top step"]]
-    sensitivity = [["layer", "diagonal", "off-diagonal", "residual/value/weight %"]]
-    for layer in diagnosis["layers"]:
+def _error(layer: dict[str, Any]) -> str:
+    """The median relative standard error."""
+    total, error = (np.array(layer[key], dtype=float) for key in ("sensitivity", "standard_error"))
+    return f"{np.median(error[total > 0] / total[total > 0]):.0%}" if (total > 0).any() else "-"
+
+
+def _map_table(layers: list[dict[str, Any]]) -> list[list[str]]:
+    units = {layer["unit"] for layer in layers}
+    rows = [
+        [
+            "layer",
+            "verdict",
+            "diagonal",
+            "entropy",
+            f"top {units.pop() if len(units) == 1 else 'key'}",
+            "sink rate",
+        ]
+    ]
+    for layer in layers:
         top = f"{layer['top_step']}: {_with_uniform(layer, 'top_step_mass', '.3f')}"
-        diagonal = _with_uniform(layer, "diagonal_mass", ".3f")
-        entropy = _with_uniform(layer, "entropy", ".2f")
-        attention.append([layer["name"], layer["verdict"], diagonal, entropy, top])
+        figures = _with_uniform(layer, "diagonal_mass", ".3f"), _with_uniform(layer, "entropy", ".2f")
+        rows.append([layer["name"], layer["verdict"], *figures, top, f"{np.mean(layer['sink_rate']):.0%}"])
+    return rows
+
+
+def _tables(diagnosis: dict[str, Any]) -> list[Table]:
+    effects = [["layer", "made uniform", "made to attend to itself", "worst head"]]
+    sensitivity = [["layer", "diagonal", "off-diagonal", "residual/value/weight %", "error"]]
+    for layer in diagnosis["layers"] + diagnosis["spatial"]:
+        if layer["effect"]:
+            by_head = np.nan_to_num(np.array(layer["head_effect"], dtype=float), nan=np.inf)
+            worst = f"{by_head.argmax()}: {by_head.max():+.1%}"
+            effects.append([layer["name"], effect_text(layer, "uniform"), effect_text(layer, "self"), worst])
         if layer["sensitivity"] is not None:
             means = "diagonal_sensitivity", "off_diagonal_sensitivity"
             figures = [_with_uniform(layer, key, ".3g") for key in means]
-            sensitivity.append([layer["name"], *figures, _path_shares(layer)])
+            sensitivity.append([layer["name"], *figures, _path_shares(layer), _error(layer)])
     how = "exact" if diagnosis["exact"] else "estimated"
     tables = [
-        ("Temporal attention (in brackets: uniform attention under the same mask)", attention),
+        (
+            "Temporal attention (in brackets: uniform attention under the same mask)",
+            _map_table(diagnosis["layers"]),
+        ),
+        ("Attention over sensors", _map_table(diagnosis["spatial"])),
+        ("Effect on the error (in brackets: a 95% interval over the windows)", effects),
         (f"Sensitivity, mean entry, {how} (in brackets: the same block with uniform attention)", sensitivity),
     ]
     return [(title, rows) for title, rows in tables if len(rows) > 1]
@@ -83,8 +117,11 @@ def _tables(diagnosis: dict[str, Any]) -> list[Table]:
 
 def _findings(diagnosis: dict[str, Any]) -> list[tuple[str, list[str]]]:
     findings: list[tuple[str, list[str]]] = [(diagnosis["note"], [])] if diagnosis["note"] else []
-    for layer in diagnosis["layers"]:
-        sentences = [layer["reason"], layer["advice"]]
+    layers = diagnosis["layers"] + diagnosis["spatial"]
+    if any(layer["effect"] for layer in layers):
+        findings.append((RELIES, []))
+    for layer in layers:
+        sentences = [layer["reason"], *layer["notes"], layer["advice"]]
         if (sweep := layer["sweep"]) and sweep["exponent"] is not None:
             sentences.append(
                 f"Off-diagonal sensitivity goes as length^{sweep['exponent']:.2f} from {sweep['lengths'][0]} "
@@ -95,7 +132,8 @@ def _findings(diagnosis: dict[str, Any]) -> list[tuple[str, list[str]]]:
         findings.append((f"{layer['name']}: {layer['verdict']}", sentences))
     by_reason: dict[str, list[str]] = {}
     for skipped in diagnosis["skipped"]:
-        by_reason.setdefault(skipped["reason"], []).append(skipped["name"])
+        if skipped["name"] not in (layer["name"] for layer in layers):
+            by_reason.setdefault(skipped["reason"], []).append(skipped["name"])
     if reasons := [f"{_first_few(names)}: {reason}." for reason, names in by_reason.items()]:
         findings.append(("Skipped", reasons))
     return [*findings, (f"Whole model ({diagnosis['model']})", _about_forecast(diagnosis["forecast"]))]
@@ -119,6 +157,15 @@ def _about_forecast(forecast: dict[str, Any]) -> list[str]:
             )
         else:
             sentences.append("No input step has a measurable influence on the forecast.")
+    if (hops := forecast["hops"]) and (own := hops["upstream"][0]):
+        for way in "upstream", "downstream":
+            shares = [
+                f"{each / own:.2g} at {n}" for n, each in enumerate(hops[way]) if n and each is not None
+            ]
+            if shares:
+                sentences.append(
+                    f"Sensitivity to a sensor {way}, by hops, where its own is 1: {', '.join(shares)}."
+                )
     if forecast["copy_distance"] is not None:
         distance = np.array(forecast["copy_distance"], dtype=float)
         correlation = np.array(forecast["copy_correlation"], dtype=float)

@@ -1,14 +1,21 @@
 """The arguments of a foreign model, and the tensors in whatever it returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from numbers import Integral
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from stforecast.diagnosis.trace.reuse import Reuse
 from stforecast.errors import InputError
+
+EMBEDDINGS = (
+    "inputs holds no floating-point tensor of readings. Pass the readings as floats or, for tokens, their "
+    "embeddings (`inputs_embeds` in transformers)."
+)
 
 
 def is_float(value: object) -> bool:
@@ -33,9 +40,10 @@ class Inputs:
 
     The readings are the first floating-point tensor that has the same batch and steps as the one with the
     most axes, and is no mask. That passes over a square graph before them, and wider time features after.
+    If the only floats are masks, the integers are `tokens`, and the first of them stand for the readings.
     """
 
-    def __init__(self, inputs: Any, time_axis: int) -> None:
+    def __init__(self, inputs: Any, time_axis: int, sensor_axis: int | None = None) -> None:
         if isinstance(inputs, Tensor):
             arguments: tuple[tuple, dict] = ((inputs,), {})
         elif isinstance(inputs, Mapping):
@@ -49,26 +57,57 @@ class Inputs:
             )
         self._leaves, self._structure = tree_flatten(arguments)
         floats = {i: leaf for i, leaf in enumerate(self._leaves) if is_float(leaf)}
+        integers = [t for t in tensors_in(self._leaves) if t.dtype in (torch.int32, torch.int64) and t.ndim]
+        self.tokens = []
+        if not floats or (any(map(_varies, integers)) and not any(map(_varies, floats.values()))):
+            self.tokens = [t for t in integers if _varies(t)] or integers[:1]
+            floats = dict(enumerate(self.tokens[:1]))
         if not floats:
-            raise InputError(
-                "inputs holds no floating-point tensor, so nothing can be differentiated. "
-                "Pass the readings as a tensor of floats, alone or in tuples, lists and dicts."
-            )
+            raise InputError(EMBEDDINGS)
         widest = max(floats.values(), key=lambda leaf: (leaf.ndim, leaf.shape != leaf.shape[:1] * 2))
-        self.time_axis = _checked_axis(widest, time_axis)
+        self.time_axis = checked_axis("time_axis", time_axis, widest.shape, "inputs", "steps")
+        if widest.numel() == 0:
+            raise InputError(
+                f"The inputs are empty: their shape is {list(widest.shape)}. Pass at least one window."
+            )
         self.window = widest.shape[self.time_axis]
         leading = widest.shape[: max(self.time_axis + 1, 2)]
         first = next(
             i
             for i, leaf in floats.items()
-            if leaf is widest or (leaf.shape[: len(leading)] == leading and len(leaf.unique()) > 2)
+            if leaf is widest or (leaf.shape[: len(leading)] == leading and _varies(leaf))
         )
         self.readings: Tensor = floats[first].detach()
         if self.readings.isinf().any():
             raise InputError("The inputs hold infinite values. Fill them as the model's training data was.")
         # Positions of the readings, then of other series such as a decoder's inputs.
         ranks = (self.readings.ndim, widest.ndim)
-        self._series = [first] + [i for i, leaf in floats.items() if leaf.ndim in ranks]
+        self._series = (
+            [] if self.tokens else [first] + [i for i, leaf in floats.items() if leaf.ndim in ranks]
+        )
+        self.reuse = Reuse()  # among the runs on these inputs
+        self.window_axis = int(self.time_axis == 0)
+        # The axes that may hold sensors, likeliest first. Of four or more, the last holds channels.
+        others = [
+            axis for axis in range(self.readings.ndim) if axis not in (self.time_axis, self.window_axis)
+        ]
+        self.sensor_axes = [axis for axis in others if axis < max(self.readings.ndim - 1, 3)]
+        if sensor_axis is not None:
+            self.sensor_axes = [
+                checked_axis("sensor_axis", sensor_axis, self.readings.shape, "inputs", "sensors")
+            ]
+            if self.sensor_axes == [self.time_axis]:
+                raise InputError(
+                    f"sensor_axis={sensor_axis} is also time_axis. Pass a different axis for each."
+                )
+
+    @property
+    def windows(self) -> int:
+        return (*self.readings.shape, 1)[self.window_axis]
+
+    def place_of_tokens(self, indices: Tensor) -> int | None:
+        same = (torch.equal(indices.flatten().long(), each.flatten().long()) for each in self.tokens)
+        return next((place for place, equal in enumerate(same) if equal), None)
 
     def __str__(self) -> str:
         tensors = tensors_in(self._leaves)
@@ -84,13 +123,15 @@ class Inputs:
         return args, kwargs, series
 
 
-def _checked_axis(readings: Tensor, time_axis: int) -> int:
-    shape = list(readings.shape)
-    if not isinstance(time_axis, Integral) or not -len(shape) <= time_axis < len(shape):
+def _varies(tensor: Tensor) -> bool:
+    """More than a mask does."""
+    return len(tensor.unique()) > 2
+
+
+def checked_axis(name: str, axis: int, shape: Sequence[int], of: str, holding: str) -> int:
+    if not isinstance(axis, Integral) or not -len(shape) <= axis < len(shape):
         raise InputError(
-            f"time_axis={time_axis!r} is not an axis of the inputs, whose shape is {shape}. "
-            "Pass the position of the axis that holds the steps."
+            f"{name}={axis!r} is not an axis of the {of}, whose shape is {list(shape)}. "
+            f"Pass the position of the axis that holds the {holding}."
         )
-    if readings.numel() == 0:
-        raise InputError(f"The inputs are empty: their shape is {shape}. Pass at least one window.")
-    return int(time_axis) % len(shape)
+    return int(axis) % len(shape)

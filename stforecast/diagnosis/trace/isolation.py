@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from stforecast.diagnosis.trace.gradients import private_generator
+from stforecast.diagnosis.trace.reuse import Reuse
 from stforecast.errors import InputError
 
 
@@ -33,7 +34,7 @@ def check_model(model: nn.Module) -> None:
 
 
 @contextmanager
-def isolated(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
+def isolated(model: nn.Module, reuse: Reuse, fill_zeros: bool) -> Iterator[None]:
     """Put the model in eval mode on frozen copies of its state, so that every run starts alike.
 
     Whatever is shared by the whole process is touched only for a model that needs it, since other threads
@@ -47,7 +48,7 @@ def isolated(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
             stack.enter_context(torch.backends.cudnn.flags(enabled=False))  # it has no backward in eval mode
         if any(map(_is_compiled, model.modules())):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-        stack.enter_context(_frozen_copies(model, fill_zeros))
+        stack.enter_context(_frozen_copies(model, reuse, fill_zeros))
         model.eval()
         yield
 
@@ -64,7 +65,7 @@ def _is_compiled(module: nn.Module) -> bool:
 
 
 @contextmanager
-def _frozen_copies(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
+def _frozen_copies(model: nn.Module, reuse: Reuse, fill_zeros: bool) -> Iterator[None]:
     """Every module gets its own attributes back afterwards, so hooks, caches and changed buffers all vanish.
 
     With the parameters frozen, `requires_grad` means "depends on the inputs". `fill_zeros` gives all-zero
@@ -73,15 +74,18 @@ def _frozen_copies(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
     copies: dict[int, Tensor] = {}
     generator = private_generator()
 
+    def frozen(parameter: nn.Parameter) -> nn.Parameter:
+        values = reuse.copy_of(parameter)
+        if fill_zeros and values.is_floating_point() and not values.count_nonzero():
+            values = 0.02 * torch.randn(values.shape, generator=generator).to(values)
+        return nn.Parameter(values, requires_grad=False)
+
     def stand_in(value: Any) -> Any:
         if isinstance(value, Tensor):
             if id(value) not in copies:
-                clone = value.detach().clone()
-                if isinstance(value, nn.Parameter):
-                    if fill_zeros and clone.is_floating_point() and not clone.any():
-                        clone.copy_(0.02 * torch.randn(clone.shape, generator=generator))
-                    clone = nn.Parameter(clone, requires_grad=False)
-                copies[id(value)] = clone
+                copies[id(value)] = (
+                    frozen(value) if isinstance(value, nn.Parameter) else value.detach().clone()
+                )
             return copies[id(value)]
         if isinstance(value, dict | list):
             value = copy.copy(value)

@@ -13,8 +13,9 @@ from torch.autograd.graph import saved_tensors_hooks
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from stforecast.diagnosis.trace.exponentials import PRODUCTS, Normalise
 from stforecast.diagnosis.trace.gradients import Point, tracked_copy
-from stforecast.diagnosis.trace.inputs import Inputs, is_float, tensors_in
+from stforecast.diagnosis.trace.inputs import EMBEDDINGS, Inputs, is_float, tensors_in
 from stforecast.diagnosis.trace.intercept import AttentionMode, FusedCall
 from stforecast.diagnosis.trace.isolation import isolated
 from stforecast.errors import InputError
@@ -25,15 +26,22 @@ Address = tuple[CallKey, int]  # the innermost call around a softmax, and its pl
 # These read only the type or shape of their second tensor.
 _READ_SHAPE_ONLY = {Tensor.to, Tensor.type_as, Tensor.view_as, Tensor.reshape_as, Tensor.expand_as}
 _ADD = {torch.add, Tensor.add, Tensor.add_}
+_DENSE = {nn.functional.linear, torch.addmm}
+_DATA = Tensor.data.__get__  # type: ignore[attr-defined]
 # These hide a dependence from training, but the output still moves with the input.
-_DETACH = {torch.detach, Tensor.detach, Tensor.detach_, Tensor.data.__get__}  # type: ignore[attr-defined]
+_DETACH = {torch.detach, Tensor.detach, Tensor.detach_, _DATA}
 
 
 @contextmanager
 def _differentiable() -> Iterator[None]:
     """Gradients on, even under the model's no_grad, and safe from what it later changes in place."""
-    with torch.enable_grad(), saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda kept: kept):
+    with torch.enable_grad(), saved_tensors_hooks(_kept, lambda kept: kept):
         yield
+
+
+def _kept(saved: Tensor) -> Tensor:
+    is_weight = isinstance(saved if saved._base is None else saved._base, nn.Parameter)
+    return saved.detach() if is_weight else saved.detach().clone()
 
 
 @dataclass(eq=False)
@@ -62,6 +70,7 @@ class Softmax:
     weights: Point | None = None
     values: list[Point] = field(default_factory=list)
     mixed: list[Point] = field(default_factory=list)  # the products of weights and values
+    summed: bool = False  # those are matrix products, which sum over the keys
     scope: Call | None = None  # the innermost call that holds both the softmax and those products
 
     @property
@@ -86,13 +95,15 @@ class Trace(AttentionMode):
     def __post_init__(self) -> None:
         self.softmaxes: list[Softmax] = []
         self.output: Any = None
+        self.work = 0  # multiply-adds of the dense layers that a gradient would pass
         self._stack: list[Call] = []
         self._counts: Counter[str] = Counter()
         self._weights_of = WeakTensorKeyDictionary()
         self._unfreeze = ExitStack()
         args, kwargs, series = self.inputs.fresh(self.differentiable)
-        self.series = [Point(leaf) for leaf in series if self.differentiable]
-        with isolated(self.model, self.fill_zeros), self._unfreeze:
+        self.series = [Point(leaf) for leaf in series if self.differentiable]  # of tokens, their embeddings
+        self.inputs.reuse.runs += 1
+        with isolated(self.model, self.inputs.reuse, self.fill_zeros), self._unfreeze:
             for name, module in self.model.named_modules():
                 if not isinstance(module, nn.Softmax) or module is self.model:
                     module.register_forward_pre_hook(partial(self._before, name), with_kwargs=True)
@@ -107,7 +118,16 @@ class Trace(AttentionMode):
                     f"{type(self.model).__name__} rejected the inputs ({self.inputs}) with "
                     f"{type(error).__name__}: {error}\n"
                     "Pass real windows, in the shape, type and device that it was trained on."
+                    + (f" {EMBEDDINGS}" if self.inputs.tokens else "")
                 ) from error
+        if self.differentiable and not self.series:
+            raise InputError(
+                f"{type(self.model).__name__} did not look its inputs up in a table. {EMBEDDINGS}"
+            )
+
+    def instead(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor:
+        """The weights to use here, without following them."""
+        return weights
 
     def on_weights(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor | None:
         """The weights to use and follow here, or None to leave it alone."""
@@ -145,24 +165,14 @@ class Trace(AttentionMode):
             call.output = Point(results[0]) if results else None
             self.on_result(call.output, is_mix=False)
 
-    def softmax(self, scores: Tensor, axis: int, dtype: torch.dtype | None) -> Tensor:
+    def softmax(self, scores: Tensor, axis: int, normalise: Normalise) -> Tensor:
         with _differentiable():
-            return self._record(scores, torch.softmax(scores, axis, dtype=dtype), axis)
+            return self._record(scores, normalise(scores), axis)
 
     def fused(self, call: FusedCall) -> Tensor:
         with _differentiable():
-            key, value = call.key, call.value
-            if call.enable_gqa:
-                key, value = (
-                    t.repeat_interleave(call.query.shape[-3] // t.shape[-3], -3) for t in (key, value)
-                )
-            scale = call.query.shape[-1] ** -0.5 if call.scale is None else call.scale
-            scores = (call.query * scale) @ key.mT + call.bias()
-            # The kernel gives a fully masked row zeros, where softmax gives NaN.
-            empty = scores.isneginf().all(-1, keepdim=True)
-            weights = scores.masked_fill(empty, 0).softmax(-1) * ~empty if empty.any() else scores.softmax(-1)
-            weights = self._record(scores, weights.to(value.dtype), -1)
-        return self.other(torch.matmul, (weights, value), {})
+            weights, values = self.softmax(call.scores(), -1, call.normalise), call.for_each_head(call.value)
+        return self.other(torch.matmul, (weights, values), {})
 
     def _record(self, scores: Tensor, weights: Tensor, axis: int) -> Tensor:
         if weights.ndim == 0:
@@ -173,7 +183,7 @@ class Trace(AttentionMode):
             call.softmaxes.append(softmax.index)
         followed = self.on_weights(softmax, scores, weights)
         if followed is None:
-            return weights
+            return self.instead(softmax, scores, weights)
         followed = tracked_copy(followed)
         softmax.scores = Point(scores) if scores.requires_grad else None
         softmax.weights = Point(followed)
@@ -188,12 +198,22 @@ class Trace(AttentionMode):
             # A layer built inside forward(), or kept in a plain list, was not frozen with the model.
             if isinstance(tensor, nn.Parameter) and tensor.requires_grad:
                 self._unfreeze.callback(tensor.requires_grad_(False).requires_grad_)
+        embeds = function is nn.functional.embedding and self.differentiable
+        if embeds and (place := self.inputs.place_of_tokens(tensors[0])) is not None:
+            return self._embedded(function(*args, **kwargs), place)
         if function in _READ_SHAPE_ONLY:
             tensors = tensors[:1]
         if not any(tensor.requires_grad for tensor in tensors):
-            return function(*args, **kwargs)
+            if function in _DENSE and not kwargs:
+                return self.inputs.reuse.dense(function, args)
+            # A write through `.data` would go uncounted, and `Reuse` goes by that count.
+            return args[0].detach() if function == _DATA else function(*args, **kwargs)
         if function in _DETACH:
             return args[0]
+        if function is nn.functional.linear:
+            self.work += tensors[0].numel() * len(tensors[1])
+        elif function is torch.addmm:
+            self.work += tensors[1].numel() * tensors[2].shape[1]
         with _differentiable():
             if function is torch.tensor and args and isinstance(args[0], Tensor):  # it detaches too
                 return args[0].to(kwargs.get("device"), kwargs.get("dtype"), copy=True)
@@ -201,6 +221,13 @@ class Trace(AttentionMode):
             if softmax is None:
                 return function(*args, **kwargs)
             return self._follow(softmax, function, args, kwargs, tensors)
+
+    def _embedded(self, embeddings: Tensor, place: int) -> Tensor:
+        """Integers have no gradient, so the series starts at their embeddings."""
+        with torch.enable_grad():
+            leaf = embeddings.detach().reshape(*self.inputs.tokens[place].shape, -1).requires_grad_()
+            self.series.insert(len(self.series) if place else 0, Point(leaf))
+            return leaf.reshape(embeddings.shape).clone()
 
     def _follow(
         self, softmax: Softmax, function: Callable, args: tuple, kwargs: dict, tensors: list[Tensor]
@@ -223,6 +250,7 @@ class Trace(AttentionMode):
             self._weights_of.pop(result, None)
             softmax.scope = [call for call in softmax.calls if call in self._stack][-1]
             softmax.values += points
+            softmax.summed = getattr(function, "__name__", "").strip("_") in PRODUCTS
             softmax.mixed.append(Point(result))
             self.on_result(softmax.mixed[-1], is_mix=True)
         return result

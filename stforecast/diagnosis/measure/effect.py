@@ -1,0 +1,110 @@
+"""What a layer's attention does for the error: the model is run again with that attention replaced."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy.special import stdtrit
+from torch import Tensor, nn
+
+from stforecast.diagnosis.find.discovery import Attention
+from stforecast.diagnosis.measure.output import Output
+from stforecast.diagnosis.progress import Advance
+from stforecast.diagnosis.result import Layer
+from stforecast.diagnosis.trace.gradients import sum_to
+from stforecast.diagnosis.trace.inputs import Inputs, tensors_in
+from stforecast.diagnosis.trace.intercept import allowed_keys, uniform_over
+from stforecast.diagnosis.trace.recording import Softmax, Trace
+
+LEVEL = 0.95
+_MATTERS = 0.01  # a smaller change in the error does not
+_IDLE = 0.02  # if the whole interval lies within it
+
+
+@dataclass(eq=False, kw_only=True)
+class _Edited(Trace):
+    attention: Attention
+    kind: str  # "uniform" or "self"
+    head: int | None  # None for all
+
+    def instead(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor:
+        axes, heads = self.attention.axes, self.attention.heads
+        if softmax.address != self.attention.address:
+            return weights
+        if self.kind == "uniform":
+            edited = uniform_over(allowed_keys(scores, weights, softmax.axis), softmax.axis)
+        else:
+            edited = axes.spread(torch.eye(*axes.sizes(weights.shape)), weights.shape)
+        head = axes.by_map(heads.of_maps(heads.grid), weights.shape).to(weights.device)
+        return torch.where(head >= 0 if self.head is None else head == self.head, edited.to(weights), weights)
+
+
+class Effects:
+    """Holds the error of the model as it is, to compare that of each edited one with."""
+
+    def __init__(self, model: nn.Module, inputs: Inputs, output: Output) -> None:
+        assert output.targets is not None and output.values is not None
+        self._model, self._inputs, self._place, self._targets = model, inputs, output.place, output.targets
+        # The windows lie where they do in the inputs, unless that axis has gone.
+        shape, axes = self._targets.shape, (inputs.window_axis, *range(self._targets.ndim))
+        self._window_axis = next((axis for axis in axes if shape[axis:][:1] == (inputs.windows,)), 0)
+        self._observed = ~self._targets.isnan()
+        self._baseline = self._errors(output.values)
+
+    @staticmethod
+    def runs(attention: Attention) -> int:
+        heads = attention.heads.count
+        return (1 + attention.has_diagonal) * (1 + heads * (heads > 1))
+
+    def added_to(self, layer: Layer, attention: Attention, advance: Advance) -> Layer:
+        if not 0 < self._baseline.sum() < math.inf:
+            note = "No effect is measured, as the error against the targets is zero or not finite."
+            return replace(layer, notes=(*layer.notes, note))
+
+        def change(kind: str, head: int | None) -> np.ndarray:
+            run = _Edited(self._model, self._inputs, attention=attention, kind=kind, head=head)
+            advance(1)
+            return relative_change(self._errors(tensors_in(run.output)[self._place]), self._baseline)
+
+        whole, by_head = {}, {}
+        for kind in ("uniform", "self")[: 1 + attention.has_diagonal]:
+            whole[kind], heads = change(kind, None), range(attention.heads.count)
+            by_head[kind] = np.stack(
+                [change(kind, head) for head in heads] if len(heads) > 1 else [whole[kind]]
+            )
+        own = by_head.get("self")
+        return replace(
+            layer,
+            effect={"uniform": None, "self": None} | {kind: float(each[0]) for kind, each in whole.items()},
+            effect_interval={"uniform": None, "self": None}
+            | {k: tuple(v[1:].tolist()) for k, v in whole.items()},
+            head_effect=by_head["uniform"][:, 0],
+            head_effect_interval=by_head["uniform"][:, 1:],
+            head_self_effect=None if own is None else own[:, 0],
+            head_self_effect_interval=None if own is None else own[:, 1:],
+            reliance=reliance(*whole["uniform"]),
+        )
+
+    def _errors(self, output: Tensor) -> np.ndarray:
+        """The sum of the absolute errors in each window that has a target."""
+        errors = (output.detach().cpu().double() - self._targets).abs().where(self._observed, 0)
+        scored = sum_to(self._observed.double(), [self._window_axis]) > 0
+        return sum_to(errors, [self._window_axis])[scored].numpy()
+
+
+def relative_change(edited: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    """The change and its interval, from paired sums by window: Student's t on the ratio's residuals."""
+    ratio, windows = edited.sum() / baseline.sum(), len(baseline)
+    if windows < 2 or not np.isfinite(ratio):
+        return np.array([ratio - 1, np.nan, np.nan])
+    error = np.std(edited - ratio * baseline, ddof=1) / math.sqrt(windows) / baseline.mean()
+    return ratio - 1 + stdtrit(windows - 1, (1 + LEVEL) / 2) * error * np.array([0, -1, 1])
+
+
+def reliance(effect: float, low: float, high: float) -> str:
+    if effect >= _MATTERS and low > 0:
+        return "relied-on"
+    if effect <= -_MATTERS and high < 0:
+        return "harmful"
+    return "idle" if low > -_IDLE and high < _IDLE else "unclear"

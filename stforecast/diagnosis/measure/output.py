@@ -1,0 +1,120 @@
+"""Which of a model's outputs is its forecast, and how that lines up with the readings and the targets."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from stforecast.diagnosis.trace.inputs import Inputs, checked_axis, is_float, tensors_in
+from stforecast.diagnosis.trace.recording import Trace
+from stforecast.errors import InputError
+
+Cut = tuple[slice, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    place: int = 0  # among the tensors that the model returns
+    values: Tensor | None = None
+    targets: Tensor | None = None  # shaped as `values`
+    is_forecast: bool = False
+    horizon_axis: int | None = None  # a forecast of one step has none
+    cut: Cut | None = None  # of the readings, to the channels that are forecast
+    notes: tuple[str, ...] = ()
+
+
+def find_output(model: nn.Module, inputs: Inputs, horizon_axis: int | None, targets: Any) -> Output:
+    """The first that has the targets' shape, or else the first."""
+    returned = tensors_in(Trace(model, inputs).output)
+    floats = {place: each for place, each in enumerate(returned) if is_float(each) and each.ndim}
+    place = next(iter(floats), None)
+    if targets is not None:
+        targets = _checked_targets(targets)
+        place = _place_of(targets, floats)
+        targets = targets.reshape(floats[place].shape)
+    if place is None:
+        return Output(notes=("The model returned no floating-point tensor to take as its forecast.",))
+    output, shape = Output(place, floats[place].detach(), targets), list(floats[place].shape)
+    if horizon_axis is not None:
+        horizon_axis = checked_axis("horizon_axis", horizon_axis, shape, "output", "forecast steps")
+    if not floats[place].isfinite().all():
+        return replace(
+            output, notes=("The forecast is not finite. Check the inputs for NaN, and the weights.",)
+        )
+    axes = _likely_axes(shape, inputs) if horizon_axis is None else [horizon_axis]
+    cuts = {axis: _cut(inputs, [size for a, size in enumerate(shape) if a != axis]) for axis in axes}
+    axes = [axis for axis, cut in cuts.items() if cut] or axes[
+        : horizon_axis is not None or _is_wider(shape, inputs)
+    ]
+    if not axes:
+        note = (
+            f"The output, {shape}, does not line up with the readings, so it is not taken for a forecast. "
+            "If it is one, give its horizon_axis."
+        )
+        return replace(output, notes=(note,))
+    notes = []
+    if len(floats) > 1 and targets is None:
+        notes.append(f"The first of its {len(floats)} outputs, {shape}, is taken as the forecast.")
+    if cuts[axes[0]] is None:
+        notes.append(f"The output, {shape}, does not line up with the readings, so no copy is measured.")
+    return replace(output, is_forecast=True, horizon_axis=axes[0], cut=cuts[axes[0]], notes=tuple(notes))
+
+
+def _likely_axes(shape: list[int], inputs: Inputs) -> list[int | None]:
+    """Where the steps are in the readings, and then any other. None, for a single step, if an axis has gone."""
+    if inputs.tokens:
+        return []
+    others = [axis for axis in reversed(range(len(shape))) if shape[axis] > 1 or axis == len(shape) - 1]
+    gone = [None] if len(shape) < inputs.readings.ndim else []
+    return [*gone, min(inputs.time_axis, len(shape) - 1), *others]
+
+
+def _is_wider(shape: list[int], inputs: Inputs) -> bool:
+    """Whether it is [window, step, sensor, ...] like the readings, with more on its last axes: quantiles, say."""
+    readings = inputs.readings.shape
+    same_start = inputs.time_axis == 1 and min(len(shape), len(readings) + 1) >= 4 and not inputs.tokens
+    return same_start and len(shape) >= len(readings) and (shape[0], shape[2]) == (readings[0], readings[2])
+
+
+def _cut(inputs: Inputs, shape: list[int]) -> Cut | None:
+    """The index that cuts each input step to the shape of a forecast step, by keeping leading channels."""
+    readings, time = inputs.readings, inputs.time_axis
+    wanted = [size for size in shape if size > 1]
+    cuts: list[Cut] = [(slice(None),)]
+    for axis in reversed(range(1, readings.ndim)):
+        # A wider output is an encoding, not a forecast of some channels.
+        widths = [1, *(size for size in wanted if size < readings.shape[axis])] if axis != time else []
+        cuts += [(*[slice(None)] * axis, slice(width)) for width in widths]
+    return next(
+        (cut for cut in cuts if [n for n in readings[cut].select(time, -1).shape if n > 1] == wanted), None
+    )
+
+
+def _checked_targets(targets: Any) -> Tensor:
+    try:
+        array = np.array(
+            targets.detach().cpu().double().numpy() if isinstance(targets, Tensor) else targets, float
+        )
+    except (TypeError, ValueError):
+        raise InputError(
+            f"targets is a {type(targets).__name__}, and no array of numbers. Pass one tensor."
+        ) from None
+    if np.isinf(array).any() or np.isnan(array).all():
+        raise InputError(
+            "targets holds infinite values, or none at all. Pass real readings, with NaN where one is missing."
+        )
+    return torch.from_numpy(array)
+
+
+def _place_of(targets: Tensor, outputs: dict[int, Tensor]) -> int:
+    """Axes of one aside, the shapes must be the same: broadcasting would score the wrong pairs."""
+    for place, output in outputs.items():
+        if output.squeeze().shape == targets.squeeze().shape:
+            return place
+    shapes = " and ".join(str(list(output.shape)) for output in list(outputs.values())[:3]) or "no floats"
+    raise InputError(
+        f"targets has the shape {list(targets.shape)}, but the model returns {shapes}. Give them the output's "
+        "shape and units, with NaN wherever nothing is to be scored."
+    )
