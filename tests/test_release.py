@@ -5,6 +5,7 @@ import inspect
 import json
 import pkgutil
 import shutil
+import warnings
 from pathlib import Path
 
 import click
@@ -45,6 +46,7 @@ def assert_as_released(forecast, name, tolerance=1e-3):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*late, by up to")
 @pytest.mark.parametrize("name", FINISHED)
 def test_it_gives_the_same_forecasts_intervals_and_scores(name):
     run = load(name)
@@ -83,7 +85,7 @@ def test_it_is_probed(name):
     assert found == {layer["name"]: pytest.approx(layer["diagonal_mass"], abs=1e-4) for layer in stored}
 
 
-@pytest.mark.parametrize("name", FINISHED[1:])
+@pytest.mark.parametrize("name", ["further-input", "gcn", "graph-wavenet", "own-model"])
 def test_it_is_exported(name, tmp_path):
     load(name).export(tmp_path / "run.onnx")
     times = WIDE.index[-7:]
@@ -93,21 +95,30 @@ def test_it_is_exported(name, tmp_path):
         "readings": np.float32(np.stack(values, -1)[None, -7:]),
         "calendar": np.float32(np.stack([times.hour / 24, times.day_of_week], -1)[None]),
     }
-    outputs = onnxruntime.InferenceSession(tmp_path / "run.onnx").run(None, feed)
+    session = onnxruntime.InferenceSession(tmp_path / "run.onnx")
+    outputs = session.run(None, feed)
     expected = released_forecast(name)[["forecast", "lower", "upper"]]
     np.testing.assert_allclose(np.reshape(outputs, (3, -1)).T, expected, atol=2e-3)
+    if columns:  # an outage, in which a detector sends zeros for everything
+        outage = LONG.copy()
+        outage.loc[outage["timestamp"] == outage["timestamp"].max(), columns] = feed["readings"][0, -1] = 0
+        with warnings.catch_warnings(action="ignore", category=stforecast.InputWarning):
+            predicted = load(name).predict(outage)["forecast"]
+        np.testing.assert_allclose(session.run(None, feed)[0].ravel(), predicted, atol=2e-3)
 
 
 @pytest.mark.parametrize(("name", "horizon"), [("unfinished", 3), ("unfinished-far", 16)])
-def test_its_first_command_resumes_it_to_the_releases_result(name, horizon, tmp_path):
+@pytest.mark.filterwarnings("ignore:The model does without a daily profile")
+def test_its_first_command_resumes_it_to_the_releases_result(name, horizon, tmp_path, monkeypatch):
+    monkeypatch.setattr("stforecast.training.plan.has_bf16", lambda device: False)
     folder = shutil.copytree(FOLDER / name, tmp_path / name)
     graph = np.zeros((5, 5), np.float32)
     graph[[1, 2, 3, 4], [0, 1, 1, 3]] = 1, 0.5, 0.8, 0.3
     model = {"hidden": 16, "graph_layers": 1, "learned_graph": 2, "feedforward": 16}
     options = {"window": 7, "horizon": horizon, "epochs": 3, "batch_size": 8, "config": {"model": model}}
     run = stforecast.train(WIDE, graph, folder, resume=True, progress=False, **options)
-    # Another processor rounds otherwise, or takes bf16. A lost momentum or another order costs far more.
-    assert_as_released(run.predict(WIDE), name, 0.5 if torch.cpu._is_avx512_bf16_supported() else 0.02)
+    # Another processor rounds otherwise. A lost momentum or another order costs far more.
+    assert_as_released(run.predict(WIDE), name, 0.02)
 
 
 @pytest.mark.parametrize("name", INTERFACE["python"])

@@ -9,17 +9,18 @@ from typing import Any
 import pandas as pd
 
 from stforecast.data import catalogue
-from stforecast.data.files import read_file, read_folder
-from stforecast.data.frames import FRAME, clean_window, is_tsl_dataset, tsl_frame, tsl_name
+from stforecast.data.files import read_path
 from stforecast.data.health.screening import judge_zeros, mask_zeros, screen
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import Series, ZeroReport
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
-from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.tables.readings import Readings, Request, check_ids
+from stforecast.data.time.feed import Feed
 from stforecast.data.time.grid import find_grid
 from stforecast.data.time.rows_to_steps import merge_repeats, place
 from stforecast.data.time.timing import date_rows
+from stforecast.data.tsl import is_tsl_dataset, tsl_frame, tsl_name
 from stforecast.errors import InputError, InputWarning
 from stforecast.io.spelling import counted
 from stforecast.io.table import Array, from_frame
@@ -27,19 +28,24 @@ from stforecast.io.table import Array, from_frame
 DEFAULTS = ReadOptions()
 
 
-def read_series(source: Any, options: ReadOptions = DEFAULTS, *, freq: pd.Timedelta | None = None) -> Series:
+def read_series(
+    source: Any,
+    options: ReadOptions = DEFAULTS,
+    *,
+    freq: pd.Timedelta | None = None,
+    feed: Feed | None = None,
+) -> Series:
     """Read a file, a folder, a catalogue name, a DataFrame or a tsl dataset.
 
     `freq` is the interval of the trained run that the readings are for. With it, a single row or rows with
     gaps can be placed, and columns that `options` name for the training data need not be there.
+    A `feed` mends the rows that a forecast is to follow.
     """
-    request = Request(options, freq)
+    request = Request(options, freq, feed=feed)
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
-        return clean_window(source, request) or _series(
-            from_table(from_frame(source, FRAME), request), request
-        )
+        return _series(from_table(from_frame(source, "the DataFrame"), request), request)
     if is_tsl_dataset(source):
         if source.mask is not None:
             request.options = _defaulted(options, zeros="real")
@@ -55,7 +61,7 @@ def read_series(source: Any, options: ReadOptions = DEFAULTS, *, freq: pd.Timede
     path = Path(source).expanduser()
     if not os.path.lexists(path):
         catalogue.refuse_near_miss(str(source))
-    return _series(read_folder(path, request) if os.path.isdir(path) else read_file(path, request), request)  # noqa: PTH112
+    return _series(read_path(path, request), request)
 
 
 def _defaulted(options: ReadOptions, **defaults: str | None) -> ReadOptions:
@@ -64,20 +70,24 @@ def _defaulted(options: ReadOptions, **defaults: str | None) -> ReadOptions:
 
 def _published(entry: catalogue.Entry, request: Request) -> Series:
     request.options = _defaulted(request.options, zeros="missing", start=entry.start, freq="5min")
-    readings = read_file(catalogue.obtain(entry, entry.readings), request)
+    readings = read_path(catalogue.obtain(entry, entry.readings), request)
     if entry.ids:
-        readings = replace(readings, sensors=catalogue.sensor_ids(entry, len(readings.sensors)))
+        path = catalogue.obtain(entry, entry.ids)
+        check_ids(str(path), ids := path.read_text("utf-8-sig", "replace").split(), len(readings.sensors))
+        readings = replace(readings, sensors=ids)
     return replace(_series(readings, request, entry.close_gaps), split=entry.split)
 
 
 def _series(readings: Readings, request: Request, close_gaps: bool = False) -> Series:
-    screen(readings)
     readings, times = date_rows(readings, request)
+    if request.feed:
+        readings, times = request.feed.mend(readings, times, request)
+    screen(readings, request)
     grid = find_grid(readings, times, request, close_gaps)
     readings, grid = merge_repeats(readings, times, grid, request)
     found = judge_zeros(readings, grid.moments) if request.run_freq is None else ZeroReport()
     if (zeros := request.options.zeros or "missing") == "missing":
-        mask_zeros(readings.values)  # before any averaging
+        mask_zeros(readings.values, readings.targets)  # before any averaging
     if found.count and request.options.zeros is None:
         text = f"{counted(found.count, 'zero')} as missing"
         if found.look == "real":
@@ -98,4 +108,5 @@ def _series(readings: Readings, request: Request, close_gaps: bool = False) -> S
         tuple(dict.fromkeys(request.notes)),
         zeros_found=found,
         date_order=request.date_order,
+        targets=readings.targets,
     )

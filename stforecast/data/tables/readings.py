@@ -1,20 +1,23 @@
 """Readings in the order of their file: what each layout gives, and the grid takes."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from stforecast.data.options import ReadOptions
-from stforecast.errors import InputError, InputWarning
+from stforecast.errors import InputError
 from stforecast.io.limits import check_memory, check_sensors
-from stforecast.io.spelling import listed, plain, shown
-from stforecast.io.table import Table, as_text
+from stforecast.io.spelling import find_name, listed, plain, shown
+from stforecast.io.table import as_text
+
+if TYPE_CHECKING:
+    from stforecast.data.time.feed import Feed
 
 CHUNK = 2**22  # cells handled at once, so that temporaries stay small beside the series
 
@@ -27,25 +30,30 @@ class Request:
     run_freq: pd.Timedelta | None = None
     notes: list[str] = field(default_factory=list)
     date_order: str | None = None  # once it is settled, for dates that are written in numbers alone
+    feed: "Feed | None" = None
+    lenient: bool = False  # the options are those of another file, as they are for a run
 
-    def columns(self, table: Table, flag: str, name: str | None) -> list[int]:
-        """The column that a flag names, or the columns of FIRST+SECOND."""
-        if name is None:
-            return []
-        columns = []
-        for part in [name] if table.find(name) is not None else name.split("+"):
-            if (column := table.find(part)) is None:
-                self.absent(table.source, flag, part, table.names)
+    def columns(self, source: str, names: Sequence[str], flag: str) -> list[int]:
+        """The columns that a flag names. Those of a run's options need not be there: then none is given."""
+        places = []
+        for name in self.wanted(names, flag):
+            if (place := find_name(names, name)) is None:
+                if self.run_freq is None and not self.lenient:
+                    raise no_column(source, flag, name, names)
                 return []
-            columns.append(column)
-        return columns
+            places.append(place)
+        return list(dict.fromkeys(places))
 
-    def absent(self, source: str, flag: str, name: str, names: Sequence[str]) -> None:
-        """A flag names a column that is not there: a typing mistake, unless a run's options are reused."""
-        if self.run_freq is None:
-            raise no_column(source, flag, name, names)
-        if flag == "--input-columns":
-            warnings.warn(f"{source}: no column {shown(name)}; it counts as missing.", InputWarning, 2)
+    def wanted(self, names: Sequence[str], flag: str) -> list[str]:
+        given = getattr(self.options, flag.removeprefix("--").replace("-", "_")) or ()
+        return split_names(names, [given] if isinstance(given, str) else given)
+
+
+def split_names(names: Sequence[str], given: Sequence[str]) -> list[str]:
+    """FIRST+SECOND is two names, unless it is one of `names`."""
+    return [
+        part for name in given for part in (name.split("+") if find_name(names, name) is None else [name])
+    ]
 
 
 def no_column(source: str, flag: str, name: str, names: Sequence[str]) -> InputError:
@@ -55,7 +63,9 @@ def no_column(source: str, flag: str, name: str, names: Sequence[str]) -> InputE
     return InputError(f"{source}: there is no {shown(name)} for {flag}. {remedy}")
 
 
-def refuse_repeated_ids(source: str, ids: Sequence[str]) -> None:
+def check_ids(source: str, ids: Sequence[str], count: int | None = None) -> None:
+    if count not in (None, len(ids)):
+        raise InputError(f"{source}: it has {len(ids):,} ids for {count:,} sensors. Save it again.")
     if len(set(ids)) < len(ids):
         repeated = next(sensor for sensor, count in Counter(ids).items() if count > 1)
         raise InputError(f"{source}: the sensor id {shown(repeated)} is repeated. Give each sensor its own.")
@@ -72,6 +82,7 @@ class Readings:
     codes: np.ndarray | None = None  # each row's sensor, in a long table
     date_order: str | None = None  # where the format fixes it
     counts_steps: bool = False  # the stamps are no times, but number the steps from --start
+    targets: int = 1  # the first so many channels are forecast
 
     @property
     def tracks(self) -> np.ndarray:
@@ -87,6 +98,14 @@ class Readings:
             stamps=None if self.stamps is None else self.stamps.take(rows),
             codes=None if self.codes is None else self.codes[rows],
         )
+
+    def without(self, lacking: np.ndarray, why: str) -> "Readings":
+        """Rows that lack a time or an id are dropped if they lack readings too, and refused otherwise."""
+        if not len(rows := np.flatnonzero(lacking)):
+            return self
+        if (filled := ~np.isnan(self.values[rows]).all(axis=(1, 2))).any() or lacking.all():
+            raise InputError(f"{self.where(rows[filled.argmax()])}: {why}")
+        return self.take(np.flatnonzero(~lacking))
 
     def sensor(self, row: int, column: int) -> str:
         return self.sensors[column if self.codes is None else self.codes[row]]
@@ -105,13 +124,8 @@ def join(source: str, parts: Sequence[Readings]) -> Readings:
         return first
 
     def layout(part: Readings) -> tuple[object, ...]:
-        named = part.codes is not None or len(part.channels) > 1
-        return (
-            part.codes is None,
-            part.stamps is None,
-            part.counts_steps,
-            named and [plain(name) for name in part.channels],
-        )
+        channels = list(map(plain, part.channels)) if part.codes is not None or part.channels[1:] else None
+        return part.codes is None, part.stamps is None, part.counts_steps, channels
 
     for part in parts:
         if layout(part) != layout(first) or (part.stamps is None and part.sensors != first.sensors):
@@ -140,14 +154,9 @@ def join(source: str, parts: Sequence[Readings]) -> Readings:
         file = int(np.searchsorted(starts, row, side="right")) - 1
         return wheres[file](row - starts[file])
 
-    return Readings(
-        source,
-        values,
-        list(place),
-        first.channels,
-        where,
-        pa.concat_arrays(stamps) if stamps else None,
-        np.concatenate(codes) if codes else None,
-        first.date_order,
-        first.counts_steps,
+    joined = replace(first, source=source, values=values, sensors=list(place), where=where)
+    return replace(
+        joined,
+        stamps=pa.concat_arrays(stamps) if stamps else None,
+        codes=np.concatenate(codes) if codes else None,
     )

@@ -1,48 +1,52 @@
 """Which columns of a table hold readings, and their numbers as one array."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.numbers import read_numbers
-from stforecast.data.tables.readings import Request, no_column
+from stforecast.data.tables.readings import Readings, Request, no_column
+from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_memory
-from stforecast.io.spelling import listed, plain
-from stforecast.io.table import Table, lower_text
+from stforecast.io.spelling import find_name, listed, shown
+from stforecast.io.table import Table, matches
 
 
-def filled_cells(table: Table, column: int) -> pa.Array:
-    return lower_text(table.column(column)).drop_null()
+class Channels(NamedTuple):
+    """The targets, and then the further inputs."""
+
+    places: list[int | None]  # None for an input that a run reads, and this file lacks
+    names: list[str]
+    targets: int
 
 
-def _counts_rows(table: Table, column: int) -> bool:
-    cells = filled_cells(table, column)
-    whole = pc.all(pc.match_substring_regex(cells, r"^\d+(?:\.0)?$")).as_py()
-    return bool(whole) and len(cells) == len(table.rows)
+def free_columns(table: Table, times: list[int], request: Request) -> list[int]:
+    """Those that may hold ids or readings."""
+    if request.run_freq is None:
+        request.columns(table.source, table.names, "--known-columns")  # which refuses a misspelt name
+    known = [find_name(table.names, name) for name in request.wanted(table.names, "--known-columns")]
+    return [i for i in range(len(table.names)) if i not in times and i not in known]
 
 
 def without_helpers(table: Table, free: list[int], request: Request) -> list[int]:
     """Without the row numbers, totals and calendar fields that a spreadsheet gathers."""
-    counters = [i for i in table.named(headings.COUNTER) if table.names[i] or i < 2] + table.named(
-        headings.TIME
-    )
-    counters = [i for i in counters if i in free and _counts_rows(table, i)]
-    counters = [i for i in counters if len(table.column(i).unique()) == len(table.rows) or not table.names[i]]
-    helpers = set(counters + table.named(headings.CALENDAR) + table.named(headings.TOTAL)).intersection(free)
+
+    def counts_rows(i: int) -> bool:
+        whole = matches(cells := table.text(i), r"^\d+(?:\.0)?$")
+        return bool(whole.all()) and (len(cells.unique()) == len(cells) or not table.names[i])
+
+    counters = [i for i in table.named(headings.COUNTER, headings.TIME) if table.names[i] or i < 2]
+    counters = [i for i in counters if i in free and counts_rows(i)]
+    helpers = set(counters + table.named(headings.CALENDAR, headings.TOTAL)).intersection(free)
     kept = [i for i in free if i not in helpers]
     if not any(table.kind(i) in ("number", "empty") for i in kept):  # a lone "total" is the reading
         return [i for i in free if i not in counters or table.names[i]]
     if names := [table.names[i] for i in sorted(helpers) if table.names[i]]:
         request.notes.append(f"Left out {listed(names)}: not readings.")
     return kept
-
-
-def input_columns(table: Table, request: Request) -> list[int | None]:
-    found = [request.columns(table, "--input-columns", name) for name in request.options.input_columns]
-    return [columns[0] if columns else None for columns in found]
 
 
 def gather(table: Table, grid: Sequence[Sequence[int | None]], request: Request) -> np.ndarray:
@@ -58,20 +62,39 @@ def gather(table: Table, grid: Sequence[Sequence[int | None]], request: Request)
     return values.reshape(len(values), len(grid), -1)
 
 
-def pick_channels(source: str, names: list[str], request: Request) -> tuple[list[int | None], list[str]]:
-    """The places and names of the target and the further inputs among `names`."""
-    wanted, inputs = request.options.value_column, request.options.input_columns
+def named_targets(source: str, names: Sequence[str], request: Request, lapses: bool) -> list[int]:
+    """Those of --value-column. If it `lapses`, a run's one target may go without its name."""
+    targets, wanted = (
+        request.columns(source, names, "--value-column"),
+        request.wanted(names, "--value-column"),
+    )
+    if wanted and not targets and (len(wanted) > 1 or not lapses):
+        absent = next(name for name in wanted if find_name(names, name) is None)
+        raise no_column(source, "--value-column", absent, names)
+    return targets
 
-    def find(flag: str, name: str) -> int | None:
-        for i, other in enumerate(names):
-            if plain(other) == plain(name):
-                return i
-        if flag == "--value-column" and len(names) > 1:
-            raise no_column(source, flag, name, names)
-        request.absent(source, flag, name, names)
-        return None
 
-    if wanted is None and len(names) > 1:
+def with_inputs(source: str, names: Sequence[str], targets: list[int], request: Request) -> Channels:
+    inputs = request.wanted(names, "--input-columns")
+    if not request.columns(source, names, "--input-columns"):
+        for name in (name for name in inputs if find_name(names, name) is None):
+            warn(f"{source}: no column {shown(name)}; it counts as missing.")
+    for name in request.wanted(names, "--known-columns"):
+        if find_name(names, name) in targets:
+            raise InputError(f"{source}: {shown(name)} is to be forecast. Leave it out of --known-columns.")
+    places = [*targets, *(find_name(names, name) for name in inputs)]
+    return Channels(places, [*(names[i] for i in targets), *inputs], len(targets))
+
+
+def pick_channels(source: str, names: list[str], request: Request) -> Channels:
+    """Among the channels that every sensor has. The first is the default."""
+    if not (targets := named_targets(source, names, request, lapses=len(names) == 1)) and len(names) > 1:
         request.notes.append(f"Took channel {names[0]} of {len(names)}; --value-column chooses another.")
-    target = (wanted and find("--value-column", wanted)) or 0
-    return [target, *(find("--input-columns", name) for name in inputs)], [names[target], *inputs]
+    return with_inputs(source, names, targets or [0], request)
+
+
+def as_channels(table: Table, targets: list[int], stamps: pa.Array | None, request: Request) -> Readings:
+    """A table whose columns are channels, as the readings of one sensor that is named for its target."""
+    places, names, count = with_inputs(table.source, table.names, targets, request)
+    values = gather(table, [places], request)
+    return Readings(table.source, values, names[:1], names, table.row_names(), stamps, targets=count)
