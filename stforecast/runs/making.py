@@ -17,6 +17,7 @@ from stforecast.runs import folder as files
 from stforecast.runs.building import build_forecaster, task_of
 from stforecast.runs.destination import check_vacant, to_resume
 from stforecast.runs.folder import RunFolder
+from stforecast.runs.probing import probe_arguments
 from stforecast.runs.problem import Problem
 from stforecast.runs.record import SCORES_FORMAT, Training
 from stforecast.runs.scoring import score_beside_baselines, validate
@@ -184,8 +185,8 @@ def _finish(
 def _write_probe(forecaster: Forecaster, tables: Tables, folder: RunFolder) -> None:
     """Whatever goes wrong in the probe, the training is not lost to it."""
     try:
-        inputs = forecaster.tensor_form(tables.sample.map(torch.tensor))
-        folder.write_json(files.PROBE, probe(forecaster.model.module, inputs).to_dict())
+        known = probe_arguments(forecaster, tables, folder.record, tables.sample.targets)
+        folder.write_json(files.PROBE, probe(forecaster.model.module, **known).to_dict())
     except Exception as error:
         cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         warnings.warn(f"The model could not be probed. {cause}", InputWarning, stacklevel=1)

@@ -35,11 +35,12 @@ def probe_arguments(
         MISSING: np.where(np.isnan(readings).any(1), "some", "none"),
         "time of day": np.array(list(_TIMES_OF_DAY.values()))[times],
     }
-    if targets is not None:
+    scaled = None
+    if targets is not None and not np.isnan(targets[..., 0]).all():
         scaled = (torch.tensor(targets[..., :1]) - forecaster.mean[0]) / forecaster.std[0]
     return {
         "inputs": forecaster.tensor_form(sample.map(torch.tensor)),
-        "targets": None if targets is None or np.isnan(targets[..., 0]).all() else scaled,
+        "targets": scaled,
         "horizon_axis": 1,
         "sensor_axis": 2,
         "adjacency": tables.adjacency,

@@ -27,6 +27,7 @@ from stforecast.runs.building import build_forecaster
 from stforecast.runs.folder import TABLES, WEIGHTS, RunFolder
 from stforecast.runs.matching import read_like
 from stforecast.runs.outputs import check_output
+from stforecast.runs.probing import probe_arguments, recovered_targets
 from stforecast.runs.problem import series_hash
 from stforecast.runs.recent import read_recent
 from stforecast.runs.scoring import forecast, score_beside_baselines
@@ -171,11 +172,14 @@ class Run:
         exact: bool = False,
         *,
         lengths: Sequence[int] | None = None,
+        effort: float = 1.0,
     ) -> Diagnosis:
         """`stforecast.probe` of the model, on validation windows that the run keeps."""
-        return probe(
-            self.model, self._forecaster.tensor_form(self._sample), 1, layers, exact, lengths=lengths
-        )
+        sample, record = self._tables.sample, self._record
+        if (targets := sample.targets) is None:
+            targets = recovered_targets(self._own_series(), sample, record, self._config.protocol)
+        known = probe_arguments(self._forecaster, self._tables, record, targets)
+        return probe(self.model, **known, layers=layers, exact=exact, lengths=lengths, effort=effort)
 
     @left_as_found()
     def export(self, out: str | Path) -> None:

@@ -31,6 +31,8 @@ class Tables:
             "sample.readings": self.sample.readings,
             "sample.calendar": np.stack([self.sample.time_of_day, self.sample.weekday], -1),
         }
+        if self.sample.targets is not None:
+            arrays["sample.targets"] = self.sample.targets
         if self.adjacency is not None:
             edges = self.adjacency.tocoo()
             arrays |= {"graph.from": edges.row, "graph.to": edges.col, "graph.weight": edges.data}
@@ -53,7 +55,7 @@ class Tables:
             HistoricalAverage(arrays["historical_average"]),
             arrays["congested_below"],
             arrays["half_width"],
-            Batch.of(arrays["sample.readings"], arrays["sample.calendar"]),
+            Batch.of(arrays["sample.readings"], arrays["sample.calendar"], arrays.get("sample.targets")),
             None if record.graph is None else stored_adjacency(arrays, sensors),
             arrays.get("coordinates"),
         )

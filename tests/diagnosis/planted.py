@@ -1,5 +1,6 @@
 """Attention in every spelling, with scores that a test can plant, and Jacobians from autograd itself."""
 
+import copy
 import math
 
 import torch
@@ -40,6 +41,11 @@ def _flattened(layer, q, k, v, bias):
     return scores.flatten(0, -2).softmax(1).view_as(scores) @ v
 
 
+def _exp(layer, q, k, v, bias):
+    shares = _scores(q, k, bias).exp()
+    return shares / shares.sum(-1, keepdim=True) @ v
+
+
 # Each takes [batch, sensor, head, time, width] three times, and a bias on [query, key].
 SPELLINGS = {
     "torch.softmax": lambda layer, q, k, v, bias: torch.softmax(_scores(q, k, bias), -1) @ v,
@@ -53,6 +59,7 @@ SPELLINGS = {
     "heads last": _heads_last,
     "keys first": _keys_first,
     "flattened": _flattened,
+    "exp": _exp,
     "fused": lambda layer, q, k, v, bias: F.scaled_dot_product_attention(q, k, v, attn_mask=bias),
     "MultiheadAttention": None,
     "MultiheadAttention, no weights": None,
@@ -116,3 +123,42 @@ def full_norms(function, x, sequences, axis=1, out_axis=1):
 def encoder(layers=2, **options):
     layer = nn.TransformerEncoderLayer(WIDTH, HEADS, 16, dropout=0.0, batch_first=True, **options)
     return nn.TransformerEncoder(layer, layers, enable_nested_tensor=False)
+
+
+class Around(nn.Module):
+    """A model from a function of it and its inputs."""
+
+    def __init__(self, function, **modules):
+        super().__init__()
+        self.function = function
+        for name, module in modules.items():
+            self.add_module(name, module)
+
+    def forward(self, *args):
+        return self.function(self, *args)
+
+
+def attend(x):
+    return (x @ x.mT / 8).softmax(-1) @ x
+
+
+def mae(forecast, targets):
+    return (forecast - targets).abs().nanmean().item()
+
+
+def edited_by_hand(model, block, kind, heads):
+    """A copy of a `Model`, in which these heads of one block are made "uniform" or "self"-attending."""
+    edited = copy.deepcopy(model)
+    attention = edited.get_submodule(block).attention
+
+    def forward(x):
+        q, k, v = attention.project(x)
+        mask = torch.zeros(x.shape[-2], x.shape[-2]) if attention.bias is None else attention.bias
+        weights = _scores(q, k, mask).softmax(-1).detach()
+        weights[:, :, list(heads)] = (
+            torch.eye(len(mask)) if kind == "self" else mask.where(mask.isinf(), 0).softmax(-1)
+        )
+        return attention.torch.out_proj((weights @ v).transpose(2, 3).flatten(3))
+
+    attention.forward = forward
+    return edited

@@ -10,24 +10,20 @@ from torch.utils.checkpoint import checkpoint
 from stforecast import InputError, InputWarning
 from stforecast.diagnosis import probe, regularize
 
-from .planted import HEADS, SENSORS, STEPS, WIDTH, Block, Model, causal, encoder, full_norms, windows
-
-
-class Around(nn.Module):
-    """A model from a function of it and its inputs."""
-
-    def __init__(self, function, **modules):
-        super().__init__()
-        self.function = function
-        for name, module in modules.items():
-            self.add_module(name, module)
-
-    def forward(self, *args):
-        return self.function(self, *args)
-
-
-def attend(x):
-    return (x @ x.mT / 8).softmax(-1) @ x
+from .planted import (
+    HEADS,
+    SENSORS,
+    STEPS,
+    WIDTH,
+    Around,
+    Block,
+    Model,
+    attend,
+    causal,
+    encoder,
+    full_norms,
+    windows,
+)
 
 
 def names(model, inputs, **options):

@@ -2,6 +2,7 @@ import json
 import math
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import pytorch_lightning as pl
@@ -14,7 +15,7 @@ from stforecast.diagnosis import draw, probe
 from stforecast.diagnosis.callback import ProbeCallback
 from stforecast.errors import InputError
 
-from .planted import STEPS, WIDTH, Model, encoder, windows
+from .planted import STEPS, WIDTH, Around, Model, encoder, windows
 
 
 def test_the_table_gives_each_figure_beside_uniform_attentions():
@@ -108,3 +109,21 @@ def test_the_history_of_a_whole_lightning_module_loads_as_weights_and_goes_on(tm
     assert torch.load(checkpoint, weights_only=True)["callbacks"]["ProbeCallback"]["history"] == first.history
     fit([resumed], epochs=2, checkpoint=checkpoint)
     assert resumed.history == first.history | {2: resumed.history[2]}
+
+
+def test_the_figure_draws_every_head_with_its_effect_and_the_hops():
+    attention, x = nn.MultiheadAttention(12, 12, batch_first=True), torch.randn(3, STEPS, 12)
+    model = Around(lambda m, x: m.attention(x, x, x)[0], attention=attention)
+    diagnosis = probe(model, x, targets=x, adjacency=torch.eye(12).roll(1, 1))
+    panels = {axes.get_title(): axes for axes in diagnosis.figure().axes}
+    assert {f"head {head}" for head in range(12)} <= set(panels)
+    drawn = panels["made uniform"].collections[-1].get_offsets()[1:, 1]
+    assert drawn.tolist() == pytest.approx(100 * diagnosis.layers[0].head_effect)
+    upstream = panels["sensitivity to another sensor"].lines[0]
+    assert upstream.get_label() == "upstream"
+    assert upstream.get_ydata().tolist() == pytest.approx(diagnosis.forecast.hops.upstream)
+
+
+def test_a_diagnosis_stored_by_the_first_release_is_drawn():
+    saved = json.loads((Path(__file__).parents[1] / "format-1/run/probe.json").read_text())
+    assert draw(saved).subfigs[0].get_suptitle() == "temporal.0: " + saved["layers"][0]["verdict"]

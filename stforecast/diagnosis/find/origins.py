@@ -166,8 +166,14 @@ def has_diagonal(
     ]
     if not passed:
         return True
-    first, last = (scores.reach(passed, axes.key % scores.ndim, key) for key in (0, keys - 1))
-    return not any(torch.equal(a, b) for a, b in zip(first, last, strict=True))
+    reached = []
+    for key in 0, keys - 1:  # two scores of one query draw on the same weights, unless their keys do too
+        entry = torch.outer(
+            torch.arange(queries) == queries - 1, torch.arange(softmax.shape[axes.key]) == key
+        )
+        cotangent = scores.noise() * axes.spread(entry, scores.shape).to(scores.device)
+        reached.append([gradient.bool() for gradient in backward([scores], [cotangent], passed)])
+    return not any(map(torch.equal, *reached))
 
 
 def _is_cross(scores: Point, query_axis: int, of_values: frozenset, call: Call) -> bool:

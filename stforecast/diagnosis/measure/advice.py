@@ -8,6 +8,7 @@ _WITHOUT_TARGETS = {
     "mixing": "Nothing to cure: the layer chooses among other {units}.",
     "undetermined": "Look at the map of each head, and probe more windows or a later checkpoint.",
 }
+_CURES = {"diagonal-sink": "diagonal='penalty'", "position-sink": "diagonal='none', spare_key=True"}
 # By `Layer.reliance`. A sink's sentence goes on to its cure.
 _WITH_SINK = {
     None: "Pass targets to learn whether it matters. To cure it, {cure}",
@@ -46,22 +47,11 @@ def advise(layer: Layer) -> str:
 
 def _cure(layer: Layer, kind: str, sunk: list[int]) -> str:
     heads = [head for head in sunk if layer.head_verdicts[head] == kind]
-    arguments = (
-        f", layers=[{layer.name!r}]"
-        if layer.unit == "sensor" or 0 < len(heads) < len(layer.head_verdicts)
-        else ""
-    )
-    arguments += f", heads={heads}" if 0 < len(heads) < len(layer.head_verdicts) else ""
-    if kind == "diagonal-sink":
-        return f"retrain with regularize(model, inputs, diagonal='penalty'{arguments}), and compare validation errors."
-    cure = (
-        f"fine-tune with regularize(model, inputs, diagonal='none', spare_key=True{arguments}), and compare "
-        "validation errors."
-    )
-    if (
-        layer.unit in ("step", "patch")
-        and layer.top_step == layer.attention.shape[1] - 1
-        and not layer.added_keys
-    ):
+    some = 0 < len(heads) < len(layer.head_verdicts)
+    named = f", layers=[{layer.name!r}]" if some or layer.unit == "sensor" else ""
+    call = f"regularize(model, inputs, {_CURES[kind]}{named}{f', heads={heads}' if some else ''})"
+    cure = f"retrain or fine-tune with {call}, and compare validation errors."
+    freshest = layer.size[1] - 1 - (layer.size[1] - 1 in layer.added_keys)
+    if kind == "position-sink" and layer.top_step == freshest and layer.unit in ("step", "patch"):
         cure += f" A sink on the last {layer.unit} may be sound, as it is the freshest."
     return cure

@@ -1,4 +1,4 @@
-"""The whole model: which steps and sensors move the forecast, and how near it is to a copy of the last reading."""
+"""The whole model: which steps and sensors move the forecast, and how near it is to the last reading."""
 
 import math
 from dataclasses import replace

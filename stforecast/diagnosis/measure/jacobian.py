@@ -83,10 +83,11 @@ class Jacobian:
         """Frobenius norms over the root of the number of sequences. None if the effort allows no estimate."""
         count, passes, advance = self._sequences, self.effort.passes, self.effort.advance
         if passes < self._steps * (2 + _DEGREES_OF_FREEDOM // count):  # too few to go row by row
-            if int(passes) * count < self._steps * min(count, 2):
+            fewest = math.ceil(self._steps * min(count, 2) / count)  # to see each row in two sequences
+            if fewest > 2 * passes:
                 advance(1)
                 return None
-            sums = self._all_rows_at_once(int(passes), must_be_precise=False)
+            sums = self._all_rows_at_once(max(int(passes), fewest), must_be_precise=False)
         elif not self.effort.exact and self._steps > 1 and count >= 2 * _LEAST_SAMPLED:
             sums = self._all_rows_at_once(self._steps // 2, must_be_precise=True)
         else:

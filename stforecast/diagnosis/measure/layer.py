@@ -66,7 +66,7 @@ def _with_block(layer: Layer, attention: Attention, has_residual: bool) -> Layer
     if attention.block.ends_at_mix:
         note = f"Its sensitivity runs from the input of {module} to the weighted mean of the values."
     elif not has_residual and attention.has_diagonal:
-        note = f"Its sensitivity is that of {module}, which has no residual, so it does not compare with a block's that has."
+        note = f"Its sensitivity is that of {module} alone, with no residual: compare it only with its like."
         if attention.around is not None:
             note += f" If the module around it adds one, pass layers=[{attention.around!r}]."
     notes = (*layer.notes, note) if note else layer.notes
@@ -160,8 +160,8 @@ def _notes(layer: Layer) -> list[str]:
         if empty.any():
             notes.append(
                 f"In {empty.sum()} of the heads the sink's value is nearly empty, at "
-                f"{layer.sink_value[empty].mean():.0%} of the norm of the others: it adds little, and serves to "
-                f"turn the head down. Weighed by the values, their sink rate is "
+                f"{layer.sink_value[empty].mean():.0%} of the norm of the others: it adds little, and "
+                f"serves to turn the head down. Weighed by the values, their sink rate is "
                 f"{layer.weighted_sink_rate[empty].mean():.0%}, not {layer.sink_rate[empty].mean():.0%}."
             )
     if layer.spare_mass.max() >= _WORTH_A_WORD:

@@ -63,16 +63,19 @@ def find_output(model: nn.Module, inputs: Inputs, horizon_axis: int | None, targ
 
 
 def _likely_axes(shape: list[int], inputs: Inputs) -> list[int | None]:
-    """Where the steps are in the readings, and then any other. None, for a single step, if an axis has gone."""
+    """Where the readings have their steps, then any. None, for a single step, if an axis has gone."""
     if inputs.tokens:
         return []
     others = [axis for axis in reversed(range(len(shape))) if shape[axis] > 1 or axis == len(shape) - 1]
-    gone = [None] if len(shape) < inputs.readings.ndim else []
-    return [*gone, min(inputs.time_axis, len(shape) - 1), *others]
+    axes: list[int | None] = [min(inputs.time_axis, len(shape) - 1), *others]
+    if len(shape) >= inputs.readings.ndim:
+        return axes
+    sizes = inputs.readings.select(inputs.time_axis, 0).shape
+    return [None, *axes] if all(size == 1 or size in sizes for size in shape) else [*axes, None]
 
 
 def _is_wider(shape: list[int], inputs: Inputs) -> bool:
-    """Whether it is [window, step, sensor, ...] like the readings, with more on its last axes: quantiles, say."""
+    """Whether it is [window, step, sensor] like the readings, and then has more: quantiles, say."""
     readings = inputs.readings.shape
     same_start = inputs.time_axis == 1 and min(len(shape), len(readings) + 1) >= 4 and not inputs.tokens
     return same_start and len(shape) >= len(readings) and (shape[0], shape[2]) == (readings[0], readings[2])
@@ -103,7 +106,7 @@ def _checked_targets(targets: Any) -> Tensor:
         ) from None
     if np.isinf(array).any() or np.isnan(array).all():
         raise InputError(
-            "targets holds infinite values, or none at all. Pass real readings, with NaN where one is missing."
+            "targets holds infinite values, or none at all. Pass readings, with NaN where one is missing."
         )
     return torch.from_numpy(array)
 
@@ -115,6 +118,6 @@ def _place_of(targets: Tensor, outputs: dict[int, Tensor]) -> int:
             return place
     shapes = " and ".join(str(list(output.shape)) for output in list(outputs.values())[:3]) or "no floats"
     raise InputError(
-        f"targets has the shape {list(targets.shape)}, but the model returns {shapes}. Give them the output's "
-        "shape and units, with NaN wherever nothing is to be scored."
+        f"targets has the shape {list(targets.shape)}, but the model returns {shapes}. Give them the "
+        "output's shape and units, with NaN wherever nothing is to be scored."
     )

@@ -71,7 +71,7 @@ class Replay(Trace):
         return real if real.any() else ~real
 
     def value_norms(self) -> Tensor | None:
-        """[map, key]. A query that takes one value alone returns it, and its product with that value is the square."""
+        """[map, key]. A query that takes one value alone returns it, and its gradient is then the square."""
         softmax, axes = self._softmax, self.attention.axes
         if softmax.weights is None or len(softmax.mixed) != 1:
             return None

@@ -109,7 +109,7 @@ class Judge:
         name, keys = key_name(self.attention, common), np.full_like(maps.key, common)
         if np.mean((maps.key == maps.first_key)[sunk]) > np.mean(maps.key[sunk] == common):
             name, keys = f"the first {unit} that is no padding", maps.first_key
-        if (often := np.mean((maps.key == keys)[sunk])) >= _ONE_PLACE:
+        if np.mean((maps.key == keys)[sunk]) >= _ONE_PLACE:
             places.append((name, maps.received.at(keys)))
-        anywhere = f"one {unit} of each map (for {often:.0%} of them, {name.rstrip(',')})"
+        anywhere = f"one {unit} of each map (most often {name.rstrip(',')})"
         return [*places, (anywhere, maps.received.at(maps.key))]

@@ -91,16 +91,16 @@ class Exponentials:
             return _Log(tensors[0], axis, is_sum=name == "logsumexp")
         if name == "sub" and isinstance(last, _Log) and last.is_sum and last.scores is tensors[0]:
             return replace(last, is_sum=False) if tensors[-1].ndim == result.ndim else None
+        if isinstance(first, _Sum) and first.unexpanded is None:
+            if name in _EXPANSIONS:
+                return replace(first, unexpanded=tensors[0])
+            return first if name in _SHIFTS and result.numel() == tensors[0].numel() else None
         if exponentials is not None:
             if name == "sum" and isinstance(axis, int) and exponentials.ndim:
                 return _Sum(exponentials, axis % exponentials.ndim)
             if name in PRODUCTS:
                 return _Product(exponentials, function, args)
             return _Exp(None) if name in _MASKS and result.shape == exponentials.shape else None
-        if isinstance(first, _Sum) and first.unexpanded is None:
-            if name in _EXPANSIONS:
-                return replace(first, unexpanded=tensors[0])
-            return first if name in _SHIFTS and result.numel() == tensors[0].numel() else None
         return None
 
     def _weights(self, total: _Sum, divisor: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from stforecast.diagnosis.trace.reuse import Reuse
 from stforecast.errors import InputError
 
+_PLAIN = int, float, str, slice, type(None)
 EMBEDDINGS = (
     "inputs holds no floating-point tensor of readings. Pass the readings as floats or, for tokens, their "
     "embeddings (`inputs_embeds` in transformers)."
@@ -26,12 +27,12 @@ def tensors_in(value: Any) -> list[Tensor]:
     """The tensors in any nesting of tuples, lists, mappings and dataclasses, in order."""
     if isinstance(value, Tensor):
         return [value]
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    elif is_dataclass(value) and not isinstance(value, type):
-        value = [getattr(value, field.name) for field in fields(value)]
     if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in tensors_in(item)]
+        return [tensor for item in value if not isinstance(item, _PLAIN) for tensor in tensors_in(item)]
+    if isinstance(value, Mapping):
+        return tensors_in(list(value.values()))
+    if is_dataclass(value) and not isinstance(value, type):
+        return tensors_in([getattr(value, field.name) for field in fields(value)])
     return []
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FunctionType
@@ -46,16 +47,18 @@ def isolated(model: nn.Module, reuse: Reuse, fill_zeros: bool) -> Iterator[None]
             stack.enter_context(_seeded(model))
         if any(isinstance(each, nn.RNNBase) and next(each.parameters()).is_cuda for each in model.modules()):
             stack.enter_context(torch.backends.cudnn.flags(enabled=False))  # it has no backward in eval mode
-        if any(map(_is_compiled, model.modules())):
+        if _is_compiled(model):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(_frozen_copies(model, reuse, fill_zeros))
         model.eval()
         yield
 
 
-def _is_compiled(module: nn.Module) -> bool:
-    """Whether a result of `torch.compile` is among its attributes, its methods or its forward's globals."""
-    scopes = [*map(vars, [module, *type(module).__mro__]), getattr(module.forward, "__globals__", {})]
+def _is_compiled(model: nn.Module) -> bool:
+    """Whether a result of `torch.compile` is among a module's attributes, methods or forward's globals."""
+    scopes = [vars(module) for module in model.modules()]
+    for kind, module in {type(module): module for module in model.modules()}.items():
+        scopes += [*map(vars, kind.__mro__), getattr(module.forward, "__globals__", {})]
     functions = [each for scope in scopes for each in list(scope.values()) if isinstance(each, FunctionType)]
     # torch.compiler.disable leaves the first mark too, and torch's own classes use it.
     return any(
@@ -88,7 +91,7 @@ def _frozen_copies(model: nn.Module, reuse: Reuse, fill_zeros: bool) -> Iterator
                 )
             return copies[id(value)]
         if isinstance(value, dict | list):
-            value = copy.copy(value)
+            value = value.copy() if type(value) in (dict, OrderedDict) else copy.copy(value)  # which is slow
             for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
                 if isinstance(item, Tensor):
                     value[key] = stand_in(item)
