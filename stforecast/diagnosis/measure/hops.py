@@ -17,7 +17,7 @@ from stforecast.errors import InputError
 
 MOST_HOPS = 6
 # A mean over many pairs of sensors needs few backward passes, and large inputs hold many pairs.
-_READINGS, _FEWEST_PASSES = 300_000, 8
+_READINGS, _FEWEST_PASSES = 200_000, 8
 _MOST_SENSORS = 256
 
 

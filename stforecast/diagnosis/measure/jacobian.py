@@ -89,7 +89,7 @@ class Jacobian:
                 return None
             sums = self._all_rows_at_once(max(int(passes), fewest), must_be_precise=False)
         elif not self.effort.exact and self._steps > 1 and count >= 2 * _LEAST_SAMPLED:
-            sums = self._all_rows_at_once(self._steps // 2, must_be_precise=True)
+            sums = self._all_rows_at_once(self._steps, must_be_precise=True)
         else:
             sums = None
         moments, variance = sums or self._row_by_row()
@@ -143,7 +143,8 @@ class Jacobian:
             )
             self.effort.advance(0 if must_be_precise else 1 / turns)
             # A sample understates the spread of a skewed population, hence the tighter tolerance.
-            if drawn.min() >= _LEAST_SAMPLED and _is_precise(mean[0, 0], variance, _TOLERANCE / 2):
+            tolerance = _TOLERANCE if turn + 1 >= steps else _TOLERANCE / 2
+            if drawn.min() >= _LEAST_SAMPLED and _is_precise(mean[0, 0], variance, tolerance):
                 self.effort.advance(1 if must_be_precise else 1 - (turn + 1) / turns)
                 return mean * count, variance * count**2
         return None if must_be_precise else (mean * count, variance * count**2)
