@@ -11,6 +11,7 @@ RELIES = (
     "An effect is the relative change in the mean absolute error when the attention is replaced. It measures "
     "what the trained model relies on, not what retraining without that attention would lose."
 )
+ALL_LAYERS = "all at once"
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#7b8694"
 
 

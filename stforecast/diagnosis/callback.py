@@ -1,6 +1,7 @@
 """A Lightning callback that follows attention sinks through training."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import pytorch_lightning as pl
@@ -9,6 +10,7 @@ from pytorch_lightning.utilities import move_data_to_device
 
 from stforecast.diagnosis.probing import probe
 from stforecast.diagnosis.show.heatmaps import draw
+from stforecast.diagnosis.trace.inputs import TimeAxis
 from stforecast.errors import InputError
 
 _LOGGED = (
@@ -43,7 +45,7 @@ class ProbeCallback(pl.Callback):
         *,
         module: str = "",
         every: int = 1,
-        time_axis: int = 1,
+        time_axis: TimeAxis = 1,
         layers: Sequence[str] | None = None,
         jacobians: bool = False,
         figures: bool = True,
@@ -86,6 +88,8 @@ class ProbeCallback(pl.Callback):
             for key in _LOGGED
             if layer[key] is not None
         }
+        for layer in diagnosis["layers"]:
+            scalars[f"probe/{layer['name']}/sink_rate"] = fmean(layer["sink_rate"])
         for logger in trainer.loggers:
             logger.log_metrics(scalars, step=trainer.global_step)
             if self._figures and diagnosis["layers"] and isinstance(logger, TensorBoardLogger):

@@ -20,20 +20,21 @@ from stforecast.diagnosis.measure.output import find_output
 from stforecast.diagnosis.measure.sweep import checked_lengths, sweep_lengths
 from stforecast.diagnosis.progress import Progress
 from stforecast.diagnosis.result import Diagnosis, Layer, Skipped
-from stforecast.diagnosis.trace.inputs import Inputs
+from stforecast.diagnosis.trace.inputs import Inputs, TimeAxis
 from stforecast.diagnosis.trace.isolation import check_model
 
 
 def probe(
     model: nn.Module,
     inputs: Any,
-    time_axis: int = 1,
+    time_axis: TimeAxis = 1,
     layers: Sequence[str] | None = None,
     exact: bool = False,
     *,
     targets: Any = None,
     horizon_axis: int | None = None,
     sensor_axis: int | None = None,
+    forecast_channels: Sequence[int] | None = None,
     adjacency: Any = None,
     conditions: Mapping[str, Any] | None = None,
     lengths: Sequence[int] | None = None,
@@ -48,7 +49,8 @@ def probe(
     Args:
         model: It is run in eval mode.
         inputs: Real windows, as a tensor, a tuple of arguments or a dict of keyword arguments.
-        time_axis: The axis of the steps in the readings, which must come before any other series.
+        time_axis: The axis of the steps in the readings, which must come before any other series. For
+            series that differ in it, a dict from their keywords to their axes, with the readings first.
         layers: Module names or globs to probe, in place of those found unaided.
         exact: Compute the Jacobians' norms instead of estimating them.
         targets: What the model should return, in the same shape, with NaN where missing. They give each
@@ -56,6 +58,7 @@ def probe(
         horizon_axis: The axis of the forecast steps in the output. By default it is 1, or whichever makes
             the output line up with the readings; if none does, the output is not taken for a forecast.
         sensor_axis: The axis of the sensors in the readings, where it cannot be told.
+        forecast_channels: The channels of the readings that the model forecasts, if not the leading ones.
         adjacency: The road graph, for the forecast's sensitivity by hops. A[i, j] > 0 is a road from i to j.
         conditions: Labels by which to break the sink rate down, each [window] or [window, sensor].
         lengths: Window lengths over which to fit the decay of each block's off-diagonal sensitivity.
@@ -72,7 +75,7 @@ def probe(
         roads = None if adjacency is None else checked_roads(adjacency, given)
         labels = Conditions(given, conditions)
         # The last of the checks, so that no mistake waits for the long part.
-        found = find_output(model, given, horizon_axis, targets)
+        found = find_output(model, given, horizon_axis, targets, forecast_channels)
         effects = None if targets is None else Effects(model, given, found)
         bars = Progress(progress, stages=3 + (effects is not None))
         discovery = discover(model, given, layers, bars, spatial=True)
@@ -95,9 +98,11 @@ def probe(
                     skipped.append(
                         Skipped(attention.name, "whether it runs depends on the attention before it")
                     )
+        effect = interval = None
         if effects is not None:
             with bars.stage("effects on the error", sum(map(effects.runs, measured))) as advance:
                 measured = {each: effects.added_to(layer, each, advance) for each, layer in measured.items()}
+                effect, interval = effects.of_all(measured)
         with bars.stage("the whole model", jacobians * (1 + (roads is not None))) as advance:
             spent = allowed._replace(advance=advance)
             forecast = measure_forecast(model, given, found, roads, spent if jacobians else None)
@@ -113,5 +118,7 @@ def probe(
         spatial=[measured[each] for each in discovery.spatial if each in measured],
         skipped=skipped,
         forecast=forecast,
+        effect=effect,
+        effect_interval=interval,
         note="" if temporal else why_none(skipped, given),
     )

@@ -133,6 +133,9 @@ class Diagnosis:
     forecast: Forecast
     note: str
     spatial: list[Layer] = field(default_factory=list)  # those of the skipped that attend over sensors
+    # With targets, as a layer's: when all `layers` and all `spatial` are made uniform at once
+    effect: dict[str, float | None] | None = None
+    effect_interval: dict[str, tuple[float, float] | None] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Every field as strict JSON: arrays become lists, and numbers that are not finite become None.

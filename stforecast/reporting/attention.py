@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from stforecast.heat_maps import OCTAVES, RELIES, draw_effects, draw_hops, draw_ratio, effect_text, head_label
+from stforecast.heat_maps import (
+    ALL_LAYERS,
+    OCTAVES,
+    RELIES,
+    draw_effects,
+    draw_hops,
+    draw_ratio,
+    effect_text,
+    head_label,
+)
 from stforecast.reporting.document import Block, Figures, Section
 from stforecast.reporting.figures import Figure, add_colour_bar, new_axes
 from stforecast.reporting.table import Cell, Number, Table
@@ -37,6 +46,7 @@ def attention_blocks(probe: Mapping[str, Any] | None, data: str) -> list[Block]:
     ):
         blocks += [_table(part, f"{title}, trained on {data}")] if part else []
     if rows := [_effect_row(layer) for layer in layers if layer.get("effect")]:
+        rows += [_effect_row({**probe, "name": ALL_LAYERS})] if len(rows) > 1 else []
         header = ["layer", "made uniform", "made to attend to itself"]
         note = "In brackets: a 95% interval over the validation windows that the run keeps."
         blocks.append(Table(header, rows, f"Effect of the attention on the error, on {data}", [RELIES, note]))

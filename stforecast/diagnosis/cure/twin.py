@@ -13,7 +13,7 @@ from stforecast.diagnosis.cure.choice import HeadChoice, choose_cures
 from stforecast.diagnosis.cure.control import Cure, CuredForward
 from stforecast.diagnosis.find.discovery import Attention, Discovery, discover
 from stforecast.diagnosis.progress import Progress
-from stforecast.diagnosis.trace.inputs import Inputs, tensors_in
+from stforecast.diagnosis.trace.inputs import Inputs, TimeAxis, tensors_in
 from stforecast.diagnosis.trace.intercept import unmasked
 from stforecast.diagnosis.trace.isolation import check_model
 from stforecast.diagnosis.trace.recording import Address, Softmax, Trace
@@ -28,7 +28,7 @@ def regularize(
     inputs: Any,
     diagonal: str = "penalty",
     strength: float | None = None,
-    time_axis: int = 1,
+    time_axis: TimeAxis = 1,
     layers: Sequence[str] | None = None,
     *,
     heads: HeadChoice = None,
@@ -116,9 +116,8 @@ def _add_spare_keys(twin: nn.Module, inputs: Inputs, cures: dict[Attention, Cure
             while hasattr(module, name):
                 name += f"_{call + 1}"
             dtype = next((each.dtype for each in twin.parameters() if each.is_floating_point()), logits.dtype)
-            module._parameters = module._parameters | {
-                name: nn.Parameter(logits.to(dtype))
-            }  # the model's stay
+            # A new dict, since the model shares the old one.
+            module._parameters = module._parameters | {name: nn.Parameter(logits.to(dtype))}
         named[attention] = replace(cure, spare_key=name)
     return named
 

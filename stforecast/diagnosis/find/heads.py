@@ -52,6 +52,8 @@ def find_order(
     # The first half of the sequences draws on the first half of the readings, if these are in their order.
     half = torch.zeros(maps, dtype=torch.bool)
     half[heads.split(torch.arange(maps))[: sequences // 2]] = True
-    cotangent = weighed.noise() * axes.by_map(half, softmax.shape).to(weighed.device)
-    energy = weighed.gradient(readings, cotangent).float().nan_to_num(0, 0, 0).square()
-    return max(orders, key=lambda order: float(sum_to(energy, order).flatten()[: sequences // 2].sum()))
+    for point in filter(None, (weighed, softmax.scores)):  # in cross-attention, only the queries may
+        cotangent = point.noise() * axes.by_map(half, softmax.shape).to(point.device)
+        if (energy := point.gradient(readings, cotangent).float().nan_to_num(0, 0, 0).square()).any():
+            return max(orders, key=lambda each: float(sum_to(energy, each).flatten()[: sequences // 2].sum()))
+    return None

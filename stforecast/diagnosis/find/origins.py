@@ -136,7 +136,8 @@ def interpret_keys(softmax: Softmax, axes: Axes, origins: list[Origin], inputs: 
         return Keys(f"its keys run over time and axis {pinned[0]} of the inputs at once")
     if origin.axis != time:
         reason = f"it mixes axis {origin.axis} of the inputs (size {origin.size}), not time_axis={time}"
-        return Keys(reason, origin.axis, "sensor" if origin.axis in inputs.sensor_axes else "key")
+        of_sensors = origin.axis in inputs.sensor_axes and origin.size == inputs.readings.shape[origin.axis]
+        return Keys(reason, origin.axis, "sensor" if of_sensors else "key")
     if origin.strength >= DISTINCT or origin.in_order() or keys == inputs.window:
         in_patches = keys < origin.size and origin.shares[time].amax(1).mean() < _ONE_STEP
         return Keys("", time, "patch" if in_patches else "token" if inputs.tokens else "step")
@@ -153,8 +154,10 @@ def has_diagonal(
         keys -= (holder.bias_k is not None) + holder.add_zero_attn
     if axes.query is None or queries != keys:
         return False
-    # Two series of one length may cover different times, but a sensor is itself in any tensor.
-    if (scores := softmax.scores) is None or unit == "sensor":
+    # Two series of one length may cover different times, unless a module says that they do not. A sensor is
+    # itself in any tensor.
+    aligned = any(hasattr(model.get_submodule(each.module), "_aligns_its_keys") for each in softmax.calls)
+    if (scores := softmax.scores) is None or unit == "sensor" or aligned:
         return True
     of_values = graph_leaves(softmax.values)
     if _is_cross(scores, axes.query % scores.ndim, of_values, call):

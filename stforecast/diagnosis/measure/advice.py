@@ -40,7 +40,8 @@ def advise(layer: Layer) -> str:
         units=layer.unit + ("es" if layer.unit == "patch" else "s")
     )
     if layer.reliance not in _WITHOUT_SINK:
-        return usual
+        unsure = layer.reliance and layer.verdict != "undetermined"
+        return f"{usual} Probe more windows to learn whether it matters." if unsure else usual
     opening = "" if layer.verdict == "undetermined" else "No sink to cure. "
     return opening + _WITHOUT_SINK[layer.reliance]
 

@@ -1,6 +1,7 @@
 """What a layer's attention does for the error: the model is run again with that attention replaced."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,14 +25,15 @@ _IDLE = 0.02  # if the whole interval lies within it
 
 @dataclass(eq=False, kw_only=True)
 class _Edited(Trace):
-    attention: Attention
+    attentions: Collection[Attention]
     kind: str  # "uniform" or "self"
     head: int | None  # None for all
 
     def instead(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor:
-        axes, heads = self.attention.axes, self.attention.heads
-        if softmax.address != self.attention.address:
+        attention = next((each for each in self.attentions if each.address == softmax.address), None)
+        if attention is None:
             return weights
+        axes, heads = attention.axes, attention.heads
         if self.kind == "uniform":
             edited = uniform_over(allowed_keys(scores, weights, softmax.axis), softmax.axis)
         else:
@@ -63,9 +65,8 @@ class Effects:
             return replace(layer, notes=(*layer.notes, note))
 
         def change(kind: str, head: int | None) -> np.ndarray:
-            run = _Edited(self._model, self._inputs, attention=attention, kind=kind, head=head)
             advance(1)
-            return relative_change(self._errors(tensors_in(run.output)[self._place]), self._baseline)
+            return self._change([attention], kind, head)
 
         whole, by_head = {}, {}
         for kind in ("uniform", "self")[: 1 + attention.has_diagonal]:
@@ -85,6 +86,20 @@ class Effects:
             head_self_effect_interval=None if own is None else own[:, 1:],
             reliance=reliance(*whole["uniform"]),
         )
+
+    def of_all(self, layers: dict[Attention, Layer]) -> tuple[dict | None, dict | None]:
+        """The effect and its interval. Layers may stand in for each other, so that none matters alone."""
+        first = next(iter(layers.values()), None)
+        if first is None or first.effect is None or first.effect_interval is None:
+            return None, None
+        if len(layers) == 1:
+            return {"uniform": first.effect["uniform"]}, {"uniform": first.effect_interval["uniform"]}
+        effect, *interval = self._change(layers, "uniform", None).tolist()
+        return {"uniform": effect}, {"uniform": tuple(interval)}
+
+    def _change(self, attentions: Collection[Attention], kind: str, head: int | None) -> np.ndarray:
+        run = _Edited(self._model, self._inputs, attentions=attentions, kind=kind, head=head)
+        return relative_change(self._errors(tensors_in(run.output)[self._place]), self._baseline)
 
     def _errors(self, output: Tensor) -> np.ndarray:
         """The sum of the absolute errors in each window that has a target."""

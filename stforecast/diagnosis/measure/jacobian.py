@@ -92,7 +92,7 @@ class Jacobian:
             sums = self._all_rows_at_once(self._steps, must_be_precise=True)
         else:
             sums = None
-        moments, variance = sums or self._row_by_row()
+        moments, variance = sums or self._row_by_row(many=sequences >= 2 * _LEAST_SAMPLED)
         squares, dots = moments / sequences
         total = np.sqrt(squares[0])
         divisor = np.where(total > 0, total, 1.0)
@@ -149,9 +149,14 @@ class Jacobian:
                 return mean * count, variance * count**2
         return None if must_be_precise else (mean * count, variance * count**2)
 
-    def _row_by_row(self) -> Sums:
-        """Once a row would take more sign vectors than there are unit vectors, the rest are exact."""
+    def _row_by_row(self, *, many: bool) -> Sums:
+        """Once a row would take more sign vectors than there are unit vectors, the rest are exact.
+
+        With `many` sequences one vector may be precise enough, but cannot show it. The last row then does.
+        """
         rows, exact = [], self.effort.exact
+        if many and not exact and self._steps > 2 and (spread := self._spread_of_one()) <= _TOLERANCE:
+            return self._one_for_each_row(spread)
         for step in range(self._steps):
             row = None if exact else self._estimate(step)
             if row is None:
@@ -163,17 +168,37 @@ class Jacobian:
         moments, variance = (np.stack(each, axis=-2) for each in zip(*rows, strict=True))
         return moments, variance
 
-    def _estimate(self, step: int) -> Sums | None:
+    def _spread_of_one(self) -> float:
+        """The relative standard error of a norm from one vector, pooled over the entries of the last row."""
+        vectors = 2 + _DEGREES_OF_FREEDOM // (2 * self._sequences)
+        squares = np.array([self._draw(self._steps - 1)[0, 0] for _ in range(vectors)])
+        mean, variance = squares.mean(0).sum(0), squares.var(0, ddof=1).sum(0)
+        live = mean > 0
+        return math.sqrt(np.mean(variance[live] / mean[live] ** 2)) / 2 if live.any() else math.inf
+
+    def _one_for_each_row(self, spread: float) -> Sums:
+        rows = []
+        for step in range(self._steps):
+            rows.append(self._draw(step).sum(2))
+            self.effort.advance(1 / self._steps)
+        moments = np.stack(rows, axis=-2)
+        return moments, (2 * spread * moments[0, 0]) ** 2
+
+    def _draw(self, step: int) -> np.ndarray:
+        """The moments of one sign vector at this output step."""
         cotangent = self.output.zeros()
         part = self._at(cotangent, step)
+        part.copy_(self._signs(part.shape))
+        return self._moments(cotangent)
+
+    def _estimate(self, step: int) -> Sums | None:
         sequences, most = self._sequences, min(_MOST_VECTORS, self.effort.passes / self._steps - 1)
-        units = part.numel() // sequences
+        units = self.output.shape.numel() // (self._steps * sequences)
         if (units - 2) * sequences < _DEGREES_OF_FREEDOM:
             return None
         first = second = np.zeros(())
         for count in range(1, units):
-            part.copy_(self._signs(part.shape))
-            moments = self._moments(cotangent)
+            moments = self._draw(step)
             first, second = first + moments, second + moments[0, 0] ** 2
             # Independent sequences have independent errors, so two vectors over many of them give a variance.
             if (count - 1) * sequences >= _DEGREES_OF_FREEDOM:

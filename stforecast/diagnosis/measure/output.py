@@ -1,5 +1,6 @@
 """Which of a model's outputs is its forecast, and how that lines up with the readings and the targets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from stforecast.diagnosis.trace.inputs import Inputs, checked_axis, is_float, te
 from stforecast.diagnosis.trace.recording import Trace
 from stforecast.errors import InputError
 
-Cut = tuple[slice, ...]
+Cut = tuple[slice | list[int], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +26,11 @@ class Output:
     notes: tuple[str, ...] = ()
 
 
-def find_output(model: nn.Module, inputs: Inputs, horizon_axis: int | None, targets: Any) -> Output:
+def find_output(
+    model: nn.Module, inputs: Inputs, horizon_axis: int | None, targets: Any, channels: Sequence[int] | None
+) -> Output:
     """The first that has the targets' shape, or else the first."""
+    named = None if channels is None else _checked_channels(channels, inputs.readings)
     returned = tensors_in(Trace(model, inputs).output)
     floats = {place: each for place, each in enumerate(returned) if is_float(each) and each.ndim}
     place = next(iter(floats), None)
@@ -44,7 +48,7 @@ def find_output(model: nn.Module, inputs: Inputs, horizon_axis: int | None, targ
             output, notes=("The forecast is not finite. Check the inputs for NaN, and the weights.",)
         )
     axes = _likely_axes(shape, inputs) if horizon_axis is None else [horizon_axis]
-    cuts = {axis: _cut(inputs, [size for a, size in enumerate(shape) if a != axis]) for axis in axes}
+    cuts = {axis: _cut(inputs, [size for a, size in enumerate(shape) if a != axis], named) for axis in axes}
     axes = [axis for axis, cut in cuts.items() if cut] or axes[
         : horizon_axis is not None or _is_wider(shape, inputs)
     ]
@@ -81,8 +85,8 @@ def _is_wider(shape: list[int], inputs: Inputs) -> bool:
     return same_start and len(shape) >= len(readings) and (shape[0], shape[2]) == (readings[0], readings[2])
 
 
-def _cut(inputs: Inputs, shape: list[int]) -> Cut | None:
-    """The index that cuts each input step to the shape of a forecast step, by keeping leading channels."""
+def _cut(inputs: Inputs, shape: list[int], named: Cut | None) -> Cut | None:
+    """The index that cuts an input step to a forecast step's shape, by keeping named or leading channels."""
     readings, time = inputs.readings, inputs.time_axis
     wanted = [size for size in shape if size > 1]
     cuts: list[Cut] = [(slice(None),)]
@@ -90,9 +94,20 @@ def _cut(inputs: Inputs, shape: list[int]) -> Cut | None:
         # A wider output is an encoding, not a forecast of some channels.
         widths = [1, *(size for size in wanted if size < readings.shape[axis])] if axis != time else []
         cuts += [(*[slice(None)] * axis, slice(width)) for width in widths]
+    cuts = [named] if named else cuts
     return next(
         (cut for cut in cuts if [n for n in readings[cut].select(time, -1).shape if n > 1] == wanted), None
     )
+
+
+def _checked_channels(channels: Sequence[int], readings: Tensor) -> Cut:
+    listed, count = np.atleast_1d(channels).tolist(), readings.shape[-1]
+    if not listed or not all(isinstance(each, int) and 0 <= each < count for each in listed):
+        raise InputError(
+            f"forecast_channels={channels!r} does not fit readings of shape {list(readings.shape)}. "
+            f"List places on their last axis, from 0 to {count - 1}."
+        )
+    return *[slice(None)] * (readings.ndim - 1), listed
 
 
 def _checked_targets(targets: Any) -> Tensor:

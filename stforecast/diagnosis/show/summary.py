@@ -10,7 +10,7 @@ import numpy as np
 from tabulate import tabulate
 
 from stforecast.diagnosis.show.heatmaps import draw
-from stforecast.heat_maps import RELIES, effect_text
+from stforecast.heat_maps import ALL_LAYERS, RELIES, effect_text
 
 _WIDTH = 100
 _NAME_WIDTH = 24
@@ -102,6 +102,8 @@ def _tables(diagnosis: dict[str, Any]) -> list[Table]:
             means = "diagonal_sensitivity", "off_diagonal_sensitivity"
             figures = [_with_uniform(layer, key, ".3g") for key in means]
             sensitivity.append([layer["name"], *figures, _path_shares(layer), _error(layer)])
+    if len(effects) > 2:
+        effects.append([ALL_LAYERS, effect_text(diagnosis, "uniform"), "-", "-"])
     how = "exact" if diagnosis["exact"] else "estimated"
     tables = [
         (

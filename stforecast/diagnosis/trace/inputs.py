@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from stforecast.diagnosis.trace.reuse import Reuse
 from stforecast.errors import InputError
 
+TimeAxis = int | Mapping[str, int]
 _PLAIN = int, float, str, slice, type(None)
 EMBEDDINGS = (
     "inputs holds no floating-point tensor of readings. Pass the readings as floats or, for tokens, their "
@@ -42,9 +43,10 @@ class Inputs:
     The readings are the first floating-point tensor that has the same batch and steps as the one with the
     most axes, and is no mask. That passes over a square graph before them, and wider time features after.
     If the only floats are masks, the integers are `tokens`, and the first of them stand for the readings.
+    A `time_axis` by name leaves nothing to guess: it lists the series, readings first.
     """
 
-    def __init__(self, inputs: Any, time_axis: int, sensor_axis: int | None = None) -> None:
+    def __init__(self, inputs: Any, time_axis: TimeAxis, sensor_axis: int | None = None) -> None:
         if isinstance(inputs, Tensor):
             arguments: tuple[tuple, dict] = ((inputs,), {})
         elif isinstance(inputs, Mapping):
@@ -58,9 +60,14 @@ class Inputs:
             )
         self._leaves, self._structure = tree_flatten(arguments)
         floats = {i: leaf for i, leaf in enumerate(self._leaves) if is_float(leaf)}
+        named: dict[int, int] = {}
+        if isinstance(time_axis, Mapping):
+            named = _named_series(inputs, time_axis, self._leaves)
+            place, time_axis = next(iter(named.items()))
+            floats = {place: floats[place]}
         integers = [t for t in tensors_in(self._leaves) if t.dtype in (torch.int32, torch.int64) and t.ndim]
         self.tokens = []
-        if not floats or (any(map(_varies, integers)) and not any(map(_varies, floats.values()))):
+        if not (named or any(map(_varies, floats.values()))) and (not floats or any(map(_varies, integers))):
             self.tokens = [t for t in integers if _varies(t)] or integers[:1]
             floats = dict(enumerate(self.tokens[:1]))
         if not floats:
@@ -83,9 +90,8 @@ class Inputs:
             raise InputError("The inputs hold infinite values. Fill them as the model's training data was.")
         # Positions of the readings, then of other series such as a decoder's inputs.
         ranks = (self.readings.ndim, widest.ndim)
-        self._series = (
-            [] if self.tokens else [first] + [i for i, leaf in floats.items() if leaf.ndim in ranks]
-        )
+        places = [] if self.tokens else [first] + [i for i, leaf in floats.items() if leaf.ndim in ranks]
+        self._series = named or dict.fromkeys(places, self.time_axis)  # and the time axis of each
         self.reuse = Reuse()  # among the runs on these inputs
         self.window_axis = int(self.time_axis == 0)
         # The axes that may hold sensors, likeliest first. Of four or more, the last holds channels.
@@ -115,13 +121,36 @@ class Inputs:
         return ", ".join(f"{list(t.shape)} {str(t.dtype).removeprefix('torch.')}" for t in tensors)
 
     def fresh(self, differentiable: bool) -> tuple[tuple, dict, list[Tensor]]:
-        """Arguments that the model may overwrite, and the series among them, readings first."""
+        """Arguments that the model may overwrite, and the series among them, readings first.
+
+        Each series has its steps on the axis where the readings have theirs.
+        """
         copies = {id(tensor): tensor.detach().clone() for tensor in tensors_in(self._leaves)}
-        keys = list(dict.fromkeys(id(self._leaves[i]) for i in self._series))
-        series = [copies[key].requires_grad_(differentiable) for key in keys]
-        copies.update({key: leaf.clone() for key, leaf in zip(keys, series, strict=True)})
+        series = []
+        for key, axis in {id(self._leaves[i]): axis for i, axis in self._series.items()}.items():
+            series.append(copies[key].movedim(axis, self.time_axis).requires_grad_(differentiable))
+            copies[key] = series[-1].movedim(self.time_axis, axis).clone()
         args, kwargs = tree_unflatten([copies.get(id(leaf), leaf) for leaf in self._leaves], self._structure)
         return args, kwargs, series
+
+
+def _named_series(inputs: Any, time_axes: Mapping[str, int], leaves: list) -> dict[int, int]:
+    """The time axis of each series, by its place among the leaves of the arguments."""
+    given = inputs if isinstance(inputs, Mapping) else {}
+    floats = [name for name, each in given.items() if is_float(each)]
+    if not time_axes or set(time_axes) - set(floats):
+        raise InputError(
+            f"time_axis names {list(time_axes)}, and the keyword arguments that are floating-point tensors "
+            f"are {floats}. Pass inputs as a dict, and name its series, the readings first."
+        )
+    places, axes = {id(leaf): place for place, leaf in enumerate(leaves)}, []
+    for name, axis in time_axes.items():
+        axes.append(checked_axis(f"time_axis[{name!r}]", axis, given[name].shape, "inputs", "steps"))
+        if given[name].ndim <= axes[0]:
+            raise InputError(
+                f"time_axis names {name!r}, which has too few axes beside the readings. Leave it out."
+            )
+    return {places[id(given[name])]: axis for name, axis in zip(time_axes, axes, strict=True)}
 
 
 def _varies(tensor: Tensor) -> bool:
