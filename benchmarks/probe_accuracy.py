@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stforecast.config import ModelConfig
 from stforecast.diagnosis import probe
 from stforecast.nn import TimeThenSpace
 
@@ -22,7 +21,7 @@ def cases() -> Iterator[tuple[str, nn.Module, Tensor]]:
     for attention, sensors in (("sdpa", 41), ("clock", 5), ("clock-causal", 5)):
         inputs = torch.ones(WINDOWS, STEPS, sensors, 4)
         inputs[..., 0].normal_()
-        model = TimeThenSpace(sensors, STEPS, 3, config=ModelConfig(attention=attention))
+        model = TimeThenSpace(sensors, STEPS, 3, config={"attention": attention})
         yield f"{attention} model, {sensors} sensors", model, inputs
 
 

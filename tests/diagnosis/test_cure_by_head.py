@@ -2,6 +2,8 @@
 
 import copy
 import math
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
@@ -53,11 +55,19 @@ def test_a_spare_key_is_one_more_key_with_a_value_of_zero(spelling, heads):
     assert mass == pytest.approx(scores.softmax(-1)[..., -1].mean((0, 1, 3)).tolist(), abs=1e-5)
 
 
-@pytest.mark.parametrize("level", [-40, 40])
-def test_it_starts_with_a_tenth_whatever_the_level_of_the_scores(level):
+@pytest.mark.parametrize(("level", "spare_key", "share"), [(-40, True, 0.1), (40, True, 0.1), (0, 0.8, 0.8)])
+def test_it_starts_with_its_share_whatever_the_level_of_the_scores(level, spare_key, share):
     block, x = Block(bias=level + 0 * EYE), windows()
-    (layer,) = probe(regularize(block, x, "none", spare_key=True), x, jacobians=False).layers
-    assert layer.spare_mass == pytest.approx([0.1, 0.1], abs=0.01)
+    (layer,) = probe(regularize(block, x, "none", spare_key=spare_key), x, jacobians=False).layers
+    assert layer.spare_mass == pytest.approx([share, share], abs=0.02)
+
+
+def test_brief_fine_tuning_moves_a_sink_to_the_spare_key_at_no_cost():
+    case = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/probe_spare_key.py"))
+    trained = case["fit"](case["Incidents"](linear=True), 150)
+    plain, cured = (case["tuned_figures"](spare_key, 0, trained) for spare_key in (False, True))
+    assert plain.sink_rate > 0.7 and cured.sink_rate < 0.25
+    assert cured.on_spare_key > 0.6 and cured.error <= plain.error
 
 
 def test_the_logits_are_the_twins_alone_and_follow_it():
@@ -95,6 +105,7 @@ def test_cross_attention_and_padding_take_a_spare_key():
     ("options", "message"),
     [
         ({"heads": [2]}, r"heads=\[2\] does not fit time. .* from 0 to 1"),
+        ({"spare_key": 2}, "a number between 0 and 1"),
         ({"heads": []}, "List some of its heads"),
         ({"heads": [True, False]}, "List some of its heads"),
         ({"heads": {"tim": [0]}}, "Choose from: time"),

@@ -37,6 +37,12 @@ def test_layers_and_heads_in_time_and_in_space(spelling):
             np.testing.assert_allclose(found, [change(kind, [head]) for head in range(HEADS)], atol=1e-4)
         assert layer.effect["uniform"] > 0.01
     assert [layer.name for layer in (*diagnosis.layers, *diagnosis.spatial)] == ["time", "space"]
+    both = edited_by_hand(
+        edited_by_hand(model, "time", "uniform", range(HEADS)), "space", "uniform", range(HEADS)
+    )
+    assert diagnosis.effect["uniform"] == pytest.approx(
+        mae(both(x), targets) / mae(model(x), targets) - 1, abs=1e-4
+    )
 
 
 def test_a_wide_model_whose_runs_share_their_first_layers():

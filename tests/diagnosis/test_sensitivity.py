@@ -4,8 +4,21 @@ import torch
 from torch import nn
 
 from stforecast.diagnosis import probe
+from stforecast.diagnosis.measure.jacobian import Jacobian
 
-from .planted import HEADS, SPELLINGS, STEPS, WIDTH, Block, Model, causal, encoder, full_norms, windows
+from .planted import (
+    HEADS,
+    SPELLINGS,
+    STEPS,
+    WIDTH,
+    Around,
+    Block,
+    Model,
+    causal,
+    encoder,
+    full_norms,
+    windows,
+)
 
 
 def relative_error(estimate, exact):
@@ -168,3 +181,15 @@ def test_a_model_in_training_mode_is_measured_without_its_dropout():
     model, x = nn.Sequential(nn.Dropout(0.5), encoder(1)), torch.randn(2, 4, WIDTH)
     influence = probe(model, x, exact=True).forecast.influence
     np.testing.assert_allclose(influence, full_norms(model.eval(), x, 2), rtol=1e-4)
+
+
+def test_a_wide_network_takes_one_vector_a_row_and_keeps_true_error_bars(monkeypatch):
+    steps, sensors = nn.Linear(STEPS, 9, bias=False), nn.Linear(300, 300, bias=False)
+    model = Around(lambda m, x: m.steps(m.sensors(x[..., 0]).mT).mT[..., None], steps=steps, sensors=sensors)
+    passes, draw = [], Jacobian._draw
+    monkeypatch.setattr(Jacobian, "_draw", lambda *arguments: passes.append(1) or draw(*arguments))
+    forecast = probe(model, torch.randn(4, STEPS, 300, 1)).forecast
+    exact = (steps.weight.abs() * sensors.weight.norm() / 300**0.5).detach().numpy()  # a Kronecker product's
+    misses = (forecast.influence - exact) / forecast.standard_error
+    assert len(passes) < 2 * 9 and relative_error(forecast.influence, exact) < 0.04
+    assert 0.4 < np.sqrt(np.mean(misses**2)) < 2.5

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import torch
@@ -32,7 +33,7 @@ def regularize(
     layers: Sequence[str] | None = None,
     *,
     heads: HeadChoice = None,
-    spare_key: bool = False,
+    spare_key: bool | float = False,
 ) -> nn.Module:
     """A twin of `model` that discourages each step from attending to itself, or has a spare key.
 
@@ -50,17 +51,21 @@ def regularize(
         heads: The heads to cure, numbered as `probe` does: a list for every layer, or a dict from the names
             of some layers to their lists. By default, all.
         spare_key: Give each head a learned logit, which takes weight as a key would and adds nothing to the
-            output. It is a new parameter of the twin. For this cure alone, pass diagonal="none".
+            output. It is a new parameter of the twin. It starts with a tenth of the weight, or with the
+            share that is given in place of True. For this cure alone, pass diagonal="none".
     """
     check_model(model)
     strength = diagonal_strength(diagonal, strength)
+    share = FIRST_SHARE if spare_key == 1 else spare_key
+    if not isinstance(share, Real) or not 0 <= share < 1:
+        raise InputError(f"spare_key={spare_key!r} is no share. Pass True, or a number between 0 and 1.")
     with torch.inference_mode(False), torch.enable_grad():
         given = Inputs(inputs, time_axis)
         discovery = discover(model, given, layers, Progress(shown=False, stages=1), spatial=False)
-        cures = choose_cures(discovery, given, diagonal, strength, heads, spare_key)
+        cures = choose_cures(discovery, given, diagonal, strength, heads, bool(share))
         twin = _twin(model)
-        if spare_key:
-            cures = _add_spare_keys(twin, given, cures)
+        if share:
+            cures = _add_spare_keys(twin, given, cures, share)
         forwards = _install(twin, cures, discovery)
         if not _is_finite(twin, given) and _is_finite(model, given):
             raise InputError(
@@ -94,7 +99,9 @@ class _Totals(Trace):
         return weights
 
 
-def _add_spare_keys(twin: nn.Module, inputs: Inputs, cures: dict[Attention, Cure]) -> dict[Attention, Cure]:
+def _add_spare_keys(
+    twin: nn.Module, inputs: Inputs, cures: dict[Attention, Cure], share: float
+) -> dict[Attention, Cure]:
     """A softmax ignores the level of its scores, which may be anything. Each logit starts near its head's."""
     totals, named = _Totals(twin, inputs).totals, {}
     for attention, cure in cures.items():
@@ -103,9 +110,7 @@ def _add_spare_keys(twin: nn.Module, inputs: Inputs, cures: dict[Attention, Cure
         # The calls of a module share its weights, and so their spare key.
         name = f"spare_key_{place + 1}" if place else "spare_key"
         by_head = attention.heads.split(attention.axes.maps(totals[attention.address])).transpose(0, 1)
-        logits = by_head.flatten(1).nanmedian(1).values.nan_to_num() + math.log(
-            FIRST_SHARE / (1 - FIRST_SHARE)
-        )
+        logits = by_head.flatten(1).nanmedian(1).values.nan_to_num() + math.log(share / (1 - share))
         logits = logits if cure.chosen is None else logits[list(cure.chosen)]
         others = [
             each
