@@ -16,6 +16,7 @@ from stforecast.diagnosis.find.origins import (
     find_origins,
     has_diagonal,
     interpret_keys,
+    is_aligned,
 )
 from stforecast.diagnosis.find.selection import checked_patterns, matches, select
 from stforecast.diagnosis.progress import Progress
@@ -39,6 +40,7 @@ class Attention:
     heads: Heads
     order: tuple[int, ...] | None  # as `find_order` gives it
     has_diagonal: bool  # key i is the step of query i
+    aligned: bool  # though in another series
     unit: str  # what to call a key
     keys: int
     added: tuple[int, ...]  # keys that come from no input
@@ -150,6 +152,7 @@ def _describe(
         order=find_order(softmax, axes, heads, trace.series[0], sizes),
         has_diagonal=not picks_queries
         and has_diagonal(trace.model, softmax, axes, own[0], trace.softmaxes, keys.unit),
+        aligned=is_aligned(trace.model, softmax),
         unit=keys.unit,
         keys=count,
         added=added,

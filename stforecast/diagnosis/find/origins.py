@@ -144,6 +144,11 @@ def interpret_keys(softmax: Softmax, axes: Axes, origins: list[Origin], inputs: 
     return Keys("each of its keys is a blend of all steps; if they stand for steps, name it in layers")
 
 
+def is_aligned(model: nn.Module, softmax: Softmax) -> bool:
+    """Whether a module around it says that its keys, though of another series, match its queries in time."""
+    return any(hasattr(model.get_submodule(call.module), "_aligns_its_keys") for call in softmax.calls)
+
+
 def has_diagonal(
     model: nn.Module, softmax: Softmax, axes: Axes, call: Call, softmaxes: list[Softmax], unit: str
 ) -> bool:
@@ -154,10 +159,8 @@ def has_diagonal(
         keys -= (holder.bias_k is not None) + holder.add_zero_attn
     if axes.query is None or queries != keys:
         return False
-    # Two series of one length may cover different times, unless a module says that they do not. A sensor is
-    # itself in any tensor.
-    aligned = any(hasattr(model.get_submodule(each.module), "_aligns_its_keys") for each in softmax.calls)
-    if (scores := softmax.scores) is None or unit == "sensor" or aligned:
+    # Two series of one length may cover different times, but a sensor is itself in any tensor.
+    if (scores := softmax.scores) is None or unit == "sensor" or is_aligned(model, softmax):
         return True
     of_values = graph_leaves(softmax.values)
     if _is_cross(scores, axes.query % scores.ndim, of_values, call):

@@ -92,7 +92,7 @@ class Jacobian:
             sums = self._all_rows_at_once(self._steps, must_be_precise=True)
         else:
             sums = None
-        moments, variance = sums or self._row_by_row(many=sequences >= 2 * _LEAST_SAMPLED)
+        moments, variance = sums or self._row_by_row(many=sequences >= _LEAST_SAMPLED)
         squares, dots = moments / sequences
         total = np.sqrt(squares[0])
         divisor = np.where(total > 0, total, 1.0)

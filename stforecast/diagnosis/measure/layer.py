@@ -65,6 +65,8 @@ def _with_block(layer: Layer, attention: Attention, has_residual: bool) -> Layer
     module, note = attention.block.call[0] or "the whole model", ""
     if attention.block.ends_at_mix:
         note = f"Its sensitivity runs from the input of {module} to the weighted mean of the values."
+    elif attention.aligned:
+        note = "Its keys are the same steps of another series, and its sensitivity is to that series."
     elif not has_residual and attention.has_diagonal:
         note = f"Its sensitivity is that of {module} alone, with no residual: compare it only with its like."
         if attention.around is not None:
