@@ -116,6 +116,22 @@ def test_probe_takes_a_model_from_files(saved, command, tmp_path, wrap):
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_targets_and_roads_come_from_files_too(saved, command, tmp_path):
+    model, inputs, arguments = saved
+    torch.save(model.state_dict(), tmp_path / "best.pt")
+    np.save(tmp_path / "next.npy", targets := np.random.default_rng(1).normal(size=(2, 7, 5, 1)))
+    np.save(tmp_path / "roads.npy", np.eye(5, k=1))
+    arguments = (*arguments, "--weights", tmp_path / "best.pt", "--targets", tmp_path / "next.npy")
+    found = json.loads(command(*arguments, "--graph", tmp_path / "roads.npy", "--json").stdout)
+    expected = stforecast.probe(model, inputs, targets=targets, jacobians=False).layers[0].effect
+    assert found["layers"][0]["effect"] == pytest.approx(expected)
+    assert found["forecast"]["hops"]["upstream"][1:] == [0, 0, 0, 0]  # the model keeps sensors apart
+    np.save(tmp_path / "next.npy", targets[:, :3])
+    assert "targets has the shape [2, 3, 5, 1], but the model returns [2, 7, 5, 1]" in command.refused(
+        *arguments
+    )
+
+
 def test_weights_that_do_not_fit_are_named(saved, command, tmp_path):
     model, _, arguments = saved
     torch.save(model.state_dict(), weights := tmp_path / "best.pt")

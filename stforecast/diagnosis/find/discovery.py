@@ -86,7 +86,7 @@ def discover(
         for index, softmax in enumerate(softmaxes):
             named = [call for call in softmax.calls if any(matches(call.module, each) for each in patterns)]
             wanted = spatial and index in keys and bool(named or not patterns)
-            if index in chosen or (wanted and _is_spatial(softmax, trace.axes[index], keys[index])):
+            if index in chosen or (wanted and keys[index].unit == "sensor"):
                 # A named module is the block, even beside other attention, if it holds no other chosen one.
                 blocks = [call for call in named if chosen.intersection(call.softmaxes) == {index}]
                 attention = _describe(trace, softmax, origins[index], keys[index], blocks, described.values())
@@ -105,11 +105,6 @@ def discover(
         stepping=_stepping(softmaxes),
         work=trace.work,
     )
-
-
-def _is_spatial(softmax: Softmax, axes: Axes, keys: Keys) -> bool:
-    """Constant weights count if they link sensors to sensors, and not if they are one factor of a graph."""
-    return keys.unit == "sensor" and (softmax.scores is not None or len(set(axes.sizes(softmax.shape))) == 1)
 
 
 def _describe(

@@ -127,9 +127,10 @@ def interpret_keys(softmax: Softmax, axes: Axes, origins: list[Origin], inputs: 
 
     distinct = [origin for origin in origins if origin.strength >= DISTINCT]
     origin = next(iter(distinct or filter(tells, origins)), None)
+    is_factor = len(set(axes.sizes(softmax.shape))) > 1  # of a learned graph, which is square
+    if softmax.scores is None and (origin is None or (is_factor and origin.axis != time)):
+        return Keys("its weights are constants, as in a learned graph, and its keys are not steps")
     if origin is None:
-        if softmax.scores is None:
-            return Keys("its weights are constants, as in a learned graph, and its keys are not steps")
         return Keys("its keys match no axis of the inputs; if they are steps, name it in layers")
     pinned = [axis for axis in range(len(origin.shares)) if axis != time and origin.pins(axis)]
     if pinned and separation(origin.shares[time]) >= DISTINCT:
