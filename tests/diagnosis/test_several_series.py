@@ -54,6 +54,17 @@ def test_each_series_has_its_own_time_axis(inputs, aligned):
     np.testing.assert_allclose(diagnosis.forecast.influence, counted, rtol=1e-4)
 
 
+def test_gaps_that_spoil_the_gradients_hide_no_attention(inputs):
+    class Scaled(Recall):
+        def forward(self, x, past):
+            spread = 1 + past.nan_to_num().abs().mean(2, keepdim=True)
+            return super().forward(x, (past / spread).where(~past.isnan(), 0))
+
+    inputs["past"][:, :, 0] = torch.nan
+    (layer,) = probe(Scaled(), inputs, AXES, jacobians=False).layers
+    assert layer.sink_rate == pytest.approx([1 / SENSORS])
+
+
 def test_the_channels_that_are_forecast_may_be_named():
     model, x = Around(lambda _, x: x[:, -1:, :, [0, 4]].expand(-1, 3, -1, -1) + 0.5), windows()
     forecast = probe(model, x, forecast_channels=[0, 4], exact=True).forecast

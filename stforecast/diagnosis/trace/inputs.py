@@ -120,15 +120,17 @@ class Inputs:
         tensors = tensors_in(self._leaves)
         return ", ".join(f"{list(t.shape)} {str(t.dtype).removeprefix('torch.')}" for t in tensors)
 
-    def fresh(self, differentiable: bool) -> tuple[tuple, dict, list[Tensor]]:
+    def fresh(self, differentiable: bool, filled: bool) -> tuple[tuple, dict, list[Tensor]]:
         """Arguments that the model may overwrite, and the series among them, readings first.
 
-        Each series has its steps on the axis where the readings have theirs.
+        Each series has its steps on the axis where the readings have theirs. If `filled`, a gap holds zero,
+        since one NaN can spoil the gradients of a whole sequence.
         """
         copies = {id(tensor): tensor.detach().clone() for tensor in tensors_in(self._leaves)}
         series = []
         for key, axis in {id(self._leaves[i]): axis for i, axis in self._series.items()}.items():
-            series.append(copies[key].movedim(axis, self.time_axis).requires_grad_(differentiable))
+            values = copies[key].nan_to_num() if filled else copies[key]
+            series.append(values.movedim(axis, self.time_axis).requires_grad_(differentiable))
             copies[key] = series[-1].movedim(self.time_axis, axis).clone()
         args, kwargs = tree_unflatten([copies.get(id(leaf), leaf) for leaf in self._leaves], self._structure)
         return args, kwargs, series

@@ -89,7 +89,7 @@ class Trace(AttentionMode):
     model: nn.Module
     inputs: Inputs
     differentiable: bool = False  # with respect to the input series
-    fill_zeros: bool = False  # as in `isolated`
+    fill_zeros: bool = False  # as in `isolated`, and the gaps in the series too
     watched: Container[CallKey] = ()
 
     def __post_init__(self) -> None:
@@ -100,7 +100,7 @@ class Trace(AttentionMode):
         self._counts: Counter[str] = Counter()
         self._weights_of = WeakTensorKeyDictionary()
         self._unfreeze = ExitStack()
-        args, kwargs, series = self.inputs.fresh(self.differentiable)
+        args, kwargs, series = self.inputs.fresh(self.differentiable, self.fill_zeros)
         self.series = [Point(leaf) for leaf in series if self.differentiable]  # of tokens, their embeddings
         self.inputs.reuse.runs += 1
         with isolated(self.model, self.inputs.reuse, self.fill_zeros), self._unfreeze:
