@@ -30,7 +30,18 @@ def test_json_is_strict_and_enough_to_draw_from():
     x = windows()
     x[0, 0, 0] = math.nan
     saved = json.loads(json.dumps(probe(Model(), x).to_dict(), allow_nan=False))
-    assert list(saved) == ["format", "model", "exact", "layers", "skipped", "forecast", "note", "spatial"]
+    assert list(saved) == [
+        "format",
+        "model",
+        "exact",
+        "layers",
+        "skipped",
+        "forecast",
+        "note",
+        "spatial",
+        "effect",
+        "effect_interval",
+    ]
     assert saved["layers"][0]["entropy"] is None
     assert draw(saved).subfigs[0].get_suptitle() == "time: undetermined"
 

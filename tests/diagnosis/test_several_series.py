@@ -19,12 +19,12 @@ class Recall(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.query, self.key = nn.Linear(WIDTH, AHEAD * WIDTH), nn.Linear(DAYS, WIDTH)
+        self.query, self.key = nn.Linear(WIDTH, WIDTH), nn.Linear(DAYS, WIDTH)
         self.bias = 20.0 * (torch.arange(SENSORS) == 2).view(-1, 1, 1, 1) * (torch.arange(AHEAD) == 0)
 
     def forward(self, x, past):
         query, key = (
-            self.query(x[:, -1].transpose(0, 1)).unflatten(-1, (AHEAD, -1)),
+            self.query(x[:, -AHEAD:].permute(2, 0, 1, 3)),
             self.key(past[..., 0].permute(3, 0, 2, 1)),
         )
         weights = (query @ key.mT / 8 + self.bias).softmax(-1)
