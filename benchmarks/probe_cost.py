@@ -42,8 +42,13 @@ def main() -> None:
 
     baseline = statistics.median([seconds(step) for _ in range(9)][2:])
     print(f"{'one training step':24}{baseline:6.2f} s")
-    for name, jacobians in (("probe, jacobians=False", False), ("probe", True)):
-        cost = seconds(partial(probe, model, inputs, jacobians=jacobians))
+    for name, options in {
+        "probe, jacobians=False": {"jacobians": False},
+        "probe": {},
+        "with targets": {"targets": targets},
+        "with targets and roads": {"targets": targets, "adjacency": adjacency},
+    }.items():
+        cost = seconds(partial(probe, model, inputs, progress=False, **options))
         print(f"{name:24}{cost:6.2f} s {cost / baseline:6.1f} steps")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts KiB
     print(f"{'peak memory':24}{peak / 1e9:6.2f} GB")
