@@ -31,6 +31,8 @@ def test_help_and_inspect_import_nothing_heavy(roads):
     text, _, imported = program("inspect", roads.csv, "--graph", roads.edges, "--json")
     expected = {"steps": 1152, "sensors": 11, "freq_seconds": 300, "edges": 10}
     assert expected.items() <= json.loads(text).items() and "torch" not in imported
+    text, _, imported = program("health", roads.csv, "--json")
+    assert json.loads(text)[0]["fault"] == "silent" and "torch" not in imported
 
 
 def test_version_completion_and_examples(command):
@@ -145,7 +147,7 @@ def test_an_output_that_is_open_elsewhere_gets_the_true_cause(trained, roads, co
 
     monkeypatch.setattr(os, "replace", replace)
     message = command.refused("predict", trained.path, roads.csv, "--out", tmp_path / "a.csv")
-    assert "Close it if another program has it open" in message and not os.listdir(tmp_path)
+    assert "Close it if another program has it open" in message and not any(tmp_path.iterdir())
 
 
 def test_a_name_that_the_outputs_encoding_lacks_is_printed(roads, tmp_path):

@@ -10,7 +10,7 @@ from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.dates import YEARS, parse_times
 from stforecast.data.time.zones import localise, parse_zone
 from stforecast.errors import InputError
-from stforecast.io.spelling import shown
+from stforecast.io.spelling import counted, shown
 
 UNITS = {"s|secs?|seconds?": 1, "t|m|mins?|minutes?": 60, "h|hrs?|hours?": 3600, "d|days?": 86_400}
 UNITS["w|weeks?"] = 7 * 86_400
@@ -33,6 +33,12 @@ def spell_interval(interval: pd.Timedelta) -> str:
         if seconds % size == 0:
             return f"{seconds // size:.0f}{unit}"
     return f"{seconds:g}s"
+
+
+def expected_interval(request: Request) -> pd.Timedelta | None:
+    """Between the rows, where a flag or a run says it."""
+    options = request.options
+    return parse_interval("--freq", options.freq) or (None if options.resample else request.run_freq)
 
 
 def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.DatetimeIndex]:
@@ -72,8 +78,8 @@ def _count_from_start(readings: Readings, steps: int, request: Request) -> pd.Da
     freq = parse_interval("--freq", options.freq) or request.run_freq
     if options.start is None or freq is None:
         raise InputError(
-            f"{readings.source}: found {steps:,} rows of {sensors:,} sensors, but no dates and times. "
-            "Give the first row's time and the interval, as in --start 2018-01-01T00:00 --freq 5min, "
+            f"{readings.source}: found {steps:,} rows of {counted(sensors, 'sensor')}, but no dates and "
+            "times. Give the first row's time and the interval, as in --start 2018-01-01T00:00 --freq 5min, "
             "or name a column with --time-column."
         )
     try:

@@ -29,7 +29,9 @@ def draw(diagnosis: Mapping[str, Any]) -> "Figure":
     heights = [_head_grid(layer)[0] * _INCHES for layer in layers] + [2 * _INCHES] * (whole or not layers)
     across = max((_head_grid(layer)[1] for layer in layers), default=0)
     effects = any(layer.get("effect") for layer in layers)
-    figure = Figure(figsize=(7.5 + 1.2 * across + 2.5 * effects, sum(heights)), layout="constrained")
+    wide = whole or any(layer["sensitivity"] is not None for layer in layers)
+    width = 4 + 3.5 * wide + 1.2 * across + 2.5 * effects
+    figure = Figure(figsize=(width, sum(heights)), layout="constrained")
     panels = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
     for panel, layer in zip(panels, layers, strict=False):
         _draw_layer(panel, layer)
@@ -43,15 +45,17 @@ def draw(diagnosis: Mapping[str, Any]) -> "Figure":
 def _head_grid(layer: Mapping[str, Any]) -> tuple[int, int]:
     heads = len(layer["head_attention"])
     down = max(math.ceil(heads / _HEADS_ACROSS), 2)
-    return down, max(math.ceil(heads / down), 2)
+    return down, max(math.ceil(heads / down), 2) * (heads > 1)
 
 
 def _draw_layer(panel: "SubFigure", layer: Mapping[str, Any]) -> None:
     panel.suptitle(f"{layer['name']}: {layer['verdict']}", fontweight="bold", parse_math=False)
     heads, unit, (down, across) = layer["head_attention"], layer.get("unit", "step"), _head_grid(layer)
     queries = "query" if layer["diagonal_mass"] is None else f"query {unit}"
-    grid = panel.add_gridspec(down, across + 2 + bool(layer.get("effect")))
-    grid.set_width_ratios([2.6, *[1] * across, 2.6, 2][: grid.ncols])
+    widths = (
+        [2.6, *[1] * across] + [2.6] * (layer["sensitivity"] is not None) + [2] * bool(layer.get("effect"))
+    )
+    grid = panel.add_gridspec(down, len(widths), width_ratios=widths)
     axes = panel.add_subplot(grid[:, 0])
     image = draw_ratio(axes, layer["attention"], layer["uniform_attention"], extent=_extent(layer))
     _label(axes, "mean attention / uniform", f"key {unit}", queries)
@@ -88,17 +92,17 @@ def _extent(layer: Mapping[str, Any]) -> tuple[float, ...]:
 
 def _draw_forecast(panel: "SubFigure", forecast: Mapping[str, Any]) -> None:
     panel.suptitle("The whole model", fontweight="bold")
-    left, right = panel.subplots(1, 2)
-    left.set_visible(forecast["influence"] is not None)
-    right.set_visible(forecast.get("hops") is not None)
-    if left.get_visible():
+    has_influence, has_hops = forecast["influence"] is not None, forecast.get("hops") is not None
+    row = panel.subplots(1, has_influence + has_hops, squeeze=False)[0]
+    left, right = row[0], row[-1]
+    if has_influence:
         values = np.array(forecast["influence"], dtype=float)
         extent = (-0.5, values.shape[1] - 0.5, len(values) + 0.5, 0.5)  # forecast steps count from 1
         panel.colorbar(
             left.imshow(values, "viridis", vmin=0, extent=extent, aspect="auto"), ax=left, shrink=0.8
         )
         _label(left, "influence on the forecast", "input step", "forecast step")
-    if right.get_visible():
+    if has_hops:
         draw_hops(right, forecast["hops"])
         right.set_title("sensitivity to another sensor", fontsize="medium")
         right.legend()
