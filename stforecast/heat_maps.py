@@ -40,13 +40,6 @@ def head_label(layer: Mapping[str, Any], head: int) -> str:
     return verdict.replace("undetermined", "undet.") + (f" {rate:.0%}" if rate >= 0.005 else "")
 
 
-def effect_text(layer: Mapping[str, Any], kind: str) -> str:
-    if (effect := (layer.get("effect") or {}).get(kind)) is None:
-        return "-"
-    low, high = layer["effect_interval"][kind]
-    return f"{effect:+.1%}" + ("" if low is None else f" ({100 * low:+.1f} to {100 * high:+.1f})")
-
-
 def draw_effects(axes: Any, layer: Mapping[str, Any]) -> None:
     """The change in the error, with its interval, for the whole layer and for each head."""
     heads = len(layer["head_effect"]) if len(layer["head_effect"]) > 1 else 0
@@ -77,7 +70,7 @@ def draw_hops(axes: Any, hops: Mapping[str, Any]) -> None:
     for label, sensitivities, colour, style in *lines, *further:
         values = np.array([value or np.nan for value in sensitivities])
         axes.plot(values, style, marker="" if style == ":" else "o", color=colour, label=label)
-    axes.set(xlabel="hops along the roads (0 is the sensor itself)", xticks=range(count))
+    axes.set(xlabel="hops (0 is the sensor itself)", xticks=range(count))
     if any(hops["upstream"] + hops["downstream"]):
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")

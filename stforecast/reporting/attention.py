@@ -13,7 +13,6 @@ from stforecast.heat_maps import (
     draw_effects,
     draw_hops,
     draw_ratio,
-    effect_text,
     head_label,
 )
 from stforecast.reporting.document import Block, Figures, Section
@@ -29,6 +28,7 @@ MEASURES = {
     "diagonal_sensitivity": "diagonal sensitivity",
     "off_diagonal_sensitivity": "off-diagonal sensitivity",
 }
+EDITS = {"uniform": "made uniform", "self": "made to attend to itself"}
 UNIFORM = "Uniform is what uniform attention gives under the same mask, in the same block."
 SINK_RATE = (
     "The sink rate is the share of the sequences in which a head has a sink, as a mean over the heads."
@@ -47,9 +47,12 @@ def attention_blocks(probe: Mapping[str, Any] | None, data: str) -> list[Block]:
         blocks += [_table(part, f"{title}, trained on {data}")] if part else []
     if rows := [_effect_row(layer) for layer in layers if layer.get("effect")]:
         rows += [_effect_row({**probe, "name": ALL_LAYERS})] if len(rows) > 1 else []
-        header = ["layer", "made uniform", "made to attend to itself"]
-        note = "In brackets: a 95% interval over the validation windows that the run keeps."
-        blocks.append(Table(header, rows, f"Effect of the attention on the error, on {data}", [RELIES, note]))
+        header, bands = (
+            ["layer", *["effect", "low", "high"] * 2],
+            ["", *(b for b in EDITS.values() for _ in range(3))],
+        )
+        note = "Low and high bound a 95% interval over the validation windows that the run keeps."
+        blocks.append(Table(header, rows, "Effect of the attention on the error", [RELIES, note], bands))
     # With more layers than room, the sunk ones must not be those left out.
     drawn = sorted(
         sorted(range(len(layers)), key=lambda at: not layers[at]["verdict"].endswith("sink"))[:MOST_LAYERS]
@@ -100,7 +103,11 @@ def _table(layers: Sequence[Mapping[str, Any]], title: str) -> Table:
 
 
 def _effect_row(layer: Mapping[str, Any]) -> list[Cell]:
-    return [layer["name"], effect_text(layer, "uniform"), effect_text(layer, "self")]
+    row: list[Cell] = [layer["name"]]
+    for kind in EDITS:
+        figures = layer["effect"].get(kind), *(layer["effect_interval"].get(kind) or (None, None))
+        row += [Number(each, "+.1%") for each in figures]
+    return row
 
 
 def _conditions(layer: Mapping[str, Any]) -> list[Block]:

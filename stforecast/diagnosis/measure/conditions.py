@@ -94,4 +94,4 @@ def _standing_out(name: str, groups: pd.DataFrame) -> list[str]:
     listed = ", ".join(f"{label} ({each:.0%})" for label, each in high.nlargest(_MOST_NAMED).items())
     more = f" and {len(high) - _MOST_NAMED} more" if len(high) > _MOST_NAMED else ""
     elsewhere = sunk.drop(high.index).sum() / size.drop(high.index).sum()
-    return [f"By {name}, sinks are commonest for {listed}{more}, against {elsewhere:.0%} elsewhere."]
+    return [f"The sink rate is high for {name}: {listed}{more}, against {elsewhere:.0%} elsewhere."]

@@ -10,7 +10,7 @@ import numpy as np
 from tabulate import tabulate
 
 from stforecast.diagnosis.show.heatmaps import draw
-from stforecast.heat_maps import ALL_LAYERS, RELIES, effect_text
+from stforecast.heat_maps import ALL_LAYERS, RELIES
 
 _WIDTH = 100
 _NAME_WIDTH = 24
@@ -52,6 +52,13 @@ def _table(rows: list[list[str]], form: str) -> str:
 def _with_uniform(layer: dict[str, Any], key: str, form: str) -> str:
     value, uniform = layer[key], layer[f"uniform_{key}"]
     return "-" if value is None or uniform is None else f"{value:{form}} ({uniform:{form}})"
+
+
+def _effect(layer: dict[str, Any], kind: str) -> str:
+    if (effect := (layer.get("effect") or {}).get(kind)) is None:
+        return "-"
+    low, high = layer["effect_interval"][kind]
+    return f"{effect:+.1%}" + ("" if low is None else f" ({100 * low:+.1f} to {100 * high:+.1f})")
 
 
 def _path_shares(layer: dict[str, Any]) -> str:
@@ -97,13 +104,13 @@ def _tables(diagnosis: dict[str, Any]) -> list[Table]:
         if layer["effect"]:
             by_head = np.nan_to_num(np.array(layer["head_effect"], dtype=float), nan=np.inf)
             worst = f"{by_head.argmax()}: {by_head.max():+.1%}"
-            effects.append([layer["name"], effect_text(layer, "uniform"), effect_text(layer, "self"), worst])
+            effects.append([layer["name"], _effect(layer, "uniform"), _effect(layer, "self"), worst])
         if layer["sensitivity"] is not None:
             means = "diagonal_sensitivity", "off_diagonal_sensitivity"
             figures = [_with_uniform(layer, key, ".3g") for key in means]
             sensitivity.append([layer["name"], *figures, _path_shares(layer), _error(layer)])
     if len(effects) > 2:
-        effects.append([ALL_LAYERS, effect_text(diagnosis, "uniform"), "-", "-"])
+        effects.append([ALL_LAYERS, _effect(diagnosis, "uniform"), "-", "-"])
     how = "exact" if diagnosis["exact"] else "estimated"
     tables = [
         (

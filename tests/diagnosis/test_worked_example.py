@@ -1,0 +1,16 @@
+import json
+import re
+from pathlib import Path
+
+
+def test_the_manuals_model_sinks_and_the_mask_cures_it(train_quickly, command, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/diagnosis.md").read_text()
+    (tmp_path / "tied.py").write_text(re.search(r"```python\n(import torch\n.*?)```", page, re.DOTALL)[1])
+    model = f"{tmp_path}/tied.py:Tied"
+    run = train_quickly(model=model)
+    (layer,) = json.loads(command("probe", run.path, "--model", model, "--json").stdout)["layers"]
+    assert (layer["name"], layer["verdict"]) == ("block", "diagonal-sink") and layer["sink_rate"][0] > 0.9
+    assert "diagonal-sink" in (report := (run.path / "report.html").read_text())
+    assert f"{layer['effect']['uniform']:+.1%}" in report and "What brings a sink" in report
+    (cured,) = train_quickly(model=model, diagonal="mask", probe=False).probe(effort=0.001).layers
+    assert cured.diagonal_mass == 0 and cured.verdict != "diagonal-sink"
