@@ -16,8 +16,8 @@ from stforecast.diagnosis import probe
 TEXT = (
     "A sensor under the road counts each vehicle that passes, and sends the total to the city every five "
     "minutes. When it rains, people leave their bicycles at home and take the bus, which then runs late all "
-    "day. Forecasts of speed are most useful just before a jam begins, which is also when they are hardest to "
-    "make well, since the last few readings look like those of any other morning."
+    "day. Forecasts of speed are most useful just before a jam begins, which is also when they are hardest "
+    "to make well, since the last few readings look like those of any other morning."
 )
 ROWS, TOKENS = 4, 16
 SENSORS, CONTEXT, HORIZON, FIRST = 8, 512, 64, 1000

@@ -132,7 +132,7 @@ def test_the_sensors_and_conditions_that_bring_a_sink(order):
     (layer,) = probe(Folded(order), x, conditions=conditions, jacobians=False).layers
     assert layer.sink_rate_by["rain"] == pytest.approx({"False": 1 / 12, "True": 1})
     assert layer.sink_rate_by["sensor"] == pytest.approx({f"s{n}": 1 if n == 4 else 0.25 for n in range(12)})
-    assert [note for note in layer.notes if note.startswith("By")] == [
+    assert [note for note in layer.notes if note.startswith("The sink rate")] == [
         "The sink rate is high for sensor: s4 (100%), against 25% elsewhere.",
         "The sink rate is high for rain: True (100%), against 8% elsewhere.",
     ]
