@@ -40,9 +40,8 @@ Examples:
 @as_json
 def probe(run: Path | None, model: str | None, figure: Path | None, as_json: bool, **flags: Any) -> None:
     """Diagnose attention sinks in a run, or in your own model."""
-    options = {name: flags.pop(name) for name in ("exact", "lengths", "effort")} | {
-        "layers": flags.pop("layers") or None
-    }
+    options = {name: flags.pop(name) for name in ("exact", "lengths", "effort")}
+    options["layers"] = flags.pop("layers") or None
     given = {name: value for name, value in flags.items() if value is not None}
     if figure:
         from stforecast.runs.outputs import check_output

@@ -1,7 +1,7 @@
 """What a probe returns."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -142,11 +142,10 @@ class Diagnosis:
 
         A map over more than 128 sensors is reduced to the means of squares of cells.
         """
-        spatial = [
-            replace(layer, **{name: pooled(getattr(layer, name), _MOST_SENSORS) for name in _MAPS})
-            for layer in self.spatial
-        ]
-        text = json.dumps({"format": 1, **asdict(replace(self, spatial=spatial))}, default=np.ndarray.tolist)
+        fields = asdict(self)
+        for layer in fields["spatial"]:
+            layer.update({name: pooled(layer[name], _MOST_SENSORS) for name in _MAPS})
+        text = json.dumps({"format": 1, **fields}, default=np.ndarray.tolist)
         return json.loads(text, parse_constant=lambda _: None)
 
     def figure(self) -> "Figure":

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -57,8 +58,8 @@ def _with_diagonal(attentions: list[Attention]) -> list[Attention]:
 
 
 def _checked_heads(heads: Sequence[int], attention: Attention) -> tuple[int, ...]:
-    listed, count = heads.tolist() if isinstance(heads, Tensor | np.ndarray) else heads, attention.heads.count
-    listed = [listed] if isinstance(listed, Integral) else listed
+    listed: Any = heads.tolist() if isinstance(heads, Tensor | np.ndarray) else heads
+    listed, count = [listed] if isinstance(listed, Integral) else listed, attention.heads.count
     valid = isinstance(listed, Sequence | set) and all(
         isinstance(head, Integral) and not isinstance(head, bool) and 0 <= int(head) < count
         for head in listed

@@ -103,7 +103,8 @@ def _add_spare_keys(
     twin: nn.Module, inputs: Inputs, cures: dict[Attention, Cure], share: float
 ) -> dict[Attention, Cure]:
     """A softmax ignores the level of its scores, which may be anything. Each logit starts near its head's."""
-    totals, named = _Totals(twin, inputs).totals, {}
+    totals = _Totals(twin, inputs).totals
+    named: dict[Attention, Cure] = {}
     for attention, cure in cures.items():
         (module_name, call), place = attention.address
         module = twin.get_submodule(module_name)

@@ -97,8 +97,8 @@ class BlockFinder:
         for each in self._candidates[start:]:
             if (output := each.call.output) is None:
                 continue
-            kept = (each.axis, self._channel_axis(each)) if output.ndim == each.input.ndim else ()
-            kept = kept if self._queries > 1 else (output.ndim - 1,)
+            kept = [each.axis, self._channel_axis(each)] if output.ndim == each.input.ndim else []
+            kept = kept if self._queries > 1 else [output.ndim - 1]
             one = tuple(slice(None) if axis in kept else 0 for axis in range(output.ndim))
             cotangent = output.zeros()
             cotangent[one] = output.noise()[one]

@@ -105,7 +105,7 @@ class Judge:
         maps, unit, places = self.maps, self.attention.unit, []
         sunk = counted & maps.sunk_on_key
         sunk = sunk if sunk.any() else counted
-        common = np.bincount(maps.key[sunk]).argmax()
+        common = int(np.bincount(maps.key[sunk]).argmax())
         name, keys = key_name(self.attention, common), np.full_like(maps.key, common)
         if np.mean((maps.key == maps.first_key)[sunk]) > np.mean(maps.key[sunk] == common):
             name, keys = f"the first {unit} that is no padding", maps.first_key

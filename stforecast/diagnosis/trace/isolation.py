@@ -3,7 +3,7 @@
 import copy
 import random
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from types import FunctionType
 from typing import Any
@@ -56,7 +56,7 @@ def isolated(model: nn.Module, reuse: Reuse, fill_zeros: bool) -> Iterator[None]
 
 def _is_compiled(model: nn.Module) -> bool:
     """Whether a result of `torch.compile` is among a module's attributes, methods or forward's globals."""
-    scopes = [vars(module) for module in model.modules()]
+    scopes: list[Mapping[str, Any]] = [vars(module) for module in model.modules()]
     for kind, module in {type(module): module for module in model.modules()}.items():
         scopes += [*map(vars, kind.__mro__), getattr(module.forward, "__globals__", {})]
     functions = [each for scope in scopes for each in list(scope.values()) if isinstance(each, FunctionType)]
