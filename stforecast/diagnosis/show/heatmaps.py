@@ -59,7 +59,9 @@ def _draw_layer(panel: "SubFigure", layer: Mapping[str, Any]) -> None:
     axes = panel.add_subplot(grid[:, 0])
     image = draw_ratio(axes, layer["attention"], layer["uniform_attention"], extent=_extent(layer))
     _label(axes, "mean attention / uniform", f"key {unit}", queries)
-    panel.colorbar(image, ax=axes, extend="both", shrink=0.8).set_ticks([*OCTAVES], labels=OCTAVES.values())
+    panel.colorbar(image, ax=axes, extend="both", shrink=0.8).set_ticks(
+        [*OCTAVES], labels=[*OCTAVES.values()]
+    )
     for head, attention in enumerate(heads if len(heads) > 1 else []):
         axes = panel.add_subplot(grid[head // across, 1 + head % across], xticks=[], yticks=[])
         draw_ratio(axes, attention, layer["uniform_attention"])
