@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import Field, SerializeAsAny, field_validator
@@ -12,7 +12,7 @@ from stforecast.errors import InputError
 from stforecast.io.limits import MOST_STEPS
 from stforecast.models import MODELS, find_model
 from stforecast.models.options import DEFAULT_MODEL, ModelOptions
-from stforecast.settings import Settings
+from stforecast.settings import Before, Settings
 
 
 class ProtocolConfig(Settings):
@@ -38,6 +38,32 @@ class ProtocolConfig(Settings):
         return train, test
 
 
+class ContextConfig(Settings):
+    """What a forecast rests on besides its window."""
+
+    history: Annotated[str, Before("none")] = Field(
+        default="auto",
+        description="How far back the model also reads, such as 7d, or none. "
+        "auto is on where the horizon is six hours or more.",
+    )
+    holidays: str | None = Field(
+        default=None, description="A country or subdivision, such as US or DE-NW, or a file of dates."
+    )
+    known: str | None = Field(
+        default=None, description="A table of what is known ahead, such as weather forecasts or events."
+    )
+    unit: str | None = Field(
+        default=None,
+        max_length=200,
+        description="Of the readings, for reports: mph, say. For several targets, join theirs with +.",
+    )
+
+    @field_validator("holidays", "known", mode="before")
+    @classmethod
+    def _paths_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Path) else value
+
+
 class TrainConfig(Settings):
     """The optimisation."""
 
@@ -49,7 +75,7 @@ class TrainConfig(Settings):
     steps_per_epoch: int | None = Field(
         default=None,
         ge=1,
-        description="End an epoch after this many steps. Default: when every window is seen.",
+        description="End an epoch after this many steps. Default: by the data and the horizon.",
     )
     optimizer: Literal["muon", "adamw"] = Field(
         default="muon", description="Muon for the hidden matrices and AdamW for the rest, or AdamW for all."
@@ -69,6 +95,9 @@ class TrainConfig(Settings):
     )
     patience: int | None = Field(
         default=10, ge=1, description="Stop after this many epochs without a better one; null never does."
+    )
+    members: int = Field(
+        default=1, ge=1, le=100, description="Train so many models side by side, and forecast their mean."
     )
     probe: bool = Field(default=True, description="Probe the model's attention during and after training.")
     device: Literal["auto", "cpu", "cuda"] = Field(
@@ -92,6 +121,7 @@ class DataConfig(Settings):
 
 class Config(DataConfig):
     protocol: ProtocolConfig = Field(default_factory=ProtocolConfig)
+    context: ContextConfig = Field(default_factory=ContextConfig)
     model: SerializeAsAny[ModelOptions] = Field(default_factory=lambda: find_model(DEFAULT_MODEL).Options())
     train: TrainConfig = Field(default_factory=TrainConfig)
 
@@ -129,6 +159,7 @@ SHORTHANDS = {
     "window": "protocol.window",
     "horizon": "protocol.horizon",
     "probe": "train.probe",
+    **{name: f"context.{name}" for name in ContextConfig.model_fields},
 }
 
 

@@ -1,6 +1,5 @@
 """The Time-then-Space model: attention over each sensor's window, then graph convolution over sensors."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
@@ -9,13 +8,17 @@ from pydantic import Field, model_validator
 from scipy import sparse
 from torch import Tensor, nn
 
-from stforecast.data.batch import Batch, Forecast
-from stforecast.errors import InputWarning
-from stforecast.models.base import NAMED_CHANNELS, Cost, Model, Task, filled, linear_weights, point_forecast
+from stforecast.data.batch import LEVELS, MEDIAN, Batch, Forecast
+from stforecast.errors import warn
+from stforecast.models.base import NAMED_CHANNELS, Cost, Model, Task, filled, linear_weights
+from stforecast.models.context import Context
 from stforecast.models.options import AttentionOptions
 from stforecast.nn.attention import SHORT_WINDOW, TemporalAttention, TemporalBlock
-from stforecast.nn.calendar import DailyProfile, TimeEmbedding
+from stforecast.nn.calendar import Calendar, TimeEmbedding, Times
 from stforecast.nn.graph import CONVOLUTIONS, OPERATORS, FixedMixing, GraphLayer, LearnedMixing
+from stforecast.nn.history import History, cut_short, levels
+from stforecast.nn.profile import DailyProfile, Usual
+from stforecast.nn.quantiles import GAPS, OrderedOffsets
 
 
 class Options(AttentionOptions):
@@ -38,6 +41,9 @@ class Options(AttentionOptions):
     )
     embeddings: bool = Field(default=True, description="Embed the sensor, time of day and day of week.")
     profile: bool = Field(default=True, description="Read each sensor's usual readings around this time.")
+    ahead: int = Field(
+        default=32, ge=2, le=4096, description="Channels for each step ahead, with history or known inputs."
+    )
     dropout: float = Field(
         default=0.2,
         ge=0,
@@ -62,7 +68,7 @@ class TimeThenSpace(Model):
     """
 
     Options = Options
-    tolerates_bf16 = True
+    tolerates_bf16 = forecasts_quantiles = reads_context = True
 
     def __init__(
         self,
@@ -79,82 +85,134 @@ class TimeThenSpace(Model):
         super().__init__(task)
         self.options = options = Options.parse(config or {})
         self.tensor_channels = channels
-        width, hidden = options.width, options.hidden
+        width, hidden, span, targets = options.width, options.hidden, window + horizon, task.targets
 
-        self.embed = nn.Linear(task.channels + 1, width, bias=False)
+        self.embed = nn.Linear(task.channels + targets, width, bias=False)
         self.position = nn.Parameter(torch.randn(window, width) * 0.3)
-        self.temporal = nn.Sequential(*(_temporal_block(options) for _ in range(options.blocks)))
+        self.temporal = nn.Sequential(*(_temporal_block(options, width) for _ in range(options.blocks)))
         self.reduce = nn.Linear(window * width, hidden)
 
         self.sensor = nn.Parameter(torch.randn(sensors, 1, hidden) * 0.1) if options.embeddings else None
         self.time = TimeEmbedding(hidden, task.weekly) if options.embeddings else None
         self.profile = None
         if options.profile and task.daily:
-            self.profile = DailyProfile(sensors, task.slots, task.steps_per_day, task.weekly)
-            self.embed_profile = nn.Linear((window + horizon) * self.profile.features, hidden, bias=False)
-            self.profile_share = nn.Parameter(torch.zeros(horizon))
+            self.profile = DailyProfile(sensors * targets, task.slots, task.weekly)
+            self.embed_profile = nn.Linear(targets * span * self.profile.features, hidden, bias=False)
+            self.profile_share = nn.Parameter(torch.zeros(targets * horizon))
 
         self.mixings, self.spatial = _graph_layers(sensors, adjacency, options)
 
-        self.head = nn.Sequential(nn.Linear(hidden, 2 * hidden), nn.ReLU(), nn.Linear(2 * hidden, horizon))
+        self.head = nn.Sequential(
+            nn.Linear(hidden, 2 * hidden), nn.ReLU(), nn.Linear(2 * hidden, targets * horizon)
+        )
         # Speeds persist and counts do not, so how much of the last reading to keep is learned.
-        self.last_share = nn.Parameter(torch.full((horizon,), 0.5))
+        self.last_share = nn.Parameter(torch.full((targets * horizon,), 0.5))
+        self.calendar = Calendar(task.steps_per_day, task.slots, task.holidays)
+        self.offsets = OrderedOffsets()
+        self.context = self.gaps = None
+        if task.has_context:
+            features = self.profile.features if self.profile else 0
+            self.context = Context(task, hidden, features, _temporal_block(options, options.ahead))
+        elif options.quantiles:
+            self.gaps = nn.Linear(2 * hidden, targets * horizon * GAPS)
 
     def forecast(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
+        window, targets, horizon = self.task.window, self.task.targets, self.task.horizon
         # Sensors come first throughout, so that a graph product is one matrix's.
-        readings = batch.readings.permute(2, 0, 1, 3)  # [sensor, batch, time, channel]
-        reading, further = readings[..., 0], filled(readings[..., 1:])
-        observed = ~reading.isnan() & self._kept(reading, self.options.dropout / 2)
-        usual = self._usual(batch)  # [sensor, batch, window + horizon, feature]
-        window = self.task.window
-        last = _last_observed(reading, observed, 0 if usual is None else usual[:, :, window - 1, :1])
+        readings = batch.readings.permute(2, 0, 3, 1)  # [sensor, batch, channel, time]
+        reading, further = readings[:, :, :targets], filled(readings[:, :, targets:])
+        times = self.calendar(batch, horizon)
+        usual, any_day = self._usual(batch, times)  # [sensor, batch, target, window + horizon, feature]
+        if (history := self._history(batch, times, any_day)) is not None:
+            reading = history.lately.relative(reading)
+            usual = None if usual is None else history.as_lately(usual)
+        observed = self._observed(reading)
+        last = _last_observed(reading, observed, 0 if usual is None else usual[..., window - 1, :1])
 
         # Time
-        steps = torch.stack([torch.where(observed, reading, last), observed.to(reading.dtype)], -1)
-        steps = self.embed(torch.cat([steps, further], -1).flatten(0, 1)) + self.position
+        steps = torch.cat([torch.where(observed, reading, last), observed.to(reading.dtype), further], 2)
+        steps = self.embed(steps.flatten(0, 1).transpose(1, 2)) + self.position
         hidden = self.reduce(self.temporal(steps).flatten(1)).unflatten(0, reading.shape[:2])
 
         # What is known of this sensor and this hour
-        anchor = self.last_share * last
+        anchor = self.last_share.view(targets, horizon) * last
         if usual is not None:
             hidden = hidden + self.embed_profile(usual.flatten(2))
-            anchor = anchor + self.profile_share * usual[:, :, window:, 0]
+            anchor = anchor + self.profile_share.view(targets, horizon) * usual[..., window:, 0]
         if self.sensor is not None and self.time is not None:
-            for embedding in self.sensor, self.time(batch.time_of_day[:, -1:], batch.weekday[:, -1:]):
-                kept = self._kept(hidden, self.options.dropout)  # torch 2.11 cannot export `x * True`
-                hidden = hidden + (embedding if kept is True else embedding * kept)
+            now = self.time(times.time_of_day[:, window - 1], times.weekday[:, window - 1])
+            hidden = hidden + self._sometimes(self.sensor, hidden) + self._sometimes(now, hidden)
+        if self.context is not None:
+            hidden = self.context.summary(hidden, history, batch.known)
 
         # Space
         for layer in self.spatial:
             hidden = layer(hidden, self.mixings)
-        return point_forecast((anchor + self.head(hidden)).permute(1, 2, 0))
 
-    def _kept(self, like: Tensor, chance: float) -> Tensor | bool:
-        """`[sensor, batch, 1]`. Training hides an input now and then, so that no forecast rests on it."""
-        if not (self.training and chance):
-            return True
-        return torch.rand_like(like[..., :1], dtype=torch.float32) >= chance
+        # The steps ahead
+        state = self.head[:2](hidden)
+        median = anchor + self.head[2](state).unflatten(-1, (targets, horizon))
+        if self.context is not None:
+            median, gaps = self.context(state, median, last, usual, times, history, batch.known)
+        elif self.gaps is not None:
+            gaps = self.gaps(state).unflatten(-1, (targets, horizon, GAPS))
+        quantiles = median[..., None] + self.offsets(gaps) if self.options.quantiles else median[..., None]
+        if history is not None:
+            quantiles = history.lately.widened().absolute(quantiles)
+        return Forecast(quantiles.permute(1, 3, 0, 2, 4), LEVELS if self.options.quantiles else (MEDIAN,))
 
-    def _usual(self, batch: Batch[Tensor]) -> Tensor | None:
+    def _usual(self, batch: Batch[Tensor], times: Times) -> Usual | tuple[None, Tensor]:
         if self.profile is None:
+            return None, times.time_of_day.new_tensor([0, 1]).expand(times.weekday.shape[1], 2)
+        own = None
+        if batch.targets is not None:
+            own = torch.cat([batch.readings[..., : self.task.targets], batch.targets], 1).flatten(2)
+        usual = self.profile(times.time_of_day, times.weekday, own)
+        return Usual(*(each.unflatten(2, (-1, self.task.targets)).permute(2, 0, 3, 1, 4) for each in usual))
+
+    def _history(self, batch: Batch[Tensor], times: Times, any_day: Tensor) -> History | None:
+        if batch.history is None:
             return None
-        own = None if batch.targets is None else torch.cat([batch.readings[..., 0], batch.targets[..., 0]], 1)
-        return self.profile(batch.time_of_day, batch.weekday, self.task.horizon, own).permute(2, 0, 1, 3)
+        past, lags = batch.history.permute(3, 0, 4, 1, 2), self.task.lags
+        past = cut_short(past) if self.training else past
+        trained, lately = levels(past, any_day)
+        return History(lately.widened().relative(past), self.calendar.unlike(times, lags), trained, lately)
+
+    def _observed(self, reading: Tensor) -> Tensor:
+        """In training some sensors fall silent, and some are late, as they will in a live feed."""
+        observed, chance, steps = ~reading.isnan(), self.options.dropout / 2, reading.shape[-1]
+        if not (self.training and chance):
+            return observed
+        draw = torch.rand_like(reading[:, :, 0, :1], dtype=torch.float32)[..., None]
+        if not self.options.quantiles:
+            return observed & (draw >= chance)
+        return observed & ((2 * draw / chance - 1) * steps >= torch.arange(1, steps + 1, device=draw.device))
+
+    def _sometimes(self, embedding: Tensor, hidden: Tensor) -> Tensor:
+        """Training hides an embedding now and then, so that no forecast rests on it."""
+        if not (self.training and self.options.dropout):
+            return embedding
+        return embedding * (torch.rand_like(hidden[..., :1], dtype=torch.float32) >= self.options.dropout)
 
     def observe(self, rows: Iterable[Batch[Tensor]]) -> None:
         if self.profile is not None:
             for each in rows:
-                self.profile.observe(each.readings[0, ..., 0], each.time_of_day[0], each.weekday[0])
+                readings = each.readings[0, ..., : self.task.targets].flatten(1)
+                self.profile.observe(readings, each.time_of_day[0], self.calendar(each, 0).weekday[0])
+            if 0 < len(self.task.untrained) < self.task.sensors:
+                borrowers = torch.zeros(self.task.sensors, self.task.targets, dtype=torch.bool)
+                borrowers[list(self.task.untrained)] = True
+                self.profile.lend(borrowers.flatten())
         elif self.options.profile:
-            message = "The model does without a daily profile, which needs two days of training rows."
-            warnings.warn(message, InputWarning, stacklevel=1)
+            warn("The model does without a daily profile, which needs two days of training rows.")
 
     def from_tensor(self, x: Tensor) -> Batch[Tensor]:
         self.check_shape(x, self.tensor_channels)
         return super().from_tensor(nn.functional.pad(x, (0, max(NAMED_CHANNELS - x.shape[-1], 0)), value=1))
 
     def hidden_matrices(self) -> list[Tensor]:
-        return linear_weights(self, but=[self.embed, self.head[-1]])
+        edges = [self.embed, self.head[-1], self.gaps, *(self.context.edges() if self.context else ())]
+        return linear_weights(self, but=edges)
 
     def speed_up_training(self) -> None:
         for layer in self.modules():
@@ -178,6 +236,10 @@ class TimeThenSpace(Model):
         activations = (
             steps * (6 * width + options.feedforward + scores) + (options.graph_layers + 1) * 4 * hidden
         )
+        if task.lags:
+            activations += (task.window + task.horizon) * 4 * len(
+                task.lags
+            ) + task.horizon * 8 * options.ahead
         block = width * (4 * width + 2 * options.feedforward)
         others = hidden * (task.window * width + options.graph_layers * 2 * hidden + task.sensors)
         return Cost(
@@ -185,16 +247,16 @@ class TimeThenSpace(Model):
         )
 
 
-def _temporal_block(options: Options) -> TemporalBlock:
+def _temporal_block(options: Options, width: int) -> TemporalBlock:
     attention = TemporalAttention(
-        options.width,
+        width,
         options.heads,
         options.attention,
         options.diagonal,
         options.strength,
         constant_variance=options.constant_variance,
     )
-    return TemporalBlock(attention, options.feedforward, options.residual)
+    return TemporalBlock(attention, options.feedforward * width // options.width, options.residual)
 
 
 def _graph_layers(sensors: int, adjacency: Any, options: Options) -> tuple[nn.ModuleList, nn.ModuleList]:

@@ -20,10 +20,18 @@ CASES = {
 TICK_MINUTES = (1, 5, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 10080)
 
 
-def example(case: str, details: Mapping[str, np.ndarray], record: Record, half_width: np.ndarray) -> Figure:
+def example(
+    case: str, details: Mapping[str, np.ndarray], record: Record, half_width: np.ndarray | None
+) -> Figure:
     readings, forecast = details[f"{case}.readings"], details[f"{case}.forecast"]
     times = pd.DatetimeIndex(details[f"{case}.time"].astype("datetime64[ms]"))
-    lower, upper = (forecast - half_width).clip(0 if record.non_negative else -np.inf), forecast + half_width
+    if half_width is None:
+        lower, upper = details[f"{case}.lower"], details[f"{case}.upper"]
+    else:  # format 1
+        lower, upper = (
+            (forecast - half_width).clip(0 if record.non_negative else -np.inf),
+            forecast + half_width,
+        )
     rows = np.arange(len(readings))  # and not times, which step back when the clocks change
     ahead = rows[-len(forecast) :]
     axes = new_axes("local time", "reading")

@@ -89,13 +89,12 @@ def _run_sections(run: RunFolder) -> list[Section]:
     record, metrics, tables, details, probe = run.record, run.metrics, run.tables, run.details, run.probe
     data = scores.data_label(record.data.name, record.simulated)
     with run.reading(TABLES):
-        half_width = tables["half_width"].reshape(metrics["protocol"]["horizon"])
         places = tables["coordinates"].reshape(len(record.sensors), 2) if "coordinates" in tables else None
     with run.reading(SCORES):
         breakdown = breakdown_blocks(metrics["breakdown"], record.sensors, places, data)
         coverage = coverage_table(metrics["intervals"], record.freq_seconds, data)
     with run.reading(DETAILS):
-        cases = Figures([example(case, details, record, half_width) for case in CASES])
+        cases = Figures([example(case, details, record, tables.get("half_width")) for case in CASES])
     with run.reading(PROBE):
         attention = attention_blocks(probe, data) if probe or run.config.train.probe else [NOT_PROBED]
     return [

@@ -25,7 +25,7 @@ class WindowData(pl.LightningDataModule):
         return Batches(self.windows, self._shuffled)
 
     def val_dataloader(self) -> "Batches":
-        batches = self.windows.in_order(self.split.val)
+        batches = self.windows.in_order(self.split.val[:: self.plan.validation_stride])
         if len(batches) >= self.plan.devices:  # or else each takes all, which gives the same mean
             batches = batches[self.trainer.global_rank :: self.plan.devices]
         return Batches(self.windows, lambda: batches)

@@ -8,10 +8,10 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.loggers import TensorBoardLogger
-from torch import Tensor
 from tqdm.auto import tqdm
 
 from stforecast.diagnosis import probe
+from stforecast.formatting import format_number
 from stforecast.io.writing import writable
 
 PIXELS = 192  # across an attention map
@@ -43,9 +43,10 @@ class Progress(pl.callbacks.Checkpoint):
         epochs, total = learner.state.epochs, learner.config.epochs
         last = epochs[-1]
         took = last["seconds"] - (epochs[-2]["seconds"] if len(epochs) > 1 else 0)
+        train, val = map(format_number, (last["train_mae"], last["val_mae"]))
         self.bar.write(
-            f"epoch {len(epochs):>{len(str(total))}}/{total}  train MAE {last['train_mae']:.3f}  "
-            f"val MAE {last['val_mae']:.3f}  {tqdm.format_interval(took * (total - len(epochs)))} left",
+            f"epoch {len(epochs):>{len(str(total))}}/{total}  train MAE {train}  val MAE {val}  "
+            f"{tqdm.format_interval(took * (total - len(epochs)))} left",
             file=sys.stderr,
         )
 
@@ -74,14 +75,18 @@ class RunLogger(TensorBoardLogger):
 class AttentionMaps(pl.Callback):
     """Each temporal layer's attention map and diagonal mass, after every epoch."""
 
-    def __init__(self, logger: RunLogger, inputs: Tensor) -> None:
+    def __init__(self, logger: RunLogger, inputs: Any) -> None:
         self.logger, self.inputs = logger, inputs
 
     def on_train_epoch_end(self, trainer: pl.Trainer, learner: Any) -> None:
         if learner.diverged or not trainer.is_global_zero:
             return
         try:
-            layers = probe(learner.model, self.inputs.to(learner.device), jacobians=False).layers
+            layers = probe(
+                learner.model,
+                learner.transfer_batch_to_device(self.inputs, learner.device, 0),
+                jacobians=False,
+            ).layers
         except Exception:  # the probe at the end of the run says why
             return
         with writable(Path(self.logger.log_dir)):
