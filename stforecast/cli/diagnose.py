@@ -33,6 +33,7 @@ Examples:
 @click.option("--horizon", type=click.IntRange(1), help="For a factory that names it. Default: the window.")
 @click.option("--graph", type=PATH, help="Roads, matched by position: for hops, and a factory's `adjacency`.")
 @click.option("--layers", multiple=True, help="A module name or glob to probe. Repeat the flag for each.")
+@click.option("--windows", type=click.IntRange(1), help="For a run: read this many validation windows anew.")
 @click.option("--exact", is_flag=True, help="Compute the sensitivity instead of estimating it.")
 @click.option("--effort", type=float, default=1.0, help="A factor on the work of estimating it. Default: 1.")
 @click.option("--lengths", metavar="N,N,...", callback=_lengths, help="Fit the decay over these windows.")
@@ -42,6 +43,7 @@ def probe(run: Path | None, model: str | None, figure: Path | None, as_json: boo
     """Diagnose attention sinks in a run, or in your own model."""
     options = {name: flags.pop(name) for name in ("exact", "lengths", "effort")}
     options["layers"] = flags.pop("layers") or None
+    windows = flags.pop("windows")
     given = {name: value for name, value in flags.items() if value is not None}
     if figure:
         from stforecast.runs.outputs import check_output
@@ -56,7 +58,9 @@ def probe(run: Path | None, model: str | None, figure: Path | None, as_json: boo
             "A run has its own weights, inputs, targets and graph. Give RUN or --inputs, not both."
         )
     if run is not None:
-        diagnosis = stforecast.load(run, model).probe(**options)
+        diagnosis = stforecast.load(run, model).probe(**options, windows=windows)
+    elif windows:
+        raise click.UsageError("--windows is for a RUN. For your own model, put more windows in --inputs.")
     elif model is None or "inputs" not in given:
         raise click.UsageError("Give a RUN, or both --model and --inputs.")
     else:

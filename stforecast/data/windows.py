@@ -118,6 +118,10 @@ class Windows:
         targets = self.series.values[self.target_rows(starts), :, : self.series.targets]
         return self.inputs(starts)._replace(targets=targets)
 
+    def spread_over(self, starts: range, count: int) -> Batch[np.ndarray]:
+        """At most `count` of these windows, evenly spaced."""
+        return self[np.linspace(starts[0], starts[-1], min(count, len(starts))).astype(int)]
+
     def target_rows(self, starts: np.ndarray) -> np.ndarray:
         return starts[:, None] + self.window + np.arange(self.horizon)
 

@@ -21,6 +21,8 @@ class Context(nn.Module):
     early lies just off it.
     """
 
+    _aligns_its_keys = True  # tells the probe that this cross-attention has a diagonal
+
     def __init__(self, task: Task, hidden: int, usual: int, block: TemporalBlock) -> None:
         """`usual` counts the profile's features. `block` gives the width, and attends over any history."""
         super().__init__()

@@ -13,6 +13,12 @@ from stforecast.models.odds import FixedWidth, Odds
 CONTEXT = ("date", "history", "known")  # the fields of a batch that its tensor form has no channel for
 
 
+def time_axes(tensor_form: Any) -> Any:
+    """The probe's `time_axis` for a `Forecaster.tensor_form`."""
+    axes = {"x": 1, "history": 2, "known": 1}
+    return {name: axes[name] for name in axes if name in tensor_form} if isinstance(tensor_form, dict) else 1
+
+
 class KnownScale(NamedTuple):
     """Of each feature that is known ahead. A value beyond `low` or `high` counts as that."""
 

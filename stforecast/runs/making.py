@@ -104,7 +104,7 @@ def _train_and_score(
         restore_callbacks(observers.callbacks, state)
     with folder.reading(files.CHECKPOINT):
         forecaster.model.module.load_state_dict(state.best_weights)
-    _finish(forecaster.eval(), problem, plan, folder, state)
+    _finish(forecaster.eval(), problem, plan, folder, state, observers.progress)
 
 
 def _untrained(problem: Problem, factory: str | Factory | None) -> Forecaster:
@@ -140,7 +140,7 @@ def _fit(
 
 
 def _finish(
-    forecaster: Forecaster, problem: Problem, plan: Plan, folder: RunFolder, state: Checkpoint
+    forecaster: Forecaster, problem: Problem, plan: Plan, folder: RunFolder, state: Checkpoint, progress: bool
 ) -> None:
     config, series, split, windows = problem.config, problem.series, problem.split, problem.windows()
     folder.write(files.WEIGHTS, to_bytes(forecaster.model.module))
@@ -161,7 +161,7 @@ def _finish(
     folder.write_arrays(files.TABLES, tables.arrays())
     folder.write_arrays(files.DETAILS, {"val.model": validated.by_window, **tested.details})
     if config.train.probe:
-        _write_probe(forecaster.cpu(), tables, folder)
+        _write_probe(forecaster.cpu(), tables, folder, progress)
 
     training = {
         "epochs": state.epochs,
@@ -191,11 +191,11 @@ def _finish(
     )
 
 
-def _write_probe(forecaster: Forecaster, tables: Tables, folder: RunFolder) -> None:
+def _write_probe(forecaster: Forecaster, tables: Tables, folder: RunFolder, progress: bool) -> None:
     """Whatever goes wrong in the probe, the training is not lost to it."""
     try:
-        known = probe_arguments(forecaster, tables, folder.record, tables.sample.targets)
-        folder.write_json(files.PROBE, probe(forecaster.model.module, **known).to_dict())
+        known = probe_arguments(forecaster, tables, folder.record, tables.sample)
+        folder.write_json(files.PROBE, probe(forecaster.model.module, **known, progress=progress).to_dict())
     except Exception as error:
         cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         warnings.warn(f"The model could not be probed. {cause}", InputWarning, stacklevel=1)

@@ -6,12 +6,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from stforecast.config import ProtocolConfig
 from stforecast.data.batch import Batch
-from stforecast.data.series import Series
-from stforecast.data.windows import Windows, split_series
 from stforecast.diagnosis.measure.conditions import MISSING, SENSOR
-from stforecast.models.forecaster import Forecaster
+from stforecast.models.base import NAMED_CHANNELS, READING
+from stforecast.models.forecaster import Forecaster, time_axes
 from stforecast.runs.record import Record
 from stforecast.runs.tables import Tables
 
@@ -19,42 +17,32 @@ _TIMES_OF_DAY = {0: "00-06", 6: "06-10", 10: "10-15", 15: "15-20", 20: "20-24"} 
 
 
 def probe_arguments(
-    forecaster: Forecaster, tables: Tables, record: Record, targets: np.ndarray | None
+    forecaster: Forecaster, tables: Tables, record: Record, sample: Batch[np.ndarray]
 ) -> dict[str, Any]:
-    """For `probe`, after the model. `targets` are those of the sample, in the data's units."""
-    sample = tables.sample
+    """For `probe`, after the model. All is in scaled units, so several targets weigh alike in the error."""
+    batch = sample.map(torch.tensor)
+    inputs, targets = forecaster.tensor_form(batch), forecaster.scale_targets(batch.targets)
+    return {
+        "inputs": inputs,
+        "time_axis": time_axes(inputs),
+        "targets": None if targets is None or targets.isnan().all() else targets,
+        "horizon_axis": 1,
+        "sensor_axis": 2,
+        "forecast_channels": [READING, *range(NAMED_CHANNELS, NAMED_CHANNELS + record.targets - 1)],
+        "adjacency": tables.adjacency,
+        "conditions": {SENSOR: [record.sensors], **_conditions(sample, tables.congested_below[0])},
+    }
+
+
+def _conditions(sample: Batch[np.ndarray], congested_below: np.ndarray) -> dict[str, np.ndarray]:
     readings = sample.readings[..., 0]  # [window, step, sensor]
     last = pd.DataFrame(readings.swapaxes(0, 1).reshape(readings.shape[1], -1)).ffill().to_numpy()[-1]
     last = last.reshape(readings[:, 0].shape)
     times = np.digitize(24 * sample.time_of_day[:, -1], list(_TIMES_OF_DAY)) - 1
-    conditions = {
-        SENSOR: [record.sensors],
+    return {
         "last reading": np.select(
-            [np.isnan(last), last < tables.congested_below], ["none", "low (congestion)"], "other"
+            [np.isnan(last), last < congested_below], ["none", "low (congestion)"], "other"
         ),
         MISSING: np.where(np.isnan(readings).any(1), "some", "none"),
         "time of day": np.array(list(_TIMES_OF_DAY.values()))[times],
     }
-    scaled = None
-    if targets is not None and not np.isnan(targets[..., 0]).all():
-        scaled = (torch.tensor(targets[..., :1]) - forecaster.mean[0]) / forecaster.std[0]
-    return {
-        "inputs": forecaster.tensor_form(sample.map(torch.tensor)),
-        "targets": scaled,
-        "horizon_axis": 1,
-        "sensor_axis": 2,
-        "adjacency": tables.adjacency,
-        "conditions": conditions,
-    }
-
-
-def recovered_targets(
-    series: Series | None, sample: Batch[np.ndarray], record: Record, protocol: ProtocolConfig
-) -> np.ndarray | None:
-    """For a run that kept none, from its training data: its windows were spread evenly over validation."""
-    if series is None:
-        return None
-    val = split_series(series, protocol.window, protocol.horizon, record.fractions, protocol.purge).val
-    starts = np.linspace(val[0], val[-1], len(sample.readings)).astype(int)
-    windows = Windows(series, protocol.window, protocol.horizon)[starts]
-    return windows.targets if np.array_equal(windows.readings, sample.readings, equal_nan=True) else None

@@ -50,7 +50,7 @@ class Problem:
         """Validation windows, evenly spread, for the probe and for checks."""
         cells, val = self.config.protocol.window * len(self.record.sensors), self.split.val
         count = min(max(SAMPLE_CELLS // cells, 1), MOST_SAMPLES)
-        return self.windows()[np.unique(np.linspace(val[0], val[-1], count).astype(int))]
+        return self.windows().spread_over(val, count)
 
     def training_rows(self) -> Iterator[Batch[np.ndarray]]:
         """In stretches, each as one long window."""

@@ -2,14 +2,18 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import torch
 from safetensors.torch import load
 from torch import nn
 
+from stforecast.data.batch import Batch
 from stforecast.data.health.limits import blank_impossible
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
@@ -25,8 +29,8 @@ from stforecast.runs.context import known_like, warn_of_gaps, windows_of
 from stforecast.runs.folder import TABLES, WEIGHTS, RunFolder
 from stforecast.runs.matching import read_like
 from stforecast.runs.outputs import check_output
-from stforecast.runs.probing import probe_arguments, recovered_targets
 from stforecast.runs.predicting import Predictor, Questions
+from stforecast.runs.probing import probe_arguments
 from stforecast.runs.problem import series_hash
 from stforecast.runs.recent import read_recent
 from stforecast.runs.scoring import by_target, score_beside_baselines
@@ -197,13 +201,41 @@ class Run:
         *,
         lengths: Sequence[int] | None = None,
         effort: float = 1.0,
+        windows: int | None = None,
     ) -> Diagnosis:
-        """`stforecast.probe` of the model, on validation windows that the run keeps."""
-        sample, record = self._tables.sample, self._record
-        if (targets := sample.targets) is None:
-            targets = recovered_targets(self._own_series(), sample, record, self._config.protocol)
-        known = probe_arguments(self._forecaster, self._tables, record, targets)
-        return probe(self.model, **known, layers=layers, exact=exact, lengths=lengths, effort=effort)
+        """`stforecast.probe` of the model, on the few validation windows that the run keeps.
+
+        With `windows`, that many are read from the training data, which narrows the effects' intervals.
+        """
+        if windows is not None and not (isinstance(windows, Integral) and windows > 0):
+            raise InputError(f"windows={windows!r} is no count. Pass a whole number, 1 or more.")
+        sample = self._tables.sample
+        if windows or sample.targets is None:  # the first release kept no targets
+            read = self._validation_windows(windows or len(sample.readings), warns=bool(windows))
+            if windows and read is None:
+                raise InputError(
+                    f"{self._record.data.name} is not at hand as it was, so the run has only the "
+                    f"{len(sample.readings)} windows that it keeps. Leave out --windows."
+                )
+            sample = read or sample
+        known = probe_arguments(self._forecaster, self._tables, self._record, sample)
+        found = probe(self.model, **known, layers=layers, exact=exact, lengths=lengths, effort=effort)
+        if sample.targets is not None:
+            return found
+        note = f"No effect is measured: the run keeps no targets, and its data is gone. {found.forecast.note}"
+        return replace(found, forecast=replace(found.forecast, note=note.strip()))
+
+    def _validation_windows(self, count: int, *, warns: bool) -> Batch[np.ndarray] | None:
+        record, config, protocol = self._record, self._config, self._config.protocol
+        if (series := self._own_series(None)) is None:
+            return None
+        val = split_series(series, protocol.window, protocol.horizon, record.fractions, protocol.purge).val
+        if warns and count > (apart := (len(val) - 1) // protocol.horizon + 1):
+            warn(
+                f"Validation holds {apart} windows with separate targets. With more, the intervals are too narrow."
+            )
+        known = known_like(record, config.data, series.index, record.data.location, config.context.known)
+        return windows_of(series, record, config, known).spread_over(val, count)
 
     @left_as_found()
     def export(self, out: str | Path, *, quantiles: Sequence[float] | None = None) -> None:

@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 from stforecast.diagnosis import probe
 from stforecast.formatting import format_number
 from stforecast.io.writing import writable
+from stforecast.models.forecaster import time_axes
 
 PIXELS = 192  # across an attention map
 
@@ -85,7 +86,9 @@ class AttentionMaps(pl.Callback):
             layers = probe(
                 learner.model,
                 learner.transfer_batch_to_device(self.inputs, learner.device, 0),
+                time_axes(self.inputs),
                 jacobians=False,
+                progress=False,
             ).layers
         except Exception:  # the probe at the end of the run says why
             return
