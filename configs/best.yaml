@@ -4,3 +4,4 @@ model:
 train:
   members: 5
   epochs: 8
+  probe: false # its cost grows with the square of the members; `stforecast probe RUN` gives it later

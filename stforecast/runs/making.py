@@ -19,6 +19,7 @@ from stforecast.runs.building import build_forecaster, task_of
 from stforecast.runs.calibrating import calibrate
 from stforecast.runs.destination import check_vacant, to_resume
 from stforecast.runs.folder import RunFolder
+from stforecast.runs.probing import probe_arguments
 from stforecast.runs.problem import Problem
 from stforecast.runs.record import SCORES_FORMAT, Training
 from stforecast.runs.scoring import by_target, score_beside_baselines
@@ -103,7 +104,7 @@ def _train_and_score(
         restore_callbacks(observers.callbacks, state)
     with folder.reading(files.CHECKPOINT):
         forecaster.model.module.load_state_dict(state.best_weights)
-    _finish(forecaster.eval(), problem, plan, folder, state)
+    _finish(forecaster.eval(), problem, plan, folder, state, observers.progress)
 
 
 def _untrained(problem: Problem, factory: str | Factory | None) -> Forecaster:
@@ -139,7 +140,7 @@ def _fit(
 
 
 def _finish(
-    forecaster: Forecaster, problem: Problem, plan: Plan, folder: RunFolder, state: Checkpoint
+    forecaster: Forecaster, problem: Problem, plan: Plan, folder: RunFolder, state: Checkpoint, progress: bool
 ) -> None:
     config, series, split, windows = problem.config, problem.series, problem.split, problem.windows()
     folder.write(files.WEIGHTS, to_bytes(forecaster.model.module))
@@ -160,7 +161,7 @@ def _finish(
     folder.write_arrays(files.TABLES, tables.arrays())
     folder.write_arrays(files.DETAILS, {"val.model": validated.by_window, **tested.details})
     if config.train.probe:
-        _write_probe(forecaster.cpu(), tables, folder)
+        _write_probe(forecaster.cpu(), tables, folder, progress)
 
     training = {
         "epochs": state.epochs,
@@ -190,11 +191,11 @@ def _finish(
     )
 
 
-def _write_probe(forecaster: Forecaster, tables: Tables, folder: RunFolder) -> None:
+def _write_probe(forecaster: Forecaster, tables: Tables, folder: RunFolder, progress: bool) -> None:
     """Whatever goes wrong in the probe, the training is not lost to it."""
     try:
-        inputs = forecaster.tensor_form(tables.sample.map(torch.tensor))
-        folder.write_json(files.PROBE, probe(forecaster.model.module, inputs).to_dict())
+        known = probe_arguments(forecaster, tables, folder.record, tables.sample)
+        folder.write_json(files.PROBE, probe(forecaster.model.module, **known, progress=progress).to_dict())
     except Exception as error:
         cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         warnings.warn(f"The model could not be probed. {cause}", InputWarning, stacklevel=1)
