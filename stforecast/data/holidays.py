@@ -5,8 +5,13 @@ from collections import defaultdict
 from datetime import date
 from pathlib import Path
 
+import pandas as pd
+
+from stforecast.data.known import HOLIDAY
 from stforecast.data.options import ReadOptions
+from stforecast.data.series import DAY
 from stforecast.data.tables.contents import open_content
+from stforecast.data.tables.periods import durations
 from stforecast.data.tables.readings import Request
 from stforecast.data.tables.time_columns import row_times
 from stforecast.data.time.dates import parse_times
@@ -17,6 +22,8 @@ from stforecast.io.table import Table
 
 Holidays = dict[str, tuple[date, ...]]  # by name
 YEARS_BEFORE, YEARS_AFTER = 5, 30  # the readings. A run keeps the dates, and so outlives the package's rules
+YES, NO = ("1", "1.0", "true", "yes", "y", "x"), ("0", "0.0", "false", "no", "n", "none", "")
+CALENDAR_FROM, LONGEST_BREAK = 3, 100  # rows; days
 MOST_NAMES = 100  # more are descriptions of single events, of which nothing can be learned
 
 
@@ -55,17 +62,40 @@ def _of_country(country: str, subdivision: str | None, years: range) -> dict[dat
 
 
 def _of_file(path: Path, options: ReadOptions) -> dict[date, str]:
-    """A column of dates and, optionally, one of names."""
+    """A column of dates and, optionally, one of last days, one of names, and one that says yes or no."""
     request = Request(ReadOptions(date_order=options.date_order))
     with open_content(path, FileOptions()) as table:
         stamps, others = row_times(table, request) if isinstance(table, Table) else (None, [])
         if stamps is None or not isinstance(table, Table):
             raise InputError(f"{path}: it holds no dates. Write one holiday on each line, as 2024-12-25.")
-        times = parse_times(stamps, request, table.row_names())
-        names = ["holiday"] * len(times)
-        if named := [column for column in others if table.kind(column) == "text"]:
-            codes, texts = table.labels(named[0])
-            names = [texts[code].casefold() or "holiday" for code in codes]
-    return {
-        time.date(): name for time, name, blank in zip(times, names, times.isna(), strict=True) if not blank
+        rows = pd.DataFrame({"start": parse_times(stamps, request, table.row_names()).tz_localize(None)})
+        rows["lasting"] = (
+            DAY if (lasting := durations(table, stamps, request)) is None else lasting.fillna(DAY)
+        )
+        cells = {
+            i: table.text(i).to_pandas().fillna("") for i in others if table.kind(i) in ("text", "number")
+        }
+        flags = [i for i, each in cells.items() if each.isin([*YES, *NO]).all()]
+        words = [i for i in cells if i not in flags and table.kind(i) == "text"]
+        about = [i for i in cells if HOLIDAY.search(table.plain_names[i])]
+    named = next((i for i in (*about, *words) if i in words), None)
+    rows["name"] = "" if named is None else cells[named].where(~cells[named].isin(NO), "")
+    # Only a calendar of all days needs to say which are holidays. A list's columns say other things.
+    calendar = len(rows) > CALENDAR_FROM and rows["start"].diff().median() <= DAY
+    if flags := [i for i in flags if i in about] or (flags if calendar and named not in about else []):
+        if len(flags) > 1:
+            raise InputError(f"{path}: several columns say yes or no. Keep one, named holiday.")
+        rows = rows[cells[flags[0]].isin(YES)]
+    elif calendar and (rows["name"] == "").mean() > 0.5 and named is not None:
+        rows = rows[rows["name"] != ""]
+    found = {
+        day.date(): name or "holiday"
+        for start, length, name in rows.dropna().itertuples(index=False)
+        for day in pd.date_range(start.normalize(), start + length - pd.Timedelta(seconds=1))
     }
+    if not found or len(found) > max(0.6 * (max(found) - min(found)).days, LONGEST_BREAK):
+        raise InputError(
+            f"{path}: it makes {'most days' if found else 'no day'} a holiday. List the holidays alone, or "
+            "add a column `holiday` of 1 and 0."
+        )
+    return found

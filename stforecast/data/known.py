@@ -20,6 +20,7 @@ from stforecast.data.time.grid import JITTER, usual_interval
 from stforecast.data.time.timing import date_rows
 from stforecast.data.time.zones import parse_zone
 from stforecast.errors import InputError, warn
+from stforecast.formatting import format_duration
 from stforecast.io.limits import check_memory
 from stforecast.io.spelling import id_key, listed, plain, shown
 from stforecast.io.table import from_frame
@@ -39,35 +40,42 @@ class Known:
     values: np.ndarray = field(repr=False)  # float32 [row, feature]
     sensors: int  # 1 where all share the inputs
     interval: pd.Timedelta  # for which a row holds
+    lasting: np.ndarray = field(repr=False)  # [row]: nanoseconds, by its own end or else by `interval`
     notes: tuple[str, ...] = ()
 
     def at(self, index: pd.DatetimeIndex) -> np.ndarray:
-        """float32 [time, 1 or sensor, feature] at regular steps, NaN where no row covers one."""
+        """float32 [time, 1 or sensor, feature] at regular steps. One with no row is NaN or, in a list, 0."""
         check_memory(4 * len(index) * self.sensors * self.values.shape[1], f"{self.source}: its inputs")
         step = usual_interval(index.as_unit("ns").asi8, np.zeros(len(index))) or self.interval
         times, starts = self._on_one_clock(index, max(step, self.interval))
         starts, order = np.unique(starts, return_inverse=True)  # autumn repeats an hour of the wall clock
         # A row that is stamped a little off its step still belongs to it.
-        times = times + int(JITTER * min(step, self.interval).value) * (1 if self.interval < step else -1)
-        if self.interval < step:  # the mean of the rows within each step
+        slack = int(JITTER * min(step, self.interval).value)
+        times = times + (slack if self.interval < step and not self.columns.listing else -slack)
+        if self.interval < step and not self.columns.listing:  # the mean of the rows within each step
             slots = np.searchsorted(starts, times, side="right") - 1
             rows = np.flatnonzero((slots >= 0) & (times < starts[slots] + step.value))
             slots = slots[rows]
         else:  # each row is repeated for the steps that start within its interval
             first, end = np.searchsorted(starts, [times, self._ends(times)])
+            if self.columns.listing:  # an event also counts for the step in which it begins
+                first = np.minimum(np.searchsorted(starts, times + 2 * slack - step.value), end)
             rows = np.repeat(np.arange(len(times)), end - first)
             slots = np.arange(len(rows)) + (end - np.cumsum(end - first))[rows]
         means = pd.DataFrame(self.values[rows]).groupby(slots * self.sensors + self.places[rows]).mean()
-        found = np.full((len(starts) * self.sensors, self.values.shape[1]), np.nan, np.float32)
+        otherwise = 0 if self.columns.listing else np.nan
+        found = np.full((len(starts) * self.sensors, self.values.shape[1]), otherwise, np.float32)
         found[means.index] = means
         return found.reshape(len(starts), self.sensors, found.shape[1])[order]
 
     def _ends(self, times: np.ndarray) -> np.ndarray:
         """A row holds for the table's interval, or until its sensor's next row if that is sooner."""
+        if self.columns.listing:
+            return times + self.lasting
         distinct = pd.DataFrame({"place": self.places, "time": times})
         ends = distinct.drop_duplicates().sort_values("time")
         ends["end"] = ends.groupby("place")["time"].shift(-1, fill_value=np.iinfo(np.int64).max)
-        return np.minimum(distinct.merge(ends, how="left")["end"].to_numpy(), times + self.interval.value)
+        return np.minimum(distinct.merge(ends, how="left")["end"].to_numpy(), times + self.lasting)
 
     def _on_one_clock(self, index: pd.DatetimeIndex, longest: pd.Timedelta) -> tuple[np.ndarray, np.ndarray]:
         """In nanoseconds. Times without a zone are the road's own, and a day is a day of the wall clock."""
@@ -113,12 +121,31 @@ def read_known(
     readings, times = _dated(readings, request)
     _spread_holidays(readings, times, request)
     found, values = layout.features(readings)
-    places = _places(readings, sensors, layout.names_sensors)
+    minutes = readings.values[:, 0, -1].astype(np.float64)
+    listing, interval = _kind(times, readings.tracks, values, minutes, like)
+    listing &= not columns
+    if like is None:
+        found = found.model_copy(update={"listing": listing, "interval_seconds": interval.total_seconds()})
+        span = format_duration(interval.total_seconds())
+        if listing:
+            request.notes.append(
+                f"Took it for a list of events: one with no end lasts {span}, and between them inputs are 0."
+            )
+        elif interval > DAY and not columns:
+            request.notes.append(f"Took each row to hold for {span}. For events, add a column `end`.")
+    places = _places(readings, sensors, layout.names_sensors and not columns, listing, request)
     rows = slice(None) if places is None else places >= 0
-    tracks = np.zeros(len(times), np.int64) if places is None else places[rows]
-    count, interval = 1 if places is None else len(sensors), _interval(times, readings.tracks)
-    notes = tuple(dict.fromkeys(request.notes))
-    return Known(readings.source, found, times[rows], tracks, values[rows], count, interval, notes)
+    return Known(
+        readings.source,
+        found,
+        times[rows],
+        np.zeros(len(times), np.int64) if places is None else places[rows],
+        values[rows],
+        1 if places is None else len(sensors),
+        interval,
+        np.where(np.isnan(minutes), interval.value, (minutes * 60).round() * 1e9).astype(np.int64)[rows],
+        tuple(dict.fromkeys(request.notes)),
+    )
 
 
 def _dated(readings: Readings, request: Request) -> tuple[Readings, pd.DatetimeIndex]:
@@ -147,7 +174,9 @@ def _spread_holidays(readings: Readings, times: pd.DatetimeIndex, request: Reque
             request.notes.append(f"Took {shown(name)}, which is given only at midnight, to hold all day.")
 
 
-def _places(readings: Readings, sensors: Sequence[str], named: bool) -> np.ndarray | None:
+def _places(
+    readings: Readings, sensors: Sequence[str], named: bool, listing: bool, request: Request
+) -> np.ndarray | None:
     """Each row's place among `sensors`, or -1; None if the rows are for all of them."""
     if readings.codes is None:
         return None
@@ -155,19 +184,41 @@ def _places(readings: Readings, sensors: Sequence[str], named: bool) -> np.ndarr
     places = np.array([place.get(name, place.get(id_key(name), -1)) for name in readings.sensors])
     if (places >= 0).any():
         return places[readings.codes]
-    if named and len(places) > 1:  # one id is a weather station's, say
+    if named and (listing or len(places) > 1):  # one id is a weather station's, say
         raise InputError(
             f"{readings.source}: none of its sensors ({listed(readings.sensors, 3)}) is one of the data's "
             f"({listed(sensors, 3)}). Use the data's ids, or one row for each time and no column of ids."
         )
+    if named:
+        request.notes.append(
+            f"Took its rows for all sensors, since {shown(readings.sensors[0])} is none of them."
+        )
     return None
 
 
-def _interval(times: pd.DatetimeIndex, tracks: np.ndarray) -> pd.Timedelta:
-    """A list of scattered dates, such as of events, holds for those days alone."""
+def _kind(
+    times: pd.DatetimeIndex,
+    tracks: np.ndarray,
+    values: np.ndarray,
+    minutes: np.ndarray,
+    like: KnownColumns | None,
+) -> tuple[bool, pd.Timedelta]:
+    """Whether the rows are a list of events, as against a series, and for how long one with no end holds."""
     wall = times.tz_localize(None)
-    usual = usual_interval(wall.asi8, tracks)
+    usual, own = usual_interval(wall.asi8, tracks), DAY if wall.is_normalized else HOUR
     gaps = np.diff(np.unique(wall.round("min").asi8))
-    if usual is None or (usual > HOUR and np.mean(gaps == usual.value) < 0.7):
-        return DAY if wall.is_normalized else HOUR
-    return usual
+    scattered = usual is None or (usual > HOUR and np.mean(gaps == usual.value) < 0.7)
+    if like is not None:
+        trained = pd.Timedelta(seconds=like.interval_seconds or own.total_seconds())
+        return like.listing, own if like.listing else trained if usual is None else usual
+    if usual is not None:  # or they fill little of the time and the sensors that they span
+        scattered |= len(wall) < 0.4 * ((wall.max() - wall.min()) / usual + 1) * len(np.unique(tracks))
+    if not np.isnan(minutes).all():  # a series' periods follow one another
+        scattered = (wall + pd.to_timedelta(minutes, "min")).isin(wall).mean() < 0.7
+    # Such as a match every Saturday: the rows only say that something happens.
+    mere_presence = ((values == values[0]).all(0) | np.isin(values, (0, 1)).all(0)).all() and values.any(
+        1
+    ).all()
+    if usual is None or scattered or (usual > DAY and mere_presence):
+        return True, own
+    return False, usual

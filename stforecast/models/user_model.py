@@ -33,8 +33,8 @@ class UserModel(Model):
             "window": lambda: task.window,
             "horizon": lambda: task.horizon,
             "channels": lambda: self.channels,
-            "targets": lambda: task.targets,
             "adjacency": lambda: dense_adjacency(task.adjacency, task.sensors),
+            "targets": lambda: task.targets,
         }
         self.inner = call_factory(factory, options.name, offered)
 

@@ -35,7 +35,7 @@ SINK_RATE = (
 )
 
 
-def attention_blocks(probe: Mapping[str, Any] | None, data: str) -> list[Block]:
+def attention_blocks(probe: Mapping[str, Any] | None) -> list[Block]:
     if probe is None:
         return ["The model could not be probed."]
     layers = [*probe["layers"], *probe.get("spatial", ())]
@@ -44,7 +44,7 @@ def attention_blocks(probe: Mapping[str, Any] | None, data: str) -> list[Block]:
         ("Temporal attention", probe["layers"]),
         ("Attention over sensors", probe.get("spatial")),
     ):
-        blocks += [_table(part, f"{title}, trained on {data}")] if part else []
+        blocks += [_table(part, title)] if part else []
     if rows := [_effect_row(layer) for layer in layers if layer.get("effect")]:
         rows += [_effect_row({**probe, "name": ALL_LAYERS})] if len(rows) > 1 else []
         header, bands = (

@@ -105,9 +105,9 @@ def _of_each_target(run: RunFolder, blocks: Callable[[Target], list[Block]]) -> 
 
 
 def _run_sections(run: RunFolder) -> list[Section]:
-    record, probe, data = run.record, run.probe, "these readings"
+    record, probe = run.record, run.probe
     with run.reading(PROBE):
-        attention = attention_blocks(probe, data) if probe or run.config.train.probe else [NOT_PROBED]
+        attention = attention_blocks(probe) if probe or run.config.train.probe else [NOT_PROBED]
     return [
         Section("Forecasts and their odds", _of_each_target(run, _forecasts)),
         Section("Where the error falls", _of_each_target(run, _breakdown)),

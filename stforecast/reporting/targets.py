@@ -101,7 +101,7 @@ def unit_of(record: Record, target: int) -> str | None:
 
 
 def history_label(rows: int, freq_seconds: float) -> str:
-    return f"{format_duration(rows * freq_seconds)} of history"
+    return f"{format_duration(max(round(rows * freq_seconds / 86_400), 1) * 86_400)} of history"
 
 
 def holiday_calendar(targets: Mapping[str, Target]) -> Target | None:

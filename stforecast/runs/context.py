@@ -87,7 +87,7 @@ def _fit_known(table: Known, values: np.ndarray, rows: slice, series: Series) ->
     return KnownInputs(
         columns=table.columns,
         sensors=values.shape[1],
-        hash=hashlib.sha256(np.nan_to_num(values, nan=np.inf).tobytes()).hexdigest(),
+        hash=known_hash(values),
         low=low.tolist(),
         high=high.tolist(),
         mean=np.nanmean(clipped, 0).tolist(),
@@ -143,20 +143,37 @@ def known_like(
     return values
 
 
-def require_horizon(known: np.ndarray, times: pd.DatetimeIndex, record: Record) -> None:
-    """`known` is `[step, sensor or 1, feature]` at the `times` of the horizon."""
-    assert record.context.known is not None
-    features, lacking = np.array(record.context.known.columns.features), np.isnan(known)
-    if (absent := lacking.all(1)).any():
-        step = absent.any(1).argmax()
-        names = dict.fromkeys(feature.partition("=")[0] for feature in features[absent[step]])
-        raise InputError(
-            f"The inputs known ahead do not cover the horizon: {listed(list(names))} has no value for "
-            f"{times[step]}. Give --known a table that runs from {times[0]} to {times[-1]}."
+def check_known(known: np.ndarray, times: pd.DatetimeIndex, horizon: int, record: Record) -> None:
+    """`known` is `[step, sensor or 1, feature]` at the `times` of the window and its horizon."""
+    inputs = record.context.known
+    assert inputs is not None
+    features, lacking = inputs.columns.features, np.isnan(known)
+
+    def names(chosen: np.ndarray) -> str:
+        return listed(
+            list(dict.fromkeys(features[place].partition("=")[0] for place in np.flatnonzero(chosen)))
         )
-    if lacking.any():
-        sensors = np.array(record.sensors)[lacking.any((0, 2))].tolist()
+
+    if (absent := lacking[-horizon:].all(1)).any():
+        step = absent.any(1).argmax()
+        raise InputError(
+            f"The inputs known ahead do not cover the horizon: {names(absent[step])} has no value for "
+            f"{times[step - horizon]}. Give --known a table with evenly spaced rows "
+            f"from {times[0]} to {times[-1]}."
+        )
+    if lacking[-horizon:].any():
+        sensors = np.array(record.sensors)[lacking[-horizon:].any((0, 2))].tolist()
         warn(f"The inputs known ahead lack steps ahead for {listed(sensors, 5)}. They take their mean.")
+    if (past := lacking[:-horizon].mean((0, 1)) > 0.5).any():
+        warn(f"{names(past)} has few values from {times[0]} on, where the window begins, and takes its mean.")
+    low, high = np.array([inputs.low, inputs.high])
+    far = (known[-horizon:] < 2 * low - high) | (known[-horizon:] > 2 * high - low)
+    if far.any():
+        warn(f"{names(far.any((0, 1)))} lies far outside its range in training. Check its unit.")
+
+
+def known_hash(values: np.ndarray) -> str:
+    return hashlib.sha256(np.nan_to_num(values, nan=np.inf).tobytes()).hexdigest()
 
 
 def warn_of_short_context(series: Series, record: Record, config: Config) -> None:

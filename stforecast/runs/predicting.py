@@ -16,7 +16,7 @@ from stforecast.evaluation.distribution import chance_above, chance_below, quant
 from stforecast.evaluation.metrics import require_finite
 from stforecast.io.spelling import shown
 from stforecast.models.forecaster import Forecaster
-from stforecast.runs.context import known_like, require_horizon, warn_of_short_context, windows_of
+from stforecast.runs.context import check_known, known_like, warn_of_short_context, windows_of
 from stforecast.runs.record import Record
 from stforecast.runs.scoring import forecast
 
@@ -83,7 +83,7 @@ class Predictor:
         series = replace(series, values=series.values[-rows:], index=series.index[-rows:])
         times = series.timestamps(horizon)
         if (known := known_like(record, options, times, data, known)) is not None:
-            require_horizon(known[-horizon:], times[-horizon:], record)
+            check_known(known[-window - horizon :], times[-window - horizon :], horizon, record)
         batch = windows_of(series, record, self.config, known).inputs(np.array([len(series.index) - window]))
         predicted = forecast(self.forecaster, batch)
         require_finite(predicted.quantiles)

@@ -1,6 +1,5 @@
 """A finished run, opened."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -20,12 +19,12 @@ from stforecast.data.read import read_series
 from stforecast.data.series import Series
 from stforecast.data.windows import require_targets, split_series
 from stforecast.diagnosis import Diagnosis, probe
-from stforecast.errors import InputError, InputWarning, warn
+from stforecast.errors import InputError, warn
 from stforecast.host import left_as_found
 from stforecast.models.factories import Factory
 from stforecast.models.randomness import seeded
 from stforecast.runs.building import build_forecaster, restore_odds
-from stforecast.runs.context import known_like, warn_of_gaps, windows_of
+from stforecast.runs.context import known_hash, known_like, warn_of_gaps, windows_of
 from stforecast.runs.folder import TABLES, WEIGHTS, RunFolder
 from stforecast.runs.matching import find_sensors, read_like
 from stforecast.runs.outputs import check_output
@@ -165,10 +164,10 @@ class Run:
                 self._config.context.known if known is None else known,
             )
         else:
-            message = (
-                f"{record.data.name} is not at hand as it was, so these are the scores stored in the run."
+            also = ", or its known inputs," if record.context.known else ""
+            warn(
+                f"{record.data.name}{also} is not at hand as it was, so these are the scores stored in the run."
             )
-            warnings.warn(message, InputWarning, stacklevel=2)
             return _without_val(self.metrics)
 
         window, horizon = protocol.window, protocol.horizon
@@ -200,15 +199,19 @@ class Run:
         source = self._record.data
         if source.location is None or not Path(source.location).exists():
             return None
-        needs_table = self._record.context.known and known is None and not self._config.data.known_columns
-        if needs_table and not ((table := self._config.context.known) and Path(table).exists()):
-            return None
         try:
             series = read_series(source.location, self._config.data)
         except InputError:
             return None
         if series_hash(series) != source.hash:
             return None
+        inputs, table = self._record.context.known, self._config.context.known
+        if inputs and known is None and not self._config.data.known_columns:
+            if not (table and Path(table).exists()):
+                return None
+            values = known_like(self._record, self._config.data, series.index, None, table)
+            if values is None or known_hash(values) != inputs.hash:
+                return None
         limits = self._record.limits if self._config.data.screen else None
         return blank_impossible(series, limits)[0] if limits else series
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stforecast.data.holidays import find_holidays
 from stforecast.data.known import KnownColumns, read_known
 from stforecast.data.options import ReadOptions
 from stforecast.errors import InputError, InputWarning
@@ -43,7 +44,8 @@ def test_numbers_words_repeats_and_gaps(save):
 def test_a_later_table_gives_the_stored_features(save):
     stored = KnownColumns.model_validate_json(known(save(WEATHER)).columns.model_dump_json())
     later = "Open;Sky;Wind;Temp;Time\n1;clear;3;2,5;2024-04-01 08:00\n0;hail;3;1;2024-04-01 09:00\n"
-    values = known(save(later), like=stored).at(steps("2024-04-01 08:00", 2))
+    with pytest.warns(InputWarning, match="'sky' had no 'hail' in training"):
+        values = known(save(later), like=stored).at(steps("2024-04-01 08:00", 2))
     assert values[:, 0].tolist() == [[2.5, 0, 1, 1], [1, 0, 0, 0]]
     with pytest.raises(InputError, match=r"data\.csv: there is no 'sky'"):
         known(save(later.replace("Sky", "Cloud")), like=stored)
@@ -71,7 +73,58 @@ def test_coarser_rows_hold_and_finer_ones_are_averaged(own, step, jitter):
 def test_scattered_dates_hold_for_their_own_day():
     events = pd.DataFrame({"date": ["2024-03-02", "2024-03-09", "2024-03-20"], "crowd": [9, 7, 8]})
     values = known(events).at(steps("2024-03-01", 24 * 21)).reshape(21, 24)
-    assert np.flatnonzero(~np.isnan(values).all(axis=1)).tolist() == [1, 8, 19] and (values[8] == 7).all()
+    assert np.flatnonzero(values.any(axis=1)).tolist() == [1, 8, 19] and (values[8] == 7).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "hours"),
+    [
+        ("time,event\n2024-03-01 15:00,match\n2024-03-08 15:00,match\n2024-03-15 15:00,fair\n", [15]),
+        ("date,event\n2024-03-01,match\n2024-03-15,match\n", range(24)),
+        ("start,end,lanes\n2024-03-01 08:30,2024-03-02 18:00,1\n2024-03-20 08:00,,2\n", range(8, 42)),
+        ("From;To;lanes\n02/03/2024;03/03/2024;1\n14/04/2024;25/04/2024;2\n", range(24, 72)),
+        (
+            "date,start time,end time,crowd\n2024-03-01,22:00,01:00,9\n2024-03-09,15:00,17:00,5\n",
+            [22, 23, 24],
+        ),
+    ],
+)
+def test_a_list_of_events_is_zero_at_other_times(text, hours, save):
+    found = known(save(text))
+    assert np.flatnonzero(found.at(steps("2024-03-01", 96)).any((1, 2))).tolist() == list(hours)
+    assert any("list of events" in note for note in found.notes)
+    assert not known(save(text), like=found.columns).at(steps("2025-01-01", 5)).any()
+
+
+def test_a_weekly_series_holds_all_week_and_a_single_row_as_long_as_in_training():
+    prices = known(counting(steps("2024-03-01", 5, "7D")))
+    assert prices.at(steps("2024-03-08", 7, "1D")).ravel().tolist() == [1] * 7 and "1 week" in prices.notes[0]
+    hourly = counting(steps("2024-03-01", 9))
+    cut_off = known(hourly[:1], like=known(hourly).columns).at(hourly.index)
+    assert np.isnan(cut_off).ravel().tolist() == [False] + [True] * 8
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2024-01-02\n2024-01-03\n",
+        "Start;End;Name\n2024-01-02;2024-01-03;School\n",
+        "date,name,fixed\n2024-01-02,One,no\n2024-01-03,Two,yes\n",
+        "date,weekend,is_holiday\n" + "".join(f"2024-01-0{d},{d > 5},{d in (2, 3):d}\n" for d in range(1, 9)),
+        "date,off\n" + "".join(f"2024-01-0{d},{'Yes' if d in (2, 3) else 'No'}\n" for d in range(1, 9)),
+        "date,holiday\n"
+        + "".join(f"2024-01-0{d},{'Feast' if d in (2, 3) else 'None'}\n" for d in range(1, 9)),
+    ],
+)
+def test_a_file_of_holidays_in_each_form(text, save):
+    found = find_holidays(str(save(text)), None, None, ReadOptions())
+    assert sorted(str(day) for days in found.values() for day in days) == ["2024-01-02", "2024-01-03"]
+
+
+def test_a_calendar_that_marks_no_holiday_is_refused(save):
+    days = "".join(f"{day:%Y-%m-%d},{day:%A}\n" for day in steps("2024-01-01", 366, "1D"))
+    with pytest.raises(InputError, match="most days a holiday"):
+        find_holidays(str(save("date,weekday\n" + days)), None, None, ReadOptions())
 
 
 def test_zones_are_reconciled():
@@ -87,11 +140,14 @@ def test_zones_are_reconciled():
 
 def test_each_sensor_may_have_its_own():
     times = steps("2024-03-01", 3)
-    works = pd.DataFrame({"time": times, "where": ["b", "gone", "A"], "closed": [1, 1, 0]})
+    works = pd.DataFrame({"time": times, "where": ["b", "gone", "A"], "closed": [1, 1, 2]})
     values = known(works, ("a", "b", "c")).at(times)[..., 0]
-    np.testing.assert_array_equal(values, [[NAN, 1, NAN], [NAN] * 3, [0, NAN, NAN]])
+    np.testing.assert_array_equal(values, [[0, 1, 0], [0, 0, 0], [2, 0, 0]])
     station = works.assign(where="KMSP").rename(columns={"where": "station"})
-    assert known(station).at(times).tolist() == [[[1]], [[1]], [[0]]]
+    assert known(station).at(times).tolist() == [[[1]], [[1]], [[2]]]
+    assert "for all sensors" in known(station).notes[0]
+    with pytest.raises(InputError, match="none of its sensors"):
+        known(station.iloc[:1])
     with pytest.raises(InputError, match="none of its sensors"):
         known(pd.concat([station, station.assign(station="KJFK")]))
 

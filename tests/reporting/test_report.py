@@ -206,7 +206,7 @@ def test_many_layers_are_all_listed_and_the_sinks_drawn(trained):
     probe = RunFolder(trained.path).probe
     layers = [probe["layers"][0] | {"name": f"block {at}", "verdict": "mixing"} for at in range(14)]
     layers[13]["verdict"] = "diagonal-sink"
-    table, _, note, *drawn, _ = attention_blocks(probe | {"layers": layers}, "")
+    table, _, note, *drawn, _ = attention_blocks(probe | {"layers": layers})
     assert len(table.rows) == 14 and note.startswith("12 of the 14")
     assert drawn[-1].title == "block 13: diagonal-sink"
 

@@ -91,8 +91,35 @@ def test_later_readings_play_no_part(run, city):
 def test_known_inputs_must_cover_the_horizon(run, city):
     with pytest.raises(InputError, match=r"do not cover the horizon: 'rain'.*2024-05-20 00:00"):
         run.predict(city.counts.iloc[:-3], known=city.known)
-    with pytest.raises(InputError, match=r"trained with rain known ahead.*--known"):
+    with pytest.raises(InputError, match=r"trained with 'rain' known ahead.*--known"):
         run.predict(city.counts)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "doubt"),
+    [
+        (lambda rain: rain + 280, "far outside its range"),
+        (lambda rain: rain.tail(HORIZON), "the window begins"),
+    ],
+)
+def test_doubtful_known_inputs_are_named(run, city, spoil, doubt):
+    with pytest.warns(InputWarning, match=f"'rain'.*{doubt}"):
+        run.predict(city.counts.iloc[:-HORIZON], known=spoil(city.weather))
+
+
+def test_an_offset_that_cannot_be_obeyed_is_named(run, city):
+    with pytest.warns(InputWarning, match="its offset is ignored"):
+        run.predict(city.counts, known=city.known, at="2024-05-01T08:00Z")
+
+
+def test_evaluate_notices_that_the_known_inputs_changed(city, train_quickly, tmp_path):
+    city.counts.iloc[:480].to_csv(tmp_path / "counts.csv")
+    city.weather.to_csv(tmp_path / "rain.csv")
+    run = train_quickly(tmp_path / "counts.csv", zeros="real", known=tmp_path / "rain.csv", probe=False)
+    assert run.evaluate()["test"] == run.metrics["test"]
+    (1 - city.weather).to_csv(tmp_path / "rain.csv")
+    with pytest.warns(InputWarning, match="or its known inputs, is not at hand"):
+        assert run.evaluate()["test"] == run.metrics["test"]
 
 
 def test_the_table_of_known_inputs_is_never_written_over(run, city, command, tmp_path):
@@ -119,7 +146,7 @@ def test_the_steps_ahead_query_the_past_with_any_attention(attention, city, trai
     options = {"attention": attention, "diagonal": "mask", "history": "2d", "probe": False}
     run = train_quickly(city.counts.iloc[:480], zeros="real", **options)
     layers = run.probe().layers
-    assert [layer.name for layer in layers] == ["temporal.0.attention", "context.block.attention"]
+    assert [layer.name for layer in layers] == ["temporal.0", "context.block"]
     assert not layers[1].attention.diagonal().any()
 
 

@@ -238,7 +238,7 @@ def test_a_corrected_repeat_stands(read, latest, value, seconds):
 
 
 def test_two_sensors_under_one_id_are_no_correction(read, latest):
-    with pytest.raises(InputError, match="Remove one of the two"):
+    with pytest.raises(InputError, match="remove one of the two"):
         read(long(latest).replace("sim-001", "sim-002"))
 
 

@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.numbers import read_numbers
+from stforecast.data.tables.periods import durations
 from stforecast.data.tables.readings import Readings, Request, no_column, split_names
 from stforecast.data.tables.sensor_columns import sensor_columns, with_sensors
 from stforecast.data.tables.time_columns import row_times
-from stforecast.errors import InputError
+from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_memory
-from stforecast.io.spelling import find_name, id_key, listed
+from stforecast.io.spelling import find_name, id_key, listed, shown
 from stforecast.io.table import Table
 from stforecast.settings import Settings
 
@@ -28,6 +29,8 @@ class KnownColumns(Settings):
 
     names: tuple[str, ...]
     categories: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 - of each column of text, the commonest first
+    listing: bool = False  # the rows are events, and every other time has none
+    interval_seconds: float | None = None  # for which a row held
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -40,7 +43,10 @@ class KnownColumns(Settings):
 
 @dataclass
 class KnownLayout:
-    """Reads each table of a source. A word is held as its number, until all of them are counted."""
+    """Reads each table of a source. A word is held as its number, until all of them are counted.
+
+    After a row's inputs comes how many minutes it lasts, or NaN if it does not say.
+    """
 
     sensors: Sequence[str]
     wanted: tuple[str, ...]
@@ -65,9 +71,12 @@ class KnownLayout:
         taken = [find_name(table.names, name) for name in self.names]
         ids = self._ids(table, stamps, [i for i in free if i not in taken], request)
         self.names = self.names or _inputs(table, [i for i in free if i not in ids])
-        values = np.stack([self._cells(table, name, request) for name in self.names], axis=1)
+        lasting = None if self.wanted or stamps is None else durations(table, stamps, request)
+        minutes = np.full(len(table.rows), np.nan) if lasting is None else lasting.total_seconds() / 60
+        cells = [*(self._cells(table, name, request) for name in self.names), minutes]
         request.notes.extend(table.notes)
-        readings = Readings(table.source, values[:, None], ["all"], self.names, table.row_names(), stamps)
+        values, channels = np.stack(cells, 1, dtype=np.float32)[:, None], [*self.names, "minutes"]
+        readings = Readings(table.source, values, ["all"], channels, table.row_names(), stamps)
         if not ids:
             return readings
         self.names_sensors = True
@@ -101,13 +110,20 @@ class KnownLayout:
 
     def features(self, readings: Readings) -> tuple[KnownColumns, np.ndarray]:
         """float32 [row, feature]. A blank among words, or a rare word, sets no indicator."""
-        cells = dict(zip(self.names, readings.values[:, 0].T, strict=True))
+        cells = dict(zip(self.names, readings.values[:, 0, :-1].T, strict=True))
         categories = {}
         for name, words in self.words.items():
             counts = pd.Series(cells[name]).value_counts()
             ranked = sorted(words, key=lambda word: (-counts.get(words[word], 0), word))
             categories[name] = tuple(ranked[:MOST_CATEGORIES])
         columns = self.like or KnownColumns(names=tuple(self.names), categories=categories)
+        if self.like:
+            for name, ranked in self.like.categories.items():
+                if len(ranked) < MOST_CATEGORIES and (new := sorted({*self.words[name]} - {*ranked})):
+                    warn(
+                        f"{readings.source}: {shown(name)} had no {listed(new, 3)} in training, "
+                        "so that counts as blank."
+                    )
         check_memory(8 * len(readings.values) * len(columns.features), f"{readings.source}: its features")
         features = [
             cells[name][:, None] == [self.words[name].get(word, -1) for word in columns.categories[name]]

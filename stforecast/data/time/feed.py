@@ -36,6 +36,11 @@ class Feed:
 
     def mend(self, readings: Readings, times: pd.DatetimeIndex, request: Request) -> Rows:
         if self.at is not None:
+            if self.at.tz and not (times.tz or self.zone):
+                request.notes.append(
+                    f"The readings have no time zone, so --at counts as {self.until(times)} on their clock, "
+                    "and its offset is ignored. Give --timezone to convert it."
+                )
             if not (used := times <= self.until(times)).any():
                 raise InputError(
                     f"{readings.source}: its first row is at {times.min()}, after --at {self.at}. "
