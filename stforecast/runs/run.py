@@ -166,7 +166,8 @@ class Run:
         else:
             also = ", or its known inputs," if record.context.known else ""
             warn(
-                f"{record.data.name}{also} is not at hand as it was, so these are the scores stored in the run."
+                f"{record.data.name}{also} is not at hand as it was, "
+                "so these are the scores stored in the run."
             )
             return _without_val(self.metrics)
 
