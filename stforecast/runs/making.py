@@ -135,7 +135,7 @@ def _fit(
         replace(observers, progress=observers.progress and rank == 0),
         partial(save_checkpoint, folder),
         folder.path / files.TENSORBOARD,
-        forecaster.tensor_form(problem.sample().map(lambda each: torch.tensor(each[:4]))),
+        forecaster.tensor_form(problem.sample().map(lambda each: torch.tensor(each[:2]))),
     )
 
 
