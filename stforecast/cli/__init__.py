@@ -1,5 +1,8 @@
 """Arguments in, library call, result out. Commands import their library late, for a quick `--help`."""
 
+import atexit
+import gc
+
 import click
 
 import stforecast
@@ -45,4 +48,7 @@ for command in (
 
 
 def main() -> None:
+    # Importing torch and Lightning makes many lasting objects, and searching them for garbage takes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     cli(prog_name="stforecast")

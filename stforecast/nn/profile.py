@@ -39,7 +39,7 @@ class DailyProfile(nn.Module):
     def observe(self, readings: Tensor, time_of_day: Tensor, weekday: Tensor) -> None:
         """Add scaled training rows `[time, sensor]`, NaN where missing."""
         slots = self.by_kind.shape[1]
-        slot, day, moments = day_slots(time_of_day, slots), weekday.long(), _moments(readings)
+        slot, day, moments = day_slots(time_of_day, slots), weekday.long(), _moments(readings).movedim(0, -1)
         self.by_kind.flatten(0, 1).index_add_(0, (day >= SATURDAY) * slots + slot, moments)
         if self.by_day is not None:
             self.by_day.flatten(0, 1).index_add_(0, day * slots + slot, moments[..., :2])
@@ -60,15 +60,18 @@ class DailyProfile(nn.Module):
         moments = None if hidden is None else _moments(hidden)
 
         def totals(table: Tensor, group: Tensor) -> Tensor:
-            return _without(table[group, slot], group * slots + slot, moments)
+            return _without(table[group, slot].movedim(-1, 0).contiguous(), group * slots + slot, moments)
 
-        any_day = _without(self.by_kind[0, slot] + self.by_kind[1, slot], slot, moments)
-        any_day = _shrink(any_day, self.overall, self.SENSOR_PRIOR)
-        mean, square = _shrink(totals(self.by_kind, kind), any_day, self.SLOT_PRIOR).split(1, -1)
+        both = (self.by_kind[0, slot] + self.by_kind[1, slot]).movedim(-1, 0).contiguous()
+        any_day = _shrink(_without(both, slot, moments), self.overall.T[:, None, None], self.SENSOR_PRIOR)
+        mean, square = _shrink(totals(self.by_kind, kind), any_day, self.SLOT_PRIOR).split(1)
         features = [mean, (square - mean**2).clamp(min=1e-4).sqrt()]
         if self.by_day is not None:
             features.append(_shrink(totals(self.by_day, day), mean, self.KIND_PRIOR))
-        return Usual(torch.cat(features, -1), any_day)
+        return Usual(torch.cat(features).movedim(0, -1), any_day.movedim(0, -1))
+
+
+# Below, the moments are the first axis, so that each operation runs along all the sensors.
 
 
 def _without(totals: Tensor, cell: Tensor, moments: Tensor | None) -> Tensor:
@@ -77,14 +80,14 @@ def _without(totals: Tensor, cell: Tensor, moments: Tensor | None) -> Tensor:
         return totals
     same = (cell[:, :, None] == cell[:, None]).to(totals.dtype)
     with torch.autocast(totals.device.type, enabled=False):  # a rounded difference would leak
-        return totals - (same @ moments[..., : totals.shape[-1]].flatten(2)).view(totals.shape)
+        return totals - same @ moments[: totals.shape[0]]
 
 
 def _moments(readings: Tensor) -> Tensor:
     known = readings.nan_to_num()
-    return torch.stack([(~readings.isnan()).to(known.dtype), known, known**2], -1)
+    return torch.stack([(~readings.isnan()).to(known.dtype), known, known**2])
 
 
 def _shrink(totals: Tensor, prior: Tensor, weight: float) -> Tensor:
-    count = totals[..., :1].clamp(min=0)
-    return (totals[..., 1:] * (count > 0) + weight * prior) / (count + weight)
+    count = totals[:1].clamp(min=0)
+    return (totals[1:] * (count > 0) + weight * prior) / (count + weight)

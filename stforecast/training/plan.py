@@ -17,7 +17,7 @@ from stforecast.models.base import Task
 BATCH_SEQUENCES = 3300  # windows times sensors in a step
 LEAST_STEPS = 64  # in an epoch, so that short data still gets enough updates
 LARGEST_BATCH = 128
-MANY_WINDOWS = 10_000
+MANY_WINDOWS, MANY_SEQUENCES = 10_000, 100_000
 HISTORY_COST = 4  # a sequence with a history takes about so many times the work
 SHARED_STEPS = 8  # with a history, an epoch takes one window for every so many steps of the horizon
 VALIDATION_STRIDE = 5  # and then validates on every fifth, which meets every hour of the day
@@ -51,7 +51,9 @@ def make_plan(config: Config, task: Task, windows: int) -> Plan:
     batch_size = min(train.batch_size or max(by_size, 1), windows // train.devices)
     steps = windows // (batch_size * train.devices)
     # Neighbouring windows share all but one of their targets, so a long horizon needs only some of them.
-    thinned = max(steps // max(task.horizon // SHARED_STEPS, 1), LEAST_STEPS) if task.lags else steps
+    shared = task.horizon // SHARED_STEPS if task.lags else 1
+    shared_by = shared * (1.5 if windows * task.sensors > MANY_SEQUENCES else 1) if shared > 1 else 1
+    thinned = max(int(steps / shared_by), LEAST_STEPS)
     stride = VALIDATION_STRIDE if thinned < steps and windows > MANY_WINDOWS else 1
     steps = min(train.steps_per_epoch or thinned, steps)
 
