@@ -13,6 +13,7 @@ from stforecast.data.windows import Windows
 from stforecast.evaluation.baselines import LastValue, WeekAgo
 from stforecast.evaluation.breakdown import Breakdown, Examples, window_errors
 from stforecast.evaluation.distribution import chance_below
+from stforecast.evaluation.drift import SensorErrors
 from stforecast.evaluation.metrics import Errors
 from stforecast.evaluation.odds import Jams, Odds
 from stforecast.models.forecaster import Forecaster
@@ -72,6 +73,7 @@ class _Scorer:
         self.on_holidays: dict[str, Errors] = defaultdict(lambda: Errors(windows.horizon))
         self.by_window: dict[str, list[np.ndarray]] = defaultdict(list)
         self.odds, self.breakdown, self.examples = Odds(), Breakdown(self.threshold), Examples()
+        self.sensors = SensorErrors()
         self.jams = Jams() if record.is_speed(target) else None
 
     def add(self, starts: np.ndarray, predicted: Forecast[np.ndarray]) -> None:
@@ -98,6 +100,7 @@ class _Scorer:
             self.jams.add(chance, jammed, ~np.isnan(targets + self.threshold), free)
         self.by_window["interval_score"].append(self.odds.add(predicted, targets, regimes))
         self.breakdown.add(median, targets, calendar)
+        self.sensors.add(forecasts, targets)
         self.examples.add(starts, predicted, targets)
 
     def scores(self) -> dict[str, Any]:
@@ -106,6 +109,7 @@ class _Scorer:
             "zero_targets": self.errors["model"].zero_targets,
             "intervals": self.odds.scores(),
             "breakdown": self.breakdown.scores(),
+            "sensors": self.sensors.scores(),
         }
         if self.on_holidays:
             scores["holidays"] = {

@@ -1,0 +1,70 @@
+"""Intervals that keep their coverage as traffic changes, by learning from their own misses.
+
+This is adaptive conformal inference (Gibbs and Candès, 2021), with the step taken on the logarithm of the
+interval's width, so that a bound is never infinite.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.batch import LEVEL, Forecast
+from stforecast.evaluation.metrics import ratio
+
+RATE = 0.5  # a day of nothing but misses adds 0.9 of this to a stretch's logarithm
+FEWEST_DAILY_STEPS = 24  # a reading weighs no more than an hour, however long its step is
+NARROWEST, WIDEST = 0.5, 5.0
+NEVER = np.iinfo(np.int64).min
+
+
+class AdaptiveIntervals:
+    """A stretch for each sensor and target. A miss of the 90% interval widens it, and a hit narrows it.
+
+    Pass each forecast through `widen`, keep its bounds, and show them to `observe` with the readings.
+    Each sensor has its own stretch, so a broken one does not widen the others.
+    """
+
+    def __init__(self, sensors: int, targets: int, freq: pd.Timedelta) -> None:
+        self.step = RATE / max(pd.Timedelta(days=1) / freq, FEWEST_DAILY_STEPS)
+        self.stretch = np.ones((sensors, targets))
+        self.counted = np.full((sensors, targets), NEVER)  # the time of the last reading that counted
+
+    def widen(self, forecast: Forecast[np.ndarray], non_negative: bool) -> Forecast[np.ndarray]:
+        """Stretch every quantile's distance from the median, so that bounds and chances still agree."""
+        median = forecast.median[..., None]
+        stretched = median + (forecast.quantiles - median) * self.stretch[..., None].astype(median.dtype)
+        return Forecast(stretched.clip(min=0) if non_negative else stretched, forecast.levels)
+
+    def observe(
+        self, lower: np.ndarray, upper: np.ndarray, readings: np.ndarray, due: np.ndarray, now: int
+    ) -> None:
+        """Learn from issued intervals. A row is one step of one forecast, and rows may come in any order.
+
+        A sensor's reading counts once: those up to the last that counted are passed over. So rows may be
+        shown again, and a late reading counts when it comes. Give all the rows of one time together.
+
+        Args:
+            lower: `[row, sensor, target]`, as issued, after `widen`. Likewise `upper`.
+            readings: What was read at each row's time, in the same shape. NaN is missing.
+            due: `[row]`: the time that each row forecast, as a whole number such as seconds since 1970.
+            now: The present, on the same scale. A row that is due later is ignored.
+        """
+        for time in np.unique(due[due <= now]):
+            low, high, read = (each[due == time] for each in (lower, upper, readings))
+            counts = ~np.isnan(read + low) & (time > self.counted)
+            missed = ratio((((read < low) | (read > high)) & counts).sum(0), counts.sum(0))
+            change = np.exp(self.step * np.nan_to_num(missed - (1 - LEVEL)))
+            self.stretch = (self.stretch * change).clip(NARROWEST, WIDEST)
+            self.counted = np.where(counts.any(0), time, self.counted)
+
+    def state(self) -> dict[str, Any]:
+        """Lists of numbers, fit for JSON."""
+        return {"stretch": self.stretch.tolist(), "counted": self.counted.tolist()}
+
+    @classmethod
+    def restored(cls, state: dict[str, Any], freq: pd.Timedelta) -> Self:
+        stretch = np.array(state["stretch"], float)
+        adaptive = cls(len(stretch), stretch.shape[1], freq)
+        adaptive.stretch, adaptive.counted = stretch, np.array(state["counted"], np.int64)
+        return adaptive

@@ -1,0 +1,107 @@
+"""Drift: which sensors are forecast worse than in the run's own test, or no longer read what they did."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stforecast.evaluation.metrics import ratio, to_json
+
+WORSE = 1.5  # times the error in the test
+SHIFTED = 1.35  # times the level in the test, up or down, beyond the network's own change
+FEWEST_TARGETS = 100  # scored for a sensor, before it is judged
+NETWORK_FROM = 7  # sensors; among fewer, the median one says little of the network
+
+
+class SensorErrors:
+    """Running totals for each sensor, of one target."""
+
+    def __init__(self) -> None:
+        self.errors: dict[str, Any] = defaultdict(float)
+        self.count: Any = 0
+        self.read: Any = 0.0
+        self.usual: Any = 0.0
+
+    def add(self, forecasts: Mapping[str, np.ndarray], target: np.ndarray) -> None:
+        """All are `[window, step, sensor]`, and a missing target is NaN.
+
+        `forecasts` holds `model`, `last_value` and `historical_average`, and may hold `week_ago`.
+        """
+        observed = ~np.isnan(target)
+
+        def total(values: np.ndarray) -> np.ndarray:
+            return np.where(observed, values, 0).sum((0, 1), dtype=np.float64)
+
+        for name, forecast in forecasts.items():
+            self.errors[name] += total(np.abs(forecast - target))
+        self.count += observed.sum((0, 1))
+        self.read += total(target)
+        self.usual += total(forecasts["historical_average"])
+
+    def scores(self) -> dict[str, Any]:
+        """A list over sensors for each forecast's MAE, for the count of targets, and for their `level`.
+
+        A level is the mean reading, as a share of the historical average at the same times.
+        """
+        return {
+            "mae": {name: to_json(ratio(total, self.count)) for name, total in self.errors.items()},
+            "count": self.count.tolist(),
+            "level": to_json(ratio(self.read, self.usual)),
+        }
+
+
+def find_drift(
+    sensors: Sequence[str], recent: Mapping[str, Any], tested: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Compare recent errors with the run's own test, for one target.
+
+    A sensor is named for its `error` if that is well above its error in the test, and a baseline now does
+    clearly better. So a day that is hard for every method raises no alarm. It is named for its `level`
+    if its readings rose or fell much more than the network's, though the model may have followed them.
+
+    Args:
+        recent: `SensorErrors.scores()` of the recent forecasts.
+        tested: The run's `metrics`, or one target's section of them.
+
+    Returns:
+        `mae` and `test_mae` of all sensors together, each baseline's recent MAE under `baselines`, and
+        `stale`, which says that the whole network meets the rule for an error. `sensors` lists the named
+        ones, worst first, as `{"sensor", "reason", "mae", "test_mae", "baseline_mae", "level"}`. There
+        `baseline_mae` is the best baseline's, and `level` is 0.6 for readings that fell to 60%.
+    """
+    errors = {name: np.array(each, float) for name, each in recent["mae"].items()}
+    count = np.array(recent["count"])
+    pooled = {name: ratio(np.nansum(each * count), count.sum()) for name, each in errors.items()}
+    mae, overall = errors.pop("model"), pooled.pop("model")
+    baseline, before = np.min([*errors.values()], 0), np.array(tested["breakdown"]["sensor"], float)
+    judged = count >= FEWEST_TARGETS
+    level = _change_of_level(recent, tested, judged)
+    worse = judged & _is_worse(mae, before, baseline)
+    shifted = judged & ((level > SHIFTED) | (level < 1 / SHIFTED))
+    named = sorted(np.flatnonzero(worse | shifted), key=lambda each: -np.nan_to_num(ratio(mae, before)[each]))
+    columns = {"mae": mae, "test_mae": before, "baseline_mae": baseline, "level": level}
+    test_mae = tested["test"]["model"]["overall"]["mae"]
+    return {
+        "mae": to_json(overall),
+        "test_mae": test_mae,
+        "baselines": {name: to_json(each) for name, each in pooled.items()},
+        "stale": bool(judged.any() and _is_worse(overall, test_mae, min(pooled.values()))),
+        "sensors": [
+            {"sensor": sensors[each], "reason": "error" if worse[each] else "level"}
+            | {name: to_json(values[each]) for name, values in columns.items()}
+            for each in named
+        ],
+    }
+
+
+def _is_worse(mae: Any, before: Any, baseline: Any) -> Any:
+    return (mae > WORSE * before) & (mae > WORSE * baseline)
+
+
+def _change_of_level(recent: Mapping[str, Any], tested: Mapping[str, Any], judged: np.ndarray) -> np.ndarray:
+    """Since the test, beyond the median sensor's. NaN for a run that was stored without levels."""
+    before = np.array(tested.get("sensors", {}).get("level"), float)
+    change = ratio(np.array(recent["level"], float), before)
+    known = change[judged & (change > 0)]
+    return change / np.median(known) if len(known) >= NETWORK_FROM else change

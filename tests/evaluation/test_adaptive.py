@@ -1,0 +1,50 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+
+from stforecast.data.batch import LEVELS, Forecast
+from stforecast.evaluation.adaptive import RATE, AdaptiveIntervals
+from stforecast.evaluation.distribution import chance_below
+
+HOUR = pd.Timedelta(hours=1)
+
+
+def standard(sensors, median=0.0):
+    return Forecast(np.tile(median + norm.ppf(LEVELS), (1, 1, sensors, 1, 1)), LEVELS)
+
+
+def observe(adaptive, readings, due, now):
+    readings = np.array(readings, float)[..., None]
+    adaptive.observe(-np.ones_like(readings), np.ones_like(readings), readings, np.array(due), now)
+
+
+def test_each_sensor_comes_to_cover_its_level():
+    rng, spreads, adaptive = np.random.default_rng(0), np.array([0.7, 1, 3]), AdaptiveIntervals(3, 1, HOUR)
+    covered = []
+    for time in range(3000):
+        issued, read = adaptive.widen(standard(3), False), rng.normal(0, spreads)[None, :, None]
+        adaptive.observe(issued.lower[0], issued.upper[0], read, np.array([time]), time)
+        covered.append((issued.lower[0] <= read) & (read <= issued.upper[0]))
+    assert np.mean(covered[1000:], 0).ravel() == pytest.approx(0.9, abs=0.01)
+    assert adaptive.stretch.ravel() == pytest.approx(spreads, rel=0.2)
+
+
+def test_a_reading_counts_once_and_only_when_due():
+    adaptive, step = AdaptiveIntervals(2, 1, HOUR), RATE / 24
+    observe(adaptive, [[5, np.nan], [5, 5]], due=[1, 2], now=1)
+    assert np.log(adaptive.stretch).ravel() == pytest.approx([0.9 * step, 0])
+    adaptive = AdaptiveIntervals.restored(json.loads(json.dumps(adaptive.state())), HOUR)
+    observe(adaptive, [[5, 0], [5, 5]], due=[1, 2], now=1)  # the second sensor's came late
+    assert np.log(adaptive.stretch).ravel() == pytest.approx([0.9 * step, -0.1 * step])
+
+
+def test_widened_bounds_and_chances_agree():
+    adaptive = AdaptiveIntervals(2, 1, HOUR)
+    adaptive.stretch[:, 0] = 1.5, 5
+    wide = adaptive.widen(standard(2, median=4.0), non_negative=True)
+    assert wide.median.ravel() == pytest.approx(4)
+    assert wide.lower.ravel() == pytest.approx([4 - 1.5 * 1.645, 0], abs=1e-3)
+    assert chance_below(wide, wide.upper, True).ravel() == pytest.approx(0.95)
