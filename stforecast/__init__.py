@@ -9,17 +9,30 @@ from stforecast.host import left_as_found
 if TYPE_CHECKING:
     from stforecast import nn
     from stforecast.api import load, train
+    from stforecast.backtesting import backtest
     from stforecast.data.health.findings import health
     from stforecast.diagnosis import probe, regularize
     from stforecast.runs.run import Run
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "InputWarning", "Run", "health", "load", "nn", "probe", "regularize", "train"]
+__all__ = [
+    "InputError",
+    "InputWarning",
+    "Run",
+    "backtest",
+    "health",
+    "load",
+    "nn",
+    "probe",
+    "regularize",
+    "train",
+]
 
 # Imported on first use, because torch takes seconds and `--help` must not.
 _HOMES = {
     "train": "api",
     "load": "api",
+    "backtest": "backtesting",
     "health": "data.health.findings",
     "Run": "runs.run",
     "probe": "diagnosis",

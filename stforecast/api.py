@@ -1,18 +1,20 @@
-"""`train` and `load`, as the package offers them."""
+"""`train`, `update` and `load`, as the package offers them."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from stforecast.config import resolve
+from stforecast.config import Config, resolve
 from stforecast.errors import InputError
 from stforecast.host import left_as_found
 from stforecast.models.factories import Factory, factory_name
 from stforecast.reporting.page import write_report
+from stforecast.runs.comparing import compare_runs
 from stforecast.runs.destination import check_vacant, default_folder
-from stforecast.runs.folder import REPORT, RunFolder
-from stforecast.runs.problem import prepare
+from stforecast.runs.folder import REPORT, SCORES, RunFolder
+from stforecast.runs.problem import Problem, prepare
 from stforecast.runs.run import Run
+from stforecast.runs.updating import prepare_update
 
 
 @left_as_found()
@@ -49,6 +51,46 @@ def train(
         logger: A logger of `pytorch_lightning`, or several, beside the run's own TensorBoard.
         options: The other flags of `stforecast train`, such as `epochs=5` or `zeros="real"`.
     """
+    settings, factory = resolve_model(config, model, known, options)
+    folder = RunFolder(out or default_folder(data, resume))
+    check_vacant(folder, resume, overwrite)
+    problem = prepare(data, graph, coordinates, settings, known)
+    make(problem, folder, factory, progress, callbacks, logger, resume=resume, overwrite=overwrite)
+    return _reported(folder, factory)
+
+
+@left_as_found()
+def update(
+    old: Run,
+    data: Any,
+    out: str | Path,
+    graph: Any = None,
+    *,
+    coordinates: Any = None,
+    known: Any = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+    callbacks: Any = None,
+    logger: Any = None,
+    **options: Any,
+) -> Run:
+    """See `Run.update`."""
+    folder = RunFolder(out)
+    if folder.path.resolve().is_relative_to(old.path.resolve()):
+        raise InputError(f"{out}: an update leaves {old.path} as it is. Choose another folder for --out.")
+    check_vacant(folder, resume, overwrite)
+    problem = prepare_update(old, data, graph, coordinates, known, options)
+    make(problem, folder, old._factory, progress, callbacks, logger, resume=resume, overwrite=overwrite)
+    new = Run(folder.path, old._factory)
+    folder.write_json(SCORES, new.metrics | {"update": compare_runs(old, new, problem)})
+    return _reported(folder, old._factory)
+
+
+def resolve_model(
+    config: Any, model: str | Factory | None, known: Any, options: dict[str, Any]
+) -> tuple[Config, str | Factory | None]:
+    """The settings and, for a user's own model, its factory."""
     if isinstance(known, str | Path):
         options["known"] = str(Path(known).expanduser().resolve())
     settings = resolve(config, options if model is None else options | {"model": factory_name(model)})
@@ -63,15 +105,30 @@ def train(
             f"{config}: it names the model {settings.model.name}, and a file never imports code by itself. "
             "If you trust that code, name it again with --model (in Python, model=)."
         )
-    folder = RunFolder(out or default_folder(data, resume))
-    check_vacant(folder, resume, overwrite)
-    problem = prepare(data, graph, coordinates, settings, known)
+    return settings, factory
 
-    from stforecast.runs.making import AFTER_DIVERGING, make_run  # Lightning takes seconds to import
+
+def make(
+    problem: Problem,
+    folder: RunFolder,
+    factory: str | Factory | None,
+    progress: bool,
+    callbacks: Any = None,
+    logger: Any = None,
+    *,
+    resume: bool,
+    overwrite: bool = False,
+) -> None:
+    from stforecast.runs.making import make_run  # Lightning takes seconds to import
     from stforecast.training.trainer import Observers
 
     observers = Observers.of(progress, callbacks, logger)
     make_run(problem, folder, factory, observers, resume=resume, overwrite=overwrite)
+
+
+def _reported(folder: RunFolder, factory: str | Factory | None) -> Run:
+    from stforecast.runs.making import AFTER_DIVERGING
+
     finished = RunFolder.open(folder.path)
     write_report([finished], folder.path / REPORT)
     if finished.training.ended == "diverged":

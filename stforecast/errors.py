@@ -7,6 +7,10 @@ class InputError(ValueError):
     """A mistake the user can mend. The message names the file, the cause and the remedy."""
 
 
+class NoReadings(InputError):
+    """A part of a split has no observed reading."""
+
+
 class InputWarning(UserWarning):
     """The input was usable, but not as given. The message says what was done about it."""
 

@@ -9,7 +9,7 @@ import numpy as np
 from stforecast.data.batch import Batch
 from stforecast.data.history import history_rows
 from stforecast.data.series import Series
-from stforecast.errors import InputError
+from stforecast.errors import InputError, NoReadings
 
 CHUNK_CELLS = 2**21
 SCORING_CELLS = 50_000  # of window by sensor in a batch: small enough for the processor's cache
@@ -80,7 +80,7 @@ def require_targets(series: Series, starts: range, window: int, horizon: int, pa
         what = series.channels[empty.argmax()] if series.targets > 1 else "reading"
         times = series.timestamps()
         remedy = "Use --zeros real if zeros are readings, or give" if series.zeros == "missing" else "Give"
-        raise InputError(
+        raise NoReadings(
             f"{series.source}: the {part} split, {times[first]} to {times[stop - 1]}, has no observed "
             f"{what}. {remedy} a period with readings."
         )

@@ -4,6 +4,7 @@ This is adaptive conformal inference (Gibbs and Candès, 2021), with the step ta
 interval's width, so that a bound is never infinite.
 """
 
+from collections import deque
 from typing import Any, Self
 
 import numpy as np
@@ -68,3 +69,43 @@ class AdaptiveIntervals:
         adaptive = cls(len(stretch), stretch.shape[1], freq)
         adaptive.stretch, adaptive.counted = stretch, np.array(state["counted"], np.int64)
         return adaptive
+
+
+class Replay:
+    """Issues recorded history's forecasts one after another, with only what was known at each time."""
+
+    def __init__(self, adaptive: AdaptiveIntervals, readings: np.ndarray, non_negative: bool) -> None:
+        """`readings` is `[time, sensor, target]`, and a time is a row of it."""
+        self.adaptive, self.readings, self.non_negative = adaptive, readings, non_negative
+        self.open: deque[tuple[np.ndarray, np.ndarray]] = deque()  # each forecast's rows, and its bounds
+        self.covered, self.covered_unadapted = np.zeros((2, *readings.shape[1:]), np.int64)
+
+    def issue(self, forecast: Forecast[np.ndarray], rows: np.ndarray) -> Forecast[np.ndarray]:
+        """Widen the next windows' forecasts, which are for `rows`, `[window, step]`. None may be skipped."""
+        issued = []
+        for due, quantiles in zip(rows, forecast.quantiles, strict=True):
+            self._pass(due[0] - 1)
+            issued.append(
+                wide := self.adaptive.widen(Forecast(quantiles, forecast.levels), self.non_negative)
+            )
+            self.open.append((due, np.stack([wide.lower, wide.upper], 1)))
+        adapted, read = (
+            Forecast(np.stack([each.quantiles for each in issued]), forecast.levels),
+            self.readings[rows],
+        )
+        for total, each in (self.covered, adapted), (self.covered_unadapted, forecast):
+            total += ((each.lower <= read) & (read <= each.upper)).sum((0, 1))
+        return adapted
+
+    def settle(self) -> None:
+        """Let time run on to the end of the last forecast."""
+        for now in self.open[-1][0]:
+            self._pass(now)
+
+    def _pass(self, now: int) -> None:
+        while self.open and self.open[0][0][-1] < now:
+            self.open.popleft()
+        if self.open:
+            lower, upper = np.stack([bounds[now - due[0]] for due, bounds in self.open], 1)
+            read = np.broadcast_to(self.readings[now], lower.shape)
+            self.adaptive.observe(lower, upper, read, np.full(len(lower), now), now)

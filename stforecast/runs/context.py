@@ -87,12 +87,16 @@ def _fit_known(table: Known, values: np.ndarray, rows: slice, series: Series) ->
     return KnownInputs(
         columns=table.columns,
         sensors=values.shape[1],
-        hash=hashlib.sha256(np.nan_to_num(values, nan=np.inf).tobytes()).hexdigest(),
+        hash=hash_known(values),
         low=low.tolist(),
         high=high.tolist(),
         mean=np.nanmean(clipped, 0).tolist(),
         std=np.where(std > 0, std, 1).tolist(),
     )
+
+
+def hash_known(values: np.ndarray) -> str:
+    return hashlib.sha256(np.nan_to_num(values, nan=np.inf).tobytes()).hexdigest()
 
 
 def warn_of_gaps(source: str, values: np.ndarray, series: Series) -> None:

@@ -80,4 +80,6 @@ def differences(folder: RunFolder, config: Config, record: Record) -> list[str]:
         found.append(f"the graph differs: it had {was.graph.name if was.graph else 'none'}")
     if (was.context.known and was.context.known.hash) != (record.context.known and record.context.known.hash):
         found.append("the inputs known ahead differ")
+    if (was.update and was.update.weights) != (record.update and record.update.weights):
+        found.append(f"it was begun as an update of {was.update.run}" if was.update else "it is no update")
     return found

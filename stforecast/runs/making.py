@@ -113,6 +113,8 @@ def _untrained(problem: Problem, factory: str | Factory | None) -> Forecaster:
         raise InputError(
             f"{problem.config.model.name}: the model has no parameter to train. Give one that has."
         )
+    if problem.carried is not None:
+        forecaster.model.module.load_state_dict(problem.carried.weights)
     forecaster.model.observe(forecaster.scale(rows.map(torch.tensor)) for rows in problem.training_rows())
     return forecaster
 
@@ -128,9 +130,10 @@ def _fit(
 ) -> None:
     """Go on from the folder's checkpoint. Each of several processes builds its own forecaster."""
     forecaster = forecaster or _untrained(problem, factory)
+    lessons = np.array(problem.split.train) if problem.carried is None else problem.carried.lessons
     fit(
         Learner(forecaster, problem.config, plan, load_checkpoint(folder, forecaster.model.module)),
-        WindowData(problem.windows(), problem.split, plan, problem.config.train.seed),
+        WindowData(problem.windows(), lessons, problem.split.val, plan, problem.config.train.seed),
         replace(observers, progress=observers.progress and rank == 0),
         partial(save_checkpoint, folder),
         folder.path / files.TENSORBOARD,

@@ -32,6 +32,13 @@ def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[
     return match(source, record, trained, given).series
 
 
+def read_network(source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any]) -> Series:
+    """With the sensors that `source` has, whether or not the run knows them, and not yet screened."""
+    series, _ = _read(source, record, trained, given, None)
+    _require_shared(series, record.sensors)
+    return replace(_in_zone(series, record), channels=record.channels)
+
+
 def match(
     source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any], feed: Feed | None = None
 ) -> Matched:
@@ -102,21 +109,30 @@ def _check_meaning(series: Series, record: Record) -> None:
         )
 
 
-def _by_id(series: Series, sensors: tuple[str, ...]) -> tuple[Series, np.ndarray]:
-    if series.sensors == sensors:
-        return series, np.zeros(len(sensors), bool)
-    place = {sensor: column for column, sensor in enumerate(series.sensors)}
+def places_among(found: tuple[str, ...], sensors: tuple[str, ...]) -> np.ndarray:
+    """Each of `sensors`' place in `found`, or -1."""
+    place = {sensor: column for column, sensor in enumerate(found)}
     # Letter case and number format are no difference, unless they are all that tells two sensors apart.
-    if all(len(set(map(id_key, ids))) == len(ids) for ids in (series.sensors, sensors)):
+    if all(len(set(map(id_key, ids))) == len(ids) for ids in (found, sensors)):
         folded = {id_key(sensor): column for sensor, column in place.items()}
         place = {sensor: folded[id_key(sensor)] for sensor in sensors if id_key(sensor) in folded}
-    columns = np.array([place.get(sensor, -1) for sensor in sensors])
-    absent = [sensor for sensor, column in zip(sensors, columns, strict=True) if column < 0]
-    if len(absent) == len(sensors):
+    return np.array([place.get(sensor, -1) for sensor in sensors])
+
+
+def _require_shared(series: Series, sensors: tuple[str, ...]) -> None:
+    if (places_among(series.sensors, sensors) < 0).all():
         raise InputError(
             f"{series.source}: none of its sensors ({_some(series.sensors)}) is one of the run's "
             f"({_some(sensors)}). Give readings from the network that the run was trained on."
         )
+
+
+def _by_id(series: Series, sensors: tuple[str, ...]) -> tuple[Series, np.ndarray]:
+    if series.sensors == sensors:
+        return series, np.zeros(len(sensors), bool)
+    columns = places_among(series.sensors, sensors)
+    absent = [sensor for sensor, column in zip(sensors, columns, strict=True) if column < 0]
+    _require_shared(series, sensors)
     if absent:
         warn(
             f"{series.source}: it lacks {len(absent)} of the run's sensors, taken as missing: "

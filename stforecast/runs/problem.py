@@ -23,6 +23,7 @@ from stforecast.data.series import Series
 from stforecast.data.simulate import SIMULATED
 from stforecast.data.windows import Split, Windows, row_chunks, split_series
 from stforecast.errors import InputError, InputWarning
+from stforecast.runs.carrying import Carried
 from stforecast.runs.context import fit_context, windows_of
 from stforecast.runs.record import Record, Source
 
@@ -42,6 +43,7 @@ class Problem:
     adjacency: sparse.csr_array | None
     coordinates: np.ndarray | None
     known: np.ndarray | None  # [time, sensor or 1, feature]
+    carried: Carried | None = None  # of an update
 
     def windows(self) -> Windows:
         return windows_of(self.series, self.record, self.config, self.known)
@@ -53,7 +55,7 @@ class Problem:
         return self.windows()[np.unique(np.linspace(val[0], val[-1], count).astype(int))]
 
     def training_rows(self) -> Iterator[Batch[np.ndarray]]:
-        """In stretches, each as one long window."""
+        """In stretches, each as one long window. What a carried model has already counted is blank."""
         seen = self.split.training_rows
         values, calendar, dates = (
             self.series.values[seen],
@@ -61,16 +63,29 @@ class Problem:
             self.series.dates()[seen],
         )
         for rows in row_chunks(values):
-            yield Batch.of(values[None, rows], calendar[None, rows], date=dates[None, rows])
+            readings = values[rows]
+            if self.carried is not None:
+                counted = np.arange(rows.start, rows.stop)[:, None] < self.carried.counted
+                readings = np.where(
+                    (counted & ~self.carried.newcomers)[..., None], np.float32("nan"), readings
+                )
+            yield Batch.of(readings[None], calendar[None, rows], date=dates[None, rows])
 
 
-def prepare(data: Any, graph: Any, coordinates: Any, config: Config, known: Any = None) -> Problem:
-    series = data if isinstance(data, Series) else read_series(data, config.data)
+def read(data: Any, config: Config) -> Series:
+    return data if isinstance(data, Series) else read_series(data, config.data)
+
+
+def prepare(
+    data: Any, graph: Any, coordinates: Any, config: Config, known: Any = None, series: Series | None = None
+) -> Problem:
+    """A `series` stands for `data` as already read."""
+    series = series or read(data, config)
     protocol = config.protocol
     fractions = protocol.fractions(series.split)
     split = split_series(series, protocol.window, protocol.horizon, fractions, protocol.purge)
     roads = graph_for(data, graph, series.sensors, config.graph)
-    coordinates_file = _location(coordinates)
+    coordinates_file = location(coordinates)
     if coordinates is not None:
         coordinates = read_coordinates(coordinates, series.sensors, config.graph)
     elif roads is not None:
@@ -86,8 +101,8 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config, known: Any 
     scaler = Scaler.fit(seen, health["limits"])
     daily_steps = steps_per_day(series.freq)
     record = Record(
-        data=Source(name=series.source, location=_location(data), hash=content, notes=series.notes),
-        graph=None if roads is None else _graph_source(graph, roads.adjacency, roads.notes),
+        data=Source(name=series.source, location=location(data), hash=content, notes=series.notes),
+        graph=None if roads is None else graph_source(graph, roads.adjacency, roads.notes),
         coordinates=coordinates_file,
         chosen=config.chosen(),
         simulated=series.source == SIMULATED,
@@ -111,14 +126,18 @@ def prepare(data: Any, graph: Any, coordinates: Any, config: Config, known: Any 
         units=_units(config.context.unit, series),
         context=context,
         **health,
-        versions={
-            "stforecast": stforecast.__version__,
-            "python": platform.python_version(),
-            **{name: version(name) for name in LIBRARIES},
-        },
+        versions=versions(),
     )
     adjacency = None if roads is None else roads.adjacency
     return Problem(config, record, series, split, adjacency, coordinates, known_values)
+
+
+def versions() -> dict[str, str]:
+    return {
+        "stforecast": stforecast.__version__,
+        "python": platform.python_version(),
+        **{name: version(name) for name in LIBRARIES},
+    }
 
 
 def _units(unit: str | None, series: Series) -> tuple[str, ...] | None:
@@ -144,14 +163,14 @@ def zone_name(series: Series) -> str | None:
     return None if zone is None or zone.utcoffset(None) else str(zone)
 
 
-def _graph_source(graph: Any, adjacency: sparse.csr_array, notes: tuple[str, ...]) -> Source:
+def graph_source(graph: Any, adjacency: sparse.csr_array, notes: tuple[str, ...]) -> Source:
     edges = adjacency.sorted_indices().tocoo()
     digest = hashlib.sha256(np.stack([edges.row, edges.col, edges.data], dtype=np.float64).tobytes())
     name = str(graph) if isinstance(graph, str | Path) else "the data's own" if graph is None else "in memory"
-    return Source(name=name, location=_location(graph), hash=digest.hexdigest(), notes=notes)
+    return Source(name=name, location=location(graph), hash=digest.hexdigest(), notes=notes)
 
 
-def _location(source: Any) -> str | None:
+def location(source: Any) -> str | None:
     if not isinstance(source, str | Path):
         return None
     return str(Path(source).resolve()) if Path(source).exists() else str(source)

@@ -10,6 +10,7 @@ from typing import Literal, Self
 import pandas as pd
 from pydantic import Field, model_validator
 
+from stforecast.config import TrainConfig
 from stforecast.data.health.findings import FaultSummary
 from stforecast.data.health.limits import Limits
 from stforecast.data.series import HOUR
@@ -61,6 +62,17 @@ class Context(Settings):
         return {day for days in self.numbered_holidays().values() for day in days}
 
 
+class Update(Settings):
+    """Where an updated run came from."""
+
+    run: str  # the older run's folder, as it was given
+    weights: str  # SHA-256 of that run's
+    since: str  # the first reading that it, or any run before it, learned from
+    recipe: TrainConfig  # of the first run in the line, from which each update's own is derived
+    added: tuple[str, ...]  # sensors
+    retired: tuple[str, ...]
+
+
 class Record(Settings):
     """`run.json`, written before training starts."""
 
@@ -90,6 +102,7 @@ class Record(Settings):
     targets: int = Field(default=1, ge=1)  # the first channels, which are forecast
     units: tuple[str, ...] | None = None  # of each target
     context: Context = Context()
+    update: Update | None = None
     # Of the training rows. Runs that were stored without these have the defaults.
     limits: tuple[Limits, ...] | None = None  # of each channel; see `channel_limits`
     untrained: tuple[str, ...] = ()  # sensors with next to no readings

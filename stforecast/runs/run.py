@@ -17,6 +17,7 @@ from stforecast.data.series import Series
 from stforecast.data.windows import require_targets, split_series
 from stforecast.diagnosis import Diagnosis, probe
 from stforecast.errors import InputError, InputWarning, warn
+from stforecast.evaluation.drift import find_drift
 from stforecast.host import left_as_found
 from stforecast.models.factories import Factory
 from stforecast.models.randomness import seeded
@@ -28,7 +29,7 @@ from stforecast.runs.outputs import check_output
 from stforecast.runs.predicting import Predictor, Questions
 from stforecast.runs.problem import series_hash
 from stforecast.runs.recent import read_recent
-from stforecast.runs.scoring import by_target, score_beside_baselines
+from stforecast.runs.scoring import by_target, score_beside_baselines, target_sections
 from stforecast.runs.tables import Tables
 from stforecast.runs.weights import load_weights
 
@@ -54,7 +55,7 @@ class Run:
         with folder.reading(TABLES):
             self._tables = tables = Tables.from_arrays(arrays, record, config.protocol)
         self._sample = tables.sample.map(torch.tensor)
-        factory = model if config.model.foreign else None
+        self._factory = factory = model if config.model.foreign else None
         self._forecaster = build_forecaster(config, record, tables.adjacency, factory, self._sample)
         with folder.reading(TABLES):
             restore_odds(self._forecaster, config, tables.odds)
@@ -128,9 +129,10 @@ class Run:
         """Score the test split of `data` or, if `whole`, all of its windows, beside the baselines.
 
         Without `data`, the training data is read again. If it is gone or has changed, the stored scores
-        are returned with a warning. The result is shaped as `metrics`, without `val`.
+        are returned with a warning. The result is shaped as `metrics`, without `val`. With `data`,
+        its `drift` names the sensors that have got worse since the run's own test.
         """
-        record, protocol = self._record, self._config.protocol
+        record, protocol, is_new = self._record, self._config.protocol, data is not None
         if data is not None:
             series = read_like(data, record, self._config.data, options)
         elif whole or options:
@@ -149,7 +151,7 @@ class Run:
             return _without_val(self.metrics)
 
         window, horizon = protocol.window, protocol.horizon
-        if not whole:
+        if not whole and record.update is None:
             parts = split_series(series, window, horizon, record.fractions, protocol.purge, ("test",)).parts()
         elif len(series.index) < window + horizon:
             raise InputError(
@@ -157,7 +159,9 @@ class Run:
                 f"{window + horizon}. Give more rows."
             )
         else:
-            parts = {"test": range(len(series.index) - window - horizon + 1)}
+            starts = range(len(series.index) - window - horizon + 1)
+            # An update has learned from all but its latest windows, whatever share of the data those are.
+            parts = {"test": starts if whole else starts[-self.metrics["protocol"]["windows"]["test"] :]}
             require_targets(series, parts["test"], window, horizon, "test")
         values = known_like(record, self._reading(options), series.index, data, known)
         if values is not None:
@@ -170,7 +174,25 @@ class Run:
         described = self.metrics["protocol"] | {
             "windows": {name: len(starts) for name, starts in parts.items()}
         }
+        for scores, own in zip(tested.metrics, target_sections(self.metrics), strict=True) if is_new else ():
+            scores["drift"] = find_drift(record.sensors, scores["sensors"], own)
         return {"format": self.metrics["format"], "protocol": described, **by_target(tested.metrics, record)}
+
+    def update(self, data: Any, out: str | Path, graph: Any = None, **options: Any) -> "Run":
+        """Go on from this run with newer readings, and write the result to `out`. This run stays as it is.
+
+        The new run has the sensors of `data`. Its `metrics["update"]` compares the two on the latest
+        readings, and `metrics["update"]["better"]` is "new" or "old".
+
+        Args:
+            data: The new readings, best with all the earlier ones before them.
+            graph: The roads of the new network. By default this run's, with new sensors unlinked.
+            options: `coordinates`, `known`, `resume`, `overwrite`, `progress`, `callbacks` and `logger` as
+                in `train`; the reading options; and training's, such as `epochs=4`.
+        """
+        from stforecast.api import update
+
+        return update(self, data, out, graph, **options)
 
     def _own_series(self, known: Any) -> Series | None:
         """Only from a file that is here: opening a run must not start a download."""

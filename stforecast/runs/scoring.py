@@ -1,6 +1,7 @@
 """Scoring a forecaster on windows, batch by batch, so that no more than a batch of forecasts is kept."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,11 +41,18 @@ class Tested:
 
 
 def score_beside_baselines(
-    forecaster: Forecaster, windows: Windows, starts: range, tables: Tables, record: Record
+    forecaster: Forecaster,
+    windows: Windows,
+    starts: range,
+    tables: Tables,
+    record: Record,
+    adapt: Callable[[np.ndarray, Forecast[np.ndarray]], Forecast[np.ndarray]] = lambda starts, predicted: (
+        predicted
+    ),
 ) -> Tested:
     scorers = [_Scorer(windows, starts, tables, record, target) for target in range(record.targets)]
     for rows in windows.in_order(starts):
-        predicted = forecast(forecaster, windows.inputs(rows))
+        predicted = adapt(rows, forecast(forecaster, windows.inputs(rows)))
         for target, scorer in enumerate(scorers):
             scorer.add(rows, predicted.of_target(target))
     return Tested([scorer.scores() for scorer in scorers], scorers[0].details())
@@ -55,6 +63,11 @@ def by_target(sections: list[dict[str, Any]], record: Record) -> dict[str, Any]:
     return sections[0] | (
         {"targets": dict(zip(record.channels, sections, strict=False))} if sections[1:] else {}
     )
+
+
+def target_sections(scores: dict[str, Any]) -> list[dict[str, Any]]:
+    """The inverse of `by_target`."""
+    return list(scores["targets"].values()) if "targets" in scores else [scores]
 
 
 class _Scorer:

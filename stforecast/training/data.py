@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stforecast.data.batch import Batch
-from stforecast.data.windows import Split, Windows
+from stforecast.data.windows import Windows
 from stforecast.training.plan import Plan
 
 
@@ -17,15 +17,15 @@ class WindowData(pl.LightningDataModule):
 
     trainer: pl.Trainer
 
-    def __init__(self, windows: Windows, split: Split, plan: Plan, seed: int) -> None:
+    def __init__(self, windows: Windows, train: np.ndarray, val: range, plan: Plan, seed: int) -> None:
         super().__init__()
-        self.windows, self.split, self.plan, self.seed = windows, split, plan, seed
+        self.windows, self.train, self.val, self.plan, self.seed = windows, train, val, plan, seed
 
     def train_dataloader(self) -> "Batches":
         return Batches(self.windows, self._shuffled)
 
     def val_dataloader(self) -> "Batches":
-        batches = self.windows.in_order(self.split.val[:: self.plan.validation_stride])
+        batches = self.windows.in_order(self.val[:: self.plan.validation_stride])
         if len(batches) >= self.plan.devices:  # or else each takes all, which gives the same mean
             batches = batches[self.trainer.global_rank :: self.plan.devices]
         return Batches(self.windows, lambda: batches)
@@ -33,7 +33,7 @@ class WindowData(pl.LightningDataModule):
     def _shuffled(self) -> np.ndarray:
         """All batches have one size, so that compiled code is reused. The windows left over vary."""
         shape = self.plan.steps_per_epoch, self.plan.devices, self.plan.batch_size
-        order = np.random.default_rng([self.seed, self.trainer.current_epoch]).permutation(self.split.train)
+        order = np.random.default_rng([self.seed, self.trainer.current_epoch]).permutation(self.train)
         return order[: np.prod(shape)].reshape(shape)[:, self.trainer.global_rank]
 
 

@@ -93,6 +93,11 @@ class Limits(Settings):
         high = min(SPARSE_REACH * (abs(mean) + SPARSE_REACH * std), LARGEST)
         return cls(low=-high, high=high, highest=high / SPARSE_REACH, speed=False)
 
+    def widened(self, other: "Limits") -> Self:
+        """To allow whatever either allows."""
+        high, highest = max(self.high, other.high), max(self.highest, other.highest)
+        return self.model_copy(update={"low": min(self.low, other.low), "high": high, "highest": highest})
+
     def impossible(self, values: np.ndarray) -> np.ndarray:
         beyond = (values < self.low) | (values > self.high)
         if (unseen := np.abs(values) > min(UNSEEN * self.highest, LARGEST)).any():

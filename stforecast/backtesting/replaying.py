@@ -1,0 +1,130 @@
+"""Each fold in turn: make its run from the readings before it, and score that run on it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stforecast.backtesting.folder import FOLDS, RUNS, BacktestFolder
+from stforecast.backtesting.folds import Fold, before
+from stforecast.data.batch import Forecast
+from stforecast.data.health.limits import blank_impossible
+from stforecast.data.series import Series
+from stforecast.errors import NoReadings, warn
+from stforecast.evaluation.adaptive import AdaptiveIntervals, Replay
+from stforecast.evaluation.drift import find_drift
+from stforecast.evaluation.metrics import ratio, to_json
+from stforecast.models.randomness import seeded
+from stforecast.runs.context import known_like, windows_of
+from stforecast.runs.run import Run
+from stforecast.runs.scoring import by_target, score_beside_baselines, target_sections
+
+
+@dataclass(frozen=True, eq=False)
+class Backtest:
+    """`fit(readings, old, out)` makes a run in `out`: by updating `old` or, if that is None, anew."""
+
+    folder: BacktestFolder
+    series: Series
+    refit: str
+    data: Any  # that the series was read from, for any known columns
+    known: Any
+    fit: Callable[[Series, Run | None, Path], Run]
+    load: Callable[[Path], Run]
+
+    def replay(self, folds: list[Fold]) -> Iterator[dict[str, Any]]:
+        """Each fold's scores. Those of a fold that is on disk are not computed again."""
+        adaptive = AdaptiveIntervals(len(self.series.sensors), self.series.targets, self.series.freq)
+        latest: str | None = None  # the name of the run in use
+        for fold in folds:
+            if (self.folder.path / (name := f"{FOLDS}/{fold.name}.json")).exists():
+                saved = self.folder.read(name, "scores")
+            else:
+                run = self._run_for(fold, latest)
+                saved = {"scores": self._score(run, fold, adaptive), "adaptive": adaptive.state()}
+                self.folder.write(name, saved)
+            adaptive = AdaptiveIntervals.restored(saved["adaptive"], self.series.freq)
+            latest = saved["scores"]["run"]
+            yield saved["scores"]
+
+    def _run_for(self, fold: Fold, latest: str | None) -> Run:
+        readings, out = before(self.series, fold.rows.start), self.folder.path / RUNS / fold.name
+        if latest is None:
+            return self.fit(readings, None, out)
+        old = self.load(self.folder.path / latest)
+        if self.refit == "never":
+            return old
+        try:
+            return self.fit(readings, old if self.refit == "update" else None, out)
+        except NoReadings as error:
+            warn(f"The fold from {fold.start} keeps the model of the one before. {error}")
+            return old
+
+    def _score(self, run: Run, fold: Fold, adaptive: AdaptiveIntervals) -> dict[str, Any]:
+        """Of the forecasts that lie wholly within the fold, so that no later reading can reach it."""
+        record, config, series = run._record, run._config, before(self.series, fold.rows.stop)
+        if config.data.screen:
+            series, _ = blank_impossible(series, record.channel_limits)
+        known = known_like(record, config.data, series.index, self.data, self.known)
+        windows = windows_of(series, record, config, known)
+        replay = Replay(adaptive, series.values[..., : series.targets], record.non_negative)
+
+        def adapted(starts: np.ndarray, predicted: Forecast[np.ndarray]) -> Forecast[np.ndarray]:
+            return replay.issue(predicted, windows.target_rows(starts))
+
+        starts = range(fold.rows.start - windows.window, len(windows))
+        with seeded(config.train.seed, config.model.foreign):
+            tested = score_beside_baselines(run._forecaster, windows, starts, run._tables, record, adapted)
+        replay.settle()
+        sections = [
+            _section(scores, own, record.sensors, replay, target)
+            for target, (scores, own) in enumerate(
+                zip(tested.metrics, target_sections(run.metrics), strict=True)
+            )
+        ]
+        return {
+            "start": fold.start.isoformat(),
+            "end": fold.end.isoformat(),
+            "run": run.path.relative_to(self.folder.path).as_posix(),
+            **by_target(sections, record),
+        }
+
+
+def _section(
+    scores: dict[str, Any], own: dict[str, Any], sensors: tuple[str, ...], replay: Replay, target: int
+) -> dict[str, Any]:
+    by_sensor, intervals = scores["sensors"], scores["intervals"]["overall"]
+    count = np.array(by_sensor["count"])
+    return {
+        **scores["test"],
+        "count": int(count.sum()),
+        **intervals,
+        "coverage_unadapted": to_json(ratio(replay.covered_unadapted[:, target].sum(), count.sum())),
+        "sensors": by_sensor | {"coverage": to_json(ratio(replay.covered[:, target], count))},
+        "drift": find_drift(sensors, by_sensor, own)["sensors"],
+    }
+
+
+def pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
+    """One target's folds together, each weighed by its observed readings."""
+    counts = np.array([fold["sensors"]["count"] for fold in folds])
+
+    def mean(values: list[Any], weights: np.ndarray) -> Any:
+        return to_json(ratio(np.nansum(np.array(values, float) * weights, 0), weights.sum(0)))
+
+    names = [name for name in folds[0]["sensors"]["mae"] if all(name in fold for fold in folds)]
+    return {
+        "mae": {
+            name: mean([fold[name]["overall"]["mae"] for fold in folds], counts.sum(1)) for name in names
+        },
+        **{
+            name: mean([fold[name] for fold in folds], counts.sum(1))
+            for name in ("coverage", "coverage_unadapted", "width", "interval_score")
+        },
+        "sensors": {
+            "mae": {name: mean([fold["sensors"]["mae"][name] for fold in folds], counts) for name in names},
+            "coverage": mean([fold["sensors"]["coverage"] for fold in folds], counts),
+        },
+    }

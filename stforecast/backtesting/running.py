@@ -1,0 +1,126 @@
+"""A whole backtest: read and check all that it is given, replay the folds, and write the result."""
+
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from stforecast.api import make, resolve_model
+from stforecast.backtesting.folder import FORMAT, RESULT, BacktestFolder
+from stforecast.backtesting.folds import before, cut_folds
+from stforecast.backtesting.page import fold_line, write_page
+from stforecast.backtesting.replaying import Backtest, pooled
+from stforecast.data.series import Series
+from stforecast.errors import InputError, warn
+from stforecast.host import left_as_found
+from stforecast.io.spelling import shown
+from stforecast.models.factories import Factory
+from stforecast.runs.context import hash_known, known_like
+from stforecast.runs.folder import REPORT, RunFolder
+from stforecast.runs.problem import prepare, read, series_hash
+from stforecast.runs.run import Run
+from stforecast.runs.scoring import by_target, target_sections
+from stforecast.runs.updating import prepare_update
+
+REFITS = ("update", "scratch", "never")
+
+
+@left_as_found()
+def backtest(
+    data: Any,
+    graph: Any = None,
+    *,
+    out: str | Path,
+    first: Any,
+    every: Any = "30d",
+    refit: str = "update",
+    until: Any = None,
+    config: str | Path | Mapping[str, Any] | None = None,
+    model: str | Factory | None = None,
+    coordinates: Any = None,
+    known: Any = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> dict[str, Any]:
+    """Replay `data` in folds, and return the content of `backtest.json`. Other arguments are `train`'s.
+
+    Args:
+        out: The folder for the result, its report and each fold's run.
+        first: When the first fold starts. The first model is trained on the readings before it.
+        every: The length of a fold, such as `30d` or `1w`.
+        refit: Before each later fold, `update` the model, train it from `scratch`, or `never` change it.
+        until: When the last fold ends. By default, with the data.
+        resume: Go on with the backtest in `out`, or begin it if there is none.
+    """
+    if refit not in REFITS:
+        raise InputError(f"--refit {shown(refit)}: choose one of {', '.join(REFITS)}.")
+    probing = {} if "train.probe" in options else {"probe": False}
+    settings, factory = resolve_model(config, model, known, probing | options)
+    known = settings.context.known if known is None else known
+    folder = BacktestFolder(Path(out))
+    folder.check_vacant(resume, overwrite)
+    series = read(data, settings)
+    for note in series.notes:
+        warn(note)
+    folds = cut_folds(series, first, until, every, settings.protocol.horizon)
+
+    def fit(readings: Series, old: Run | None, path: Path) -> Run:
+        if old is None:
+            problem = prepare(data, graph, coordinates, settings, known, readings)
+        else:
+            problem = prepare_update(old, data, None, None, known, {}, readings)
+        make(problem, RunFolder(path), factory, progress, resume=True)
+        return Run(path, factory)
+
+    with _each_note_once():
+        # Any mistake shows here, before a folder is made or an earlier backtest is replaced.
+        record = prepare(
+            data, graph, coordinates, settings, known, before(series, folds[0].rows.start)
+        ).record
+        inputs = known_like(record, settings.data, series.index, data, known)
+        design = {
+            "refit": refit,
+            "folds": [[fold.start.isoformat(), fold.end.isoformat()] for fold in folds],
+            "readings": series_hash(series),
+            "graph": record.graph and record.graph.hash,
+            "known inputs": None if inputs is None else hash_known(inputs),
+            **{key: value for key, value in settings.flat().items() if key in {"model.name", *record.chosen}},
+        }
+        with RunFolder(folder.path).locked():
+            folder.begin(design, resume)
+            scores = []
+            replay = Backtest(folder, series, refit, data, known, fit, lambda path: Run(path, factory))
+            for fold in replay.replay(folds):
+                scores.append(fold)
+                if progress:
+                    print(f"Fold {len(scores)} of {len(folds)}: {fold_line(fold)}", file=sys.stderr)
+            overall = [pooled(list(each)) for each in zip(*map(target_sections, scores), strict=True)]
+            result = {
+                "format": FORMAT,
+                "refit": refit,
+                "sensors": list(series.sensors),
+                "overall": by_target(overall, record),
+                "folds": scores,
+            }
+            write_page(result, record, settings, folder.path / REPORT)
+            folder.write(RESULT, result)
+    return result
+
+
+@contextmanager
+def _each_note_once() -> Iterator[None]:
+    """Every fold reads the same graph and inputs, and would say the same of them."""
+    show, said = warnings.showwarning, set()
+
+    def once(message: Any, *arguments: Any, **named: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            show(message, *arguments, **named)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = once
+        yield

@@ -1,0 +1,264 @@
+"""What an update is trained on: an older run's model and settings, with newer readings and their sensors."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+
+from stforecast.config import SHORTHANDS, Config, TrainConfig, flatten, nest
+from stforecast.data.batch import Batch
+from stforecast.data.graphs.read import read_coordinates, read_graph
+from stforecast.data.health.coverage import untrained_sensors
+from stforecast.data.health.limits import blank_impossible
+from stforecast.data.health.training import screen_training
+from stforecast.data.scaling import steps_per_day
+from stforecast.data.series import Series
+from stforecast.data.windows import Split, cut, require_targets, row_chunks
+from stforecast.errors import InputError, warn
+from stforecast.io.spelling import counted, listed
+from stforecast.runs.building import build_forecaster, task_of
+from stforecast.runs.carrying import Carried, carry_weights
+from stforecast.runs.context import hash_known, known_like, warn_of_gaps
+from stforecast.runs.folder import WEIGHTS
+from stforecast.runs.matching import places_among, read_network
+from stforecast.runs.problem import Problem, graph_source, location, series_hash, versions
+from stforecast.runs.record import Record, Source, Update
+from stforecast.runs.run import Run
+from stforecast.training.plan import LEAST_STEPS, make_plan
+
+HELD_OUT = 0.15  # of the new readings validate, and as many test
+FEWEST_DAYS, MOST_DAYS = 3, 7  # that do either
+EPOCHS, EFFORT = 2, 1 / 16  # the second is a share of the steps that training anew would take
+RATE = 0.25  # of the recipe's learning rates
+RECENT_SHARE = 0.5  # of the training windows come from the new readings
+
+
+def prepare_update(
+    old: Run,
+    data: Any,
+    graph: Any,
+    coordinates: Any,
+    known: Any,
+    options: Mapping[str, Any],
+    series: Series | None = None,
+) -> Problem:
+    """`options` are flags and settings. A `series` stands for `data` as already read."""
+    was, given = old._record, {SHORTHANDS.get(key, key): value for key, value in flatten(options).items()}
+    recipe = was.update.recipe if was.update else old._config.train
+    config = _with(old._config.model_copy(update={"train": recipe}), given)
+    if series is None:
+        reading = {key.removeprefix("data."): each for key, each in given.items() if key.startswith("data.")}
+        series = read_network(data, was, old._config.data, reading)
+    places = places_among(was.sensors, series.sensors)
+    newcomers = (places < 0) | np.isin(np.array(was.sensors)[places], was.untrained)
+    split, recent = _split(series, was, config, newcomers)
+    adjacency, source, located = _roads(old, graph, coordinates, series.sensors, places, config)
+
+    content, began = series_hash(series), was.update.since if was.update else was.start
+    series, health = _screened(series, split, recent, was, newcomers, config.data.screen)
+    whole = _rows_before(series, began) > 0 or _wall(series.index[0]) == _wall(began)
+    record = was.model_copy(
+        update={
+            **health,
+            "data": Source(name=series.source, location=location(data), hash=content, notes=series.notes),
+            "graph": source,
+            "coordinates": was.coordinates if coordinates is None else location(coordinates),
+            "sensors": series.sensors,
+            "steps": len(series.index),
+            "start": series.index[0].isoformat(),
+            "end": series.index[-1].isoformat(),
+            "fractions": (split.val.start / split.test.stop, len(split.test) / split.test.stop),
+            "non_negative": was.non_negative and not _any_negative(series, split),
+            "versions": versions(),
+            "update": Update(
+                run=str(old.path),
+                weights=old._folder.read(WEIGHTS, lambda content: hashlib.sha256(content).hexdigest()),
+                since=series.index[0].isoformat() if whole else began,
+                recipe=recipe,
+                added=tuple(np.array(series.sensors)[places < 0].tolist()),
+                retired=tuple(np.delete(was.sensors, places[places >= 0]).tolist()),
+            ),
+        }
+    )
+    record, known_values = _with_known(record, config, series, data, known)
+    steps = make_plan(config, task_of(config, record, adjacency), len(split.train)).steps_per_epoch
+    config = _with(config.model_copy(update={"train": _brief(recipe, steps)}), given)
+    record = record.model_copy(update={"chosen": config.chosen()})
+    problem = Problem(config, record, series, split, adjacency, located, known_values)
+
+    trained_until = _rows_before(series, _time_of(was, _split_of(was, config).training_rows.stop))
+    weights = _weights(old, problem, np.where(newcomers, -1, places), totals=not whole)
+    counted_rows = 0 if whole else trained_until
+    return replace(problem, carried=Carried(weights, counted_rows, newcomers, _lessons(split.train, recent)))
+
+
+def _with(config: Config, given: Mapping[str, Any]) -> Config:
+    changed = Config.parse(nest(config.flat() | given), "settings")
+    before, after = config.flat(), changed.flat()
+    for key in given:
+        if key.partition(".")[0] not in ("data", "graph", "train") or key == "train.members":
+            if before.get(key) != after.get(key):
+                raise InputError(f"An update keeps the run's {key}. Leave it out, or train anew.")
+    return changed
+
+
+def _brief(recipe: TrainConfig, steps_per_epoch: int) -> TrainConfig:
+    steps = max(round(EFFORT * recipe.epochs * steps_per_epoch / EPOCHS), LEAST_STEPS)
+    return recipe.model_copy(
+        update={
+            "epochs": EPOCHS,
+            "steps_per_epoch": min(steps, recipe.steps_per_epoch or steps),
+            "learning_rate": RATE * recipe.learning_rate,
+            "muon_rate": RATE * recipe.muon_rate,
+        }
+    )
+
+
+def _split(series: Series, was: Record, config: Config, newcomers: np.ndarray) -> tuple[Split, int]:
+    """The latest windows test and validate. Also returns how many training windows count as recent."""
+    window, horizon, purge = config.protocol.window, config.protocol.horizon, config.protocol.purge
+    steps = len(series.index)
+    count = steps - window - horizon + 1
+    # The old run was fitted or calibrated on all before its own test, so no fair comparison can lie there.
+    tested_from = _time_of(was, _split_of(was, config).test.start + window)
+    unseen = count - max(_rows_before(series, tested_from) - window, 0)
+    least = -(-horizon // 4) + (horizon - 1) * purge
+    if unseen < 3 * least:
+        raise InputError(
+            f"{series.source}: too few of its readings are new to the run, which has learned from those "
+            f"before {tested_from}. It needs {counted(3 * least - unseen, 'more row')} at its end."
+        )
+    new = steps - _rows_before(series, _time_of(was, was.steps))
+    if (read := ~np.isnan(series.values[:, newcomers, 0]).all(1)).any():  # they must not be all held out
+        new = min(new, steps - int(read.argmax()))
+    day = max(steps_per_day(series.freq), 24)
+    held = max(min(round(np.clip(HELD_OUT * new, FEWEST_DAYS * day, MOST_DAYS * day)), unseen // 3), least)
+    split = cut(steps, window, horizon, (1 - 2 * held / count, held / count), purge)
+    for name, starts in split.parts().items():
+        require_targets(series, starts, window, horizon, name)
+    return split, max(new, round(MOST_DAYS * day))
+
+
+def _split_of(record: Record, config: Config) -> Split:
+    protocol = config.protocol
+    return cut(record.steps, protocol.window, protocol.horizon, record.fractions, protocol.purge)
+
+
+def _time_of(record: Record, row: int) -> pd.Timestamp:
+    return _wall(record.end) + (row - record.steps + 1) * record.freq
+
+
+def _wall(time: Any) -> pd.Timestamp:
+    return pd.Timestamp(time).tz_localize(None)
+
+
+def _rows_before(series: Series, time: Any) -> int:
+    return int((series.index.tz_localize(None) < _wall(time)).sum())
+
+
+def _lessons(train: range, recent: int) -> np.ndarray:
+    latest = np.array(train[-recent:])
+    repeats = max(round((RECENT_SHARE * len(train) / len(latest) - 1) / (1 - RECENT_SHARE)), 0)
+    return np.concatenate([np.array(train), np.tile(latest, repeats)])
+
+
+def _screened(
+    series: Series, split: Split, recent: int, was: Record, newcomers: np.ndarray, screen: bool
+) -> tuple[Series, dict[str, Any]]:
+    """The new readings may be one quiet month, so what the old run knew to be possible stays so."""
+    rows = split.training_rows
+    _, health = screen_training(series, rows, screen=False)
+    limits = tuple(old.widened(new) for old, new in zip(was.channel_limits, health["limits"], strict=True))
+    if screen:
+        series, _ = blank_impossible(series, limits)
+    lately = untrained_sensors(series, slice(max(rows.stop - recent, 0), rows.stop))
+    few = {*health["untrained"]} & {*lately} & {*np.array(series.sensors)[newcomers].tolist()}
+    untrained = tuple(sensor for sensor in series.sensors if sensor in few)
+    for note in series.notes:
+        warn(note)
+    if fresh := [sensor for sensor in untrained if sensor not in was.untrained]:
+        warn(
+            f"{counted(len(fresh), 'new sensor')} had next to no readings in the training period, up to "
+            f"{series.index[rows][-1]}, and will be marked untrained: {listed(fresh)}."
+        )
+    return series, {
+        **health,
+        "limits": limits,
+        "untrained": untrained,
+        "unseen_hours": tuple(hour for hour in health["unseen_hours"] if hour in was.unseen_hours),
+        "stuck_steps": max(health["stuck_steps"], was.stuck_steps or 0),
+    }
+
+
+def _any_negative(series: Series, split: Split) -> bool:
+    seen = series.values[split.training_rows, :, : series.targets]
+    return any((seen[rows] < 0).any() for rows in row_chunks(seen))
+
+
+def _roads(
+    old: Run, graph: Any, coordinates: Any, sensors: tuple[str, ...], places: np.ndarray, config: Config
+) -> tuple[sparse.csr_array | None, Source | None, np.ndarray | None]:
+    """The adjacency, its source and the coordinates: those given, or else the old run's."""
+    adjacency, source, located = old._tables.adjacency, old._record.graph, old._tables.coordinates
+    if located is not None:
+        located = np.where(places[:, None] < 0, np.nan, located[places])
+    if graph is not None:
+        roads = read_graph(graph, sensors, config.graph)
+        for note in roads.notes:
+            warn(note)
+        adjacency, source = roads.adjacency, graph_source(graph, roads.adjacency, roads.notes)
+        located = located if roads.coordinates is None else roads.coordinates
+    elif adjacency is not None and source is not None:
+        adjacency = _among(adjacency, places)
+        source = source.model_copy(update={"hash": graph_source(None, adjacency, ()).hash})
+        if added := np.array(sensors)[places < 0].tolist():
+            warn(f"The run's graph has no road to {listed(added)}. Give --graph to link the new sensors.")
+    if coordinates is not None:
+        located = read_coordinates(coordinates, sensors, config.graph)
+    return adjacency, source, located
+
+
+def _among(adjacency: sparse.csr_array, places: np.ndarray) -> sparse.csr_array:
+    """A place of -1 has no roads."""
+    padded = sparse.csr_array(sparse.block_diag([adjacency, sparse.csr_array((1, 1), dtype=adjacency.dtype)]))
+    return padded[places][:, places]
+
+
+def _with_known(
+    record: Record, config: Config, series: Series, data: Any, known: Any
+) -> tuple[Record, np.ndarray | None]:
+    if (inputs := record.context.known) is None:
+        return record, known_like(record, config.data, series.index, data, known)
+
+    def changed(**fields: Any) -> Record:
+        context = record.context.model_copy(update={"known": inputs.model_copy(update=fields)})
+        return record.model_copy(update={"context": context})
+
+    sensors = 1 if inputs.sensors == 1 else len(series.sensors)
+    values = known_like(changed(sensors=sensors), config.data, series.index, data, known)
+    assert values is not None
+    warn_of_gaps("The known inputs", values, series)
+    return changed(sensors=sensors, hash=hash_known(values)), values
+
+
+def _weights(old: Run, problem: Problem, places: np.ndarray, totals: bool) -> dict[str, torch.Tensor]:
+    was, config, roads, sample = old._record, old._config, old._tables.adjacency, old._sample
+    again = np.array([*range(len(was.sensors)), 0])
+    larger = build_forecaster(
+        config,
+        was.model_copy(update={"sensors": (*was.sensors, "")}),
+        None if roads is None else _among(roads, again),
+        old._factory,
+        Batch(sample.readings[:, :, again], sample.time_of_day, sample.weekday),
+    )
+    new = build_forecaster(
+        config, problem.record, problem.adjacency, old._factory, problem.sample().map(torch.tensor)
+    )
+    return carry_weights(
+        old.model, larger.model.module, new.model.module, places, foreign=config.model.foreign, totals=totals
+    )
