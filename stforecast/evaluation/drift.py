@@ -66,8 +66,9 @@ def find_drift(
 
     Returns:
         `mae` and `test_mae` of all sensors together, each baseline's recent MAE under `baselines`, and
-        `stale`, which says that the whole network meets the rule for an error. `sensors` lists the named
-        ones, worst first, as `{"sensor", "reason", "mae", "test_mae", "baseline_mae", "level"}`. There
+        `stale`, which says that the whole network meets the rule for an error. `judged` counts the sensors
+        that have enough targets, and `sensors` lists the named ones, worst first,
+        as `{"sensor", "reason", "mae", "test_mae", "baseline_mae", "level"}`. There
         `baseline_mae` is the best baseline's, and `level` is 0.6 for readings that fell to 60%.
     """
     errors = {name: np.array(each, float) for name, each in recent["mae"].items()}
@@ -86,6 +87,7 @@ def find_drift(
         "mae": to_json(overall),
         "test_mae": test_mae,
         "baselines": {name: to_json(each) for name, each in pooled.items()},
+        "judged": int(judged.sum()),
         "stale": bool(judged.any() and _is_worse(overall, test_mae, min(pooled.values()))),
         "sensors": [
             {"sensor": sensors[each], "reason": "error" if worse[each] else "level"}

@@ -20,6 +20,7 @@ from stforecast.runs.scoring import forecast, on_device
 
 TROUBLED = 0.2  # of the sensors in a rehearsal: half are late, and half silent
 REHEARSAL_CELLS, FEWEST_WINDOWS = 20_000, 32  # of window by sensor
+EARLIER_SHARE = 0.75  # in an update's factors
 SPREAD_CELLS, SPREAD_STEPS, SPREAD_BATCH, SPREAD_RATE = 60_000, 400, 256, 0.01
 
 
@@ -58,6 +59,11 @@ def calibrate(forecaster: Forecaster, windows: Windows, split: Split, quantiles:
         half_width = torch.tensor(np.stack([each.half_widths() for each in calibrations], 1), device=device)
         forecaster.odds = FixedWidth(half_width.float() / forecaster.target_std)
     return Validated([each.scores() for each in errors], np.concatenate(by_window, 1))
+
+
+def steady(odds: Odds, factors: np.ndarray) -> None:
+    """Draw the factors towards an earlier run's. An update validates on a few days, which may be odd ones."""
+    odds.factors[:UNTRAINED].lerp_(torch.tensor(factors[:UNTRAINED]).to(odds.factors), EARLIER_SHARE)
 
 
 def _tried(forecaster: Forecaster, odds: Odds, batch: Batch[np.ndarray]) -> tuple:

@@ -18,6 +18,7 @@ class Carried:
     counted: int  # so many of the first rows are in the weights' totals already, such as the daily profile
     newcomers: np.ndarray  # [sensor]: those of which the totals hold nothing
     lessons: np.ndarray  # the training windows to draw from, in which the recent ones come more often
+    factors: np.ndarray | None  # those of the old run's `Odds`, if it has any
 
 
 def carry_weights(

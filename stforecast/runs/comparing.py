@@ -32,7 +32,8 @@ def compare_runs(old: Run, new: Run, problem: Problem) -> dict[str, Any]:
     old_errors = _errors(old, windows_of(before, old._record, old._config, known), starts, shared)
     new_errors = _errors(new, problem.windows(), starts, places[shared])
     blocks = block_count(len(starts), protocol.window, protocol.horizon, problem.record.freq_seconds)
-    assert (update := problem.record.update) is not None
+    update = problem.record.update
+    assert update is not None
     return {
         "run": update.run,
         "start": series.index[starts.start + protocol.window].isoformat(),

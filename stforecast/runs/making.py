@@ -13,10 +13,11 @@ from stforecast.evaluation.baselines import HistoricalAverage
 from stforecast.evaluation.breakdown import congestion_thresholds
 from stforecast.models.factories import Factory
 from stforecast.models.forecaster import Forecaster
+from stforecast.models.odds import Odds
 from stforecast.models.randomness import generators_borrowed, seeded
 from stforecast.runs import folder as files
 from stforecast.runs.building import build_forecaster, task_of
-from stforecast.runs.calibrating import calibrate
+from stforecast.runs.calibrating import calibrate, steady
 from stforecast.runs.destination import check_vacant, to_resume
 from stforecast.runs.folder import RunFolder
 from stforecast.runs.problem import Problem
@@ -150,6 +151,8 @@ def _finish(
     with seeded(config.train.seed, config.model.foreign):  # some models are random even in eval mode
         validated = calibrate(forecaster.to(plan.device), windows, split, config.model.quantiles)
         assert forecaster.odds is not None
+        if isinstance(forecaster.odds, Odds) and problem.carried and problem.carried.factors is not None:
+            steady(forecaster.odds, problem.carried.factors)
         rows, targets = split.training_rows, range(series.targets)
         tables = Tables(
             historical_averages=[HistoricalAverage.fit(series, rows, target) for target in targets],

@@ -93,17 +93,20 @@ def prepare_update(
 
     trained_until = _rows_before(series, _time_of(was, _split_of(was, config).training_rows.stop))
     weights = _weights(old, problem, np.where(newcomers, -1, places), totals=not whole)
+    factors = old._tables.odds.get("factors")
     counted_rows = 0 if whole else trained_until
-    return replace(problem, carried=Carried(weights, counted_rows, newcomers, _lessons(split.train, recent)))
+    return replace(
+        problem, carried=Carried(weights, counted_rows, newcomers, _lessons(split.train, recent), factors)
+    )
 
 
 def _with(config: Config, given: Mapping[str, Any]) -> Config:
     changed = Config.parse(nest(config.flat() | given), "settings")
     before, after = config.flat(), changed.flat()
     for key in given:
-        if key.partition(".")[0] not in ("data", "graph", "train") or key == "train.members":
-            if before.get(key) != after.get(key):
-                raise InputError(f"An update keeps the run's {key}. Leave it out, or train anew.")
+        is_fixed = key.partition(".")[0] not in ("data", "graph", "train") or key == "train.members"
+        if is_fixed and before.get(key) != after.get(key):
+            raise InputError(f"An update keeps the run's {key}. Leave it out, or train anew.")
     return changed
 
 
@@ -134,9 +137,11 @@ def _split(series: Series, was: Record, config: Config, newcomers: np.ndarray) -
             f"before {tested_from}. It needs {counted(3 * least - unseen, 'more row')} at its end."
         )
     new = steps - _rows_before(series, _time_of(was, was.steps))
-    if (read := ~np.isnan(series.values[:, newcomers, 0]).all(1)).any():  # they must not be all held out
-        new = min(new, steps - int(read.argmax()))
     day = max(steps_per_day(series.freq), 24)
+    # A new sensor's readings must not all be held out, unless they are too few to learn from anyway.
+    read = ~np.isnan(series.values[:, newcomers, 0])
+    ages = steps - read.argmax(0)[read.any(0)]
+    new = int(ages[ages >= 3 * FEWEST_DAYS * day].min(initial=new))
     held = max(min(round(np.clip(HELD_OUT * new, FEWEST_DAYS * day, MOST_DAYS * day)), unseen // 3), least)
     split = cut(steps, window, horizon, (1 - 2 * held / count, held / count), purge)
     for name, starts in split.parts().items():

@@ -1,0 +1,71 @@
+"""What has changed since a run was trained: the drift that `evaluate` finds, and what an update gained."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stforecast.formatting import format_number
+from stforecast.io.spelling import counted, listed
+from stforecast.reporting.scores import spaced
+from stforecast.reporting.table import Cell, Number, Table
+from stforecast.reporting.table_formats import as_text
+
+MOST_NAMED = 20
+REASONS = {"error": "its error rose", "level": "its level moved"}
+
+
+def drift_text(metrics: Mapping[str, Any]) -> str:
+    """`metrics` is what `Run.evaluate` returns for new data."""
+    targets = metrics.get("targets", {None: metrics}).items()
+    return "\n\n".join(_drift(own["drift"], "" if name is None else f" of {name}") for name, own in targets)
+
+
+def _drift(drift: Mapping[str, Any], of: str) -> str:
+    best, named = min(drift["baselines"], key=drift["baselines"].get), drift["sensors"]
+    lines = [
+        f"The MAE{of} is {format_number(drift['mae'])} here, and was {format_number(drift['test_mae'])} in the "
+        f"run's own test. The best baseline, {spaced(best)}, has {format_number(drift['baselines'][best])}."
+    ]
+    if drift["stale"]:
+        lines.append("The run has gone stale. Refresh it with `stforecast update`.")
+    if not drift["judged"]:
+        return "\n".join([*lines, "These readings are too few to judge any sensor."])
+    if not named:
+        return "\n".join([*lines, "No sensor stands out."])
+    rows: list[list[Cell]] = [
+        [
+            each["sensor"],
+            REASONS[each["reason"]],
+            *(Number(each[key]) for key in ("mae", "test_mae", "baseline_mae")),
+            Number(each["level"], ".0%"),
+        ]
+        for each in named[:MOST_NAMED]
+    ]
+    header = ["sensor", "because", "MAE", "in the test", "best baseline", "level"]
+    notes = ["Check these detectors. If the traffic has really changed, run `stforecast update`."]
+    notes += [f"--json lists all {len(named):,}."] if named[MOST_NAMED:] else []
+    return "\n".join(
+        [*lines, as_text(Table(header, rows, f"{counted(len(named), 'sensor')} drifted", notes))]
+    )
+
+
+def update_lines(update: Mapping[str, Any]) -> list[str]:
+    """`update` is that section of an updated run's metrics."""
+    period = " to ".join(update[key][:16].replace("T", " ") for key in ("start", "end"))
+    lines = [f"This run is an update of {update['run']}. Both forecast {period}, which neither has learned."]
+    for name, own in update.get("targets", {None: update}).items():
+        lines.append(("" if name is None else f"{name}: ") + _verdict(own))
+    for verb, sensors in ("Added", update["added"]), ("Dropped", update["retired"]):
+        if sensors:
+            lines.append(f"{verb} {counted(len(sensors), 'sensor')}: {listed(sensors)}.")
+    return lines
+
+
+def _verdict(own: Mapping[str, Any]) -> str:
+    if own["better"] is None:
+        return "They cannot be compared, since the sensors that they share have no reading then."
+    better, other = ("new", "old") if own["better"] == "new" else ("old", "new")
+    doubt = "" if own["clear"] else " Over so short a period, that may be chance."
+    return (
+        f"The {better} run is better, with an MAE of {format_number(own[f'{better}_mae'])} "
+        f"against the {other} run's {format_number(own[f'{other}_mae'])}.{doubt}"
+    )
