@@ -23,7 +23,17 @@ def test_the_public_names_are_those_listed():
         module, _, attribute = name.rpartition(".")
         assert callable(getattr(importlib.import_module(module), attribute))
     members = {name for name in dir(stforecast.Run) if not name.startswith("_")}
-    assert members == {"path", "metrics", "sensors", "model", "predict", "evaluate", "export", "probe"}
+    assert members == {
+        "path",
+        "metrics",
+        "sensors",
+        "model",
+        "predict",
+        "evaluate",
+        "update",
+        "export",
+        "probe",
+    }
 
 
 def test_the_reference_is_that_of_todays_program():

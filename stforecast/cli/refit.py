@@ -45,7 +45,7 @@ def update(
 
 
 @click.command(
-    epilog="\b\nExample:\n  stforecast backtest counts.csv --first 2024-01-01 --every 30d --out backtests/2024"
+    epilog="\b\nExample:\n  stforecast backtest counts.csv --first 2024-01-01 --every 30d --out replay"
 )
 @click.argument("data")
 @click.option("--first", metavar="DATE", required=True, help="When the first fold starts, as 2024-01-01.")

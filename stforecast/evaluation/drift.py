@@ -10,6 +10,7 @@ from stforecast.evaluation.metrics import ratio, to_json
 
 WORSE = 1.5  # times the error in the test
 SHIFTED = 1.35  # times the level in the test, up or down, beyond the network's own change
+USUAL = 0.1  # a level so near that of training is no drift, whatever it was in the test
 FEWEST_TARGETS = 100  # scored for a sensor, before it is judged
 NETWORK_FROM = 7  # sensors; among fewer, the median one says little of the network
 
@@ -77,9 +78,12 @@ def find_drift(
     mae, overall = errors.pop("model"), pooled.pop("model")
     baseline, before = np.min([*errors.values()], 0), np.array(tested["breakdown"]["sensor"], float)
     judged = count >= FEWEST_TARGETS
-    level = _change_of_level(recent, tested, judged)
+    # A run that was stored without levels has NaN here, and is judged by its errors alone.
+    now, then = (np.array(each.get("level"), float) for each in (recent, tested.get("sensors", {})))
+    level = _beyond_network(ratio(now, then), judged)
+    as_trained = np.abs(_beyond_network(now, judged) - 1) < USUAL
     worse = judged & _is_worse(mae, before, baseline)
-    shifted = judged & ((level > SHIFTED) | (level < 1 / SHIFTED))
+    shifted = judged & ~as_trained & ((level > SHIFTED) | (level < 1 / SHIFTED))
     named = sorted(np.flatnonzero(worse | shifted), key=lambda each: -np.nan_to_num(ratio(mae, before)[each]))
     columns = {"mae": mae, "test_mae": before, "baseline_mae": baseline, "level": level}
     test_mae = tested["test"]["model"]["overall"]["mae"]
@@ -101,9 +105,6 @@ def _is_worse(mae: Any, before: Any, baseline: Any) -> Any:
     return (mae > WORSE * before) & (mae > WORSE * baseline)
 
 
-def _change_of_level(recent: Mapping[str, Any], tested: Mapping[str, Any], judged: np.ndarray) -> np.ndarray:
-    """Since the test, beyond the median sensor's. NaN for a run that was stored without levels."""
-    before = np.array(tested.get("sensors", {}).get("level"), float)
-    change = ratio(np.array(recent["level"], float), before)
-    known = change[judged & (change > 0)]
-    return change / np.median(known) if len(known) >= NETWORK_FROM else change
+def _beyond_network(levels: np.ndarray, judged: np.ndarray) -> np.ndarray:
+    known = levels[judged & (levels > 0)]
+    return levels / np.median(known) if len(known) >= NETWORK_FROM else levels

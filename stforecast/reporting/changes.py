@@ -22,8 +22,9 @@ def drift_text(metrics: Mapping[str, Any]) -> str:
 def _drift(drift: Mapping[str, Any], of: str) -> str:
     best, named = min(drift["baselines"], key=drift["baselines"].get), drift["sensors"]
     lines = [
-        f"The MAE{of} is {format_number(drift['mae'])} here, and was {format_number(drift['test_mae'])} in the "
-        f"run's own test. The best baseline, {spaced(best)}, has {format_number(drift['baselines'][best])}."
+        f"The MAE{of} is {format_number(drift['mae'])} here, and was {format_number(drift['test_mae'])} "
+        f"in the run's own test. The best baseline, {spaced(best)}, has "
+        f"{format_number(drift['baselines'][best])}."
     ]
     if drift["stale"]:
         lines.append("The run has gone stale. Refresh it with `stforecast update`.")

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import norm
 
 from stforecast.data.batch import LEVELS, Forecast
-from stforecast.evaluation.adaptive import RATE, AdaptiveIntervals
+from stforecast.evaluation.adaptive import RATE, AdaptiveIntervals, Replay
 from stforecast.evaluation.distribution import chance_below
 
 HOUR = pd.Timedelta(hours=1)
@@ -48,3 +48,17 @@ def test_widened_bounds_and_chances_agree():
     assert wide.median.ravel() == pytest.approx(4)
     assert wide.lower.ravel() == pytest.approx([4 - 1.5 * 1.645, 0], abs=1e-3)
     assert chance_below(wide, wide.upper, True).ravel() == pytest.approx(0.95)
+
+
+def test_a_replay_learns_each_miss_at_its_time_and_no_sooner():
+    readings, rows = np.zeros((12, 1, 1)), np.arange(1, 10)[:, None] + np.arange(3)
+    readings[5] = 9
+    forecast = standard(1).map(lambda each: np.tile(each, (9, 3, 1, 1, 1)))
+    replay = Replay(adaptive := AdaptiveIntervals(1, 1, HOUR), readings, non_negative=False)
+    upper = replay.issue(forecast, rows).upper[:, 0].ravel()
+    # The forecast that is issued at time t knows the t readings from 1 on, of which the fifth was missed.
+    expected = [RATE / 24 * ((time >= 5) - 0.1 * time) for time in range(9)]
+    assert np.log(upper / norm.ppf(0.95)) == pytest.approx(expected, abs=1e-9)
+    replay.settle()
+    assert np.log(adaptive.stretch.item()) == pytest.approx(RATE / 24 * (1 - 1.1))
+    assert replay.covered.item() == replay.covered_unadapted.item() == 27 - 3

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from stforecast.evaluation.drift import SensorErrors, find_drift
+
+SENSORS = "abcdefgh"
+
+
+def scores(error=1.0, baseline=2.0, level=1.0, windows=20):
+    """Each argument is one number for all sensors, or one for each."""
+    target, totals = np.full((windows, 6, 8), 50.0) * level, SensorErrors()
+    usual = np.full_like(target, 50)
+    target[0, 0] = np.nan
+    usual[1::2] += 20  # so that it is no good as a forecast
+    usual[::2] -= 20
+    totals.add(
+        {"model": target - error, "last_value": target + baseline, "historical_average": usual}, target
+    )
+    return totals.scores()
+
+
+def drift(recent, tested=None):
+    tested = tested or scores()
+    own = {"breakdown": {"sensor": tested["mae"]["model"]}, "test": {"model": {"overall": {"mae": 1}}}}
+    return find_drift(SENSORS, recent, own | {"sensors": tested})
+
+
+def named(*given):
+    return {each["sensor"]: each["reason"] for each in drift(*given)["sensors"]}
+
+
+def only(place, value):
+    return np.where(np.arange(8) == place, value, 1)
+
+
+def test_a_sensor_is_named_for_its_error_or_its_level():
+    found = drift(scores(error=only(1, 5), level=only(4, 0.6)))
+    assert [(each["sensor"], each["reason"]) for each in found["sensors"]] == [("b", "error"), ("e", "level")]
+    assert found["sensors"][0]["mae"] == 5 and found["sensors"][1]["level"] == pytest.approx(0.6)
+    assert found["mae"] == 1.5 and found["baselines"]["last_value"] == 2 and not found["stale"]
+    assert drift(scores(error=5))["stale"]
+
+
+def test_what_is_no_drift_raises_no_alarm():
+    assert named(scores()) == {}
+    assert named(scores(error=5, baseline=6)) == {}  # a hard day for all methods
+    assert named(scores(level=0.6)) == {}  # winter
+    assert named(scores(), scores(level=only(2, 0.5))) == {}  # roadworks during the test, now over
+    assert named(scores(error=only(1, 9), windows=3)) == {}  # too few readings
+    assert named(scores(level=only(3, np.nan))) == {}  # silent
