@@ -10,24 +10,20 @@ from torch.utils.checkpoint import checkpoint
 from stforecast import InputError, InputWarning
 from stforecast.diagnosis import probe, regularize
 
-from .planted import HEADS, SENSORS, STEPS, WIDTH, Block, Model, causal, encoder, full_norms, windows
-
-
-class Around(nn.Module):
-    """A model from a function of it and its inputs."""
-
-    def __init__(self, function, **modules):
-        super().__init__()
-        self.function = function
-        for name, module in modules.items():
-            self.add_module(name, module)
-
-    def forward(self, *args):
-        return self.function(self, *args)
-
-
-def attend(x):
-    return (x @ x.mT / 8).softmax(-1) @ x
+from .planted import (
+    HEADS,
+    SENSORS,
+    STEPS,
+    WIDTH,
+    Around,
+    Block,
+    Model,
+    attend,
+    causal,
+    encoder,
+    full_norms,
+    windows,
+)
 
 
 def names(model, inputs, **options):
@@ -56,7 +52,7 @@ def test_one_module_with_a_spatial_and_a_temporal_softmax():
 
 def test_one_module_called_over_space_and_then_time():
     model, x = Around(lambda m, x: m.block(m.block(x, 2)[0], 1)[0], block=Block()), windows(sensors=STEPS)
-    assert names(model, x) == ["block"]
+    assert names(model, x) == ["block#2"]
     fixed, middle = regularize(model, x, strength=3), model.block(x, 2)[0]
     model.block.attention.bias = -3 * torch.eye(STEPS)
     for _ in range(2):
