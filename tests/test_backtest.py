@@ -64,7 +64,7 @@ def test_the_folds_tile_the_period_and_are_scored_as_by_hand(done, table):
 def test_later_readings_change_no_earlier_fold_and_no_model(done, table, tmp_path):
     (out, result), changed = done, table.copy()
     later = changed["time"] >= STARTS[2]
-    changed.loc[later, ["flow", "speed", "rain"]] *= 3
+    changed.loc[later, ["flow", "speed", "rain"]] *= 1.5
     changed.loc[later & (changed["sensor"] == "a"), ["flow", "speed"]] = np.nan
     folds = stforecast.backtest(changed, out=tmp_path, **FOLDS, **OPTIONS)["folds"]
     assert folds[:2] == result["folds"][:2] and folds[2]["model"] != result["folds"][2]["model"]
@@ -105,7 +105,8 @@ def test_the_command_refits_as_told(refit, runs, roads, command, tmp_path):
 
 def test_an_outage_drops_its_folds_and_keeps_the_model(roads, tmp_path):
     frame = roads.frame.copy()
-    frame.iloc[-288:-96] = np.nan
+    frame.iloc[-288:-192] = np.nan
+    frame.iloc[-192:-96] = 9999
     options = {"first": frame.index[-384], "every": "8h", "config": CONFIG, "progress": False}
     with pytest.warns(InputWarning) as notes:
         folds = stforecast.backtest(frame, out=tmp_path, **options)["folds"]

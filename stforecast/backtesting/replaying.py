@@ -12,6 +12,7 @@ from stforecast.backtesting.folds import Fold, before
 from stforecast.data.batch import Forecast
 from stforecast.data.health.limits import blank_impossible
 from stforecast.data.series import Series
+from stforecast.data.windows import require_targets
 from stforecast.errors import NoReadings, warn
 from stforecast.evaluation.adaptive import AdaptiveIntervals, Replay
 from stforecast.evaluation.drift import find_drift
@@ -43,7 +44,11 @@ class Backtest:
                 saved = self.folder.read(name, "scores")
             else:
                 run = self._run_for(fold, latest)
-                saved = {"scores": self._score(run, fold, adaptive), "adaptive": adaptive.state()}
+                try:
+                    saved = {"scores": self._score(run, fold, adaptive), "adaptive": adaptive.state()}
+                except NoReadings:
+                    warn(f"No reading from {fold.start} to {fold.end} is possible, so that fold is left out.")
+                    continue
                 self.folder.write(name, saved)
             adaptive = AdaptiveIntervals.restored(saved["adaptive"], self.series.freq)
             latest = saved["scores"]["run"]
@@ -75,6 +80,7 @@ class Backtest:
             return replay.issue(predicted, windows.target_rows(starts))
 
         starts = range(fold.rows.start - windows.window, len(windows))
+        require_targets(series, starts, windows.window, windows.horizon, "test")
         with seeded(config.train.seed, config.model.foreign):
             tested = score_beside_baselines(run._forecaster, windows, starts, run._tables, record, adapted)
         replay.settle()

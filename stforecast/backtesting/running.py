@@ -98,6 +98,8 @@ def backtest(
                 scores.append(fold)
                 if progress:
                     print(f"Fold {len(scores)} of {len(folds)}: {fold_line(fold)}", file=sys.stderr)
+            if not scores:
+                raise InputError(f"{series.source}: no fold has a possible reading. Give --no-screen.")
             overall = [pooled(list(each)) for each in zip(*map(target_sections, scores), strict=True)]
             result = {
                 "format": FORMAT,

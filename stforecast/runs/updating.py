@@ -29,11 +29,12 @@ from stforecast.runs.matching import places_among, read_network
 from stforecast.runs.problem import Problem, graph_source, location, series_hash, versions
 from stforecast.runs.record import Record, Source, Update
 from stforecast.runs.run import Run
-from stforecast.training.plan import LEAST_STEPS, make_plan
+from stforecast.training.plan import make_plan
 
 HELD_OUT = 0.15  # of the new readings validate, and as many test
 FEWEST_DAYS, MOST_DAYS = 3, 7  # that do either
 EPOCHS, EFFORT = 2, 1 / 16  # the second is a share of the steps that training anew would take
+FEWEST_STEPS = 32  # in an epoch
 RATE = 0.25  # of the recipe's learning rates
 RECENT_SHARE = 0.5  # of the training windows come from the new readings
 
@@ -111,7 +112,7 @@ def _with(config: Config, given: Mapping[str, Any]) -> Config:
 
 
 def _brief(recipe: TrainConfig, steps_per_epoch: int) -> TrainConfig:
-    steps = max(round(EFFORT * recipe.epochs * steps_per_epoch / EPOCHS), LEAST_STEPS)
+    steps = max(round(EFFORT * recipe.epochs * steps_per_epoch / EPOCHS), FEWEST_STEPS)
     return recipe.model_copy(
         update={
             "epochs": EPOCHS,

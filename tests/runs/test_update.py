@@ -109,7 +109,7 @@ def test_mistakes_are_refused_before_anything_is_written(old, roads, tmp_path):
         ("too few of its readings are new", frame.iloc[: 2 * DAY], out, {}),
         ("none of its sensors", frame.add_prefix("other"), out, {}),
         ("keeps the run's protocol.horizon", frame, out, {"horizon": 5}),
-        ("10 min apart", frame.iloc[::2], out, {}),
+        ("10min apart", frame.iloc[::2], out, {}),
         ("without inputs known ahead", frame, out, {"known": frame}),
     ]:
         with pytest.raises(InputError, match=message):

@@ -1,0 +1,85 @@
+"""Backtests and updates on Münster's bicycle counts, a day ahead: python benchmarks/live.py FOLDER [PART]...
+
+The parts are `lockdown`, `month` and `stations`. What is already in FOLDER is not trained again.
+"""
+
+import json
+import resource
+import sys
+from pathlib import Path
+
+import pandas as pd
+from common import DATA, run
+
+import stforecast
+
+COUNTS, STATIONS = DATA / "muenster/hourly.parquet", DATA / "muenster/new-stations.parquet"
+TASK = "--horizon", 24, "--zeros", "real", "--holidays", "DE-NW"
+# Most of the new stations began on 1 December, 14 days before the update.
+TRAINED, BEGAN, UPDATED, SCORED = map(pd.Timestamp, ("2023-11-15", "2023-12-01", "2023-12-15", "2024-02-13"))
+
+
+def cpu_seconds(*arguments: object) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run(*arguments, "--resume")
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def saved(readings: pd.DataFrame, before: pd.Timestamp, path: Path) -> Path:
+    readings[readings.index < before].to_parquet(path)
+    return path
+
+
+def errors(folder: Path, readings: pd.DataFrame, sensors: pd.Index) -> dict[str, float]:
+    """Each forecaster's MAE at `sensors` in the 60 days after the update: the totals up to their end, less
+    those up to their start, so that the first forecasts have their history too."""
+    loaded, totals = stforecast.load(folder), []
+    for end in UPDATED, SCORED:
+        period = readings[(readings.index >= UPDATED - pd.Timedelta(days=29)) & (readings.index < end)]
+        scores = loaded.evaluate(period, whole=True)["sensors"]
+        table = pd.DataFrame(scores["mae"], loaded.sensors, dtype=float).assign(count=1)
+        totals.append(table.mul(scores["count"], axis=0).loc[sensors].sum())
+    total = totals[1] - totals[0]
+    return (total.drop("count") / total["count"]).round(2).to_dict()
+
+
+def lockdown(folder: Path) -> None:
+    for refit in "update", "never":
+        folds = "--first", "2020-01-01", "--until", "2021-01-01", "--every", "30d", "--refit", refit
+        seconds = cpu_seconds("backtest", COUNTS, *TASK, *folds, "--out", folder / refit)
+        result = json.loads((folder / refit / "backtest.json").read_text())
+        print(f"--refit {refit}: {seconds:.0f} CPU s, MAE {result['overall']['mae']}")
+        for key in "coverage", "coverage_unadapted":
+            print(f"  {key}:", *(f"{fold[key]:.1%}" for fold in result["folds"]))
+
+
+def old_run(folder: Path, counts: pd.DataFrame) -> Path:
+    if not (folder / "old/metrics.json").exists():
+        cpu_seconds("train", saved(counts, TRAINED, folder / "old.parquet"), *TASK, "--out", folder / "old")
+    return folder / "old"
+
+
+def month(folder: Path) -> None:
+    counts = pd.read_parquet(COUNTS)
+    old, data = old_run(folder, counts), saved(counts, UPDATED, folder / "month.parquet")
+    print("old:", errors(old, counts, counts.columns))
+    for name, command in ("updated", ("update", old, data)), ("anew", ("train", data, *TASK)):
+        seconds = cpu_seconds(*command, "--out", folder / name)
+        print(f"{name}: {seconds:.0f} CPU s,", errors(folder / name, counts, counts.columns))
+
+
+def stations(folder: Path) -> None:
+    counts, new = pd.read_parquet(COUNTS), pd.read_parquet(STATIONS)
+    new = new[BEGAN:].loc[:, new[: UPDATED - pd.Timedelta(days=13)].notna().any()]
+    both = counts.join(new)
+    data = saved(both, UPDATED, folder / "stations.parquet")
+    cpu_seconds("update", old_run(folder, counts), data, "--out", folder / "stations")
+    print(f"{new.shape[1]} new stations:", errors(folder / "stations", both, new.columns))
+
+
+if __name__ == "__main__":
+    (out := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)
+    parts = {"lockdown": lockdown, "month": month, "stations": stations}
+    for part in sys.argv[2:] or parts:
+        parts[part](out)
