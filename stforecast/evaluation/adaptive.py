@@ -13,7 +13,7 @@ import pandas as pd
 from stforecast.data.batch import LEVEL, Forecast
 from stforecast.evaluation.metrics import ratio
 
-RATE = 0.5  # a day of nothing but misses adds 0.9 of this to a stretch's logarithm
+RATE = 1.0  # a day of nothing but misses adds 0.9 of this to a stretch's logarithm
 FEWEST_DAILY_STEPS = 24  # a reading weighs no more than an hour, however long its step is
 NARROWEST, WIDEST = 0.5, 5.0
 NEVER = np.iinfo(np.int64).min
