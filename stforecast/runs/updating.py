@@ -52,6 +52,8 @@ def prepare_update(
     was, given = old._record, {SHORTHANDS.get(key, key): value for key, value in flatten(options).items()}
     recipe = was.update.recipe if was.update else old._config.train
     config = _with(old._config.model_copy(update={"train": recipe}), given)
+    table = config.context.model_copy(update={"known": location(known)})
+    config = config.model_copy(update={"context": table})
     if series is None:
         reading = {key.removeprefix("data."): each for key, each in given.items() if key.startswith("data.")}
         series = read_network(data, was, old._config.data, reading)
