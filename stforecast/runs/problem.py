@@ -21,7 +21,7 @@ from stforecast.data.read import read_series
 from stforecast.data.scaling import Scaler, steps_per_day
 from stforecast.data.series import Series
 from stforecast.data.simulate import SIMULATED
-from stforecast.data.windows import Split, Windows, row_chunks, split_series
+from stforecast.data.windows import Split, Windows, require_targets, row_chunks, split_series
 from stforecast.errors import InputWarning
 from stforecast.formatting import split_units
 from stforecast.runs.carrying import Carried
@@ -93,6 +93,8 @@ def prepare(
         coordinates = roads.coordinates
     content = series_hash(series)  # as read, so that the file can be known again
     series, health = screen_training(series, split.training_rows, config.data.screen)
+    for name, starts in split.parts().items():  # screening may have emptied one
+        require_targets(series, starts, protocol.window, protocol.horizon, name)
     for note in (*series.notes, *(roads.notes if roads else ())):
         warnings.warn(note, InputWarning, stacklevel=2)
 

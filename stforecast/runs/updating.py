@@ -64,6 +64,8 @@ def prepare_update(
 
     content, began = series_hash(series), was.update.since if was.update else was.start
     series, health = _screened(series, split, recent, was, newcomers, config.data.screen)
+    for name, starts in split.parts().items():
+        require_targets(series, starts, config.protocol.window, config.protocol.horizon, name)
     whole = _rows_before(series, began) > 0 or _wall(series.index[0]) == _wall(began)
     record = was.model_copy(
         update={
@@ -147,8 +149,6 @@ def _split(series: Series, was: Record, config: Config, newcomers: np.ndarray) -
     new = int(ages[ages >= 3 * FEWEST_DAYS * day].min(initial=new))
     held = max(min(round(np.clip(HELD_OUT * new, FEWEST_DAYS * day, MOST_DAYS * day)), unseen // 3), least)
     split = cut(steps, window, horizon, (1 - 2 * held / count, held / count), purge)
-    for name, starts in split.parts().items():
-        require_targets(series, starts, window, horizon, name)
     return split, max(new, round(MOST_DAYS * day))
 
 
