@@ -41,7 +41,9 @@ def errors(folder: Path, readings: pd.DataFrame, sensors: pd.Index) -> dict[str,
         table = pd.DataFrame(scores["mae"], loaded.sensors, dtype=float).assign(count=1)
         totals.append(table.mul(scores["count"], axis=0).loc[sensors].sum())
     total = totals[1] - totals[0]
-    return (total.drop("count") / total["count"]).round(2).to_dict()
+    scored = (readings.index >= UPDATED) & (readings.index < SCORED)
+    week_ago = readings[sensors].diff(7 * 24).abs()[scored].mean(axis=None)
+    return {**(total.drop("count") / total["count"]).round(2), "week_ago": round(week_ago, 2)}
 
 
 def lockdown(folder: Path) -> None:
@@ -70,11 +72,12 @@ def month(folder: Path) -> None:
 
 
 def stations(folder: Path) -> None:
+    """They are added to the last run of `lockdown`."""
     counts, new = pd.read_parquet(COUNTS), pd.read_parquet(STATIONS)
     new = new[BEGAN:].loc[:, new[: UPDATED - pd.Timedelta(days=13)].notna().any()]
     both = counts.join(new)
     data = saved(both, UPDATED, folder / "stations.parquet")
-    cpu_seconds("update", old_run(folder, counts), data, "--out", folder / "stations")
+    cpu_seconds("update", folder / "update/runs/2020-12-26", data, "--out", folder / "stations")
     print(f"{new.shape[1]} new stations:", errors(folder / "stations", both, new.columns))
 
 
