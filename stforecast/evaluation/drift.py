@@ -94,7 +94,7 @@ def find_drift(
         "judged": int(judged.sum()),
         "stale": bool(judged.any() and _is_worse(overall, test_mae, min(pooled.values()))),
         "sensors": [
-            {"sensor": sensors[each], "reason": "error" if worse[each] else "level"}
+            {"sensor": sensors[int(each)], "reason": "error" if worse[each] else "level"}
             | {name: to_json(values[each]) for name, values in columns.items()}
             for each in named
         ],

@@ -197,8 +197,10 @@ class Run:
         described = self.metrics["protocol"] | {
             "windows": {name: len(starts) for name, starts in parts.items()}
         }
-        for scores, own in zip(tested.metrics, target_sections(self.metrics), strict=True) if is_new else ():
-            scores["drift"] = find_drift(record.sensors, scores["sensors"], own)
+        for scores, stored in (
+            zip(tested.metrics, target_sections(self.metrics), strict=True) if is_new else ()
+        ):
+            scores["drift"] = find_drift(record.sensors, scores["sensors"], stored)
         return {"format": self.metrics["format"], "protocol": described, **by_target(tested.metrics, record)}
 
     def update(self, data: Any, out: str | Path, graph: Any = None, **options: Any) -> "Run":

@@ -106,7 +106,7 @@ def prepare_update(
 
 
 def _with(config: Config, given: Mapping[str, Any]) -> Config:
-    changed = Config.parse(nest(config.flat() | given), "settings")
+    changed = Config.parse(nest({**config.flat(), **given}), "settings")
     before, after = config.flat(), changed.flat()
     for key in given:
         is_fixed = key.partition(".")[0] not in ("data", "graph", "train") or key == "train.members"
