@@ -17,7 +17,7 @@ from stforecast.errors import InputError, warn
 from stforecast.host import left_as_found
 from stforecast.io.spelling import shown
 from stforecast.models.factories import Factory
-from stforecast.runs.context import hash_known, known_like
+from stforecast.runs.context import known_hash, known_like
 from stforecast.runs.folder import REPORT, RunFolder
 from stforecast.runs.problem import prepare, read, series_hash
 from stforecast.runs.run import Run
@@ -87,7 +87,7 @@ def backtest(
             "folds": [[fold.start.isoformat(), fold.end.isoformat()] for fold in folds],
             "readings": series_hash(series),
             "graph": record.graph and record.graph.hash,
-            "known inputs": None if inputs is None else hash_known(inputs),
+            "known inputs": None if inputs is None else known_hash(inputs),
             **{key: value for key, value in settings.flat().items() if key in {"model.name", *record.chosen}},
         }
         with RunFolder(folder.path).locked():
