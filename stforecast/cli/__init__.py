@@ -6,7 +6,7 @@ import gc
 import click
 
 import stforecast
-from stforecast.cli import data, diagnose, health, report, score, study, use
+from stforecast.cli import data, diagnose, health, refit, report, score, study, use
 from stforecast.cli import train as training
 from stforecast.cli.shell import Program
 
@@ -38,6 +38,8 @@ for command in (
     use.evaluate,
     use.predict,
     use.export,
+    refit.update,
+    refit.backtest,
     diagnose.probe,
     report.report,
     score.score,

@@ -2,6 +2,8 @@
 
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,13 @@ from stforecast.config import parse_assignments
 from stforecast.errors import Terminated
 
 out_folder = click.option("--out", type=PATH, help="The run folder. Default: a new one under runs/.")
+coordinates_file = click.option(
+    "--coordinates", type=PATH, help="The sensors' locations, for the report's map."
+)
+recipe_file = click.option("--config", type=PATH, help="A YAML recipe. Flags override it.")
+assignments_flag = click.option(
+    "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any key of the config."
+)
 resume_flag = click.option("--resume", is_flag=True, help="Go on with the run in --out after a stop.")
 overwrite_flag = click.option("--overwrite", is_flag=True, help="Replace the run in --out.")
 
@@ -27,13 +36,13 @@ Examples:
 )
 @click.argument("data")
 @graph_file
-@click.option("--coordinates", type=PATH, help="The sensors' locations, for the report's map.")
-@click.option("--config", type=PATH, help="A YAML recipe. Flags override it.")
+@coordinates_file
+@recipe_file
 @out_folder
 @resume_flag
 @overwrite_flag
 @settings_flags(TRAINING)
-@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any key of the config.")
+@assignments_flag
 @settings_flags(READING + GRAPH)
 def train(data: str, out: Path | None, resume: bool, assignments: tuple[str, ...], **flags: Any) -> None:
     """Train a model and score it beside simple baselines.
@@ -60,20 +69,27 @@ def demo(out: Path | None, resume: bool, overwrite: bool) -> None:
     _train("demo", series, out, resume, graph=graph, overwrite=overwrite)
 
 
+@contextmanager
+def resumable(*implied: str) -> Iterator[None]:
+    """Around any training. After a stop, it says how to go on, with the `implied` arguments written out."""
+    keep_freed_memory()
+    try:
+        yield
+    except (KeyboardInterrupt, Terminated):
+        arguments = [argument for argument in sys.argv[1:] if argument not in ("--resume", "--overwrite")]
+        command = shlex.join(["stforecast", *arguments, *implied, "--resume"])
+        click.echo(f"\nStopped. Every finished epoch is saved. To go on:\n  {command}", err=True)
+        raise
+
+
 def _train(name: str, data: Any, out: Path | None, resume: bool, **options: Any) -> None:
     from stforecast.reporting.terminal import run_text
     from stforecast.runs.destination import default_folder
     from stforecast.runs.folder import RunFolder
 
     folder = out or default_folder(name, resume)
-    keep_freed_memory()
-    try:
+    with resumable(*([] if out else ["--out", str(folder)])):
         from stforecast import api
 
         api.train(data, out=folder, resume=resume, **options)
-    except (KeyboardInterrupt, Terminated):
-        arguments = [argument for argument in sys.argv[1:] if argument not in ("--resume", "--overwrite")]
-        command = shlex.join(["stforecast", *arguments, *([] if out else ["--out", str(folder)]), "--resume"])
-        click.echo(f"\nStopped. Every finished epoch is saved. To go on:\n  {command}", err=True)
-        raise
     click.echo(run_text(RunFolder.open(folder)))

@@ -1,6 +1,7 @@
 """Scoring a forecaster on windows, batch by batch, so that no more than a batch of forecasts is kept."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from stforecast.data.windows import Windows
 from stforecast.evaluation.baselines import LastValue, WeekAgo
 from stforecast.evaluation.breakdown import Breakdown, Examples, window_errors
 from stforecast.evaluation.distribution import chance_below
+from stforecast.evaluation.drift import SensorErrors
 from stforecast.evaluation.metrics import Errors
 from stforecast.evaluation.odds import Jams, Odds, traffic_regimes
 from stforecast.models.forecaster import Forecaster
@@ -39,11 +41,18 @@ class Tested:
 
 
 def score_beside_baselines(
-    forecaster: Forecaster, windows: Windows, starts: range, tables: Tables, record: Record
+    forecaster: Forecaster,
+    windows: Windows,
+    starts: range,
+    tables: Tables,
+    record: Record,
+    adapt: Callable[[np.ndarray, Forecast[np.ndarray]], Forecast[np.ndarray]] = lambda starts, predicted: (
+        predicted
+    ),
 ) -> Tested:
     scorers = [_Scorer(windows, starts, tables, record, target) for target in range(record.targets)]
     for rows in windows.in_order(starts):
-        predicted = forecast(forecaster, windows.inputs(rows))
+        predicted = adapt(rows, forecast(forecaster, windows.inputs(rows)))
         for target, scorer in enumerate(scorers):
             scorer.add(rows, predicted.of_target(target))
     details = {name: each for scorer in scorers for name, each in scorer.details().items()}
@@ -55,6 +64,11 @@ def by_target(sections: list[dict[str, Any]], record: Record) -> dict[str, Any]:
     return sections[0] | (
         {"targets": dict(zip(record.channels, sections, strict=False))} if sections[1:] else {}
     )
+
+
+def target_sections(scores: dict[str, Any]) -> list[dict[str, Any]]:
+    """The inverse of `by_target`."""
+    return list(scores["targets"].values()) if "targets" in scores else [scores]
 
 
 class _Scorer:
@@ -73,6 +87,7 @@ class _Scorer:
         self.on_holidays: dict[str, Errors] = defaultdict(lambda: Errors(windows.horizon))
         self.by_window: dict[str, list[np.ndarray]] = defaultdict(list)
         self.odds, self.breakdown, self.examples = Odds(), Breakdown(self.threshold), Examples()
+        self.sensors = SensorErrors()
         self.jams = Jams() if record.is_speed(target) else None
 
     def add(self, starts: np.ndarray, predicted: Forecast[np.ndarray]) -> None:
@@ -99,6 +114,7 @@ class _Scorer:
             self.jams.add(chance, jammed, ~np.isnan(targets + self.threshold), free)
         self.by_window["interval_score"].append(self.odds.add(predicted, targets, regimes))
         self.breakdown.add(median, targets, calendar)
+        self.sensors.add(forecasts, targets)
         self.examples.add(starts, predicted, targets)
 
     def scores(self) -> dict[str, Any]:
@@ -107,6 +123,7 @@ class _Scorer:
             "zero_targets": self.errors["model"].zero_targets,
             "intervals": self.odds.scores(),
             "breakdown": self.breakdown.scores(),
+            "sensors": self.sensors.scores(),
         }
         if self.on_holidays:
             scores["holidays"] = {
