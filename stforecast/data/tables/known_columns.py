@@ -118,8 +118,8 @@ class KnownLayout:
             categories[name] = tuple(ranked[:MOST_CATEGORIES])
         columns = self.like or KnownColumns(names=tuple(self.names), categories=categories)
         if self.like:
-            for name, ranked in self.like.categories.items():
-                if len(ranked) < MOST_CATEGORIES and (new := sorted({*self.words[name]} - {*ranked})):
+            for name, seen in self.like.categories.items():
+                if len(seen) < MOST_CATEGORIES and (new := sorted({*self.words[name]} - {*seen})):
                     warn(
                         f"{readings.source}: {shown(name)} had no {listed(new, 3)} in training, "
                         "so that counts as blank."
