@@ -6,12 +6,17 @@ OLDEST := .venv-oldest
 requirements = $(PYTHON) -c "import configparser as c; p = c.ConfigParser(); p.read('setup.cfg'); \
 	print(p['options']['install_requires'], p['options.extras_require']['$(1)'])"
 
-.PHONY: install demo test lint tsl oldest
+.PHONY: install demo serve test lint tsl oldest
 
 install: .venv/.installed
 
 demo: .venv/.installed
 	$(BIN)/stforecast demo --out runs/demo --overwrite
+
+# The dashboard, with the demo's simulated readings played through it.
+serve: .venv/.serving
+	test -f runs/demo/metrics.json || $(BIN)/stforecast demo --out runs/demo --resume
+	$(BIN)/stforecast serve runs/demo --replay demo
 
 test: .venv/.developing
 	$(BIN)/pytest -q -n 2 --dist loadfile
@@ -38,11 +43,15 @@ $(BIN)/pip:
 	$(BIN)/pip install -q torch==2.13.0 -e .
 	touch $@
 
+.venv/.serving: .venv/.installed
+	$(BIN)/pip install -q -e ".[serve]"
+	touch $@
+
 # pip writes bytecode on one core. A few files of torch are for newer Pythons, so failures are ignored.
 .venv/.developing: setup.cfg | $(BIN)/pip
 	$(BIN)/pip install -q --no-compile -e ".[dev]"
 	$(BIN)/python -m compileall -qq -j0 -x '/tests/|/transformers/models/' .venv/lib || true
-	touch $@ .venv/.installed
+	touch $@ .venv/.installed .venv/.serving
 
 # conda-forge's torch-scatter fixes the version of torch, so pip is kept from replacing it.
 $(TSL)/.installed: setup.cfg

@@ -3,7 +3,7 @@
 import click
 
 import stforecast
-from stforecast.cli import data, diagnose, health, report, score, study, use
+from stforecast.cli import data, diagnose, health, report, score, serve, study, use
 from stforecast.cli import train as training
 from stforecast.cli.shell import Program
 
@@ -35,6 +35,7 @@ for command in (
     use.evaluate,
     use.predict,
     use.export,
+    serve.serve,
     diagnose.probe,
     report.report,
     score.score,

@@ -36,7 +36,9 @@ def match(
     source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any], feed: Feed | None = None
 ) -> Matched:
     """Screened by the run's limits. Each note is a warning; only a forecast repeats those of training."""
-    series, options = _read(source, record, trained, given, feed)
+    series, options = (
+        (source, trained) if isinstance(source, Series) else _read(source, record, trained, given, feed)
+    )
     series, absent = _by_id(series, record.sensors)
     series, impossible = _in_zone(series, record), np.empty((0, 3), int)
     for note in series.notes:
@@ -49,15 +51,21 @@ def match(
     return Matched(series, absent, impossible)
 
 
-def _read(
-    source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any], feed: Feed | None
-) -> tuple[Series, ReadOptions]:
-    """`given` overrides the options of training, which lapse for a plain wide table that they do not fit."""
+def reading_attempts(record: Record, trained: ReadOptions) -> list[dict[str, Any]]:
+    """The options to try in turn. The last are for a plain wide table."""
     inherited = trained.model_dump(exclude={"start"}, exclude_none=True) | {"zeros": record.zeros}
     attempts = [inherited]
     if settled := record.model_dump(include={"date_order", "time_unit"}, exclude_none=True):
         attempts.append(inherited | settled)
     attempts.append({key: value for key, value in inherited.items() if key not in LAYOUT + SPELLING})
+    return attempts
+
+
+def _read(
+    source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any], feed: Feed | None
+) -> tuple[Series, ReadOptions]:
+    """`given` overrides the options of training, which lapse for a plain wide table that they do not fit."""
+    attempts = reading_attempts(record, trained)
     errors: dict[ReadOptions, InputError] = {}
     for attempt in attempts:
         if (options := ReadOptions.parse(attempt | dict(given))) in errors:

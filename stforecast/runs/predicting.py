@@ -1,8 +1,9 @@
 """From the latest readings to the table of a forecast."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,20 +78,32 @@ class Predictor:
         self, series: Series, data: Any, known: Any, options: Any, questions: Questions
     ) -> pd.DataFrame:
         """For the steps after `series`, which was read from `data` with the reading `options`."""
+        known_at = partial(known_like, self.record, options, data=data, known=known)
+        return self.rows(*self.distribution(series, known_at), questions)
+
+    def distribution(
+        self, series: Series, known_at: Callable[[pd.DatetimeIndex], np.ndarray | None]
+    ) -> tuple[pd.DatetimeIndex, Forecast[np.ndarray]]:
+        """The times of the steps after `series`, and their forecast."""
         record, window, horizon = self.record, self.config.protocol.window, self.config.protocol.horizon
         warn_of_short_context(series, record, self.config)
         rows = max((window, *record.context.lags))
         series = replace(series, values=series.values[-rows:], index=series.index[-rows:])
         times = series.timestamps(horizon)
-        if (known := known_like(record, options, times, data, known)) is not None:
+        if (known := known_at(times)) is not None:
             require_horizon(known[-horizon:], times[-horizon:], record)
         batch = windows_of(series, record, self.config, known).inputs(np.array([len(series.index) - window]))
         predicted = forecast(self.forecaster, batch)
         require_finite(predicted.quantiles)
+        return times[-horizon:], predicted
+
+    def rows(
+        self, times: pd.DatetimeIndex, predicted: Forecast[np.ndarray], questions: Questions
+    ) -> pd.DataFrame:
         columns = {
-            "timestamp": times.take(self.steps + len(series.index)),
+            "timestamp": times.take(self.steps),
             **{name: values.copy() for name, values in self.labels.items()},
-            **questions.answers(predicted, record.non_negative),
+            **questions.answers(predicted, self.record.non_negative),
             **{name: values.copy() for name, values in self.channels.items()},
         }
         return pd.DataFrame(columns, copy=False)

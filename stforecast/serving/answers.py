@@ -1,0 +1,145 @@
+"""What the routes return, from the state of a `Live`."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.health.faults import find_faults
+from stforecast.data.health.findings import periods
+from stforecast.data.series import DAY
+from stforecast.data.windows import Windows
+from stforecast.errors import InputError
+from stforecast.evaluation.drift import find_drift
+from stforecast.runs.scoring import _Scorer, by_target
+from stforecast.serving.live import NEVER, Live, NoForecast, noting
+
+WEEK = 7 * DAY
+RECENT_STEPS = 168  # that are scored, or a day's if that is more
+SCORED_CELLS = 2**22  # beyond so many, only every second, third, ... forecast is scored
+EXAMINED_CELLS = 2**22  # readings in which faults are looked for
+
+
+def forecast_rows(live: Live, sensors: list[str], step: int | None, *asked: Any) -> pd.DataFrame:
+    """`asked` is the quantiles, `below` and `above`."""
+    served, predictor = live.served, live.served.predictor
+    with noting():
+        questions, places = served.questions(*asked), live.find(sensors)
+    if step is not None and not 1 <= step <= served.horizon:
+        raise InputError(f"step: the run forecasts steps 1 to {served.horizon}.")
+    issued = live.forecast()
+    table = predictor.rows(pd.Index([each.isoformat() for each in issued.times]), issued.forecast, questions)
+    table["status"] = issued.status[predictor.sensors]
+    if sensors or step:
+        table = table[np.isin(predictor.sensors, places) & (step is None or predictor.steps == step - 1)]
+    return table
+
+
+def reading_rows(live: Live, sensors: list[str], steps: int | None) -> pd.DataFrame:
+    """A long table with a column for each channel, which `POST /readings` and `update` both take."""
+    places, record = live.find(sensors), live.served.record
+    span = live.store.span() if steps is None or live.present is None else live.last(steps)[-steps:]
+    series = live.readings(span)
+    values = series.values[:, places]
+    rows, columns = np.nonzero(~np.isnan(values).all(2))
+    labels = {
+        "timestamp": pd.Categorical.from_codes(rows, [each.isoformat() for each in series.index]),
+        "sensor": np.array(record.sensors, object)[places][columns],
+    }
+    return pd.DataFrame(labels | dict(zip(record.channels, values[rows, columns].T, strict=True)))
+
+
+def feed(live: Live) -> dict[str, Any]:
+    try:
+        notes, problem = live.forecast().notes, None
+    except NoForecast as error:
+        notes, problem = [], str(error)
+    return {
+        "run": live.served.id,
+        "revision": live.revision,
+        "ready": problem is None,
+        "present": None if live.present is None else live.served.clock.spell(live.present),
+        "seconds_since_readings": live.received and round(time.time() - live.received, 1),
+        "problems": [each for each in (problem, live.refusal) if each],
+        "notes": notes,
+    }
+
+
+def statuses(live: Live) -> np.ndarray:
+    """`[sensor]`, also where no forecast can be made."""
+    if live.present is None:
+        return np.full(len(live.heard), "silent")
+    with noting():
+        return live.recent().status
+
+
+def sensors(live: Live) -> Callable[[], list[dict[str, Any]]]:
+    """Takes what it needs from `live`. The rest is slow, and may be called on another thread."""
+    record, clock = live.served.record, live.served.clock
+    spelled = {step: None if step == NEVER else clock.spell(step) for step in set(live.heard.tolist())}
+    rows = [
+        {"sensor": name, "status": status, "last_reading": spelled[step], "faults": []}
+        for name, status, step in zip(
+            record.sensors, statuses(live).tolist(), live.heard.tolist(), strict=True
+        )
+    ]
+    steps = min(clock.steps_in(WEEK), EXAMINED_CELLS // len(rows))
+    series = None if live.present is None else live.readings(live.last(steps))
+
+    def with_faults() -> list[dict[str, Any]]:
+        if series is not None:
+            faults = find_faults(series)
+            named = periods(series, faults).drop(columns="sensor").to_dict("records")
+            for sensor, fault in zip(faults["sensor"], named, strict=True):
+                rows[sensor]["faults"].append(
+                    fault | {end: fault[end].isoformat() for end in ("start", "end")}
+                )
+        return rows
+
+    return with_faults
+
+
+def accuracy(live: Live) -> Callable[[], dict[str, Any]]:
+    """Of the forecasts that the run issued lately, as `evaluate` scores them. It is called as `sensors` is."""
+    served, record, clock = live.served, live.served.record, live.served.clock
+    now, count = live.present or 0, max(clock.steps_in(DAY), RECENT_STEPS)
+    stride = 1 + count * served.horizon * len(record.sensors) * record.targets // SCORED_CELLS
+    origins, issued = live.issued(range(now - count, now, stride))
+    tests = [
+        served.metrics.get("targets", {}).get(name, served.metrics)
+        for name in record.channels[: record.targets]
+    ]
+    stretch = live.intervals.stretch.mean(0)
+    head = {"forecasts": len(origins), "start": None, "end": None}
+    if len(origins):
+        head |= {"start": clock.spell(origins[0] + 1), "end": clock.spell(now)}
+        first = live.last(now - origins[0] + clock.steps_in(WEEK) + served.window).start
+        first = min(first, origins[0] + 1 - served.window)
+        series = live.sound(range(first, now + 1 + served.horizon))
+        series.values[-served.horizon :] = np.nan  # an error counts only once its target's time has passed
+        windows, starts = Windows(series, served.window, served.horizon), origins + 1 - served.window - first
+
+    def of_target(target: int) -> dict[str, Any]:
+        tested = tests[target]
+        section = {
+            "recent": None,
+            "test": tested["test"],
+            "coverage": None,
+            "test_coverage": tested["intervals"]["overall"]["coverage"],
+            "stretch": float(stretch[target]),
+            "drift": None,
+        }
+        if len(origins):
+            scorer = _Scorer(windows, range(starts[0], starts[-1] + 1), served.tables, record, target)
+            scorer.add(starts, issued.of_target(target))
+            scores = scorer.scores()
+            section["recent"], section["coverage"] = (
+                scores["test"],
+                scores["intervals"]["overall"]["coverage"],
+            )
+            section["drift"] = find_drift(record.sensors, scores["sensors"], tested)
+        return section
+
+    return lambda: head | by_target([of_target(target) for target in range(record.targets)], record)

@@ -1,0 +1,201 @@
+"""A request's body, as readings or as a table of known inputs."""
+
+import csv
+import io
+import json
+import math
+import re
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from stforecast.data.health.limits import LARGEST
+from stforecast.data.options import ReadOptions
+from stforecast.data.series import Series
+from stforecast.data.tables.body import to_table
+from stforecast.data.tables.layouts import from_table
+from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.time.dates import YEARS, parse_times
+from stforecast.errors import InputError, warn
+from stforecast.io.delimited import read_delimited
+from stforecast.io.file import FileOptions, OpenFile, refusing_damage
+from stforecast.io.spelling import MISSING, label, listed, shown
+from stforecast.io.table import Table
+from stforecast.runs.matching import UNNAMED, reading_attempts
+from stforecast.serving.served import Served
+
+BODY = "the body"
+JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+SHAPE = 'Send a list of {"timestamp", "sensor", "value"}, or a CSV.'
+
+
+@dataclass
+class Sent:
+    """Readings as they came. The arrays are `[reading]`."""
+
+    rows: np.ndarray  # in the body, from 1
+    positions: np.ndarray  # on the run's clock
+    sensors: np.ndarray  # places in `names`
+    channels: np.ndarray
+    values: np.ndarray
+    names: list[str]
+    unreadable: list[tuple[int, str]] = field(default_factory=list)  # the other rows, and why
+    may_leap: bool = False  # the reader has checked the dates, as those of a whole file
+
+    @classmethod
+    def of_grid(
+        cls, values: np.ndarray, positions: np.ndarray, names: list[str], codes: Any = None
+    ) -> "Sent":
+        """From `[row, sensor, channel]`, or `[row, 1, channel]` with each row's sensor in `codes`."""
+        rows, columns, channels = filled = np.nonzero(~np.isnan(values))
+        sensors = columns if codes is None else codes[rows]
+        return cls(rows + 1, positions[rows], sensors, channels, values[filled], names)
+
+    @classmethod
+    def of_series(cls, series: Series, rows: slice, served: Served) -> "Sent":
+        sent = cls.of_grid(series.values[rows], served.clock.position(series.index[rows]), [*series.sensors])
+        return replace(sent, may_leap=True)
+
+
+def parse_readings(body: bytes, served: Served) -> Sent:
+    """Of JSON, or a CSV with the same names, each row stands or falls alone. Other tables do so whole."""
+    if JSON_START.match(body):
+        return _from_records(_json_list(body), served, 1)
+    with suppress(UnicodeError, csv.Error):
+        records = csv.DictReader(io.StringIO(body.decode("utf-8-sig"), newline=""), strict=True)
+        keys = {"timestamp", "sensor"}
+        if keys < set(records.fieldnames or ()) <= {*keys, "channel", "value", *served.record.channels}:
+            return _from_records(list(records), served, 2)
+    return _from_table(_table(body, served.config.data), served)
+
+
+def parse_known(body: bytes, options: ReadOptions) -> pd.DataFrame:
+    if not JSON_START.match(body):
+        table = _table(body, options)
+        return pd.DataFrame({name: table.column(i).to_pandas() for i, name in enumerate(table.names)})
+    if not all(isinstance(row, dict) for row in (rows := _json_list(body))):
+        raise InputError(f"{BODY}: a row is no object. Give each a timestamp, and a key for each input.")
+    return pd.DataFrame(rows, dtype=object)
+
+
+def _json_list(body: bytes) -> list[Any]:
+    try:
+        rows = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{BODY} is not valid JSON: {error}.") from None
+    if not isinstance(rows, list):
+        raise InputError(f"{BODY} is one JSON object. Put it in a list.")
+    return rows
+
+
+def _from_records(records: list[Any], served: Served, first_row: int) -> Sent:
+    position = cache(partial(_position, served=served))
+    cells, unreadable = [], []
+    names: dict[str, int] = {}
+    for row, record in enumerate(records, first_row):
+        try:
+            values = _values(record, served.record.channels)
+            at, sensor = position(label(record["timestamp"])), label(record["sensor"])
+            cells += [(row, at, names.setdefault(sensor, len(names)), *each) for each in values]
+        except InputError as error:
+            unreadable.append((row, str(error)))
+    rows, positions, sensors, channels, numbers = np.array(cells, float).reshape(-1, 5).T
+    return Sent(
+        rows.astype(int), positions, sensors.astype(int), channels.astype(int), numbers, [*names], unreadable
+    )
+
+
+def _values(record: Any, channels: tuple[str, ...]) -> list[tuple[int, float]]:
+    """Each channel that has a reading. It is named by its key, or by `channel` beside `value`."""
+    if not isinstance(record, dict):
+        raise InputError(f"it is no object. {SHAPE}")
+    if None in record:
+        raise InputError("it has more cells than the header.")
+    for key in "timestamp", "sensor":
+        if record.get(key) in (None, ""):
+            raise InputError(f"it has no {key}.")
+    if "value" not in record or ("value" in channels and "channel" not in record):
+        if not (given := [(i, record[name]) for i, name in enumerate(channels) if name in record]):
+            raise InputError("it has no value.")
+    elif (name := record.get("channel") or (channels[0] if len(channels) == 1 else None)) in channels:
+        given = [(channels.index(name), record["value"])]
+    else:
+        raise InputError(f"its channel must be one of {listed(channels)}.")
+    return [(channel, number) for channel, value in given if not math.isnan(number := _number(value))]
+
+
+def _number(value: Any) -> float:
+    if value is None or (text := str(value).strip().lower()) in MISSING:
+        return math.nan
+    with suppress(ValueError):
+        if abs(number := float(text)) <= LARGEST:
+            return number
+    raise InputError(f"{shown(value)} is not a finite number.")
+
+
+def _position(stamp: str, served: Served) -> float:
+    try:
+        time = datetime.fromisoformat(stamp) if stamp[4:5] == "-" else None
+    except ValueError:
+        time = None
+    if time and YEARS[0] <= time.year <= YEARS[1]:
+        return float(_positions(pd.DatetimeIndex([time]), served)[0])
+    request = Request(ReadOptions(date_order=served.record.date_order))  # type: ignore[arg-type]
+    with suppress(InputError, UnicodeError):
+        if not (times := parse_times(pa.array([stamp]), request, str)).hasnans:
+            return float(_positions(times, served)[0])
+    raise InputError(
+        f"{shown(stamp)} is no clear time from {YEARS[0]} to {YEARS[1]}. Write it as 2024-03-01T08:00."
+    )
+
+
+def _positions(times: pd.DatetimeIndex, served: Served) -> np.ndarray:
+    if served.clock.zone is None and times.tz and not times[0].utcoffset():
+        warn(
+            "The run has no time zone, so times in UTC were taken for the road's own. If not, send local times."
+        )
+    return served.clock.position(times)
+
+
+def _table(body: bytes, options: ReadOptions) -> Table:
+    if not body.strip():
+        raise InputError(f"{BODY} is empty. {SHAPE}")
+    opened = OpenFile(BODY, io.BytesIO(body), len(body), FileOptions(encoding=options.encoding), ExitStack())
+    with refusing_damage(BODY):
+        return to_table(read_delimited(opened), options.header, graph=False)
+
+
+def _from_table(table: Table, served: Served) -> Sent:
+    """In the layout of training, or else as a plain wide table."""
+    errors, attempts = [], reading_attempts(served.record, served.config.data)
+    for attempt in attempts:
+        request = Request(ReadOptions.parse(attempt), served.record.freq, run_sensors=served.record.sensors)
+        try:
+            return _dated(from_table(table, request), request, served)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _dated(readings: Readings, request: Request, served: Served) -> Sent:
+    found, wanted = ([name.casefold() for name in each.channels] for each in (readings, served.record))
+    if len(found) != len(wanted) or (found != wanted and UNNAMED[0] not in (found[0], wanted[0])):
+        raise InputError(f"{BODY} gives {listed(found)}, and the run reads {listed(wanted)}. Name them so.")
+    if readings.stamps is None or readings.counts_steps:
+        raise InputError(f"{BODY} has no dates and times. {SHAPE}")
+    times = parse_times(readings.stamps, request, readings.where)
+    readings = readings.without(times.isna(), "it has no time. Fill it in, or remove the row.")
+    for note in request.notes:
+        warn(note)
+    sent = Sent.of_grid(readings.values, _positions(times.dropna(), served), readings.sensors, readings.codes)
+    # The reader names a row as "the body, row 7", counting the header.
+    sent.rows = np.array(
+        [int(readings.where(row).rpartition(" ")[2]) for row in range(len(readings.values))]
+    )[sent.rows - 1]
+    return sent

@@ -1,0 +1,52 @@
+"""A file of readings, played through the server as if it were live."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.series import Series
+from stforecast.data.simulate import simulate
+from stforecast.errors import InputError
+from stforecast.runs.matching import read_like
+from stforecast.serving.bodies import Sent
+from stforecast.serving.live import Live, log
+
+DEMO = "demo"
+
+
+def start_replay(live: Live, data: str, knows: bool) -> Iterator[None]:
+    """Stores the readings that come before the first forecast. Each turn of the result sends one more step.
+
+    Unless the server `knows` the inputs known ahead, it takes them from the columns of `data`.
+    """
+    served = live.served
+    record, options = served.record, served.config.data
+    source = simulate()[0] if data == DEMO and record.simulated else data
+    series = read_like(source, record, options.model_copy(update={"screen": False}), {})
+    first = _first_row(series, live)
+    loaded = live.add(Sent.of_series(series, slice(max(first - live.keep, 0), first), served))
+    if live.present is None:
+        why = loaded["rejected"][0]["reason"] if loaded["rejected"] else "its first rows are empty."
+        raise InputError(f"{data}: it cannot be replayed: {why}")
+    if options.known_columns and not knows:
+        live.add_known(data)
+    return _play(live, series, first)
+
+
+def _first_row(series: Series, live: Live) -> int:
+    """After what the store holds, and after what the model learned from, which would flatter its scores."""
+    served, record = live.served, live.served.record
+    steps = served.clock.position(series.index)
+    start, end = served.clock.position(pd.DatetimeIndex([pd.Timestamp(record.start)]))[0], record.steps
+    tested = int(np.searchsorted(steps, start + end * (1 - record.fractions[1])))
+    stored = 0 if live.present is None else int(np.searchsorted(steps, live.present + 0.5))
+    history = min(max((0, *record.context.lags)), len(steps) // 2)
+    return max(served.window, history, tested if tested < len(steps) else 0, stored)
+
+
+def _play(live: Live, series: Series, first: int) -> Iterator[None]:
+    for row in range(first, len(series.index)):
+        live.add(Sent.of_series(series, slice(row, row + 1), live.served))
+        yield
+    log.info("The replay has ended, at %s.", series.index[-1])

@@ -1,0 +1,100 @@
+"""A run, as the server uses it. No other part of the server looks inside a `Run`."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stforecast.data.health.track import steps_in
+from stforecast.data.series import Series
+from stforecast.errors import InputError
+from stforecast.io.spelling import id_key, label
+from stforecast.runs.folder import SCORES, WEIGHTS, RunFolder
+from stforecast.runs.run import Run
+from stforecast.serving.clock import Clock
+
+
+def version_of(path: Path) -> tuple[Any, ...] | None:
+    """It changes when `path` leads to another finished run. None if it leads to none."""
+    try:
+        stat = RunFolder(path).file(SCORES).stat()
+    except OSError:
+        return None
+    return path.resolve(), stat.st_ino, stat.st_mtime_ns
+
+
+class Served:
+    def __init__(self, path: Path, model: str | None) -> None:
+        self.version, self.path = version_of(path), path.resolve()
+        run = Run(self.path, model)
+        self.record, self.config, self.tables, self.metrics = (
+            run._record,
+            run._config,
+            run._tables,
+            run.metrics,
+        )
+        self.predictor, self.questions = run._predictor, run._questions
+        self.id = run._folder.read(WEIGHTS, lambda weights: hashlib.sha256(weights).hexdigest()[:16])
+        if version_of(path) != self.version:
+            raise InputError(f"{path}: it was replaced while it was read. Try again.")
+        record, protocol = self.record, self.config.protocol
+        self.clock, self.window, self.horizon = Clock.of(record), protocol.window, protocol.horizon
+        # Steps that a forecast reads. A day of them shows a frozen detector.
+        self.reach = max(
+            self.window, steps_in(record.freq, 24, 7), record.stuck_steps or 0, *record.context.lags
+        )
+        self._exact = {sensor: place for place, sensor in enumerate(record.sensors)}
+        self._folded: dict[str, int] = {}
+        for key, place in zip(map(id_key, record.sensors), self._exact.values(), strict=True):
+            self._folded[key] = -1 if key in self._folded else place
+
+    def find(self, sensor: object) -> int:
+        """A sensor's place in the run, or -1. Case and number format may differ, if that leaves one."""
+        name = label(sensor)
+        return self._exact[name] if name in self._exact else self._folded.get(id_key(name), -1)
+
+    def series(self, values: np.ndarray, steps: range) -> Series:
+        record = self.record
+        index, names = self.clock.times(steps), record.channels
+        return Series(
+            values,
+            index,
+            record.sensors,
+            record.freq,
+            names,
+            record.zeros,
+            "The feed",
+            targets=record.targets,
+        )
+
+    def describe(self) -> dict[str, Any]:
+        record, places = self.record, self.tables.coordinates
+        targets = [
+            {
+                "channel": record.channels[target],
+                "unit": record.units and record.units[target],
+                "jam_below": _typical(self.tables.congested_below[target])
+                if record.is_speed(target)
+                else None,
+            }
+            for target in range(record.targets)
+        ]
+        return {
+            "name": self.path.name,
+            "id": self.id,
+            "simulated": record.simulated,
+            "trained_until": record.end,
+            "step_seconds": record.freq_seconds,
+            "window": self.window,
+            "horizon": self.horizon,
+            "targets": targets,
+            "sensors": record.sensors,
+            "coordinates": None
+            if places is None
+            else [None if np.isnan(p).any() else p.tolist() for p in places],
+        }
+
+
+def _typical(thresholds: np.ndarray) -> int:
+    return round(float(np.nanmedian(thresholds)))

@@ -1,0 +1,69 @@
+"""From the flags of `stforecast serve` to a running server."""
+
+import socket
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import uvicorn
+
+from stforecast.data.time.timing import parse_interval
+from stforecast.errors import InputError
+from stforecast.serving.access import is_loopback
+from stforecast.serving.app import create_app
+from stforecast.serving.live import Live
+from stforecast.serving.replay import start_replay
+
+SHORTEST_TOKEN = 8
+GRACE_SECONDS = 5  # for requests under way, when the server is told to stop
+
+
+def serve(
+    run: Path,
+    *,
+    host: str,
+    port: int,
+    store: Path | None,
+    keep: str,
+    token: str | None,
+    known: Path | None,
+    replay: str | None,
+    pace: float,
+    model: str | None,
+    say: Callable[[str], None],
+) -> None:
+    if token is None and not is_loopback(host):
+        raise InputError(
+            f"--host {host}: other machines could reach the server, so it needs a token. "
+            "Set STFORECAST_TOKEN to a long random text, or give --token."
+        )
+    if token is not None and len(token) < SHORTEST_TOKEN:
+        raise InputError(f"The token is easy to guess. Give one of at least {SHORTEST_TOKEN} characters.")
+    age = parse_interval("--keep", keep)
+    with ExitStack() as opened:
+        listener = opened.enter_context(_listen(host, port))
+        if store is None and replay:
+            store = Path(opened.enter_context(tempfile.TemporaryDirectory()))
+        live = Live(run, store or Path(f"{run.absolute()}-store"), age, model)
+        opened.enter_context(closing(live.store))
+        turns = None if replay is None else start_replay(live, replay, known is not None)
+        if known is not None:
+            live.add_known(known)
+        app = create_app(live, token, turns, pace)
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        say(f"Serving {run} at {address}, with its store in {live.store.folder}. Ctrl-C stops it.")
+        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=GRACE_SECONDS)
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an ACK
+    return listener
