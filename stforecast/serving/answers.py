@@ -102,7 +102,7 @@ def sensors(live: Live) -> Callable[[], list[dict[str, Any]]]:
 
 
 def accuracy(live: Live) -> Callable[[], dict[str, Any]]:
-    """Of the forecasts that the run issued lately, as `evaluate` scores them. It is called as `sensors` is."""
+    """Of the recent forecasts, as `evaluate` scores them. It is called in two parts, as `sensors` is."""
     served, record, clock = live.served, live.served.record, live.served.clock
     now, count = live.present or 0, max(clock.steps_in(DAY), RECENT_STEPS)
     stride = 1 + count * served.horizon * len(record.sensors) * record.targets // SCORED_CELLS

@@ -79,7 +79,8 @@ def parse_known(body: bytes, options: ReadOptions) -> pd.DataFrame:
     if not JSON_START.match(body):
         table = _table(body, options)
         return pd.DataFrame({name: table.column(i).to_pandas() for i, name in enumerate(table.names)})
-    if not all(isinstance(row, dict) for row in (rows := _json_list(body))):
+    rows = _json_list(body)
+    if not all(isinstance(row, dict) for row in rows):
         raise InputError(f"{BODY}: a row is no object. Give each a timestamp, and a key for each input.")
     return pd.DataFrame(rows, dtype=object)
 
@@ -157,9 +158,7 @@ def _position(stamp: str, served: Served) -> float:
 
 def _positions(times: pd.DatetimeIndex, served: Served) -> np.ndarray:
     if served.clock.zone is None and times.tz and not times[0].utcoffset():
-        warn(
-            "The run has no time zone, so times in UTC were taken for the road's own. If not, send local times."
-        )
+        warn("The run has no time zone, so times in UTC were taken for the road's. If not, send local times.")
     return served.clock.position(times)
 
 
