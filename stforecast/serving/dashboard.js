@@ -56,8 +56,8 @@ async function setUp() {
 
 function setTarget() {
   $("limit").value = target().jam_below ?? "";
-  $("limit-name").textContent = (isSpeed() ? "A jam is under" : "Busy is over") + (target().unit ? ` (${target().unit})` : "");
-  $("colour").options[1].textContent = isSpeed() ? "Chance of a jam" : "Chance of being busy";
+  $("limit-name").textContent = (isSpeed() ? "Jam under" : "Busy over") + (target().unit ? ` (${target().unit})` : "");
+  $("colour").options[1].textContent = isSpeed() ? "Chance of a jam" : "Chance it is busy";
 }
 
 async function drawForecast() {

@@ -21,7 +21,8 @@ export function table(name, headings, rows, kind = "") {
 
 export const number = value =>
   value == null ? "n/a" : value.toLocaleString("en", { maximumSignificantDigits: Math.abs(value) < 1000 ? 3 : 4 });
-export const percent = share => (share == null ? "n/a" : `${Math.round(100 * share)}%`);
+export const percent = share =>
+  share == null ? "n/a" : share > 0 && share < 0.005 ? "<1%" : share > 0.995 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`;
 // Times are shown as the server writes them, on the road's clock and not the viewer's.
 export const moment = stamp => stamp.slice(0, 19).replace("T", " ").replace(/:00$/, "");
 export const extent = values => values.reduce(([low, high], it) => [Math.min(low, it), Math.max(high, it)], [Infinity, -Infinity]);

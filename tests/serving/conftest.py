@@ -1,0 +1,92 @@
+import socket
+import threading
+import time
+from contextlib import ExitStack
+
+import pandas as pd
+import pytest
+
+pytest.importorskip("fastapi", reason="the extra stforecast[serve] is not installed")
+
+import requests
+import uvicorn
+
+from stforecast.serving import app
+from stforecast.serving.live import Live
+
+
+class Client(requests.Session):
+    """Of a real server on loopback, in a thread of this process."""
+
+    def __init__(self, run, store, keep="35D", **options):
+        super().__init__()
+        self.trust_env, self.live = False, Live(run, store, pd.Timedelta(keep))
+        listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.server = uvicorn.Server(uvicorn.Config(app.create_app(self.live, **options), log_config=None))
+        self.thread = threading.Thread(target=self.server.run, args=([listener],))
+        self.thread.start()
+
+    def request(self, method, url, **options):
+        return super().request(method, self.url + url, timeout=120, **options)
+
+    def json(self, path, **query):
+        answer = self.get(path, params=query)
+        assert answer.status_code == 200, answer.text
+        return answer.json()
+
+    def send(self, frame):
+        """A wide frame, as JSON. Every reading must be taken."""
+        rows = [
+            {"timestamp": time.isoformat(), "sensor": sensor, "value": value}
+            for (time, sensor), value in frame.stack().dropna().items()
+        ]
+        receipt = self.post("/readings", json=rows).json()
+        assert (receipt["accepted"], receipt["rejected"]) == (len(rows), [])
+
+    def agrees(self, expected, columns=None, **query):
+        """With a table that `predict` gave."""
+        served = pd.DataFrame(self.json("/forecast", **query))
+        assert list(served) == list(expected)
+        expected = expected.assign(timestamp=expected["timestamp"].map(pd.Timestamp.isoformat))
+        served, expected = (each[columns or list(each)].reset_index(drop=True) for each in (served, expected))
+        pd.testing.assert_frame_equal(served, expected, check_dtype=False, atol=1e-4)
+
+    def until(self, holds):
+        deadline = time.monotonic() + 120
+        while not holds():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+    def close(self):
+        super().close()
+        self.server.should_exit = True
+        self.thread.join()
+        self.live.store.close()
+
+
+@pytest.fixture
+def serve(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(app, "WATCH_SECONDS", 0.02)
+    with ExitStack() as clients:
+        yield lambda run=trained.path, store="store", **options: clients.enter_context(
+            Client(run, tmp_path / store, **options)
+        )
+
+
+@pytest.fixture(scope="session")
+def whole(roads):
+    """The simulated readings, without their outages."""
+    return roads.frame.interpolate().bfill()
+
+
+@pytest.fixture(scope="session")
+def odd_roads(whole, train_quickly):
+    """A run with a map, whose sensors have names that look like markup."""
+    names = ['<img src=x onerror=alert(1)> "a\\b"', "=1+1", "Łódź, &amp; Co", *whole.columns[3:]]
+    frame = whole.set_axis(names, axis=1)
+    north, east = zip(*(divmod(place, 5) for place in range(10)), strict=True)  # the last has no place
+    places = pd.DataFrame({"id": names[:10], "latitude": north, "longitude": east})
+    places[["latitude", "longitude"]] = places[["latitude", "longitude"]] / 100 + (51, 7)
+    return frame, train_quickly(frame, coordinates=places, unit="mph")

@@ -1,0 +1,130 @@
+"""What the server says of its own errors and of its detectors, and how it changes its run."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+import stforecast
+from stforecast.serving.bodies import Sent
+from stforecast.serving.replay import start_replay
+
+pytestmark = pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
+
+
+def play(server, frame, every=1):
+    """Without HTTP, which is slower."""
+    live = server.live
+    positions = live.served.clock.position(frame.index)
+    for first in range(0, len(frame), every):
+        rows = slice(first, first + every)
+        live.add(Sent.of_grid(frame.to_numpy()[rows, :, None], positions[rows], list(frame)))
+
+
+def test_accuracy_is_that_of_the_forecasts_that_were_served(serve, trained, whole):
+    server, issued = serve(), []
+    assert server.json("/accuracy")["recent"] is None
+    server.send(whole[:90])
+    for row in range(90, 99):
+        issued.append(pd.DataFrame(server.json("/forecast")).assign(last=np.tile(whole.iloc[row - 1], 3)))
+        server.send(whole[row : row + 1] * np.where(whole.columns == "sim-002", np.nan, 1))
+    server.send(whole.iloc[[99], :1])  # ahead of the present, so it may not count yet
+    table = pd.concat(issued).astype({"timestamp": "datetime64[ns]"}).query("sensor != 'sim-002'")
+    table = table.join(whole[:99].stack().rename("read"), on=["timestamp", "sensor"]).dropna()
+    scores = server.json("/accuracy")
+    assert scores["forecasts"] == 9 and scores["test"] == trained.metrics["test"]
+    for name, column in ("model", "forecast"), ("last_value", "last"):
+        by_step = (table[column] - table["read"]).abs().groupby(table["step"]).mean()
+        assert scores["recent"][name]["mae"] == pytest.approx(list(by_step), rel=1e-4)
+    assert scores["coverage"] == pytest.approx(table["read"].between(table["lower"], table["upper"]).mean())
+
+
+def test_intervals_widen_where_they_miss_and_drift_is_named(serve, trained, whole):
+    changed = whole.copy()
+    changed.iloc[800:, [1, 4, 8]] *= 0.6
+    changed.iloc[800:, 6] += np.random.default_rng(0).choice([-15, 15], len(whole) - 800)
+    named, widths = {}, {}
+    for store, frame in ("same", whole), ("changed", changed):
+        server = serve(store=store)
+        play(server, frame[:800], 800)
+        play(server, frame[800:], 3)
+        named[store] = {each["sensor"] for each in server.json("/accuracy")["drift"]["sensors"]}
+        served, plain = pd.DataFrame(server.json("/forecast")), trained.predict(frame)
+        assert list(served["forecast"]) == pytest.approx(list(plain["forecast"]), abs=1e-4)
+        widths[store] = (served["upper"] - served["lower"]) / (plain["upper"] - plain["lower"])
+    assert named["same"] == set() and named["changed"] - {"sim-006"} == {"sim-001", "sim-004", "sim-008"}
+    assert widths["changed"][6] > 1.15 > widths["same"].max()
+    assert 'stforecast_sensor_drift{channel="value",reason=' in server.get("/metrics").text
+
+
+def test_health_and_names_in_prometheus_and_csv(serve, odd_roads):
+    frame, run = odd_roads
+    server, recent = serve(run.path), frame[:700].copy()
+    recent.iloc[600:, 0], recent.iloc[500:, 1] = np.nan, 61.5
+    server.send(recent)
+    dead, stuck, sound = server.json("/sensors")[:3]
+    times = [time.isoformat() for time in frame.index]
+    assert dead == {
+        "sensor": frame.columns[0],
+        "status": "silent",
+        "last_reading": times[599],
+        "faults": [{"fault": "silent", "start": times[600], "end": times[699]}],
+    }
+    assert (stuck["status"], stuck["faults"][0]["fault"], sound["status"]) == ("suspect", "stuck", "ok")
+    server.get("/nowhere")
+    families = {each.name: each.samples for each in text_string_to_metric_families(server.get("/metrics").text)}
+    assert [each.labels["sensor"] for each in families["stforecast_sensor_status"]] == list(frame)
+    assert families["stforecast_readings"][0].value == recent.count().sum()
+    routes = {each.labels["route"] for each in families["stforecast_request_seconds"]}
+    assert routes == {"POST /readings", "GET /sensors", "other"}
+    assert ",'=1+1," in server.get("/readings?format=csv&steps=1").text
+
+
+def test_an_updated_run_is_taken_up_while_requests_go_on(serve, trained, train_quickly, whole, tmp_path):
+    grown = whole.drop(columns="sim-003").assign(new=whole["sim-003"] + 1).iloc[:, ::-1]
+    newer, link = train_quickly(grown), tmp_path / "current"
+    damaged = shutil.copytree(newer.path, tmp_path / "damaged")
+    (damaged / "weights.safetensors").write_bytes(b"cut")
+
+    def point_at(folder):
+        (tmp_path / "next").symlink_to(folder)
+        (tmp_path / "next").replace(link)
+
+    point_at(trained.path)
+    server, recent = serve(link), whole[:30]
+    server.send(recent)
+    point_at(damaged)
+    server.until(lambda: "damaged" in "".join(server.json("/feed")["problems"]))
+    server.agrees(trained.predict(recent, status=True))
+
+    with ThreadPoolExecutor(1) as reader:  # each of its requests must succeed
+        reading = reader.submit(server.until, lambda: server.json("/forecast")[0]["sensor"] == "new")
+        point_at(newer.path)
+        reading.result()
+    assert server.json("/feed")["problems"] == []
+    server.agrees(newer.predict(recent, status=True))
+    server.send(grown[["new"]][:30])
+    server.agrees(newer.predict(grown[:30], status=True))
+
+
+def test_a_replay_starts_after_training_and_goes_on_where_it_stopped(serve, roads, trained):
+    live = serve().live
+    turns = start_replay(live, str(roads.csv), knows=False)
+    first = roads.frame.index.get_loc(live.served.clock.spell(live.present))
+    assert first + 1 >= len(roads.frame) - trained.metrics["protocol"]["windows"]["test"] - 2
+    next(turns), next(turns), next(start_replay(live, str(roads.csv), knows=False))
+    stored = live.readings(live.store.span()).values[..., 0]
+    np.testing.assert_allclose(stored, roads.frame[: first + 4], rtol=1e-6)
+
+
+def test_a_run_of_the_release_is_served(serve, request):
+    folder = request.config.rootpath / "tests/format-1"
+    run, data = stforecast.load(folder / "run"), pd.read_csv(folder / "simulated.csv", index_col=0, parse_dates=True)
+    server = serve(run.path)
+    server.send(data[:-1])
+    server.agrees(run.predict(data[:-1], status=True))
+    server.send(data[-1:])
+    assert server.json("/accuracy")["forecasts"] == 1
