@@ -2,7 +2,6 @@
 
 import csv
 import io
-import shutil
 from urllib.parse import unquote
 
 import numpy as np
@@ -25,12 +24,8 @@ SMALLEST_LABEL = """() => Math.min(...[...document.querySelectorAll('svg text')]
 
 
 @pytest.fixture(scope="module")
-def tab():
-    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if chromium is None:
-        pytest.skip("Chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+def tab(chromium):
+    return chromium.new_page(offline=True)
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ class Client(requests.Session):
         assert answer.status_code == 200, answer.text
         return answer.json()
 
-    def send(self, frame):
+    def feed(self, frame):
         """A wide frame, as JSON. Every reading must be taken."""
         rows = [
             {"timestamp": time.isoformat(), "sensor": sensor, "value": value}
@@ -78,7 +78,7 @@ def serve(trained, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def whole(roads):
     """The simulated readings, without their outages."""
-    return roads.frame.interpolate().bfill()
+    return roads.frame.astype(float).interpolate().bfill().round(2)
 
 
 @pytest.fixture(scope="session")
@@ -88,5 +88,5 @@ def odd_roads(whole, train_quickly):
     frame = whole.set_axis(names, axis=1)
     north, east = zip(*(divmod(place, 5) for place in range(10)), strict=True)  # the last has no place
     places = pd.DataFrame({"id": names[:10], "latitude": north, "longitude": east})
-    places[["latitude", "longitude"]] = places[["latitude", "longitude"]] / 100 + (51, 7)
+    places[["latitude", "longitude"]] = places[["latitude", "longitude"]] / 100 + [51, 7]
     return frame, train_quickly(frame, coordinates=places, unit="mph")

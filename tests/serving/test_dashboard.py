@@ -24,7 +24,9 @@ def visit(chromium):
             page.set_viewport_size({"width": width, "height": 800})
             page.on("request", lambda request: requests.append(request.url.replace(login, "")))
             page.on("pageerror", lambda error: errors.append(error))
-            page.on("console", lambda message: "ERR_CONNECTION" in message.text or errors.append(message.text))
+            page.on(
+                "console", lambda message: "ERR_CONNECTION" in message.text or errors.append(message.text)
+            )
             page.goto(server.url.replace("//", f"//{login}"))
             servers.append(server.url)
             return page
@@ -37,8 +39,8 @@ def test_the_map_by_keyboard_with_odd_names(visit, serve, odd_roads):
     frame, run = odd_roads
     server, recent, names = serve(run.path), frame[:100].copy(), list(frame)
     recent.iloc[60:, 0] = np.nan
-    server.send(recent[:-1])
-    server.send(recent[-1:])
+    server.feed(recent[:-1])
+    server.feed(recent[-1:])
     page = visit(server, 1280)
     expect(page.locator("#health td").first).to_have_text(names[0])
     expect(page.locator("#summary")).to_contain_text("This detector is silent")
@@ -61,7 +63,7 @@ def test_the_map_by_keyboard_with_odd_names(visit, serve, odd_roads):
     expect(page.locator("[aria-selected=true]")).to_have_attribute("aria-label", chance)
     assert page.evaluate(CLIPPED) == []
 
-    server.send(frame[100:101])
+    server.feed(frame[100:101])
     expect(page.locator("#ahead")).to_have_text("15 min ahead, 2024-01-01 08:35")
     assert page.evaluate("document.activeElement.id") == "sensors"
     page.locator("#health button").first.press("Enter")
@@ -75,10 +77,12 @@ def test_the_list_on_a_phone_from_an_empty_store_to_a_stopped_server(visit, serv
     recent = whole[:20].copy()
     recent["sim-005"] *= 0.2
     server.auth = "anyone", "sesame-seed"
-    server.send(recent)
+    server.feed(recent)
     expect(page.locator(".tiles div")).to_have_count(11)
     expect(page.locator("#problems")).to_be_empty()
-    green = page.evaluate("[...document.querySelectorAll('.tiles div')].map(it => +it.style.background.split(',')[1])")
+    green = page.evaluate(
+        "[...document.querySelectorAll('.tiles div')].map(it => +it.style.background.split(',')[1])"
+    )
     assert np.argmin(green) == 5  # the slowest is the darkest
     page.locator("#mark-5").click()
     expect(page.locator("#sensor")).to_have_value("5")

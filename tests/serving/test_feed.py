@@ -23,14 +23,19 @@ def test_the_forecast_is_that_of_predict(serve, trained, whole):
     assert server.get("/forecast").status_code == 409
     assert {each["status"] for each in server.json("/sensors")} == {"silent"}
     recent.iloc[-1, 0], recent.iloc[-2:, 1], recent.iloc[-9:, 2], recent.iloc[-1, 3] = 255, np.nan, np.nan, 0
-    server.send(recent)
+    server.feed(recent)
     expected = trained.predict(recent, quantiles=[0.1, 0.77], below=35, above=60, status=True)
     assert list(expected["status"][:5]) == ["suspect", "late", "silent", "late", "ok"]
     asked = {"quantiles": "0.1,0.77", "below": 35, "above": 60}
     server.agrees(expected, **asked)
     server.agrees(expected.query("sensor in ('sim-004', 'sim-007')"), sensor=["sim-004", "SIM-007"], **asked)
     server.agrees(expected.query("step == 2"), step=2, **asked)
-    for query, cause in ("sensor=nope", "'nope'"), ("quantiles=5", "between"), ("below=x", "'x'"), ("step=4", "1 to 3"):
+    for query, cause in (
+        ("sensor=nope", "'nope'"),
+        ("quantiles=5", "between"),
+        ("below=x", "'x'"),
+        ("step=4", "1 to 3"),
+    ):
         answer = server.get(f"/forecast?{query}")
         assert answer.status_code == 422 and cause in answer.json()["detail"]
 
@@ -43,7 +48,9 @@ def test_order_repeats_corrections_and_jitter_change_nothing(serve, trained, who
     def shuffled(count, shift):
         chosen = [cells[i] for i in rng.permutation(count) % len(cells)]
         jitter = pd.to_timedelta(rng.integers(-45, 46, count), "s")
-        return [reading(t + late, s, value + shift) for ((t, s), value), late in zip(chosen, jitter, strict=True)]
+        return [
+            reading(t + late, s, value + shift) for ((t, s), value), late in zip(chosen, jitter, strict=True)
+        ]
 
     rows = shuffled(60, -20) + shuffled(2 * len(cells), 0)
     for first in range(0, len(rows), 75):
@@ -71,7 +78,7 @@ def test_any_csv_gives_what_json_gives(serve, trained, whole):
 
 def test_bad_rows_are_listed_and_harm_nothing(serve, whole):
     server, now = serve(), whole.index[19]
-    server.send(whole[:20])
+    server.feed(whole[:20])
     before = server.json("/forecast"), server.json("/readings")
     bad = [
         (reading(now, "elsewhere"), "no such sensor"),
@@ -80,7 +87,10 @@ def test_bad_rows_are_listed_and_harm_nothing(serve, whole):
         (reading(now + pd.DateOffset(years=1)), "far in the future"),
         (reading(now - pd.DateOffset(years=1)), "older than"),
         (reading(now + pd.Timedelta("2min")), "between the run's steps"),
-        *((reading(stamp), "no clear time") for stamp in ("soon", "0001-01-01", "01/02/2024 08:00", "nan", 7)),
+        *(
+            (reading(stamp), "no clear time")
+            for stamp in ("soon", "0001-01-01", "01/02/2024 08:00", "nan", 7)
+        ),
         *((reading(now, value=each), "finite number") for each in ("fast", True, [1], 1e300, "inf", 10**400)),
         (reading(now) | {"channel": "flow"}, "its channel"),
         ({"timestamp": str(now), "sensor": "sim-000"}, "no value"),
@@ -116,21 +126,21 @@ def test_bad_rows_are_listed_and_harm_nothing(serve, whole):
 
 def test_one_wrong_clock_does_not_move_the_present_and_a_resumed_feed_does(serve, whole):
     server = serve()
-    server.send(whole[:20])
+    server.feed(whole[:20])
     before = server.json("/forecast")
-    server.send(whole.iloc[[32], :1])
+    server.feed(whole.iloc[[32], :1])
     assert server.json("/forecast") == before
     assert server.post("/readings", data=whole[900:903].to_csv()).status_code == 422
-    server.send(whole[900:907])  # a whole window, as the rejection advises
+    server.feed(whole[900:907])  # a whole window, as the rejection advises
     assert server.json("/feed")["present"] == whole.index[906].isoformat()
-    server.send(whole[:1].set_axis([now := pd.Timestamp.now().floor("5min")]))
+    server.feed(whole[:1].set_axis([now := pd.Timestamp.now().floor("5min")]))
     assert server.json("/feed")["present"] == now.isoformat()
 
 
 def test_the_store_is_trimmed_and_outlives_the_server(serve, whole, tmp_path):
     server = serve(keep="30h")
     for rows in slice(0, 10), slice(10, 11), slice(11, 500), slice(500, 501), slice(501, 503):
-        server.send(whole[rows])
+        server.feed(whole[rows])
     assert server.json("/readings")[0]["timestamp"] == (whole.index[502] - pd.Timedelta("30h")).isoformat()
     before = [server.json(route) for route in ("/forecast", "/accuracy", "/sensors")]
     server.close()
@@ -143,25 +153,29 @@ def test_the_store_is_trimmed_and_outlives_the_server(serve, whole, tmp_path):
 
 def test_a_full_disk_acknowledges_nothing(serve, whole):
     server = serve()
-    server.send(whole[:10])
+    server.feed(whole[:10])
     before = server.json("/readings")
     server.live.store._sql.execute("PRAGMA max_page_count = 1")
     assert server.post("/readings", data=whole[10:300].to_csv()).status_code == 503
     assert server.json("/readings") == before and server.live.present == server.live.store.span()[-1]
     server.live.store._sql.execute("PRAGMA max_page_count = 100000")
-    server.send(whole[10:300])
+    server.feed(whole[10:300])
 
 
 def test_history_known_inputs_and_two_targets_across_a_change_of_clocks(serve, train_quickly):
     rng = np.random.default_rng(0)
     times = pd.date_range("2024-10-08", "2024-10-27 06:00", freq="h", tz="Europe/Paris", name="timestamp")
     long = pd.MultiIndex.from_product([times, ["a", "b", "c"]], names=["timestamp", "sensor"]).to_frame(False)
-    long = long.assign(flow=rng.uniform(200, 900, len(long)).round(), speed=rng.uniform(40, 70, len(long)).round())
+    long = long.assign(
+        flow=rng.uniform(200, 900, len(long)).round(), speed=rng.uniform(40, 70, len(long)).round()
+    )
     known = pd.DataFrame({"timestamp": times, "rain": rng.random(len(times)).round(2)})
     run = train_quickly(long, value_column=("flow", "speed"), history="3d", known=known)
     server, recent = serve(run.path), long[long["timestamp"] <= times[-4]]
     sent = json.loads(recent.to_json(orient="records", date_format="iso"))  # in UTC
-    by_channel = [reading(sent[-1]["timestamp"], "c", sent[-1][name]) | {"channel": name} for name in ("speed", "flow")]
+    by_channel = [
+        reading(sent[-1]["timestamp"], "c", sent[-1][name]) | {"channel": name} for name in ("speed", "flow")
+    ]
     assert server.post("/readings", json=sent[:-1] + by_channel).json()["accepted"] == 2 * len(recent)
     twice = server.post("/readings", json=[{"timestamp": "2024-10-27 02:00", "sensor": "a", "flow": 1}])
     assert "Give its UTC offset" in twice.json()["detail"]
@@ -174,7 +188,11 @@ def test_history_known_inputs_and_two_targets_across_a_change_of_clocks(serve, t
     server.agrees(run.predict(recent, known=known, status=True))
     assert server.post("/readings", data=long[len(recent) :].to_csv(index=False)).status_code == 200
     scores = server.json("/accuracy")["targets"]
-    assert scores["flow"]["recent"]["week_ago"]["overall"]["mae"] > 50 > scores["speed"]["recent"]["model"]["overall"]["mae"]
+    assert (
+        scores["flow"]["recent"]["week_ago"]["overall"]["mae"]
+        > 50
+        > scores["speed"]["recent"]["model"]["overall"]["mae"]
+    )
 
 
 def test_a_run_that_resamples_gets_the_mean_of_each_step(serve, train_quickly, whole):
@@ -182,5 +200,5 @@ def test_a_run_that_resamples_gets_the_mean_of_each_step(serve, train_quickly, w
     recent.iloc[-2, 0] = 0
     server = serve(run.path)
     for rows in recent[::2], recent[1::2], recent[-4:]:
-        server.send(rows)
+        server.feed(rows)
     server.agrees(run.predict(recent, status=True), MEDIANS)

@@ -12,7 +12,9 @@ import requests
 
 def test_what_was_acknowledged_survives_a_kill(trained, whole, serve, command, tmp_path):
     arguments = ["serve", trained.path, "--port", "0", "--store", tmp_path / "store"]
-    process = subprocess.Popen([sys.executable, "-m", "stforecast", *arguments], stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [sys.executable, "-m", "stforecast", *arguments], stdout=subprocess.PIPE, text=True
+    )
     try:
         url, session = re.search(r"http://127.0.0.1:\d+", process.stdout.readline())[0], requests.Session()
         session.trust_env, acknowledged = False, 0
@@ -64,6 +66,8 @@ def test_a_token_guards_every_route_but_liveness(serve):
 def test_without_a_token_other_sites_are_refused(serve):
     server = serve()
     assert server.get("/run", headers={"Host": "elsewhere.invalid"}).status_code == 403
-    assert server.post("/readings", json=[], headers={"Origin": "https://elsewhere.invalid"}).status_code == 403
+    assert (
+        server.post("/readings", json=[], headers={"Origin": "https://elsewhere.invalid"}).status_code == 403
+    )
     assert server.post("/readings", json=[], headers={"Origin": server.url}).ok
     assert all(server.get("/run", headers={"Host": host}).ok for host in ("localhost:8000", "[::1]:8000"))

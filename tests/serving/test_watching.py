@@ -27,11 +27,11 @@ def play(server, frame, every=1):
 def test_accuracy_is_that_of_the_forecasts_that_were_served(serve, trained, whole):
     server, issued = serve(), []
     assert server.json("/accuracy")["recent"] is None
-    server.send(whole[:90])
+    server.feed(whole[:90])
     for row in range(90, 99):
         issued.append(pd.DataFrame(server.json("/forecast")).assign(last=np.tile(whole.iloc[row - 1], 3)))
-        server.send(whole[row : row + 1] * np.where(whole.columns == "sim-002", np.nan, 1))
-    server.send(whole.iloc[[99], :1])  # ahead of the present, so it may not count yet
+        server.feed(whole[row : row + 1] * np.where(whole.columns == "sim-002", np.nan, 1))
+    server.feed(whole.iloc[[99], :1])  # ahead of the present, so it may not count yet
     table = pd.concat(issued).astype({"timestamp": "datetime64[ns]"}).query("sensor != 'sim-002'")
     table = table.join(whole[:99].stack().rename("read"), on=["timestamp", "sensor"]).dropna()
     scores = server.json("/accuracy")
@@ -64,7 +64,7 @@ def test_health_and_names_in_prometheus_and_csv(serve, odd_roads):
     frame, run = odd_roads
     server, recent = serve(run.path), frame[:700].copy()
     recent.iloc[600:, 0], recent.iloc[500:, 1] = np.nan, 61.5
-    server.send(recent)
+    server.feed(recent)
     dead, stuck, sound = server.json("/sensors")[:3]
     times = [time.isoformat() for time in frame.index]
     assert dead == {
@@ -75,7 +75,9 @@ def test_health_and_names_in_prometheus_and_csv(serve, odd_roads):
     }
     assert (stuck["status"], stuck["faults"][0]["fault"], sound["status"]) == ("suspect", "stuck", "ok")
     server.get("/nowhere")
-    families = {each.name: each.samples for each in text_string_to_metric_families(server.get("/metrics").text)}
+    families = {
+        each.name: each.samples for each in text_string_to_metric_families(server.get("/metrics").text)
+    }
     assert [each.labels["sensor"] for each in families["stforecast_sensor_status"]] == list(frame)
     assert families["stforecast_readings"][0].value == recent.count().sum()
     routes = {each.labels["route"] for each in families["stforecast_request_seconds"]}
@@ -95,7 +97,7 @@ def test_an_updated_run_is_taken_up_while_requests_go_on(serve, trained, train_q
 
     point_at(trained.path)
     server, recent = serve(link), whole[:30]
-    server.send(recent)
+    server.feed(recent)
     point_at(damaged)
     server.until(lambda: "damaged" in "".join(server.json("/feed")["problems"]))
     server.agrees(trained.predict(recent, status=True))
@@ -106,7 +108,7 @@ def test_an_updated_run_is_taken_up_while_requests_go_on(serve, trained, train_q
         reading.result()
     assert server.json("/feed")["problems"] == []
     server.agrees(newer.predict(recent, status=True))
-    server.send(grown[["new"]][:30])
+    server.feed(grown[["new"]][:30])
     server.agrees(newer.predict(grown[:30], status=True))
 
 
@@ -122,9 +124,12 @@ def test_a_replay_starts_after_training_and_goes_on_where_it_stopped(serve, road
 
 def test_a_run_of_the_release_is_served(serve, request):
     folder = request.config.rootpath / "tests/format-1"
-    run, data = stforecast.load(folder / "run"), pd.read_csv(folder / "simulated.csv", index_col=0, parse_dates=True)
+    run, data = (
+        stforecast.load(folder / "run"),
+        pd.read_csv(folder / "simulated.csv", index_col=0, parse_dates=True),
+    )
     server = serve(run.path)
-    server.send(data[:-1])
+    server.feed(data[:-1])
     server.agrees(run.predict(data[:-1], status=True))
-    server.send(data[-1:])
+    server.feed(data[-1:])
     assert server.json("/accuracy")["forecasts"] == 1
