@@ -28,7 +28,11 @@ Examples:
 def evaluate(
     run: Path, data: str | None, whole: bool, as_json: bool, model: str | None, **flags: Any
 ) -> None:
-    """Score a run again, on its own data or on DATA."""
+    """Score a run again, on its own data or on DATA.
+
+    With DATA, it also names the sensors that have drifted since the run's own test.
+    """
+    from stforecast.reporting.changes import drift_text
     from stforecast.reporting.terminal import scores_text
     from stforecast.runs.folder import RunFolder
 
@@ -38,6 +42,8 @@ def evaluate(
         print_json(metrics)
     else:
         click.echo(scores_text(metrics, record, data or record.data.name))
+        if "drift" in metrics:
+            click.echo(f"\n{drift_text(metrics)}")
 
 
 @click.command(

@@ -8,6 +8,7 @@ from stforecast.formatting import joined
 from stforecast.reporting import scores
 from stforecast.reporting.attention import attention_blocks
 from stforecast.reporting.breakdown import breakdown_blocks
+from stforecast.reporting.changes import update_lines
 from stforecast.reporting.comparing import comparisons, group_by_targets
 from stforecast.reporting.document import Block, Document, Figures, Section, write_document
 from stforecast.reporting.examples import CASES, example
@@ -58,6 +59,9 @@ def report(runs: Sequence[RunFolder]) -> Document:
         opening = lead(groups, f"The runs are {joined(list(named))}.")
         return Document(f"{len(named)} runs", opening, warnings, sections, sheet, found)
     ((name, each),) = own.items()
+    if update := runs[0].metrics.get("update"):
+        with runs[0].reading(SCORES):
+            found = [*found, " ".join(update_lines(update))]
     return Document(name, lead(groups, ""), warnings, [*sections, *each], sheet, found)
 
 

@@ -51,6 +51,9 @@ def provenance_blocks(run: RunFolder) -> list[Block]:
 
 def _command(run: RunFolder) -> str:
     data, graph, model = run.record.data, run.record.graph, run.config.model
+    if run.record.update is not None:
+        words = ["stforecast", "update", run.record.update.run, _as_typed(data) if data.location else "DATA"]
+        return shlex.join([*words, "--out", "DIR", *(["--model", model.name] if model.foreign else [])])
     if data.location is None or (graph and graph.name == "in memory"):
         own = f", model={model.name!r}" if model.foreign else ""
         return f"stforecast.train(data, graph={'graph' if graph else None}, config={CONFIG!r}{own})"

@@ -13,10 +13,11 @@ from stforecast.evaluation.baselines import HistoricalAverage
 from stforecast.evaluation.breakdown import congestion_thresholds
 from stforecast.models.factories import Factory
 from stforecast.models.forecaster import Forecaster
+from stforecast.models.odds import Odds
 from stforecast.models.randomness import generators_borrowed, seeded
 from stforecast.runs import folder as files
 from stforecast.runs.building import build_forecaster, task_of
-from stforecast.runs.calibrating import calibrate
+from stforecast.runs.calibrating import calibrate, steady
 from stforecast.runs.destination import check_vacant, to_resume
 from stforecast.runs.folder import RunFolder
 from stforecast.runs.problem import Problem
@@ -113,6 +114,8 @@ def _untrained(problem: Problem, factory: str | Factory | None) -> Forecaster:
         raise InputError(
             f"{problem.config.model.name}: the model has no parameter to train. Give one that has."
         )
+    if problem.carried is not None:
+        forecaster.model.module.load_state_dict(problem.carried.weights)
     forecaster.model.observe(forecaster.scale(rows.map(torch.tensor)) for rows in problem.training_rows())
     return forecaster
 
@@ -128,9 +131,10 @@ def _fit(
 ) -> None:
     """Go on from the folder's checkpoint. Each of several processes builds its own forecaster."""
     forecaster = forecaster or _untrained(problem, factory)
+    lessons = np.array(problem.split.train) if problem.carried is None else problem.carried.lessons
     fit(
         Learner(forecaster, problem.config, plan, load_checkpoint(folder, forecaster.model.module)),
-        WindowData(problem.windows(), problem.split, plan, problem.config.train.seed),
+        WindowData(problem.windows(), lessons, problem.split.val, plan, problem.config.train.seed),
         replace(observers, progress=observers.progress and rank == 0),
         partial(save_checkpoint, folder),
         folder.path / files.TENSORBOARD,
@@ -147,6 +151,8 @@ def _finish(
     with seeded(config.train.seed, config.model.foreign):  # some models are random even in eval mode
         validated = calibrate(forecaster.to(plan.device), windows, split, config.model.quantiles)
         assert forecaster.odds is not None
+        if isinstance(forecaster.odds, Odds) and problem.carried and problem.carried.factors is not None:
+            steady(forecaster.odds, problem.carried.factors)
         rows, targets = split.training_rows, range(series.targets)
         tables = Tables(
             historical_averages=[HistoricalAverage.fit(series, rows, target) for target in targets],
