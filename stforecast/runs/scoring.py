@@ -50,7 +50,7 @@ def score_beside_baselines(
         predicted
     ),
 ) -> Tested:
-    scorers = [_Scorer(windows, starts, tables, record, target) for target in range(record.targets)]
+    scorers = [Scorer(windows, starts, tables, record, target) for target in range(record.targets)]
     for rows in windows.in_order(starts):
         predicted = adapt(rows, forecast(forecaster, windows.inputs(rows)))
         for target, scorer in enumerate(scorers):
@@ -71,7 +71,7 @@ def target_sections(scores: dict[str, Any]) -> list[dict[str, Any]]:
     return list(scores["targets"].values()) if "targets" in scores else [scores]
 
 
-class _Scorer:
+class Scorer:
     """Of one target."""
 
     def __init__(self, windows: Windows, starts: range, tables: Tables, record: Record, target: int) -> None:

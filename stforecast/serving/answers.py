@@ -13,7 +13,7 @@ from stforecast.data.series import DAY
 from stforecast.data.windows import Windows
 from stforecast.errors import InputError
 from stforecast.evaluation.drift import find_drift
-from stforecast.runs.scoring import _Scorer, by_target
+from stforecast.runs.scoring import Scorer, by_target, target_sections
 from stforecast.serving.live import NEVER, Live, NoForecast, noting
 
 WEEK = 7 * DAY
@@ -107,10 +107,7 @@ def accuracy(live: Live) -> Callable[[], dict[str, Any]]:
     now, count = live.present or 0, max(clock.steps_in(DAY), RECENT_STEPS)
     stride = 1 + count * served.horizon * len(record.sensors) * record.targets // SCORED_CELLS
     origins, issued = live.issued(range(now - count, now, stride))
-    tests = [
-        served.metrics.get("targets", {}).get(name, served.metrics)
-        for name in record.channels[: record.targets]
-    ]
+    tests = target_sections(served.metrics)
     stretch = live.intervals.stretch.mean(0)
     head = {"forecasts": len(origins), "start": None, "end": None}
     if len(origins):
@@ -132,7 +129,7 @@ def accuracy(live: Live) -> Callable[[], dict[str, Any]]:
             "drift": None,
         }
         if len(origins):
-            scorer = _Scorer(windows, range(starts[0], starts[-1] + 1), served.tables, record, target)
+            scorer = Scorer(windows, range(starts[0], starts[-1] + 1), served.tables, record, target)
             scorer.add(starts, issued.of_target(target))
             scores = scorer.scores()
             section["recent"], section["coverage"] = (

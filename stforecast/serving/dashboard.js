@@ -126,15 +126,15 @@ function drawAccuracy(answer) {
   if (!recent) return fill("accuracy", make("p", {}, "No forecast has come due yet."));
   const unit = target().unit ? ` (${target().unit})` : "";
   const errors = Object.keys(recent).map(name => [NAMES[name] ?? name, ...[recent, test].map(it => number(it[name]?.overall.mae))]);
-  const named = (drift?.sensors ?? []).map(it =>
+  const named = drift.sensors.map(it =>
     [link(it.sensor, "drift"), it.reason === "level" ? `reads ${percent(it.level)} of usual` : "larger error", number(it.mae), number(it.test_mae)]);
   fill("accuracy",
-    drift?.stale ? make("p", { class: "warning" }, "The model has gone stale: a simple forecast now beats it. Update the run.") : [],
+    drift.stale ? make("p", { class: "warning" }, "The model has gone stale: a simple forecast now beats it. Update the run.") : [],
     make("p", {}, "The 90% intervals held ", make("b", {}, percent(coverage)), ` of the readings, and ${percent(test_coverage)} in the run's test.`),
     table("Errors", [`Mean absolute error${unit}`, "Recent", "In the test"], errors, "numbers"),
     make("p", { class: "note" }, `From ${counted(answer.forecasts, "forecast")}, ${moment(answer.start)} to ${moment(answer.end)}.`),
     make("p", named.length ? { class: "warning" } : {},
-      !drift ? "It is too early to judge drift." : named.length ? `Drift at ${counted(named.length, "sensor")}.` : "No sensor has drifted."),
+      !drift.judged ? "It is too early to judge drift." : named.length ? `Drift at ${counted(named.length, "sensor")}.` : "No sensor has drifted."),
     named.length ? table("Drift", ["Sensor", "Sign", "Error", "In the test"], named.slice(0, MOST_ROWS), "numbers") : []);
 }
 
