@@ -107,9 +107,7 @@ def under_load(feed: Feed, link: Path) -> None:
     print(f"{WRITERS} writers and {READERS} readers for {SECONDS} s: none failed, and no reading was lost")
     for name, each in times.items():
         median, tail, longest = 1000 * np.quantile(each, [0.5, 0.99, 1])
-        print(
-            f"  {name:16}{len(each) / SECONDS:5.0f} a second; {median:.0f} ms, 99% {tail:.0f}, most {longest:.0f}"
-        )
+        print(f"  {name:16}{len(each) / SECONDS:5.0f}/s; {median:.0f} ms, 99% {tail:.0f}, most {longest:.0f}")
 
 
 def main(folder: Path) -> None:

@@ -32,8 +32,8 @@ def longest_leap(served: Served) -> int:
     return max(served.clock.steps_in(CLOCK_ERROR), served.window)
 
 
-def admit(sent: Sent, served: Served, present: int | None, keep: int) -> Admitted:
-    """`present` is the step that the feed has reached, and `keep` is how many before it the store holds."""
+def admit(sent: Sent, served: Served, present: int | None, heard: np.ndarray, keep: int | None) -> Admitted:
+    """The feed has reached the step `present`, and each sensor `heard`. The store holds `keep` steps."""
     clock, positions = served.clock, np.nan_to_num(sent.positions)
     sensors = np.array([served.find(name) for name in sent.names], int)[sent.sensors]
     averaged = served.config.data.resample is not None
@@ -54,13 +54,14 @@ def admit(sent: Sent, served: Served, present: int | None, keep: int) -> Admitte
     if not averaged:
         reject(np.abs(positions - steps) > OFF_STEP, f"its time falls between the run's steps of {interval}.")
     if not (failed.all() or sent.may_leap):
-        end = _credible_end(steps[failed == 0], served, present, latest)
+        anchor = int(np.quantile(steps[failed == 0], 0.5, method="lower")) if present is None else present
+        end = _credible_end(np.union1d(steps[failed == 0], heard[heard > anchor]), served, anchor, latest)
         reject(
             steps > end,
-            f"its time is far in the future of the feed, which is at {clock.spell(end)}. If the feed has "
+            f"its time is far in the future of the feed, which is at {clock.spell(anchor)}. If the feed has "
             f"skipped ahead, send {served.window} steps in one request.",
         )
-    if present is not None:
+    if present is not None and keep is not None:
         age = format_duration(keep * served.record.freq_seconds)
         reject(steps < present - keep, f"it is older than the {age} that the store keeps.")
 
@@ -80,18 +81,17 @@ def admit(sent: Sent, served: Served, present: int | None, keep: int) -> Admitte
     )
 
 
-def _credible_end(steps: np.ndarray, served: Served, present: int | None, latest: float) -> int:
+def _credible_end(steps: np.ndarray, served: Served, present: int, latest: float) -> int:
     """The last step to believe. One wrong year must not carry the present off, and the store's age with it.
 
     Steps fall into stretches, with a long gap between each two. A stretch is believed if it holds the
     present, fills a window, or agrees with this machine's clock.
     """
     leap = longest_leap(served)
-    anchor = int(np.quantile(steps, 0.5, method="lower")) if present is None else present
-    distinct = np.union1d(steps, [anchor])
+    distinct = np.union1d(steps, [present])
     stretches = np.split(distinct, np.flatnonzero(np.diff(distinct) > leap) + 1)
     return max(
         int(each[-1])
         for each in stretches
-        if each[0] <= anchor or len(each) >= max(served.window, 2) or each[-1] >= latest - 2 * leap
+        if each[0] <= present or len(each) >= max(served.window, 2) or each[-1] >= latest - 2 * leap
     )

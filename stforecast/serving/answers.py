@@ -40,7 +40,7 @@ def forecast_rows(live: Live, sensors: list[str], step: int | None, *asked: Any)
 def reading_rows(live: Live, sensors: list[str], steps: int | None) -> pd.DataFrame:
     """A long table with a column for each channel, which `POST /readings` and `update` both take."""
     places, record = live.find(sensors), live.served.record
-    span = live.store.span() if steps is None or live.present is None else live.last(steps)[-steps:]
+    span = live.kept() if steps is None or live.present is None else live.last(steps)[-steps:]
     series = live.readings(span)
     values = series.values[:, places]
     rows, columns = np.nonzero(~np.isnan(values).all(2))

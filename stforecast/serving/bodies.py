@@ -8,7 +8,7 @@ import re
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cache, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -96,23 +96,26 @@ def _json_list(body: bytes) -> list[Any]:
 
 
 def _from_records(records: list[Any], served: Served, first_row: int) -> Sent:
-    position = cache(partial(_position, served=served))
+    stamps = {label(each.get("timestamp")) for each in records if isinstance(each, dict)}
+    positions = _stamp_positions(sorted(stamps), served)
     cells, unreadable = [], []
     names: dict[str, int] = {}
     for row, record in enumerate(records, first_row):
         try:
-            values = _values(record, served.record.channels)
-            at, sensor = position(label(record["timestamp"])), label(record["sensor"])
+            values = _values(record, served.record.channels, served.record.targets)
+            at, sensor = positions[label(record["timestamp"])], label(record["sensor"])
+            if isinstance(at, str):
+                raise InputError(at)
             cells += [(row, at, names.setdefault(sensor, len(names)), *each) for each in values]
         except InputError as error:
             unreadable.append((row, str(error)))
-    rows, positions, sensors, channels, numbers = np.array(cells, float).reshape(-1, 5).T
+    rows, times, sensors, channels, numbers = np.array(cells, float).reshape(-1, 5).T
     return Sent(
-        rows.astype(int), positions, sensors.astype(int), channels.astype(int), numbers, [*names], unreadable
+        rows.astype(int), times, sensors.astype(int), channels.astype(int), numbers, [*names], unreadable
     )
 
 
-def _values(record: Any, channels: tuple[str, ...]) -> list[tuple[int, float]]:
+def _values(record: Any, channels: tuple[str, ...], targets: int) -> list[tuple[int, float]]:
     """Each channel that has a reading. It is named by its key, or by `channel` beside `value`."""
     if not isinstance(record, dict):
         raise InputError(f"it is no object. {SHAPE}")
@@ -121,13 +124,13 @@ def _values(record: Any, channels: tuple[str, ...]) -> list[tuple[int, float]]:
     for key in "timestamp", "sensor":
         if record.get(key) in (None, ""):
             raise InputError(f"it has no {key}.")
-    if "value" not in record or ("value" in channels and "channel" not in record):
-        if not (given := [(i, record[name]) for i, name in enumerate(channels) if name in record]):
-            raise InputError("it has no value.")
-    elif (name := record.get("channel") or (channels[0] if len(channels) == 1 else None)) in channels:
-        given = [(channels.index(name), record["value"])]
-    else:
-        raise InputError(f"its channel must be one of {listed(channels)}.")
+    given = [(i, record[name]) for i, name in enumerate(channels) if name in record and name != "value"]
+    if "value" in record:
+        if (name := record.get("channel") or (channels[0] if targets == 1 else None)) not in channels:
+            raise InputError(f"its channel must be one of {listed(channels)}.")
+        given.append((channels.index(name), record["value"]))
+    if not given:
+        raise InputError("it has no value.")
     return [(channel, number) for channel, value in given if not math.isnan(number := _number(value))]
 
 
@@ -140,20 +143,25 @@ def _number(value: Any) -> float:
     raise InputError(f"{shown(value)} is not a finite number.")
 
 
-def _position(stamp: str, served: Served) -> float:
-    try:
-        time = datetime.fromisoformat(stamp) if stamp[4:5] == "-" else None
-    except ValueError:
-        time = None
-    if time and YEARS[0] <= time.year <= YEARS[1]:
-        return float(_positions(pd.DatetimeIndex([time]), served)[0])
-    request = Request(ReadOptions(date_order=served.record.date_order))  # type: ignore[arg-type]
-    with suppress(InputError, UnicodeError):
-        if not (times := parse_times(pa.array([stamp]), request, str)).hasnans:
-            return float(_positions(times, served)[0])
-    raise InputError(
-        f"{shown(stamp)} is no clear time from {YEARS[0]} to {YEARS[1]}. Write it as 2024-03-01T08:00."
-    )
+def _stamp_positions(stamps: list[str], served: Served) -> dict[str, float | str]:
+    """Or why each has none. Those that are not ISO 8601 are read together, to tell the day from the month."""
+    found: dict[str, float | str] = {}
+    for stamp in stamps:
+        with suppress(ValueError):
+            if stamp[4:5] == "-" and YEARS[0] <= (time := datetime.fromisoformat(stamp)).year <= YEARS[1]:
+                found[stamp] = _positions(pd.DatetimeIndex([time]), served)[0]
+    others, why = [stamp for stamp in stamps if stamp not in found], ""
+    if others:
+        options = ReadOptions.parse({"date_order": served.config.data.date_order or served.record.date_order})
+        try:
+            times = parse_times(pa.array(others), Request(options), lambda _: "")
+            if len(read := times.dropna()):
+                found |= zip(compress(others, times.notna()), _positions(read, served), strict=True)
+        except (InputError, UnicodeError):
+            why = ", among the body's others" if others[1:] else ""
+    return {
+        each: f"{shown(each)} is no clear time{why}. Write it as 2024-03-01T08:00." for each in others
+    } | found
 
 
 def _positions(times: pd.DatetimeIndex, served: Served) -> np.ndarray:
@@ -194,7 +202,5 @@ def _dated(readings: Readings, request: Request, served: Served) -> Sent:
         warn(note)
     sent = Sent.of_grid(readings.values, _positions(times.dropna(), served), readings.sensors, readings.codes)
     # The reader names a row as "the body, row 7", counting the header.
-    sent.rows = np.array(
-        [int(readings.where(row).rpartition(" ")[2]) for row in range(len(readings.values))]
-    )[sent.rows - 1]
-    return sent
+    numbers = [int(readings.where(row).rpartition(" ")[2]) for row in range(len(readings.values))]
+    return replace(sent, rows=np.array(numbers, int)[sent.rows - 1])

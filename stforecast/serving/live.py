@@ -117,15 +117,26 @@ class Live:
 
     def _find_present(self) -> int | None:
         """The step that the network has reached. As in `predict`, a few sensors ahead do not move it."""
-        if (newest := self.heard.max()) == NEVER:
+        if not len(heard := np.sort(self.heard[self.heard > NEVER])[::-1]):
             return None
-        active = np.sort(self.heard[self.heard >= newest - longest_leap(self.served)])[::-1]
-        return int(active[max(len(active) // AHEAD_SHARE, 1) if len(active) > 2 else 0])
+        if self._fills_a_window(lately := range(heard[0] - longest_leap(self.served), heard[0] + 1)):
+            heard = heard[heard >= lately.start]  # the others have died, and are not waited for
+        return int(heard[max(len(heard) // AHEAD_SHARE, 1) if len(heard) > 2 else 0])
+
+    def _fills_a_window(self, steps: range) -> bool:
+        return self.store.count(steps) >= max(self.served.window, 2)
+
+    def kept(self) -> range:
+        """The steps that have readings, but for strays far from the present."""
+        span, now = self.store.span(), self.present or 0
+        return range(max(span.start, now - self.keep), min(span.stop, now + longest_leap(self.served) + 1))
 
     def add(self, sent: Sent) -> dict[str, Any]:
         """Returns the receipt, once what it accepted is on disk."""
         served, before = self.served, self.present
-        steps, parts, sensors, channels, values, receipt = admit(sent, served, before, self.keep)
+        # Until it fills a window, the feed may itself be what is misdated.
+        keep = self.keep if self._fills_a_window(self.kept()) else None
+        steps, parts, sensors, channels, values, receipt = admit(sent, served, before, self.heard, keep)
         if not len(steps):
             return receipt
         if served.config.data.resample and served.record.zeros == "missing":  # or an outage lowers the mean
@@ -195,7 +206,7 @@ class Live:
     def last(self, count: int) -> range:
         """So many steps up to the present, or as many as are stored, but at least a window."""
         stop = self.now() + 1
-        return range(min(max(stop - count, self.store.span().start), stop - self.served.window), stop)
+        return range(min(max(stop - count, self.kept().start), stop - self.served.window), stop)
 
     def readings(self, steps: range) -> Series:
         """As they were sent, but for zeros that mean an outage."""

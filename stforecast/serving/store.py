@@ -134,6 +134,11 @@ class Store:
         first, last = self._sql.execute(query).fetchone()
         return range(0) if first is None else range(first, last + 1)
 
+    def count(self, steps: range) -> int:
+        """Of those that have readings."""
+        query = "SELECT count(DISTINCT step) FROM readings WHERE step >= ? AND step < ?"
+        return int(self._sql.execute(query, (steps.start, steps.stop)).fetchone()[0])
+
     def issue(self, run: str, step: int, quantiles: np.ndarray) -> None:
         """Keep the forecast that follows `step`, in place of any earlier one from there."""
         row = step, run, quantiles.astype(CELL).tobytes()

@@ -59,12 +59,14 @@ def test_order_repeats_corrections_and_jitter_change_nothing(serve, trained, who
     server.agrees(trained.predict(recent, status=True), MEDIANS)
 
 
-def test_any_csv_gives_what_json_gives(serve, trained, whole):
+def test_every_spelling_of_a_body_gives_the_same_forecast(serve, trained, whole):
     recent = whole[:9]
     long = recent.rename_axis(columns="sensor").stack().rename("value").reset_index()
     german = long.set_axis(["Zeit", "id", "speed"], axis=1)
     bodies = [
         long.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig"),
+        long.to_csv(index=False, date_format="%d %b %Y %I:%M %p").encode(),
+        long.assign(timestamp=long["timestamp"].dt.as_unit("s").astype(int)).to_json(orient="records"),
         recent.to_csv().encode("utf-16"),
         german.to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M").encode(),
     ]
@@ -126,15 +128,34 @@ def test_bad_rows_are_listed_and_harm_nothing(serve, whole):
 
 def test_one_wrong_clock_does_not_move_the_present_and_a_resumed_feed_does(serve, whole):
     server = serve()
+    now = pd.Timestamp.now().floor("5min")
+    server.feed(whole.iloc[:1, 1:2].shift(freq="400D"))  # even as the first reading of all
     server.feed(whole[:20])
     before = server.json("/forecast")
+    assert before[0]["timestamp"] == whole.index[20].isoformat()
+    server.close()
+
+    server = serve(store="other")
+    server.feed(whole[:20])
+    server.feed(whole.iloc[:1, 1:2].set_axis([now]))
+    assert server.json("/forecast") == before and len(server.json("/readings")) == whole[:20].size
+    server = serve(store="third")
+    server.feed(whole[:20])
     server.feed(whole.iloc[[32], :1])
     assert server.json("/forecast") == before
     assert server.post("/readings", data=whole[900:903].to_csv()).status_code == 422
     server.feed(whole[900:907])  # a whole window, as the rejection advises
     assert server.json("/feed")["present"] == whole.index[906].isoformat()
-    server.feed(whole[:1].set_axis([now := pd.Timestamp.now().floor("5min")]))
+    server.feed(whole[:1].set_axis([now]))
     assert server.json("/feed")["present"] == now.isoformat()
+
+
+def test_a_sensor_that_outlives_the_others_takes_the_present_along(serve, whole):
+    server = serve()
+    server.feed(whole[:20])
+    for first in range(20, 420, 5):
+        server.feed(whole.iloc[first : first + 5, :1])
+    assert server.json("/feed")["present"] == whole.index[419].isoformat()
 
 
 def test_the_store_is_trimmed_and_outlives_the_server(serve, whole, tmp_path):
