@@ -2,7 +2,8 @@
 
 import copy
 import random
-from collections.abc import Iterator
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from types import FunctionType
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from stforecast.diagnosis.trace.gradients import private_generator
+from stforecast.diagnosis.trace.reuse import Reuse
 from stforecast.errors import InputError
 
 
@@ -33,7 +35,7 @@ def check_model(model: nn.Module) -> None:
 
 
 @contextmanager
-def isolated(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
+def isolated(model: nn.Module, reuse: Reuse, fill_zeros: bool) -> Iterator[None]:
     """Put the model in eval mode on frozen copies of its state, so that every run starts alike.
 
     Whatever is shared by the whole process is touched only for a model that needs it, since other threads
@@ -45,16 +47,18 @@ def isolated(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
             stack.enter_context(_seeded(model))
         if any(isinstance(each, nn.RNNBase) and next(each.parameters()).is_cuda for each in model.modules()):
             stack.enter_context(torch.backends.cudnn.flags(enabled=False))  # it has no backward in eval mode
-        if any(map(_is_compiled, model.modules())):
+        if _is_compiled(model):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-        stack.enter_context(_frozen_copies(model, fill_zeros))
+        stack.enter_context(_frozen_copies(model, reuse, fill_zeros))
         model.eval()
         yield
 
 
-def _is_compiled(module: nn.Module) -> bool:
-    """Whether a result of `torch.compile` is among its attributes, its methods or its forward's globals."""
-    scopes = [*map(vars, [module, *type(module).__mro__]), getattr(module.forward, "__globals__", {})]
+def _is_compiled(model: nn.Module) -> bool:
+    """Whether a result of `torch.compile` is among a module's attributes, methods or forward's globals."""
+    scopes: list[Mapping[str, Any]] = [vars(module) for module in model.modules()]
+    for kind, module in {type(module): module for module in model.modules()}.items():
+        scopes += [*map(vars, kind.__mro__), getattr(module.forward, "__globals__", {})]
     functions = [each for scope in scopes for each in list(scope.values()) if isinstance(each, FunctionType)]
     # torch.compiler.disable leaves the first mark too, and torch's own classes use it.
     return any(
@@ -64,7 +68,7 @@ def _is_compiled(module: nn.Module) -> bool:
 
 
 @contextmanager
-def _frozen_copies(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
+def _frozen_copies(model: nn.Module, reuse: Reuse, fill_zeros: bool) -> Iterator[None]:
     """Every module gets its own attributes back afterwards, so hooks, caches and changed buffers all vanish.
 
     With the parameters frozen, `requires_grad` means "depends on the inputs". `fill_zeros` gives all-zero
@@ -73,18 +77,21 @@ def _frozen_copies(model: nn.Module, fill_zeros: bool) -> Iterator[None]:
     copies: dict[int, Tensor] = {}
     generator = private_generator()
 
+    def frozen(parameter: nn.Parameter) -> nn.Parameter:
+        values = reuse.copy_of(parameter)
+        if fill_zeros and values.is_floating_point() and not values.count_nonzero():
+            values = 0.02 * torch.randn(values.shape, generator=generator).to(values)
+        return nn.Parameter(values, requires_grad=False)
+
     def stand_in(value: Any) -> Any:
         if isinstance(value, Tensor):
             if id(value) not in copies:
-                clone = value.detach().clone()
-                if isinstance(value, nn.Parameter):
-                    if fill_zeros and clone.is_floating_point() and not clone.any():
-                        clone.copy_(0.02 * torch.randn(clone.shape, generator=generator))
-                    clone = nn.Parameter(clone, requires_grad=False)
-                copies[id(value)] = clone
+                copies[id(value)] = (
+                    frozen(value) if isinstance(value, nn.Parameter) else value.detach().clone()
+                )
             return copies[id(value)]
         if isinstance(value, dict | list):
-            value = copy.copy(value)
+            value = value.copy() if type(value) in (dict, OrderedDict) else copy.copy(value)  # which is slow
             for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
                 if isinstance(item, Tensor):
                     value[key] = stand_in(item)
