@@ -86,8 +86,8 @@ async function drawForecast() {
   const past = readings
     .map(it => ({ ...it, value: it[target().channel], step: 1 + Math.round((instant(it.timestamp) - instant(own[0].timestamp)) / run.step_seconds) }))
     .filter(it => it.value != null && it.step <= 0 && it.step >= -back);
-  const label = `Readings and forecast of ${sensor}`, daily = run.step_seconds * back > 3 * 86400;
-  fill("fan", fan(past, own, { width: $("fan").clientWidth, back, step, limit, label, daily }));
+  const label = `Readings and forecast of ${sensor}`, days = (run.step_seconds * back) / 86400;
+  fill("fan", fan(past, own, { width: $("fan").clientWidth, back, step, limit, label, days }));
   const cells = own.map(it => [moment(it.timestamp), ...[it.forecast, it.lower, it.upper].map(number), percent(it[chance])]);
   fill("figures", table("Forecast", ["Time", "Forecast", "Lower", "Upper", "Chance"], cells, "numbers"));
 }
@@ -127,7 +127,7 @@ function drawAccuracy(answer) {
   const unit = target().unit ? ` (${target().unit})` : "";
   const errors = Object.keys(recent).map(name => [NAMES[name] ?? name, ...[recent, test].map(it => number(it[name]?.overall.mae))]);
   const named = drift.sensors.map(it =>
-    [link(it.sensor, "drift"), it.reason === "level" ? `reads ${percent(it.level)} of usual` : "larger error", number(it.mae), number(it.test_mae)]);
+    [link(it.sensor, "drift"), it.reason === "level" ? `${percent(it.level)} of its former level` : "larger error", number(it.mae), number(it.test_mae)]);
   fill("accuracy",
     drift.stale ? make("p", { class: "warning" }, "The model has gone stale: a simple forecast now beats it. Update the run.") : [],
     make("p", {}, "The 90% intervals held ", make("b", {}, percent(coverage)), ` of the readings, and ${percent(test_coverage)} in the run's test.`),

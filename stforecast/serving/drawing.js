@@ -69,13 +69,13 @@ export function map(marks, width) {
 }
 
 // `past` is [{step, timestamp, value}] with steps up to 0, and `rows` are those of /forecast.
-export function fan(past, rows, { width, back, step, limit, label, daily }) {
+export function fan(past, rows, { width, back, step, limit, label, days }) {
   const height = width < 450 ? 230 : 320, left = 46, bottom = height - 24, ahead = rows.length;
   const values = [...past.map(it => it.value), ...rows.flatMap(row => [row.lower, row.upper])];
   const [least, most] = extent([0, ...values]), rough = (most - least || 1) / 5, power = 10 ** Math.floor(Math.log10(rough));
   const gap = power * [1, 2, 5, 10].find(each => each * power >= rough);
   const low = Math.floor(least / gap), high = Math.max(Math.ceil(most / gap), low + 1);
-  const x = at => left + ((at + back) / (back + ahead)) * (width - left - 22);
+  const x = at => left + ((at + back) / (back + ahead)) * (width - left - (days >= 1 ? 34 : 22));
   const y = value => bottom - ((value / gap - low) / (high - low)) * (bottom - 10);
   const last = past.filter(it => it.step === 0).map(it => `${x(0)},${y(it.value)}`);
   const points = name => [...(last.length ? last : [`${x(0.5)},${y(rows[0][name])}`]), ...rows.map(row => `${x(row.step)},${y(row[name])}`)];
@@ -84,11 +84,13 @@ export function fan(past, rows, { width, back, step, limit, label, daily }) {
   const levels = Array.from({ length: high - low + 1 }, (_, i) => (low + i) * gap);
   const every = Math.ceil((back + ahead) / Math.floor(width / 85));
   const ticks = [...past, ...rows].filter(it => it.step % every === 0);
+  const weekday = stamp => new Date(stamp.slice(0, 10)).toLocaleDateString("en", { weekday: "short", timeZone: "UTC" });
+  const tick = stamp => (days > 4 ? stamp.slice(5, 10) : `${days >= 1 ? weekday(stamp) : ""} ${stamp.slice(11, 16)}`);
   const line = past.map((it, i) => `${past[i - 1]?.step === it.step - 1 ? "L" : "M"}${x(it.step)},${y(it.value)}h0`).join("");
   return make("svg", { height, role: "img", "aria-label": label },
     band("outer", "lower", "upper"), band("inner", "q0.25", "q0.75"),
     levels.flatMap(value => [across("grid", value), make("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, number(value))]),
-    ticks.map(it => make("text", { x: x(it.step), y: height - 6, "text-anchor": "middle" }, it.timestamp.slice(...(daily ? [5, 10] : [11, 16])))),
+    ticks.map(it => make("text", { x: x(it.step), y: height - 6, "text-anchor": "middle" }, tick(it.timestamp))),
     limit > low * gap && limit < high * gap ? across("mark", limit) : [],
     make("line", { class: "grid", x1: x(0), x2: x(0), y1: 10, y2: bottom }),
     make("path", { class: "read", d: line }), make("path", { class: "median", d: `M${points("forecast").join("L")}` }),

@@ -1,14 +1,21 @@
 """What the server says of its own errors and of its detectors, and how it changes its run."""
 
+import re
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import requests
+import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
 
 import stforecast
+from stforecast.data.simulate import simulate
 from stforecast.serving.bodies import Sent
 from stforecast.serving.replay import start_replay
 
@@ -120,6 +127,27 @@ def test_a_replay_starts_after_training_and_goes_on_where_it_stopped(serve, road
     next(turns), next(turns), next(start_replay(live, str(roads.csv), knows=False))
     stored = live.readings(live.store.span()).values[..., 0]
     np.testing.assert_allclose(stored, roads.frame[: first + 4], rtol=1e-6)
+
+
+def test_the_demos_readings_are_replayed_by_the_command(command, train_quickly, monkeypatch):
+    series = simulate()[0]
+    run = train_quickly(replace(series, values=series.values[:600], index=series.index[:600]))
+    listen = uvicorn.Server.run
+
+    def listen_briefly(server, sockets):
+        (thread := threading.Thread(target=listen, args=(server, sockets))).start()
+        try:
+            with requests.Session() as session:
+                session.trust_env, url = False, f"http://127.0.0.1:{sockets[0].getsockname()[1]}"
+                assert any(session.get(f"{url}/accuracy").json()["forecasts"] >= 3 for _ in range(10**4))
+                assert session.get(f"{url}/run").json()["simulated"]
+        finally:
+            server.should_exit = True
+            thread.join()
+
+    monkeypatch.setattr(uvicorn.Server, "run", listen_briefly)
+    printed = command("serve", run.path, "--replay", "demo", "--port", 0, "--pace", 0.01).stdout
+    assert not Path(re.search(r"store in (.*)\. Ctrl", printed)[1]).exists()
 
 
 def test_a_run_of_the_release_is_served(serve, request):
