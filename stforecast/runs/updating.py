@@ -23,7 +23,7 @@ from stforecast.errors import InputError, warn
 from stforecast.io.spelling import counted, listed
 from stforecast.runs.building import build_forecaster, task_of
 from stforecast.runs.carrying import Carried, carry_weights
-from stforecast.runs.context import hash_known, known_like, warn_of_gaps
+from stforecast.runs.context import known_hash, known_like, warn_of_gaps
 from stforecast.runs.folder import WEIGHTS
 from stforecast.runs.matching import places_among, read_network
 from stforecast.runs.problem import Problem, graph_source, location, series_hash, versions
@@ -251,7 +251,7 @@ def _with_known(
     values = known_like(changed(sensors=sensors), config.data, series.index, data, known)
     assert values is not None
     warn_of_gaps("The known inputs", values, series)
-    return changed(sensors=sensors, hash=hash_known(values)), values
+    return changed(sensors=sensors, hash=known_hash(values)), values
 
 
 def _weights(old: Run, problem: Problem, places: np.ndarray, totals: bool) -> dict[str, torch.Tensor]:
