@@ -172,26 +172,31 @@ class Live:
             self.store.trim(present - self.keep)
 
     def add_known(self, table: Any) -> dict[str, Any]:
-        """From a DataFrame or a path. Its values replace those of the same step, and the others stay."""
+        """From a DataFrame or a path. It replaces the values of its steps or, if it lists events, the list."""
         record, clock, options = self.served.record, self.served.clock, self.served.config.data
         if (inputs := record.context.known) is None:
             raise InputError("The run was trained without inputs known ahead.")
         known = read_known(table, record.sensors, options, options.known_columns, inputs.columns)
-        ends = clock.position(known.times.append(known.times + known.interval))
+        ends = clock.position(known.times.append(known.times + pd.to_timedelta(known.lasting)))
         first, stop = int(np.nanmin(ends)), int(np.nanmax(ends)) + 1
         if self.present is not None:
             first, stop = (
                 max(first, self.present - self.keep),
                 min(stop, self.present + clock.steps_in(KNOWN_AHEAD)),
             )
+        if listing := inputs.columns.listing:
+            stop = max(stop, first + 2)  # a list may hold past events alone
         if stop <= first:
             raise InputError(f"{known.source}: its times are far from the feed's. Correct them.")
         check_memory(64 * (stop - first) * self._known_places.size, f"{known.source}: its span of time")
         sources = (table, None) if options.known_columns else (None, table)
         values = known_like(record, options, clock.times(range(first, stop)), *sources)
         assert values is not None
-        rows, owners, features = filled = np.nonzero(~np.isnan(values))
+        rows, owners, features = filled = np.nonzero(~np.isnan(values) & ((values != 0) | (not listing)))
         with self.store.transaction():
+            if listing:
+                self.store.clear("known")
+                self.store.set("listed", True)
             self.store.write(
                 "known", Cells(first + rows, 0 * rows, self._known_places[owners, features], values[filled])
             )
@@ -249,10 +254,11 @@ class Live:
         return self._issued
 
     def _known_at(self, times: pd.DatetimeIndex) -> np.ndarray | None:
-        if self.served.record.context.known is None:
+        if (inputs := self.served.record.context.known) is None:
             return None
         stop = self.now() + 1 + self.served.horizon
-        return self.store.read("known", range(stop - len(times), stop), self._known_places)
+        values = self.store.read("known", range(stop - len(times), stop), self._known_places)
+        return np.nan_to_num(values) if inputs.columns.listing and self.store.get("listed") else values
 
     def find(self, names: list[str]) -> list[int]:
         """The places of these sensors, or of all if none is named."""

@@ -110,6 +110,9 @@ class Store:
             row[cells.places[at]] = cells.values[at]
             self._sql.execute(f"REPLACE INTO {kind} VALUES (?, ?, ?)", (*key, row.tobytes()))
 
+    def clear(self, kind: Kind) -> None:
+        self._sql.execute(f"DELETE FROM {kind}")
+
     def read(self, kind: Kind, steps: range, places: np.ndarray) -> np.ndarray:
         """`[step, *places.shape]`."""
         query = f"SELECT step, cells FROM {kind} WHERE step >= ? AND step < ?"

@@ -216,6 +216,19 @@ def test_history_known_inputs_and_two_targets_across_a_change_of_clocks(serve, t
     )
 
 
+def test_a_list_of_events_replaces_the_last(serve, train_quickly, whole):
+    starts = whole.index[[30, 200, 420, 900]]
+    events = pd.DataFrame({"timestamp": starts, "end": starts + pd.Timedelta("3h"), "crowd": [9, 2, 5, 7]})
+    run, recent = train_quickly(whole, known=events), whole[:215]
+    server, moved = serve(run.path), events.assign(end=starts + pd.Timedelta("80min"))
+    server.feed(recent)
+    assert server.get("/forecast").status_code == 409
+    for known in events, moved, events[:1]:
+        assert server.post("/known", data=known.to_csv(index=False)).ok
+        server.agrees(run.predict(recent, known=known, status=True))
+    assert not run.predict(recent, known=events).equals(run.predict(recent, known=moved))
+
+
 def test_a_run_that_resamples_gets_the_mean_of_each_step(serve, train_quickly, whole):
     run, recent = train_quickly(whole, resample="15min"), whole[:60].copy()
     recent.iloc[-2, 0] = 0
