@@ -172,7 +172,7 @@ class Live:
             self.store.trim(present - self.keep)
 
     def add_known(self, table: Any) -> dict[str, Any]:
-        """From a DataFrame or a path. It replaces the values of its steps or, if it lists events, the list."""
+        """From a DataFrame or a path. It replaces the values of its steps, or a whole list of events."""
         record, clock, options = self.served.record, self.served.clock, self.served.config.data
         if (inputs := record.context.known) is None:
             raise InputError("The run was trained without inputs known ahead.")
