@@ -218,7 +218,7 @@ def test_history_known_inputs_and_two_targets_across_a_change_of_clocks(serve, t
 
 def test_a_list_of_events_replaces_the_last(serve, train_quickly, whole):
     starts = whole.index[[30, 200, 420, 900]]
-    events = pd.DataFrame({"timestamp": starts, "end": starts + pd.Timedelta("3h"), "crowd": [9, 2, 5, 7]})
+    events = pd.DataFrame({"start": starts, "end": starts + pd.Timedelta("3h"), "crowd": [9, 2, 5, 7]})
     run, recent = train_quickly(whole, known=events), whole[:215]
     server, moved = serve(run.path), events.assign(end=starts + pd.Timedelta("80min"))
     server.feed(recent)
