@@ -6,7 +6,7 @@ import gc
 import click
 
 import stforecast
-from stforecast.cli import data, diagnose, health, refit, report, score, study, use
+from stforecast.cli import data, diagnose, health, refit, report, score, serve, study, use
 from stforecast.cli import train as training
 from stforecast.cli.shell import Program
 
@@ -40,6 +40,7 @@ for command in (
     use.export,
     refit.update,
     refit.backtest,
+    serve.serve,
     diagnose.probe,
     report.report,
     score.score,
