@@ -1,4 +1,4 @@
-# The lowest error that we know how to reach, at about eight times the default's cost: five wider models, averaged.
+# A slightly lower error, at about eight times the default's cost: five wider models, averaged.
 model:
   hidden: 96
 train:
