@@ -109,7 +109,7 @@ def accuracy(live: Live) -> Callable[[], dict[str, Any]]:
     origins, issued = live.issued(range(now - count, now, stride))
     tests = target_sections(served.metrics)
     stretch = live.intervals.stretch.mean(0)
-    head = {"forecasts": len(origins), "start": None, "end": None}
+    head: dict[str, Any] = {"forecasts": len(origins), "start": None, "end": None}
     if len(origins):
         head |= {"start": clock.spell(origins[0] + 1), "end": clock.spell(now)}
         first = live.last(now - origins[0] + clock.steps_in(WEEK) + served.window).start
