@@ -11,6 +11,7 @@ from stforecast.data.known import HOLIDAY
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import DAY
 from stforecast.data.tables.contents import open_content
+from stforecast.data.tables.known_columns import TRUTH
 from stforecast.data.tables.periods import durations
 from stforecast.data.tables.readings import Request
 from stforecast.data.tables.time_columns import row_times
@@ -22,7 +23,8 @@ from stforecast.io.table import Table
 
 Holidays = dict[str, tuple[date, ...]]  # by name
 YEARS_BEFORE, YEARS_AFTER = 5, 30  # the readings. A run keeps the dates, and so outlives the package's rules
-YES, NO = ("1", "1.0", "true", "yes", "y", "x"), ("0", "0.0", "false", "no", "n", "none", "")
+YES = ("1", "1.0", "x", *(word for word, true in TRUTH.items() if true))
+NO = ("0", "0.0", "none", "", *(word for word, true in TRUTH.items() if not true))
 CALENDAR_FROM, LONGEST_BREAK = 3, 100  # rows; days
 MOST_NAMES = 100  # more are descriptions of single events, of which nothing can be learned
 
@@ -62,7 +64,24 @@ def _of_country(country: str, subdivision: str | None, years: range) -> dict[dat
 
 
 def _of_file(path: Path, options: ReadOptions) -> dict[date, str]:
-    """A column of dates and, optionally, one of last days, one of names, and one that says yes or no."""
+    found = {
+        day.date(): name or "holiday"
+        for start, length, name in _listed(path, options).dropna().itertuples(index=False)
+        for day in pd.date_range(start.normalize(), start + length - pd.Timedelta(seconds=1))
+    }
+    if not found or len(found) > max(0.6 * (max(found) - min(found)).days, LONGEST_BREAK):
+        raise InputError(
+            f"{path}: it makes {'most days' if found else 'no day'} a holiday. List the holidays alone, or "
+            "add a column `holiday` of 1 and 0."
+        )
+    return found
+
+
+def _listed(path: Path, options: ReadOptions) -> pd.DataFrame:
+    """The `start`, `lasting` and `name` of each row that is a holiday.
+
+    The file has a column of dates and, optionally, one of last days, one of names, and one of yes or no.
+    """
     request = Request(ReadOptions(date_order=options.date_order))
     with open_content(path, FileOptions()) as table:
         stamps, others = row_times(table, request) if isinstance(table, Table) else (None, [])
@@ -88,14 +107,4 @@ def _of_file(path: Path, options: ReadOptions) -> dict[date, str]:
         rows = rows[cells[flags[0]].isin(YES)]
     elif calendar and (rows["name"] == "").mean() > 0.5 and named is not None:
         rows = rows[rows["name"] != ""]
-    found = {
-        day.date(): name or "holiday"
-        for start, length, name in rows.dropna().itertuples(index=False)
-        for day in pd.date_range(start.normalize(), start + length - pd.Timedelta(seconds=1))
-    }
-    if not found or len(found) > max(0.6 * (max(found) - min(found)).days, LONGEST_BREAK):
-        raise InputError(
-            f"{path}: it makes {'most days' if found else 'no day'} a holiday. List the holidays alone, or "
-            "add a column `holiday` of 1 and 0."
-        )
-    return found
+    return rows

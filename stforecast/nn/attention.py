@@ -94,10 +94,13 @@ class TemporalAttention(nn.Module):
         short = source.shape[1] <= SHORT_WINDOW
         fast = self.batch_last and self.training and short and x.is_cpu and len(x) >= MANY_SEQUENCES
         layout = BATCH_LAST if fast else BATCH_FIRST
-        query, key, value = (  # [head, width, time, batch]
-            layout.project_in(layer, steps).unflatten(0, (self.heads, -1))
-            for layer, steps in ((self.query, x), (self.key, source), (self.value, source))
-        )
+        layers = self.query, self.key, self.value
+        if memory is None:
+            projected = layout.project_in(layers, x)
+        else:
+            projected = [*layout.project_in(layers[:1], x), *layout.project_in(layers[1:], source)]
+        # [head, width, time, batch]
+        query, key, value = (each.unflatten(0, (self.heads, -1)) for each in projected)
         bias = self.score_bias(query, key, mask, memory is None)
         if short or not isinstance(self.scores, DotScores):
             scores = self.scores(query, key, query_mask, mask, layout.products)

@@ -33,12 +33,12 @@ class ClockScores(nn.Module):
             precise = torch.promote_types(query.dtype, torch.float32)
             query_clock, query_variance = self._clock(query.to(precise), query_mask)
             key_clock, key_variance = self._clock(key.to(precise), key_mask)
-            squares = (query_clock * query_clock).sum(1)[:, :, None] + (key_clock * key_clock).sum(1)[:, None]
-            distance = squares.sub(products(query_clock, key_clock), alpha=2)
+            query_square, key_square = ((each * each).sum(1) / -2 for each in (query_clock, key_clock))
+            # Minus half the squared distance.
+            nearness = products(query_clock, key_clock) + query_square[:, :, None] + key_square[:, None]
             variance = query_variance[:, None] + key_variance
-            return distance * (
-                -self.log_scale.exp().view(-1, 1, 1, 1) / (2 * query.shape[1] ** 0.5 * variance)
-            )
+            scale = self.log_scale.exp().view(-1, 1, 1, 1) / (query.shape[1] ** 0.5 * variance)
+            return (nearness * scale).to(query.dtype)
 
     def _clock(self, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """One clock per channel, shaped as `x`, and its variance `[time, batch or 1]`.
@@ -46,21 +46,20 @@ class ClockScores(nn.Module):
         Sums over time are matrix products, which unlike `cumsum` run along the batch.
         """
         steps = x.shape[2]
-        running = x.new_ones(steps, steps).tril()
-        # The steps that each one is standardised over: those so far, or all.
-        pool = running if self.causal else running[-1:]
+        running = x.new_ones(steps, steps).tril().expand(*x.shape[:2], -1, -1)
 
-        def total(over: Tensor, values: Tensor) -> Tensor:
-            return over.expand(*x.shape[:2], -1, -1) @ (values if mask is None else values * mask.T)
+        def total(values: Tensor, so_far: bool) -> Tensor:
+            values = values if mask is None else values * mask.T
+            return running @ values if so_far else values.sum(2, keepdim=True)
 
         seen = (x.new_ones(steps, 1) if mask is None else mask.T.to(x.dtype)).cumsum(0).clamp(min=1)
         count = seen if self.causal else seen[-1:]
-        centred = torch.addcmul(x, total(pool, x), -1 / count)
+        centred = torch.addcmul(x, total(x, self.causal), -1 / count)
         squares = centred * centred
         if self.causal:  # Welford's update, since a running sum of squares cancels badly on a flat window
             squares = squares * (count / (count - 1).clamp(min=1))
-        standard = centred * (total(pool, squares) / count + EPSILON).rsqrt()
-        clock = total(running, softplus(standard) + EPSILON)
+        standard = centred * (total(squares, self.causal) / count + EPSILON).rsqrt()
+        clock = total(softplus(standard) + EPSILON, so_far=True)
         if self.causal:
             return clock, torch.ones_like(seen) if self.constant_variance else seen
         position = (seen - 0.5) / count

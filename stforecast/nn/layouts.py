@@ -4,7 +4,7 @@ A matrix routine spends more on being called than on a 12 by 8 product. With the
 each operation runs along thousands of sequences at once, which pays for short windows on a CPU.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -15,13 +15,14 @@ Products = Callable[[Tensor, Tensor], Tensor]
 
 
 class Layout(NamedTuple):
-    project_in: Callable[[nn.Linear, Tensor], Tensor]  # [batch, time, dim] to [dim, time, batch]
+    # [batch, time, dim] to each layer's [dim, time, batch]
+    project_in: Callable[[Sequence[nn.Linear], Tensor], Sequence[Tensor]]
     products: Products
     project_out: Callable[[nn.Linear, Tensor], Tensor]  # and back
 
 
 BATCH_FIRST = Layout(
-    lambda layer, x: layer(x).permute(2, 1, 0),
+    lambda layers, x: [layer(x).permute(2, 1, 0) for layer in layers],
     lambda a, b: (a.permute(3, 0, 2, 1) @ b.permute(3, 0, 1, 2)).permute(1, 2, 3, 0),
     lambda layer, x: layer(x.permute(2, 1, 0).contiguous()),
 )
@@ -51,8 +52,13 @@ class _LoopedProducts(torch.autograd.Function):
         return _products(b.transpose(1, 2), gradient.transpose(1, 2)), _products(a.transpose(1, 2), gradient)
 
 
+def _projected_at_once(layers: Sequence[nn.Linear], x: Tensor) -> Sequence[Tensor]:
+    projected = torch.cat([layer.weight for layer in layers]) @ x.transpose(0, 1).flatten(0, 1).T
+    return projected.unflatten(1, (x.shape[1], -1)).chunk(len(layers))
+
+
 BATCH_LAST = Layout(
-    lambda layer, x: (layer.weight @ x.transpose(0, 1).flatten(0, 1).T).unflatten(1, (x.shape[1], -1)),
+    _projected_at_once,
     lambda a, b: _LoopedProducts.apply(a, b),
     lambda layer, x: layer(x.flatten(1).T).unflatten(0, x.shape[1:]).transpose(0, 1),
 )

@@ -43,5 +43,6 @@ class Gaps(nn.Linear):
 
 def pinball(quantiles: Tensor, levels: Tensor, targets: Tensor) -> Tensor:
     """`[..., level]` and `[...]` to `[..., level]`. It is doubled, so the median's is the absolute error."""
-    miss = targets[..., None] - quantiles
-    return miss * (2 * (levels - (miss < 0).to(levels.dtype)))
+    over = quantiles - targets[..., None]
+    slope = over.detach().sign().add_(1 - 2 * levels)
+    return over * slope

@@ -125,6 +125,8 @@ def test_a_calendar_that_marks_no_holiday_is_refused(save):
     days = "".join(f"{day:%Y-%m-%d},{day:%A}\n" for day in steps("2024-01-01", 366, "1D"))
     with pytest.raises(InputError, match="most days a holiday"):
         find_holidays(str(save("date,weekday\n" + days)), None, None, ReadOptions())
+    with pytest.raises(InputError, match="no day a holiday"):
+        find_holidays(str(save("date,holiday\n2024-01-01,no\n2024-01-02,no\n")), None, None, ReadOptions())
 
 
 def test_zones_are_reconciled():
