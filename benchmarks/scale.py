@@ -1,51 +1,95 @@
-"""Time and memory of the whole `train` command on simulated networks of up to 8,600 sensors.
+"""Processor time and peak memory of every command, on a simulated week of 15-minute readings.
 
-The settings are the default ones, but for a single epoch: further epochs repeat the first.
+The settings are the default ones, but training is one short epoch: further steps repeat the first.
 """
 
+import argparse
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import run
+from common import Cost, run
+from scipy import sparse
 
-from stforecast.data.simulate import simulate
+from stforecast.data.simulate import ROAD_LENGTH, simulate
 from stforecast.runs.folder import RunFolder
 
-EDGES_PER_SENSOR = 200_000 / 8600
-SIZES = [(860, 4), (8600, 4), (860, 40)]  # sensors, and days of 15-minute readings
+DISTRICT = 1000  # sensors that are simulated together
+HOPS = 16  # each sensor is linked to so many after it
+DEGREES_APART = 0.005
+WEEK, RECENT = 7 * 96, 24  # rows
+COMMANDS = {
+    "inspect": "inspect week.parquet --graph roads.csv",
+    "inspect, coordinates": "inspect recent.csv --graph places.csv",
+    "health": "health week.parquet --out health.html",
+    "train": "train week.parquet --graph roads.csv --coordinates places.csv --out run --overwrite "
+    "--epochs 1 --set train.steps_per_epoch={steps}",
+    "predict": "predict run recent.csv --out forecast.csv",
+    "predict, picture": "predict run recent.csv --out forecast.png",
+    "report": "report run --out report.html",
+    "probe": "probe run",
+    "export": "export run --out model.onnx",
+    "evaluate": "evaluate run",
+    "update": "update run latest.parquet --graph places.csv --out updated --overwrite "
+    "--epochs 1 --set train.steps_per_epoch=8",
+}
 
 
-def write(folder: Path, sensors: int, days: int) -> float:
-    """Returns the gigabytes of the series."""
-    series, _ = simulate(sensors, days)
-    table = pd.DataFrame(series.values[::3, :, 0], series.index[::3].rename("timestamp"), series.sensors)
-    table.to_parquet(folder / "speeds.parquet")
-    pairs = np.random.default_rng(0).choice(sensors**2, round(EDGES_PER_SENSOR * sensors), replace=False)
-    ends = np.array(series.sensors)[np.stack(np.divmod(pairs, sensors))]
-    pd.DataFrame({"from": ends[0], "to": ends[1], "weight": 1}).to_csv(folder / "roads.csv", index=False)
-    return table.size * 4 / 1e9
+def district(number: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Its readings, its edge list and its coordinates."""
+    series, graph = simulate(DISTRICT, days=7, seed=number)
+    ids = np.array([f"{number}-{name}" for name in series.sensors])
+    speeds = pd.DataFrame(series.values[::3, :, 0].round(1), series.index[::3].rename("timestamp"), ids)
+    links = sum(0.8**hop * sparse.linalg.matrix_power(graph, hop + 1) for hop in range(HOPS)).tocoo()
+    roads = pd.DataFrame({"from": ids[links.row], "to": ids[links.col], "weight": links.data.round(3)})
+    heading = np.random.default_rng(number).uniform(0, 2 * np.pi, DISTRICT // ROAD_LENGTH).repeat(ROAD_LENGTH)
+    points = np.tile([35 + number // 10 * 0.3, -120 + number % 10 * 0.3], (DISTRICT, 1))
+    for sensor, following in zip(*graph.nonzero(), strict=True):
+        step = np.cos(heading[sensor]), np.sin(heading[sensor])
+        points[sensor] = points[following] + DEGREES_APART * np.array(step)
+    return speeds, roads, pd.DataFrame({"id": ids, "latitude": points[:, 0], "longitude": points[:, 1]})
+
+
+def write(folder: Path, sensors: int) -> None:
+    tables, roads, places = zip(*map(district, range(sensors // DISTRICT)), strict=True)
+    week = pd.concat(tables, axis=1)
+    week.to_parquet(folder / "week.parquet")
+    week[-RECENT:].to_csv(folder / "recent.csv")
+    week[-96:].to_parquet(folder / "latest.parquet")
+    pd.concat(roads).to_csv(folder / "roads.csv", index=False)
+    pd.concat(places).to_csv(folder / "places.csv", index=False)
+
+
+def measure(folder: Path, name: str, steps: int) -> Cost:
+    cost = run(*COMMANDS[name].format(steps=steps).split(), cwd=folder)
+    if name == "train":
+        errors = {key: each["overall"]["mae"] for key, each in RunFolder(folder / "run").metrics["test"].items()}
+        print(f"test MAE {errors}; report {(folder / 'run/report.html').stat().st_size / 1e6:.1f} MB")
+    return cost
 
 
 def main() -> None:
-    first = None
-    for sensors, days in SIZES:
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            series = write(folder, sensors, days)
-            files = folder / "speeds.parquet", "--graph", folder / "roads.csv", "--out", folder / "run"
-            cost = run("train", *files, "--epochs", 1)
-            result = RunFolder(folder / "run")
-            steps = result.record.steps
-            epoch, page = result.training.epochs[0].seconds, (result.path / "report.html").stat().st_size
-        first = first or (cost.seconds, epoch)
-        print(
-            f"{sensors:5} sensors {steps:5} steps: "
-            f"command {cost.seconds:4.0f} s ({cost.seconds / first[0]:4.1f}x), "
-            f"epoch {epoch:5.1f} s ({epoch / first[1]:4.1f}x), "
-            f"peak {cost.gigabytes:.2f} GB, series {series:.3f} GB, report {page / 1e6:.2f} MB"
-        )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sensors", type=int, nargs="+", default=[10_000, 100_000], help="in thousands")
+    parser.add_argument("--steps", type=int, default=60, help="of training")
+    parser.add_argument("--only", nargs="+", choices=COMMANDS, default=list(COMMANDS))
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the files, and to find them again")
+    given = parser.parse_args()
+    first: dict[str, float] = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for sensors in given.sensors:
+            if not (folder := Path(given.keep or scratch, str(sensors))).exists():
+                folder.mkdir(parents=True)
+                write(folder, sensors)
+            for name in given.only:
+                cost = measure(folder, name, given.steps)
+                ratio = cost.processor_seconds / first.setdefault(name, cost.processor_seconds)
+                print(
+                    f"{sensors:7,} sensors, {name:20} {cost.processor_seconds:6.1f} s ({ratio:4.1f}x), "
+                    f"peak {cost.gigabytes:.2f} GB",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":
