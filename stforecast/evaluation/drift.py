@@ -84,7 +84,8 @@ def find_drift(
     as_trained = np.abs(_beyond_network(now, judged) - 1) < USUAL
     worse = judged & _is_worse(mae, before, baseline)
     shifted = judged & ~as_trained & ((level > SHIFTED) | (level < 1 / SHIFTED))
-    named = sorted(np.flatnonzero(worse | shifted), key=lambda each: -np.nan_to_num(ratio(mae, before)[each]))
+    named = np.flatnonzero(worse | shifted)
+    named = named[np.argsort(-np.nan_to_num(ratio(mae, before)[named]), kind="stable")]
     columns = {"mae": mae, "test_mae": before, "baseline_mae": baseline, "level": level}
     test_mae = tested["test"]["model"]["overall"]["mae"]
     return {

@@ -22,3 +22,12 @@ def find_model(name: str) -> "type[Model]":
     if name not in MODELS:
         raise InputError(f"unknown model '{name}'. Choose from {', '.join(MODELS)}, or MODULE:FACTORY.")
     return resolve_name(MODELS[name])
+
+
+def check_size(name: str, sensors: int) -> None:
+    """Before training. A stored run opens whatever its size."""
+    if (most := find_model(name).most_sensors) is not None and sensors > most:
+        raise InputError(
+            f"{name} takes at most {most:,} sensors, since its cost grows with their square, and the data "
+            f"has {sensors:,}. Leave out --model, or split the network."
+        )

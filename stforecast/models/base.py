@@ -67,6 +67,7 @@ class Model(nn.Module):
     tolerates_bf16 = False
     forecasts_quantiles = False  # or else it forecasts a median, and is given quantiles after training
     reads_context = False  # history, holidays and inputs known ahead
+    most_sensors: ClassVar[int | None] = None  # for a model whose cost grows with their square
     _draws_no_random_numbers = True  # in eval mode, which tells the probe to leave the generators alone
 
     def __init__(self, task: Task) -> None:

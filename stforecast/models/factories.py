@@ -15,6 +15,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from stforecast.errors import InputError
+from stforecast.io.limits import check_memory
 
 Factory = Callable[..., nn.Module]
 OFFERED = ("sensors", "window", "horizon", "channels", "adjacency")
@@ -90,4 +91,6 @@ def call_factory(factory: Factory, name: str, offered: Mapping[str, Callable[[],
 
 def dense_adjacency(adjacency: sparse.csr_array | None, sensors: int) -> Tensor:
     """What a factory is given. With no graph, each sensor is linked to itself alone."""
-    return torch.eye(sensors) if adjacency is None else torch.tensor(adjacency.toarray(), dtype=torch.float32)
+    what = f"The factory's `adjacency`, a dense matrix of {sensors:,} sensors,"
+    check_memory(4 * sensors**2, what, "Leave out that argument, or use fewer sensors.")
+    return torch.eye(sensors) if adjacency is None else torch.from_numpy(adjacency.astype("float32").toarray())

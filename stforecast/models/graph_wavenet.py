@@ -63,6 +63,7 @@ class GraphWaveNet(Model):
     """Its adaptive adjacency is dense, as published, so it is quadratic in sensors."""
 
     Options = Options
+    most_sensors = 20_000  # that adjacency and its gradients then take 10 GB
     recipe: ClassVar = {"train": PLAIN_TRAINING | {"epochs": 20, "learning_rate": 4e-3, "patience": None}}
 
     def __init__(self, task: Task, options: Any) -> None:

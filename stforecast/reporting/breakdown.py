@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from stforecast.formatting import column_format
 from stforecast.reporting.document import Block, Download, Figures
@@ -25,6 +26,8 @@ from stforecast.reporting.table import Cell, Number, Table
 LISTED = 10  # sensors in the table
 MOST_BARS = 60
 MOST_HINTS = 1000  # past this many sensors, the map is a bitmap and names none under the pointer
+MOST_DOTS = 10_000  # past this many, the worst would cover all the others, so a dot stands for an area
+AREAS = 80  # along the map's longer side
 KM_PER_DEGREE = 111.2
 
 
@@ -102,35 +105,48 @@ def _map(
     errors: np.ndarray, coordinates: np.ndarray, hints: np.ndarray, spec: str, unit: str | None
 ) -> Figure:
     placed = np.flatnonzero(np.isfinite(coordinates).all(1))[::-1]  # the worst come last, and so lie on top
-    low, high = np.nanpercentile(errors, [2, 98])  # so that one broken sensor does not pale the rest
+    dots = pd.DataFrame(_kilometres(coordinates[placed]), columns=["east", "north"]).assign(mae=errors[placed])
+    if crowded := len(placed) > MOST_DOTS:
+        dots = _by_area(dots)
+    # One broken sensor must not pale the rest.
+    low, high = np.nanpercentile(dots.mae if crowded else errors, [2, 98])
     axes = new_axes("km east", "km north", height=330, grid=False)
-    dots = axes.scatter(
-        *_kilometres(coordinates[placed]),
+    drawn = axes.scatter(
+        dots.east,
+        dots.north,
         s=np.clip(130**2 / len(placed), 3**2, 10**2),
-        c=errors[placed],
+        c=dots.mae,
         cmap="plasma_r",
         vmin=low,
         vmax=high,
         linewidths=0,
         plotnonfinite=True,
         rasterized=len(placed) > MOST_HINTS,
-        urls=list(hints[placed]),
+        urls=list(hints[placed[:MOST_HINTS]]),
     )
-    dots.set_cmap(dots.cmap.with_extremes(bad=BLANK))
-    add_colour_bar(axes, dots, {mae: f"{mae:{spec}}" for mae in np.linspace(low, high, 3)})
+    drawn.set_cmap(drawn.cmap.with_extremes(bad=BLANK))
+    add_colour_bar(axes, drawn, {mae: f"{mae:{spec}}" for mae in np.linspace(low, high, 3)})
     axes.set(aspect="equal", adjustable="datalim", facecolor="#f5f7f9")
     axes.apply_aspect()
     notes = [f"Colours show {in_unit('the MAE', unit)}, from its 2nd to its 98th percentile."]
-    if np.isnan(errors[placed]).any():
+    if crowded:
+        notes.append("A dot is the mean of the sensors in a small area.")
+    if dots.mae.isna().any():
         notes.append("Grey sensors have no observed target.")
     if unplaced := len(errors) - len(placed):
         notes.append(f"Sensors with no location, not drawn: {unplaced:,}.")
     return Figure("Error on the map", axes, " ".join(notes))
 
 
-def _kilometres(coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _by_area(dots: pd.DataFrame) -> pd.DataFrame:
+    side = max(dots.east.max(), dots.north.max()) / AREAS or 1
+    means = dots.groupby([dots.east // side, dots.north // side]).mean().reset_index(drop=True)
+    return means.sort_values("mae", na_position="first")
+
+
+def _kilometres(coordinates: np.ndarray) -> np.ndarray:
     """Latitude and longitude to km east and north of the network's edges, true to scale at its middle."""
     north, east = coordinates.astype(float).T
     east = (east - east[0] + 180) % 360  # a network may lie across the date line
     east *= math.cos(math.radians(north.mean()))
-    return KM_PER_DEGREE * (east - east.min()), KM_PER_DEGREE * (north - north.min())
+    return KM_PER_DEGREE * np.stack([east - east.min(), north - north.min()], 1)

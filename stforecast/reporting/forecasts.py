@@ -3,7 +3,9 @@
 import io
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stforecast.errors import InputError
@@ -15,13 +17,19 @@ EXCEL_ROWS = 2**20
 NAMES = {"sensor": "a sensor's id", "channel": "a channel's name"}  # the columns of users' text
 
 
+def _mapped(column: pd.Series, change: Callable[[Any], Any]) -> np.ndarray:
+    """A time or an id fills many rows, and is changed once."""
+    codes, distinct = pd.factorize(column)
+    return np.array([change(each) for each in distinct], object)[codes]
+
+
 def _delimited(frame: pd.DataFrame, separator: str) -> str:
-    names = {name: frame[name].map(escape_formula) for name in NAMES if name in frame}
+    names = {name: _mapped(frame[name], escape_formula) for name in NAMES if name in frame}
     return frame.assign(**names).to_csv(index=False, sep=separator)
 
 
 def _with_text_times(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(timestamp=frame["timestamp"].map(pd.Timestamp.isoformat))
+    return frame.assign(timestamp=_mapped(frame["timestamp"], pd.Timestamp.isoformat))
 
 
 def _excel(frame: pd.DataFrame) -> bytes:
@@ -30,7 +38,7 @@ def _excel(frame: pd.DataFrame) -> bytes:
     if len(frame) >= EXCEL_ROWS:
         raise InputError(f"a sheet holds {EXCEL_ROWS - 1:,} rows, and the forecast has {len(frame):,}")
     for name, meaning in NAMES.items():
-        if name in frame and frame[name].map(ILLEGAL_CHARACTERS_RE.search).any():
+        if name in frame and any(map(ILLEGAL_CHARACTERS_RE.search, frame[name].unique())):
             raise InputError(f"{meaning} holds a control character, which a sheet cannot")
     buffer = io.BytesIO()
     if frame["timestamp"].dt.tz is not None:  # Excel has no time zones

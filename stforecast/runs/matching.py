@@ -1,5 +1,6 @@
 """New readings, read as a run read its own, and put in the order of its sensors."""
 
+from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
@@ -21,6 +22,7 @@ from stforecast.runs.record import Record
 UNNAMED = ("value",)  # the channels of a wide table
 LAYOUT = ("time_column", "sensor_column", "value_column", "input_columns", "table")
 SPELLING = ("date_order", "decimal")  # a file may be misread by these, and give no sign of it
+ALIKE = 250  # ids on either side of a misspelt one, in the order of the alphabet
 
 
 class Matched(NamedTuple):
@@ -36,7 +38,7 @@ def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[
 def read_network(source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any]) -> Series:
     """With the sensors that `source` has, whether or not the run knows them, and not yet screened."""
     series, _ = _read(source, record, trained, given, None)
-    _require_shared(series, record.sensors)
+    _require_shared(series, record.sensors, places_among(series.sensors, record.sensors))
     return replace(_in_zone(series, record), channels=record.channels)
 
 
@@ -120,16 +122,16 @@ def _check_meaning(series: Series, record: Record) -> None:
 
 def places_among(found: tuple[str, ...], sensors: tuple[str, ...]) -> np.ndarray:
     """Each of `sensors`' place in `found`, or -1."""
-    place = {sensor: column for column, sensor in enumerate(found)}
     # Letter case and number format are no difference, unless they are all that tells two sensors apart.
-    if all(len(set(map(id_key, ids))) == len(ids) for ids in (found, sensors)):
-        folded = {id_key(sensor): column for sensor, column in place.items()}
-        place = {sensor: folded[id_key(sensor)] for sensor in sensors if id_key(sensor) in folded}
+    keys = [tuple(map(id_key, ids)) for ids in (found, sensors)]
+    if all(len(set(each)) == len(each) for each in keys):
+        found, sensors = keys
+    place = {sensor: column for column, sensor in enumerate(found)}
     return np.array([place.get(sensor, -1) for sensor in sensors])
 
 
-def _require_shared(series: Series, sensors: tuple[str, ...]) -> None:
-    if (places_among(series.sensors, sensors) < 0).all():
+def _require_shared(series: Series, sensors: tuple[str, ...], places: np.ndarray) -> None:
+    if (places < 0).all():
         raise InputError(
             f"{series.source}: none of its sensors ({_some(series.sensors)}) is one of the run's "
             f"({_some(sensors)}). Give readings from the network that the run was trained on."
@@ -141,7 +143,7 @@ def _by_id(series: Series, sensors: tuple[str, ...]) -> tuple[Series, np.ndarray
         return series, np.zeros(len(sensors), bool)
     columns = places_among(series.sensors, sensors)
     absent = [sensor for sensor, column in zip(sensors, columns, strict=True) if column < 0]
-    _require_shared(series, sensors)
+    _require_shared(series, sensors, columns)
     if absent:
         warn(
             f"{series.source}: it lacks {len(absent)} of the run's sensors, taken as missing: "
@@ -164,10 +166,20 @@ def find_sensors(wanted: Any, sensors: tuple[str, ...]) -> list[str]:
     own = {id_key(sensor): sensor for sensor in sensors} | {sensor: sensor for sensor in sensors}
     for name in names:
         if name not in own and id_key(name) not in own:
-            near = get_close_matches(name, sensors, 3)
+            near = _nearest(name, sensors)
             hint = f"Did you mean {' or '.join(near)}?" if near else f"It has {_some(sensors)}."
             raise InputError(f"--sensor {name}: the run has no such sensor. {hint}")
     return list(dict.fromkeys(own.get(name) or own[id_key(name)] for name in names))
+
+
+def _nearest(name: str, sensors: tuple[str, ...]) -> list[str]:
+    """Comparing spellings is slow, so only the ids that begin or end most like `name` are compared."""
+    alike = set()
+    for key in (str.casefold, lambda each: each.casefold()[::-1]):
+        ordered = sorted(sensors, key=key)
+        place = bisect(ordered, key(name), key=key)
+        alike.update(ordered[max(place - ALIKE, 0) : place + ALIKE])
+    return get_close_matches(name, alike, 3)
 
 
 def _in_zone(series: Series, record: Record) -> Series:

@@ -24,6 +24,7 @@ from stforecast.data.simulate import SIMULATED
 from stforecast.data.windows import Split, Windows, require_targets, row_chunks, split_series
 from stforecast.errors import InputWarning
 from stforecast.formatting import split_units
+from stforecast.models import check_size
 from stforecast.runs.carrying import Carried
 from stforecast.runs.context import fit_context, windows_of
 from stforecast.runs.record import Record, Source
@@ -82,6 +83,7 @@ def prepare(
 ) -> Problem:
     """A `series` stands for `data` as already read."""
     series = series or read(data, config)
+    check_size(config.model.name, len(series.sensors))
     protocol = config.protocol
     fractions = protocol.fractions(series.split)
     split = split_series(series, protocol.window, protocol.horizon, fractions, protocol.purge)

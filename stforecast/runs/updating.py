@@ -21,6 +21,7 @@ from stforecast.data.series import Series
 from stforecast.data.windows import Split, cut, require_targets, row_chunks
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import counted, listed
+from stforecast.models import check_size
 from stforecast.runs.building import build_forecaster, task_of
 from stforecast.runs.carrying import Carried, carry_weights
 from stforecast.runs.context import known_hash, known_like, warn_of_gaps
@@ -57,6 +58,7 @@ def prepare_update(
     if series is None:
         reading = {key.removeprefix("data."): each for key, each in given.items() if key.startswith("data.")}
         series = read_network(data, was, old._config.data, reading)
+    check_size(config.model.name, len(series.sensors))
     places = places_among(was.sensors, series.sensors)
     newcomers = (places < 0) | np.isin(np.array(was.sensors)[places], was.untrained)
     split, recent = _split(series, was, config, newcomers)
@@ -189,7 +191,8 @@ def _screened(
     untrained = tuple(sensor for sensor in series.sensors if sensor in few)
     for note in series.notes:
         warn(note)
-    if fresh := [sensor for sensor in untrained if sensor not in was.untrained]:
+    earlier = {*was.untrained}
+    if fresh := [sensor for sensor in untrained if sensor not in earlier]:
         warn(
             f"{counted(len(fresh), 'new sensor')} had next to no readings in the training period, up to "
             f"{series.index[rows][-1]}, and will be marked untrained: {listed(fresh)}."

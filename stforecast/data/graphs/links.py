@@ -115,7 +115,8 @@ def _labelled_matrix(table: Table, known: set[str], options: GraphOptions) -> Li
     elif side == [str(i) for i in range(len(side))] and not table.names[0]:  # pandas' row numbers
         order = np.arange(len(side))
     elif len(side) > 8 or known.intersection(map(id_key, ids)):
-        odd = next((name for name in ids if id_key(name) not in side), ids[0])
+        with_row = set(side)
+        odd = next((name for name in ids if id_key(name) not in with_row), ids[0])
         raise InputError(f"{table.source}: {shown(odd)} has a column but no row of its own. Give it one.")
     else:
         return None

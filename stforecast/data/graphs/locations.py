@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 from scipy import sparse
 
@@ -107,7 +108,10 @@ def link_nearest(coordinates: np.ndarray, options: GraphOptions, notes: list[str
     latitude, longitude = np.radians(coordinates[known]).T
     around = np.cos(latitude)
     points = np.stack([around * np.cos(longitude), around * np.sin(longitude), np.sin(latitude)], axis=1)
-    chords, neighbours = KDTree(points).query(points, nearest + 1)
+    # A tree cannot split sensors at one place, and would compare each of them with all the others.
+    eligible = np.flatnonzero(pd.DataFrame(points).groupby([0, 1, 2]).cumcount() <= nearest)
+    chords, found = KDTree(points[eligible]).query(points, nearest + 1)
+    neighbours = eligible[found]
     others = neighbours != np.arange(len(known))[:, None]  # of two at one place, either may come first
     others &= others.cumsum(axis=1) <= nearest
     distances = 2 * EARTH_RADIUS * np.arcsin(np.minimum(chords[others] / 2, 1))
