@@ -64,7 +64,9 @@ def write(folder: Path, sensors: int) -> None:
 def measure(folder: Path, name: str, steps: int) -> Cost:
     cost = run(*COMMANDS[name].format(steps=steps).split(), cwd=folder)
     if name == "train":
-        errors = {key: each["overall"]["mae"] for key, each in RunFolder(folder / "run").metrics["test"].items()}
+        errors = {
+            key: each["overall"]["mae"] for key, each in RunFolder(folder / "run").metrics["test"].items()
+        }
         print(f"test MAE {errors}; report {(folder / 'run/report.html').stat().st_size / 1e6:.1f} MB")
     return cost
 
@@ -74,7 +76,9 @@ def main() -> None:
     parser.add_argument("--sensors", type=int, nargs="+", default=[10_000, 100_000], help="in thousands")
     parser.add_argument("--steps", type=int, default=60, help="of training")
     parser.add_argument("--only", nargs="+", choices=COMMANDS, default=list(COMMANDS))
-    parser.add_argument("--keep", type=Path, help="a folder in which to keep the files, and to find them again")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder in which to keep the files, and to find them again"
+    )
     given = parser.parse_args()
     first: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as scratch:

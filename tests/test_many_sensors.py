@@ -1,7 +1,10 @@
 """Nothing may be quadratic in sensors. These tests count cells, bytes and calls."""
 
 import difflib
+import errno
+import io
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +25,11 @@ from stforecast.models.base import Task
 from stforecast.models.factories import dense_adjacency
 from stforecast.reporting import forecasts
 from stforecast.reporting.breakdown import AREAS, breakdown_blocks
+from stforecast.runs import probing
+from stforecast.runs.folder import RunFolder
 from stforecast.runs.matching import find_sensors
+from stforecast.runs.weights import save_checkpoint
+from stforecast.training.checkpoint import Checkpoint
 
 WINDOW, HORIZON = 7, 3
 LINEAR = [{"name": name} for name in MODELS if find_model(name).most_sensors is None]
@@ -38,9 +45,14 @@ def road(count):
 
 
 def spy(monkeypatch, owner, name):
-    """The arguments of each call."""
+    """The arguments of each call, and then the values of its keywords."""
     calls, real = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *given: calls.append(given) or real(*given))
+
+    def call(*given, **named):
+        calls.append((*given, *named.values()))
+        return real(*given, **named)
+
+    monkeypatch.setattr(owner, name, call)
     return calls
 
 
@@ -147,7 +159,7 @@ def test_a_crowded_map_shows_the_mean_of_each_area():
 
 def test_what_is_quadratic_by_nature_is_refused(monkeypatch, train_quickly, tmp_path):
     check_size("graph-wavenet", 20_000)
-    with pytest.raises(InputError, match="graph-wavenet takes at most 20,000 sensors.* has 20,001"):
+    with pytest.raises(InputError, match=r"graph-wavenet takes at most 20,000 sensors.* has 20,001"):
         check_size("graph-wavenet", 20_001)
     monkeypatch.setattr(find_model("graph-wavenet"), "most_sensors", 10)
     with pytest.raises(InputError, match="takes at most 10 sensors"):
@@ -156,3 +168,45 @@ def test_what_is_quadratic_by_nature_is_refused(monkeypatch, train_quickly, tmp_
     monkeypatch.setattr(limits, "free_memory", lambda: 2**24)
     with pytest.raises(InputError, match="`adjacency`, a dense matrix of 3,000 sensors"):
         dense_adjacency(road(3000), 3000)
+
+
+def test_districts_keep_their_roads():
+    places = probing.districts(road(50_000), 50_000, 3000)
+    assert len({*places}) == 3000 and np.count_nonzero(np.diff(places) > 1) <= 2
+    assert len({*probing.districts(None, 50, 30)}) == len({*probing.districts(0 * road(50), 50, 30)}) == 30
+
+
+def test_a_part_of_the_network_is_probed_with_its_own_weights(monkeypatch, train_quickly, roads):
+    """With no graph layers a sensor's forecast is its own, so the part must agree with the whole."""
+    long = roads.frame.melt(ignore_index=False, var_name="sensor", value_name="speed").reset_index()
+    config, columns = {"model.graph_layers": 0, "train.epochs": 1}, ["speed", "flow"]
+    long = long.assign(flow=2000 - 20 * long["speed"])
+    run = train_quickly(
+        long, None, config, graph=roads.edges, value_column=columns, history="1d", probe=False
+    )
+    monkeypatch.setattr(probing, "MOST_PROBED", 6)
+    calls = spy(monkeypatch, probing, "probe")
+    found = run.probe(effort=0.001)
+    places = [run.sensors.index(name) for name in found.layers[0].sink_rate_by["sensor"]]
+    assert len(places) == 6 and "probed on 6 of its 11 sensors" in str(found)
+    whole = run.model(**run._forecaster.tensor_form(run._sample))
+    torch.testing.assert_close(calls[0][0](**calls[0][1]), whole[:, :, places])
+
+
+def test_a_checkpoint_goes_straight_to_its_file(tmp_path, monkeypatch):
+    state = Checkpoint(weights={str(name): torch.zeros(250_000) for name in range(8)})
+    tracemalloc.start()
+    save_checkpoint(RunFolder(tmp_path), state)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < (tmp_path / "checkpoint.pt").stat().st_size / 2
+
+    class Full(io.BytesIO):
+        def write(self, content):
+            if self.tell() > 10**6:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(content)
+
+    monkeypatch.setattr(Path, "open", lambda *_: Full())
+    with pytest.raises(InputError, match="Free some space"):
+        save_checkpoint(RunFolder(tmp_path), state)

@@ -8,6 +8,7 @@ import click
 import stforecast
 from stforecast.cli.flags import PATH, READING, as_json, given, own_model, settings_flags
 from stforecast.cli.printing import print_json
+from stforecast.cli.shell import keep_freed_memory
 
 known_table = click.option("--known", type=PATH, help="The table of inputs known ahead, if the run has any.")
 
@@ -36,6 +37,7 @@ def evaluate(
     from stforecast.reporting.terminal import scores_text
     from stforecast.runs.folder import RunFolder
 
+    keep_freed_memory()
     record = RunFolder.open(run).record
     metrics = stforecast.load(run, model).evaluate(data, whole=whole, **given(flags))
     if as_json:

@@ -2,15 +2,16 @@
 
 import errno
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from stforecast.errors import InputError
 
 PARTIAL = ".partial-"
 T = TypeVar("T")
+Content = str | bytes | Callable[[BinaryIO], None]  # what is large writes itself into the file
 
 
 def by_ending(path: Path, formats: Mapping[str, T]) -> T:
@@ -36,14 +37,17 @@ def _remedy(error: OSError) -> str:
     return "Choose another place."
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_whole(path: Path, content: Content) -> None:
     """Replace `path` in one step, so that neither a kill nor a full disk leaves half a file."""
     draft = path.parent / f"{PARTIAL}{path.name}"
     with writable(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+                if callable(content):
+                    content(file)
+                else:
+                    file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

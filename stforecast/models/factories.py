@@ -93,4 +93,6 @@ def dense_adjacency(adjacency: sparse.csr_array | None, sensors: int) -> Tensor:
     """What a factory is given. With no graph, each sensor is linked to itself alone."""
     what = f"The factory's `adjacency`, a dense matrix of {sensors:,} sensors,"
     check_memory(4 * sensors**2, what, "Leave out that argument, or use fewer sensors.")
-    return torch.eye(sensors) if adjacency is None else torch.from_numpy(adjacency.astype("float32").toarray())
+    return (
+        torch.eye(sensors) if adjacency is None else torch.from_numpy(adjacency.astype("float32").toarray())
+    )

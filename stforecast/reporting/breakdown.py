@@ -105,7 +105,9 @@ def _map(
     errors: np.ndarray, coordinates: np.ndarray, hints: np.ndarray, spec: str, unit: str | None
 ) -> Figure:
     placed = np.flatnonzero(np.isfinite(coordinates).all(1))[::-1]  # the worst come last, and so lie on top
-    dots = pd.DataFrame(_kilometres(coordinates[placed]), columns=["east", "north"]).assign(mae=errors[placed])
+    dots = pd.DataFrame(_kilometres(coordinates[placed]), columns=["east", "north"]).assign(
+        mae=errors[placed]
+    )
     if crowded := len(placed) > MOST_DOTS:
         dots = _by_area(dots)
     # One broken sensor must not pale the rest.

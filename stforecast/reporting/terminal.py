@@ -72,7 +72,7 @@ def sinks_text(diagnosis: Mapping[str, Any]) -> str:
     ]
     header = ["block", "verdict", "diagonal sensitivity", "off-diagonal sensitivity", "diagonal mass"]
     return "Temporal attention (in brackets, what uniform attention would give)\n" + as_text(
-        Table(header, rows)
+        Table(header, rows, notes=[diagnosis["note"]] if diagnosis["note"] else [])
     )
 
 

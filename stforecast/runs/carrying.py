@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from stforecast.errors import InputError
+from stforecast.models.base import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,16 @@ def carry_weights(
                 "A run cannot gain or lose its graph, or grow from one sensor. Train it anew."
             )
         state[name] = carried.clone()
+    return state
+
+
+def cut_weights(whole: Model, part: Model, places: np.ndarray) -> dict[str, Tensor]:
+    """The state of `part`, which is the same model built for the sensors at these `places` alone."""
+    state, shapes = whole.state_dict(), {name: each.shape for name, each in part.state_dict().items()}
+    for name, shape in shapes.items():
+        for axis in np.flatnonzero(np.subtract(state[name].shape, shape)).tolist():
+            by_sensor = state[name].unflatten(axis, (whole.task.sensors, -1))
+            state[name] = by_sensor.index_select(axis, torch.tensor(places)).flatten(axis, axis + 1)
     return state
 
 

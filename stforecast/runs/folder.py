@@ -17,7 +17,7 @@ from scipy import sparse
 
 from stforecast.config import Config, flatten, nest
 from stforecast.errors import InputError
-from stforecast.io.writing import PARTIAL, writable, write_whole
+from stforecast.io.writing import PARTIAL, Content, writable, write_whole
 from stforecast.runs.migrations import FORMAT_1_DEFAULTS, migrate
 from stforecast.runs.record import FORMAT, Record, Training
 from stforecast.runs.tables import stored_adjacency
@@ -150,7 +150,7 @@ class RunFolder:
             )
         return document
 
-    def write(self, name: str, content: str | bytes) -> None:
+    def write(self, name: str, content: Content) -> None:
         write_whole(self.path / name, content)
 
     def write_json(self, name: str, document: Mapping[str, Any]) -> None:

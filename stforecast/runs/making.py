@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import torch
 
-from stforecast.diagnosis import probe
 from stforecast.errors import InputError, InputWarning
 from stforecast.evaluation.baselines import HistoricalAverage
 from stforecast.evaluation.breakdown import congestion_thresholds
@@ -20,7 +19,7 @@ from stforecast.runs.building import build_forecaster, task_of
 from stforecast.runs.calibrating import calibrate, steady
 from stforecast.runs.destination import check_vacant, to_resume
 from stforecast.runs.folder import RunFolder
-from stforecast.runs.probing import probe_arguments
+from stforecast.runs.probing import probe_run
 from stforecast.runs.problem import Problem
 from stforecast.runs.record import SCORES_FORMAT, Training
 from stforecast.runs.scoring import by_target, score_beside_baselines
@@ -200,8 +199,8 @@ def _finish(
 def _write_probe(forecaster: Forecaster, tables: Tables, folder: RunFolder, progress: bool) -> None:
     """Whatever goes wrong in the probe, the training is not lost to it."""
     try:
-        known = probe_arguments(forecaster, tables, folder.record, tables.sample)
-        folder.write_json(files.PROBE, probe(forecaster.model.module, **known, progress=progress).to_dict())
+        found = probe_run(forecaster, tables, folder.record, folder.config, progress=progress)
+        folder.write_json(files.PROBE, found.to_dict())
     except Exception as error:
         cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         warnings.warn(f"The model could not be probed. {cause}", InputWarning, stacklevel=1)

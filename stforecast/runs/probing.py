@@ -1,25 +1,72 @@
 """What a run tells the probe: its windows and their targets, the roads, and the conditions of each window."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 
+from stforecast.config import Config
 from stforecast.data.batch import Batch
+from stforecast.diagnosis import Diagnosis, probe
 from stforecast.diagnosis.measure.conditions import MISSING, SENSOR
 from stforecast.models.base import NAMED_CHANNELS, READING
 from stforecast.models.forecaster import Forecaster, time_axes
+from stforecast.runs.building import build_forecaster
+from stforecast.runs.carrying import cut_weights
 from stforecast.runs.record import Record
 from stforecast.runs.tables import Tables
+from stforecast.training.plan import MOST_PROBED
 
+_DISTRICT = 1000  # sensors around each centre, on average
 _TIMES_OF_DAY = {0: "00-06", 6: "06-10", 10: "10-15", 15: "15-20", 20: "20-24"}  # by their first hour
 
 
-def probe_arguments(
-    forecaster: Forecaster, tables: Tables, record: Record, sample: Batch[np.ndarray]
-) -> dict[str, Any]:
+def probe_run(
+    forecaster: Forecaster, tables: Tables, record: Record, config: Config, **options: Any
+) -> Diagnosis:
+    """On `tables.sample`. A very large network is probed in part, since the probe keeps every activation."""
+    if len(record.sensors) <= MOST_PROBED or config.model.foreign:
+        return probe(forecaster.model.module, **_arguments(forecaster, tables, record), **options)
+    places = districts(tables.adjacency, len(record.sensors), MOST_PROBED)
+    note = (
+        f"The model was probed on {len(places):,} of its {len(record.sensors):,} sensors, "
+        "without their links to the others."
+    )
+    record = record.model_copy(update={"sensors": tuple(record.sensors[place] for place in places)})
+    tables = replace(
+        tables,
+        congested_below=tables.congested_below[:, places],
+        sample=tables.sample.map(lambda each: _of_sensors(each, places)),
+        adjacency=None if tables.adjacency is None else tables.adjacency[places][:, places],
+    )
+    part = build_forecaster(config, record, tables.adjacency, None, tables.sample.map(torch.tensor))
+    part.model.load_state_dict(cut_weights(forecaster.model, part.model, places))
+    found = probe_run(part, tables, record, config, **options)
+    return replace(found, note=f"{note} {found.note}".strip())
+
+
+def districts(adjacency: sparse.csr_array | None, sensors: int, count: int) -> np.ndarray:
+    """The `count` sensors that are fewest roads away from some random ones, in their own order."""
+    order = np.random.default_rng(0).permutation(sensors)
+    if adjacency is not None:
+        centres = order[: max(count // _DISTRICT, 1)]
+        hops = dijkstra(adjacency, directed=False, indices=centres, unweighted=True, min_only=True)
+        order = order[np.argsort(hops[order], kind="stable")]
+    return np.sort(order[:count])
+
+
+def _of_sensors(field: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A batch's times have no axis of sensors, and inputs that all sensors share have one of length 1."""
+    return field.take(places, -2) if field.ndim > 2 and field.shape[-2] > 1 else field
+
+
+def _arguments(forecaster: Forecaster, tables: Tables, record: Record) -> dict[str, Any]:
     """For `probe`, after the model. All is in scaled units, so several targets weigh alike in the error."""
+    sample = tables.sample
     batch = sample.map(torch.tensor)
     inputs, targets = forecaster.tensor_form(batch), forecaster.scale_targets(batch.targets)
     return {

@@ -18,7 +18,7 @@ from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
 from stforecast.data.windows import require_targets, split_series
-from stforecast.diagnosis import Diagnosis, probe
+from stforecast.diagnosis import Diagnosis
 from stforecast.errors import InputError, warn
 from stforecast.evaluation.drift import find_drift
 from stforecast.host import left_as_found
@@ -30,7 +30,7 @@ from stforecast.runs.folder import TABLES, WEIGHTS, RunFolder
 from stforecast.runs.matching import find_sensors, read_like
 from stforecast.runs.outputs import check_output
 from stforecast.runs.predicting import Predictor, Questions
-from stforecast.runs.probing import probe_arguments
+from stforecast.runs.probing import probe_run
 from stforecast.runs.problem import series_hash
 from stforecast.runs.recent import read_recent
 from stforecast.runs.scoring import by_target, score_beside_baselines, target_sections
@@ -264,8 +264,9 @@ class Run:
                     f"{len(sample.readings)} windows that it keeps. Leave out --windows."
                 )
             sample = read or sample
-        known = probe_arguments(self._forecaster, self._tables, self._record, sample)
-        found = probe(self.model, **known, layers=layers, exact=exact, lengths=lengths, effort=effort)
+        options = {"layers": layers, "exact": exact, "lengths": lengths, "effort": effort}
+        tables = replace(self._tables, sample=sample)
+        found = probe_run(self._forecaster, tables, self._record, self._config, **options)
         if sample.targets is not None:
             return found
         note = f"No effect is measured: the run keeps no targets, and its data is gone. {found.forecast.note}"

@@ -1,11 +1,10 @@
 """Weights, checkpoints and inputs in files. No file is ever allowed to run code."""
 
-import io
 import pickle
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
@@ -34,8 +33,13 @@ def to_bytes(model: nn.Module) -> bytes:
 
 
 def save_checkpoint(folder: RunFolder, state: Checkpoint) -> None:
-    torch.save({"format": FORMAT, **vars(state)}, buffer := io.BytesIO())
-    folder.write(CHECKPOINT, buffer.getvalue())
+    def write(file: BinaryIO) -> None:
+        try:
+            torch.save({"format": FORMAT, **vars(state)}, file)
+        except RuntimeError as error:  # torch hides a full disk behind an error of its own
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+    folder.write(CHECKPOINT, write)
 
 
 def load_checkpoint(folder: RunFolder, module: nn.Module) -> Checkpoint:

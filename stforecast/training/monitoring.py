@@ -14,6 +14,7 @@ from stforecast.diagnosis import probe
 from stforecast.formatting import format_number
 from stforecast.io.writing import writable
 from stforecast.models.forecaster import time_axes
+from stforecast.training.plan import MOST_PROBED
 
 PIXELS = 192  # across an attention map
 
@@ -81,6 +82,8 @@ class AttentionMaps(pl.Callback):
 
     def on_train_epoch_end(self, trainer: pl.Trainer, learner: Any) -> None:
         if learner.diverged or not trainer.is_global_zero:
+            return
+        if learner.forecaster.model.task.sensors > MOST_PROBED:
             return
         try:
             layers = probe(

@@ -113,7 +113,7 @@ def test_a_run_finishes_whatever_the_probe_raises(train_quickly, trained, monkey
     def probe(*_, **__):
         raise fault
 
-    monkeypatch.setattr(making, "probe", probe)
+    monkeypatch.setattr(making, "probe_run", probe)
     monkeypatch.setattr("stforecast.training.monitoring.probe", probe)
     with pytest.warns(InputWarning, match=f"could not be probed.*{fault}"):
         assert train_quickly().metrics == trained.metrics
