@@ -120,7 +120,7 @@ def test_a_run_finishes_whatever_the_probe_raises(train_quickly, trained, monkey
 
 
 def test_the_probe_can_be_turned_off(roads, command, tmp_path, monkeypatch):
-    for module in "runs.making", "training.monitoring":
+    for module in "runs.probing", "training.monitoring":
         monkeypatch.setattr(f"stforecast.{module}.probe", lambda *_, **__: pytest.fail("probed"))
     command("train", roads.csv, *command.quick, "--no-probe", "--out", tmp_path)
     assert (tmp_path / "report.html").exists() and not (tmp_path / "probe.json").exists()
