@@ -5,6 +5,7 @@ import errno
 import io
 import tracemalloc
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from scipy import sparse, spatial
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+import stforecast
 from stforecast import InputError, probe
 from stforecast.config import resolve
 from stforecast.data.batch import Batch
@@ -25,7 +27,7 @@ from stforecast.models.base import Task
 from stforecast.models.factories import dense_adjacency
 from stforecast.reporting import forecasts
 from stforecast.reporting.breakdown import AREAS, breakdown_blocks
-from stforecast.runs import probing
+from stforecast.runs import export, probing
 from stforecast.runs.folder import RunFolder
 from stforecast.runs.matching import find_sensors
 from stforecast.runs.weights import save_checkpoint
@@ -210,3 +212,23 @@ def test_a_checkpoint_goes_straight_to_its_file(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "open", lambda *_: Full())
     with pytest.raises(InputError, match="Free some space"):
         save_checkpoint(RunFolder(tmp_path), state)
+
+
+def test_a_model_too_large_for_onnx_is_refused(trained, command, monkeypatch, tmp_path):
+    pytest.importorskip("onnxruntime")
+    monkeypatch.setattr(export, "MOST_BYTES", (trained.path / "weights.safetensors").stat().st_size // 2)
+    assert "an ONNX file holds" in command.refused("export", trained.path, "--out", tmp_path / "model.onnx")
+
+
+def test_the_dashboard_draws_only_the_dots_that_show(chromium):
+    """Of 20,000 sensors at 100 places, the chosen one is the least jammed of its place."""
+    script = (Path(stforecast.__file__).parent / "serving/drawing.js").read_text()
+    draw = """async address => {
+        const marks = Array.from({ length: 20000 }, (_, place) => ({
+            place, heat: place / 20000, chosen: place === 3, point: [place % 10, Math.floor(place / 10) % 10],
+        }));
+        const dots = (await import(address)).map(marks, 600).querySelectorAll("[data-place]");
+        return [...dots].map(dot => +dot.dataset.place);
+    }"""
+    drawn = chromium.new_page().evaluate(draw, f"data:text/javascript,{quote(script)}")
+    assert sorted(drawn) == [3, *(place for place in range(19_900, 20_000) if place != 19_903)]

@@ -56,4 +56,6 @@ class STID(Model):
 
     @staticmethod
     def cost(task: Task, options: Any) -> Cost:
-        return Cost(1000 * task.sensors)
+        return Cost(
+            (4 * LAYERS + 1) * 4 * WIDTH * task.sensors
+        )  # each layer keeps four states for its gradient

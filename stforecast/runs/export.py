@@ -14,11 +14,14 @@ from stforecast.data.history import history_rows
 from stforecast.errors import InputError
 from stforecast.evaluation.distribution import between
 from stforecast.host import libraries_hushed
+from stforecast.io.limits import GIB
 from stforecast.io.writing import write_whole
 from stforecast.models.base import Task
 from stforecast.models.factories import blaming
 from stforecast.models.forecaster import Forecaster
 from stforecast.runs.record import Record
+
+MOST_BYTES = 2 * GIB  # of a protocol buffer
 
 
 class Signature(NamedTuple):
@@ -70,6 +73,11 @@ def export_onnx(
         raise InputError(f"{out}: export writes ONNX. End the name in .onnx.")
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError('export needs the onnx extra. In a clone of stforecast: pip install ".[onnx]"')
+    if (size := sum(each.nbytes for each in (*forecaster.parameters(), *forecaster.buffers()))) > MOST_BYTES:
+        raise InputError(
+            f"{out}: the model takes {size / GIB:.1f} GiB, and an ONNX file holds {MOST_BYTES / GIB:g}. "
+            "Use `predict`, or train with --set model.profile=false."
+        )
     import onnxruntime
 
     served = _Served(forecaster, levels).eval()

@@ -1,6 +1,7 @@
 // The dashboard's figures. Text enters the page only as text nodes and attributes, never as markup.
 
 const SVG = new Set(["svg", "circle", "path", "line", "text", "title"]);
+const MOST_DOTS = 10000;
 // From light traffic to heavy. It darkens steadily, so it needs no sense of colour.
 const RAMP = [[255, 247, 214], [254, 204, 92], [248, 135, 58], [208, 40, 36], [103, 0, 38]];
 export const GRADIENT = `linear-gradient(to right, ${RAMP.map(each => `rgb(${each})`)})`;
@@ -58,10 +59,15 @@ export function map(marks, width) {
   const [left, right] = extent(xs), [top, bottom] = extent(ys);
   const scale = Math.min((width - 2 * margin) / (right - left || 1e-9), (height - 2 * margin) / (bottom - top || 1e-9));
   const radius = Math.max(2, Math.min(10, Math.sqrt((width * height) / marks.length) / 5.5));
-  const dots = marks.map((mark, i) => ({
+  let dots = marks.map((mark, i) => ({
     mark, cx: width / 2 + (xs[i] - (left + right) / 2) * scale, cy: height / 2 + (ys[i] - (top + bottom) / 2) * scale,
   }));
   dots.sort((a, b) => a.mark.chosen - b.mark.chosen || a.mark.heat - b.mark.heat); // the worst lie on top
+  if (dots.length > MOST_DOTS) { // those that others would cover are left out
+    const area = ({ cx, cy }) => `${Math.round(cx / radius / 2)} ${Math.round(cy / radius / 2)}`;
+    const upper = new Map(dots.map(dot => [area(dot), dot]));
+    dots = dots.filter(dot => upper.get(area(dot)) === dot);
+  }
   return make("svg", { class: "map", height, role: "presentation" },
     dots.map(({ mark, cx, cy }) => make("circle", { ...option(mark), cx, cy, r: radius, fill: colour(mark.heat) },
       make("title", {}, `${mark.name}: ${mark.text}`))),
