@@ -67,7 +67,7 @@ class ContextConfig(Settings):
 class TrainConfig(Settings):
     """The optimisation."""
 
-    epochs: int = Field(default=6, ge=1, le=100_000, description="Passes over the training windows.")
+    epochs: int = Field(default=5, ge=1, le=100_000, description="Passes over the training windows.")
     seed: int = Field(default=0, ge=0, lt=2**32, description="Seed of everything random.")
     batch_size: int | None = Field(
         default=None, ge=1, description="Windows a step, on each device. Default: by the size of the network."
@@ -83,7 +83,10 @@ class TrainConfig(Settings):
     learning_rate: float = Field(default=4e-3, gt=0, description="Peak rate of AdamW.")
     muon_rate: float = Field(default=0.02, gt=0, description="Peak rate of Muon.")
     schedule: Literal["linear", "cosine"] = Field(
-        default="linear", description="How the rates fall to 0, after rising for a tenth of the run."
+        default="linear", description="How the rates fall to 0, after the warm-up."
+    )
+    warm_up: Annotated[float, Before(0.1)] = Field(
+        default=0.02, ge=0, le=1, description="Share of the run over which the rates rise."
     )
     weight_decay: float = Field(default=0.1, ge=0, description="Decoupled weight decay.")
     clip: float = Field(default=1.0, gt=0, description="Largest norm of the gradient.")

@@ -19,6 +19,7 @@ NAMED_CHANNELS = 4
 
 # How the published baselines and users' models train, where the default recipe is made for our own.
 PLAIN_TRAINING = {"optimizer": "adamw", "batch_size": 32, "weight_decay": 0.01, "averaging": 0, "clip": 5}
+PLAIN_TRAINING |= {"warm_up": 0.1}
 
 
 @dataclass(frozen=True)

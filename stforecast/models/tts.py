@@ -1,7 +1,7 @@
 """The Time-then-Space model: attention over each sensor's window, then graph convolution over sensors."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -19,6 +19,9 @@ from stforecast.nn.graph import CONVOLUTIONS, OPERATORS, FixedMixing, GraphLayer
 from stforecast.nn.history import History, Level, levels, thinned
 from stforecast.nn.profile import DailyProfile, Usual
 from stforecast.nn.quantiles import GAPS, Gaps, OrderedOffsets
+from stforecast.settings import Before
+
+WIDTH = 8
 
 
 class Options(AttentionOptions):
@@ -26,21 +29,30 @@ class Options(AttentionOptions):
 
     residual: bool = Field(default=True, description="Keep the residual around attention.")
     constant_variance: bool = Field(default=False, description="Give a clock one variance at every step.")
-    width: int = Field(default=16, ge=2, le=4096, description="Channels for each step of a window.")
+    width: int = Field(default=WIDTH, ge=2, le=4096, description="Channels for each step of a window.")
     heads: int = Field(default=2, ge=1, description="Attention heads; must divide `width`.")
     blocks: int = Field(default=1, ge=1, le=100, description="Temporal attention blocks.")
-    feedforward: int = Field(default=32, ge=1, le=16384, description="Inner channels of a temporal block.")
-    hidden: int = Field(default=64, ge=2, le=4096, description="Channels for each sensor, after time.")
+    feedforward: int = Field(default=16, ge=1, le=16384, description="Inner channels of a temporal block.")
+    hidden: int = Field(default=96, ge=2, le=4096, description="Channels for each sensor, after time.")
     space: Literal[*OPERATORS, *CONVOLUTIONS] = Field(  # type: ignore[valid-type]
         default="diffusion",
         description="Diffusion with and against the traffic, or a layer of PyTorch Geometric.",
     )
     graph_layers: int = Field(default=3, ge=0, le=100, description="Graph convolution layers.")
+    graph_dropout: Annotated[float, Before(0.0)] = Field(
+        default=0.15, ge=0, lt=1, description="Chance in training that a sensor skips a graph layer."
+    )
     learned_graph: int = Field(
         default=16, ge=0, le=1024, description="Rank of the learned adjacency; 0 turns it off."
     )
     embeddings: bool = Field(default=True, description="Embed the sensor, time of day and day of week.")
     profile: bool = Field(default=True, description="Read each sensor's usual readings around this time.")
+    profile_noise: Annotated[float, Before(0.0)] = Field(
+        default=0.35,
+        ge=0,
+        le=10,
+        description="Shift the profile in training by about this share of its spread.",
+    )
     ahead: int = Field(
         default=32, ge=2, le=4096, description="Channels for each step ahead, with history or known inputs."
     )
@@ -50,6 +62,12 @@ class Options(AttentionOptions):
         lt=1,
         description="Chance in training of hiding an embedding; half that for a window.",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_channel_for_each_head(cls, values: Any) -> Any:
+        heads = str(values.get("heads")) if isinstance(values, Mapping) else ""  # `--set` gives text
+        return {"width": max(int(heads), WIDTH), **values} if heads.isdecimal() else values
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -171,6 +189,8 @@ class TimeThenSpace(Model):
         if batch.targets is not None:
             own = torch.cat([batch.readings[..., : self.task.targets], batch.targets], 1).flatten(2)
         usual = self.profile(times.time_of_day, times.weekday, own)
+        if self.training and self.options.profile_noise:
+            usual = usual.shifted(self.options.profile_noise)
         return Usual(*(each.unflatten(2, (-1, self.task.targets)).permute(2, 0, 3, 1, 4) for each in usual))
 
     def _history(self, batch: Batch[Tensor], times: Times, any_day: Tensor) -> History | None:
@@ -276,7 +296,7 @@ def _graph_layers(sensors: int, adjacency: Any, options: Options) -> tuple[nn.Mo
         convolution = None
         if roads is not None and options.space in CONVOLUTIONS:
             convolution = CONVOLUTIONS[options.space](roads, options.hidden)
-        layers.append(GraphLayer(options.hidden, len(mixings), convolution))
+        layers.append(GraphLayer(options.hidden, len(mixings), convolution, options.graph_dropout))
     return mixings, layers
 
 

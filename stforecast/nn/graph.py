@@ -155,10 +155,16 @@ CONVOLUTIONS = {"chebyshev": chebyshev, "gat": gat}
 
 
 class GraphLayer(nn.Module):
-    """A residual layer that sees each sensor's own state beside each mixing of the others'."""
+    """A residual layer that sees each sensor's own state beside each mixing of the others'.
 
-    def __init__(self, hidden: int, mixings: int, convolution: nn.Module | None = None) -> None:
+    In training, each window of each sensor skips it with the chance `dropout`.
+    """
+
+    def __init__(
+        self, hidden: int, mixings: int, convolution: nn.Module | None = None, dropout: float = 0
+    ) -> None:
         super().__init__()
+        self.dropout = dropout
         self.norm = nn.LayerNorm(hidden)
         self.convolution = convolution
         self.combine = nn.Linear((1 + mixings + (convolution is not None)) * hidden, hidden)
@@ -169,4 +175,7 @@ class GraphLayer(nn.Module):
         if torch.is_autocast_enabled(x.device.type):  # once, or `cat` would promote everything to float32
             own = own.to(torch.get_autocast_dtype(x.device.type))
         views = [own, *(mix(own) for mix in (*mixings, self.convolution) if mix is not None)]
-        return x + self.out(self.combine(torch.cat(views, -1).flatten(0, 1)).relu_()).view(x.shape)
+        update = self.out(self.combine(torch.cat(views, -1).flatten(0, 1)).relu_()).view(x.shape)
+        if self.training and self.dropout:
+            update = update * nn.functional.dropout(torch.ones_like(update[..., :1]), self.dropout)
+        return x + update

@@ -14,6 +14,13 @@ class Usual(NamedTuple):
     features: Tensor  # the mean and the spread on this kind of day and, if weekly, the mean on this weekday
     any_day: Tensor  # the mean and the mean square at this time of any day
 
+    def shifted(self, share: float) -> "Usual":
+        """Each sensor's means, off by a random share of its spread, as they are once traffic has changed."""
+        mean, spread, *on_weekday = self.features.unbind(-1)
+        shift = share * torch.randn_like(mean[:, :1]) * spread
+        features = mean + shift, spread, *(each + shift for each in on_weekday)
+        return Usual(torch.stack(features).movedim(0, -1), self.any_day)
+
 
 class DailyProfile(nn.Module):
     """Each sensor's usual scaled reading at the steps of a window and of its horizon.

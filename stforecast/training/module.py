@@ -42,7 +42,10 @@ class Learner(pl.LightningModule):
         return self.model(*inputs, **named)
 
     def configure_optimizers(self) -> Any:
-        parameters, saved, done = trainable(self.model), self.state.optimizer, self.state.step
+        parameters, saved = trainable(self.model), self.state.optimizer
+        done = (
+            len(self.state.epochs) * self.plan.steps_per_epoch
+        )  # an older version may have had other batches
         hidden = set(self.forecaster.model.hidden_matrices() if self.config.optimizer == "muon" else ())
         # A resumed parameter stays with the optimiser that it began with.
         muon = {
@@ -56,7 +59,7 @@ class Learner(pl.LightningModule):
         for name, state in saved.items():
             optimizer.state[parameters[name]] = {key: value.to(self.device) for key, value in state.items()}
         schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: rate_factor(done + step, self.steps, self.config.schedule)
+            optimizer, lambda step: rate_factor(done + step, self.steps, self.config)
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 

@@ -11,7 +11,6 @@ from torch.optim.adamw import adamw
 
 from stforecast.config import TrainConfig
 
-WARM_UP = 0.1  # of the run
 MOMENTUM = 0.95  # Muon's
 
 
@@ -90,10 +89,10 @@ class MuonWithAdamW(torch.optim.Optimizer):
             torch._foreach_add_(matrices, updates.unbind(), alpha=-rate * max(1, rows / columns) ** 0.5)
 
 
-def rate_factor(step: int, steps: int, schedule: str) -> float:
+def rate_factor(step: int, steps: int, config: TrainConfig) -> float:
     """The share of the peak rate at `step`, counted from 0."""
-    rising = max(round(WARM_UP * steps), 1)
+    rising = max(round(config.warm_up * steps), 1)
     if step < rising:
         return (step + 1) / rising
     gone = (step - rising) / max(steps - rising, 1)
-    return 1 - gone if schedule == "linear" else (1 + math.cos(math.pi * gone)) / 2
+    return 1 - gone if config.schedule == "linear" else (1 + math.cos(math.pi * gone)) / 2

@@ -14,11 +14,12 @@ from stforecast.io.limits import GIB, free_memory
 from stforecast.models import find_model
 from stforecast.models.base import Task
 
-BATCH_SEQUENCES = 3300  # windows times sensors in a step
+BATCH_SEQUENCES = 2400  # windows times sensors in a step
 LEAST_STEPS = 64  # in an epoch, so that short data still gets enough updates
 LARGEST_BATCH = 128
 MANY_WINDOWS, MANY_SEQUENCES = 10_000, 100_000
 HISTORY_COST = 4  # a sequence with a history takes about so many times the work
+THINNER_IF_MANY = 1.5  # beyond MANY_SEQUENCES in all
 SHARED_STEPS = 8  # with a history, an epoch takes one window for every so many steps of the horizon
 VALIDATION_STRIDE = 5  # and then validates on every fifth, which meets every hour of the day
 COMPILE_FROM = 2e11  # multiply-adds in the compiled parts over a run, from which compiling repays its time
@@ -51,10 +52,7 @@ def make_plan(config: Config, task: Task, windows: int) -> Plan:
     by_size = min(round(BATCH_SEQUENCES / sequences), windows // LEAST_STEPS, LARGEST_BATCH) // train.devices
     batch_size = min(train.batch_size or max(by_size, 1), windows // train.devices)
     steps = windows // (batch_size * train.devices)
-    # Neighbouring windows share all but one of their targets, so a long horizon needs only some of them.
-    shared = task.horizon // SHARED_STEPS if task.lags else 1
-    shared_by = shared * (1.5 if windows * task.sensors > MANY_SEQUENCES else 1) if shared > 1 else 1
-    thinned = max(int(steps / shared_by), LEAST_STEPS)
+    thinned = max(int(steps / _thinning(task, windows)), LEAST_STEPS)
     stride = VALIDATION_STRIDE if thinned < steps and windows > MANY_WINDOWS else 1
     steps = min(train.steps_per_epoch or thinned, steps)
 
@@ -73,6 +71,13 @@ def make_plan(config: Config, task: Task, windows: int) -> Plan:
         )
     compiled = repays if train.compile == "auto" else train.compile
     return Plan(device, train.devices, batch_size, steps, stride, bf16, compiled)
+
+
+def _thinning(task: Task, windows: int) -> float:
+    """Neighbouring windows share all but one of their targets, so a long horizon needs one in so many."""
+    if not task.lags or task.horizon < 2 * SHARED_STEPS:
+        return 1
+    return task.horizon // SHARED_STEPS * (THINNER_IF_MANY if windows * task.sensors > MANY_SEQUENCES else 1)
 
 
 def _device(train: TrainConfig) -> str:

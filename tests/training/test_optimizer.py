@@ -33,8 +33,9 @@ def test_each_part_follows_torchs_own_and_skips_what_has_no_gradient(kind, toler
     assert (torch.cat(ours) - torch.cat(theirs)).norm() < tolerance * (torch.cat(theirs) - 1).norm() + 1e-5
 
 
-def test_rates_rise_for_a_tenth_and_then_fall():
+def test_rates_rise_for_the_warm_up_and_then_fall():
+    linear, cosine = (TrainConfig(schedule=each, warm_up=0.1) for each in ("linear", "cosine"))
     steps = 0, 9, 10, 40, 99
-    assert [rate_factor(step, 100, "linear") for step in steps] == pytest.approx([0.1, 1, 1, 2 / 3, 1 / 90])
-    assert rate_factor(40, 100, "cosine") == pytest.approx(math.cos(math.pi / 6) ** 2)
-    assert rate_factor(0, 1, "linear") == 1
+    assert [rate_factor(step, 100, linear) for step in steps] == pytest.approx([0.1, 1, 1, 2 / 3, 1 / 90])
+    assert rate_factor(40, 100, cosine) == pytest.approx(math.cos(math.pi / 6) ** 2)
+    assert rate_factor(0, 1, linear) == 1
