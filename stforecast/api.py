@@ -15,6 +15,8 @@ from stforecast.runs.folder import REPORT, SCORES, RunFolder
 from stforecast.runs.problem import Problem, prepare
 from stforecast.runs.run import Run
 from stforecast.runs.updating import prepare_update
+from stforecast.training.joining import joined
+from stforecast.training.ranks import ALONE, Ranks
 
 
 @left_as_found()
@@ -36,6 +38,8 @@ def train(
 ) -> Run:
     """Train a model, score it beside the baselines, and write its run folder.
 
+    Under torchrun or srun, all the processes call it. One whose machine cannot see the folder gets None.
+
     Args:
         data: A path, a catalogue name, a DataFrame or a tsl dataset.
         graph: A path, or a `[sensor, sensor]` matrix. By default the data's own, if it has one.
@@ -51,12 +55,14 @@ def train(
         logger: A logger of `pytorch_lightning`, or several, beside the run's own TensorBoard.
         options: The other flags of `stforecast train`, such as `epochs=5` or `zeros="real"`.
     """
-    settings, factory = resolve_model(config, model, known, options)
-    folder = RunFolder(out or default_folder(data, resume))
-    check_vacant(folder, resume, overwrite)
-    problem = prepare(data, graph, coordinates, settings, known)
-    make(problem, folder, factory, progress, callbacks, logger, resume=resume, overwrite=overwrite)
-    return _reported(folder, factory)
+    with joined() as ranks:
+        settings, factory = resolve_model(config, model, known, options)
+        folder = RunFolder(out or default_folder(data, resume))
+        if ranks.first:
+            check_vacant(folder, resume, overwrite)
+        problem = prepare(data, graph, coordinates, settings, known)
+        make(problem, folder, factory, progress, callbacks, logger, ranks, resume=resume, overwrite=overwrite)
+        return _reported(folder, factory, ranks)
 
 
 @left_as_found()
@@ -79,12 +85,18 @@ def update(
     folder = RunFolder(out)
     if folder.path.resolve().is_relative_to(old.path.resolve()):
         raise InputError(f"{out}: an update leaves {old.path} as it is. Choose another folder for --out.")
-    check_vacant(folder, resume, overwrite)
-    problem = prepare_update(old, data, graph, coordinates, known, options)
-    make(problem, folder, old._factory, progress, callbacks, logger, resume=resume, overwrite=overwrite)
-    new = Run(folder.path, old._factory)
-    folder.write_json(SCORES, new.metrics | {"update": compare_runs(old, new, problem)})
-    return _reported(folder, old._factory)
+    with joined() as ranks:
+        if ranks.first:
+            check_vacant(folder, resume, overwrite)
+        problem, factory = (
+            prepare_update(old, data, graph, coordinates, known, options, None, ranks),
+            old._factory,
+        )
+        make(problem, folder, factory, progress, callbacks, logger, ranks, resume=resume, overwrite=overwrite)
+        if ranks.first:
+            new = Run(folder.path, factory)
+            folder.write_json(SCORES, new.metrics | {"update": compare_runs(old, new, problem)})
+        return _reported(folder, factory, ranks)
 
 
 def resolve_model(
@@ -115,6 +127,7 @@ def make(
     progress: bool,
     callbacks: Any = None,
     logger: Any = None,
+    ranks: Ranks = ALONE,
     *,
     resume: bool,
     overwrite: bool = False,
@@ -123,12 +136,17 @@ def make(
     from stforecast.training.trainer import Observers
 
     observers = Observers.of(progress, callbacks, logger)
-    make_run(problem, folder, factory, observers, resume=resume, overwrite=overwrite)
+    make_run(problem, folder, factory, observers, ranks, resume=resume, overwrite=overwrite)
 
 
-def _reported(folder: RunFolder, factory: str | Factory | None) -> Run:
+def _reported(folder: RunFolder, factory: str | Factory | None, ranks: Ranks) -> Run:
+    """The other processes wait for the first, so that a launcher sees them all end together."""
     from stforecast.runs.making import AFTER_DIVERGING
 
+    if not ranks.first:
+        path, scores = ranks.from_first((folder.path, b""))
+        seen = RunFolder(path).has(SCORES) and (path / SCORES).read_bytes() == scores
+        return Run(path, factory) if seen else None  # type: ignore[return-value]
     finished = RunFolder.open(folder.path)
     write_report([finished], folder.path / REPORT)
     if finished.training.ended == "diverged":
@@ -137,6 +155,7 @@ def _reported(folder: RunFolder, factory: str | Factory | None) -> Run:
             f"The run was finished with its best weights, from epoch {finished.training.best_epoch}. "
             + AFTER_DIVERGING
         )
+    ranks.from_first((folder.path, folder.read(SCORES, bytes)))
     return Run(folder.path, factory)
 
 

@@ -23,6 +23,7 @@ from stforecast.runs.problem import prepare, read, series_hash
 from stforecast.runs.run import Run
 from stforecast.runs.scoring import by_target, target_sections
 from stforecast.runs.updating import prepare_update
+from stforecast.training.launch import refuse_launch
 
 REFITS = ("update", "scratch", "never")
 
@@ -56,6 +57,7 @@ def backtest(
         until: When the last fold ends. By default, with the data.
         resume: Go on with the backtest in `out`, or begin it if there is none.
     """
+    refuse_launch("backtest")
     if refit not in REFITS:
         raise InputError(f"--refit {shown(refit)}: choose one of {', '.join(REFITS)}.")
     probing = {} if "train.probe" in options else {"probe": False}

@@ -10,6 +10,7 @@ from stforecast.cli.flags import GRAPH, PATH, READING, TRAINING, given, graph_fi
 from stforecast.cli.train import assignments_flag, coordinates_file, recipe_file, resumable
 from stforecast.cli.use import known_table
 from stforecast.config import parse_assignments
+from stforecast.training.launch import is_first
 
 resume_flag = click.option("--resume", is_flag=True, help="Go on with the work in --out after a stop.")
 overwrite_flag = click.option("--overwrite", is_flag=True, help="Replace what is in --out.")
@@ -41,7 +42,8 @@ def update(
 
     with resumable():
         new = stforecast.load(run, model).update(data, out, **given(flags) | parse_assignments(assignments))
-    click.echo("\n".join([run_text(RunFolder.open(out)), "", *update_lines(new.metrics["update"])]))
+    if is_first():
+        click.echo("\n".join([run_text(RunFolder.open(out)), "", *update_lines(new.metrics["update"])]))
 
 
 @click.command(

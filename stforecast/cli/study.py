@@ -9,6 +9,7 @@ import click
 from stforecast.cli.flags import PATH
 from stforecast.cli.shell import keep_freed_memory
 from stforecast.errors import Terminated
+from stforecast.training.launch import refuse_launch
 
 
 @click.command(
@@ -50,6 +51,7 @@ def study(config: Path, out: Path | None, workers: int, models: tuple[str, ...])
     from stforecast.study.running import run_study
     from stforecast.study.summary import write_results
 
+    refuse_launch("study")
     design = read_design(config, out or Path("runs", config.stem), models)
     try:
         progress = run_study(design, workers, lambda line: click.echo(line, err=True), keep_freed_memory)

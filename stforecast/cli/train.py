@@ -13,6 +13,7 @@ from stforecast.cli.flags import GRAPH, PATH, READING, TRAINING, given, graph_fi
 from stforecast.cli.shell import keep_freed_memory
 from stforecast.config import parse_assignments
 from stforecast.errors import Terminated
+from stforecast.training.launch import find_launch, is_first
 
 out_folder = click.option("--out", type=PATH, help="The run folder. Default: a new one under runs/.")
 coordinates_file = click.option(
@@ -78,7 +79,9 @@ def resumable(*implied: str) -> Iterator[None]:
     except (KeyboardInterrupt, Terminated):
         arguments = [argument for argument in sys.argv[1:] if argument not in ("--resume", "--overwrite")]
         command = shlex.join(["stforecast", *arguments, *implied, "--resume"])
-        click.echo(f"\nStopped. Every finished epoch is saved. To go on:\n  {command}", err=True)
+        how = f", have {launch.launcher} start" if (launch := find_launch()) else ""
+        if is_first():
+            click.echo(f"\nStopped. Every finished epoch is saved. To go on{how}:\n  {command}", err=True)
         raise
 
 
@@ -92,4 +95,5 @@ def _train(name: str, data: Any, out: Path | None, resume: bool, **options: Any)
         from stforecast import api
 
         api.train(data, out=folder, resume=resume, **options)
-    click.echo(run_text(RunFolder.open(folder)))
+    if is_first():
+        click.echo(run_text(RunFolder.open(folder)))

@@ -37,6 +37,8 @@ def window_errors(forecast: np.ndarray, target: np.ndarray) -> np.ndarray:
 class Breakdown:
     """Totals of the absolute error. Each table is `[sum or count, group]`."""
 
+    RUNNING = ("sensor", "hour", "regime")
+
     def __init__(self, thresholds: np.ndarray) -> None:
         self.thresholds = thresholds
         self.sensor = np.zeros((2, len(thresholds)))
@@ -71,24 +73,26 @@ class Examples:
     """
 
     CONTEXT = 3  # windows of readings before the forecast
+    RUNNING = ("offers", "levels")
 
     def __init__(self) -> None:
-        self.offers: list[list[tuple[float, int, int, np.ndarray]]] = [
-            [],
-            [],
-        ]  # MAE, start, sensor, quantiles
+        # MAE, start, sensor, quantiles
+        self.offers: dict[str, list[tuple[float, int, int, np.ndarray]]] = {"median": [], "worst": []}
+        self.levels: tuple[float, ...] = ()
 
     def add(self, starts: np.ndarray, forecast: Forecast[np.ndarray], target: np.ndarray) -> None:
         errors, self.levels = ratio(*_cells(forecast.median, target).sum(2)), forecast.levels
         for start, by_sensor, predicted in zip(starts, errors, forecast.quantiles, strict=True):
             if scored := int((~np.isnan(by_sensor)).sum()):
                 order = by_sensor.argsort()  # NaN last
-                for offers, sensor in zip(self.offers, order[[scored // 2, scored - 1]], strict=True):
+                for offers, sensor in zip(
+                    self.offers.values(), order[[scored // 2, scored - 1]], strict=True
+                ):
                     offers.append((by_sensor[sensor], start, sensor, predicted[:, sensor].copy()))
 
     def arrays(self, series: Series, window: int, target: int = 0) -> dict[str, np.ndarray]:
         """The last `horizon` of each example's readings are the targets of its forecast."""
-        medians, largest = (sorted(offers, key=lambda offer: offer[0]) for offers in self.offers)
+        medians, largest = (sorted(offers, key=lambda offer: offer[0]) for offers in self.offers.values())
         arrays: dict[str, np.ndarray] = {}
         for name, (_, start, sensor, quantiles) in (
             ("typical", medians[len(medians) // 2]),

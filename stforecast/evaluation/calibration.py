@@ -15,8 +15,11 @@ LARGEST_FACTOR = 1000.0
 class Calibration:
     """Keeps the forecasts `[window, step, sensor, level]` and targets of a sample of sensors' windows."""
 
-    def __init__(self) -> None:
-        self.rng = np.random.default_rng(0)
+    RUNNING = ("kept",)
+
+    def __init__(self, skipped: int = 0) -> None:
+        """The sample is that which it would be after `skipped` cells of window by sensor."""
+        self.rng = np.random.Generator(np.random.PCG64(0).advance(skipped))
         self.kept: dict[int, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)  # by situation
 
     def add(

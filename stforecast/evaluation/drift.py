@@ -18,6 +18,8 @@ NETWORK_FROM = 7  # sensors; among fewer, the median one says little of the netw
 class SensorErrors:
     """Running totals for each sensor, of one target."""
 
+    RUNNING = ("errors", "count", "read", "usual")
+
     def __init__(self) -> None:
         self.errors: dict[str, Any] = defaultdict(float)
         self.count: Any = 0

@@ -27,6 +27,8 @@ METRICS = {
 class Errors:
     """Running totals for each step ahead. A missing target is NaN."""
 
+    RUNNING = ("totals", "zero_targets")
+
     def __init__(self, horizon: int) -> None:
         self.totals = np.zeros((len(METRICS), 2, horizon))  # [metric, sum or count, step]
         self.zero_targets = 0  # observed, and left out of MAPE

@@ -38,6 +38,8 @@ def traffic_regimes(
 class Odds:
     """How well intervals and quantiles hold. Forecasts are `[window, step, sensor, level]`."""
 
+    RUNNING = ("totals", "regimes", "levels", "under")
+
     def __init__(self, bounds: tuple[float, float] = (LOWER, UPPER)) -> None:
         self.bounds, self.level = bounds, round(bounds[1] - bounds[0], 9)
         # Each total is [sum or count, step].
@@ -100,6 +102,8 @@ class Jams:
 
     An onset is a sensor that flows freely at the end of the window, and is jammed at the step ahead.
     """
+
+    RUNNING = ("brier", "onset_brier", "counts")
 
     def __init__(self) -> None:
         self.brier: Any = 0  # [sum or count, step]

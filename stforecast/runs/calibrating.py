@@ -16,7 +16,9 @@ from stforecast.models.forecaster import Forecaster
 from stforecast.models.odds import FRESH, SITUATIONS, UNTRAINED, FixedWidth, Odds, Spread
 from stforecast.models.randomness import seeded
 from stforecast.nn.quantiles import pinball
+from stforecast.runs.pooling import pool
 from stforecast.runs.scoring import forecast, on_device
+from stforecast.training.ranks import ALONE, Ranks
 
 TROUBLED = 0.2  # of the sensors in a rehearsal: half are late, and half silent
 REHEARSAL_CELLS, FEWEST_WINDOWS = 20_000, 32  # of window by sensor
@@ -30,29 +32,33 @@ class Validated:
     by_window: np.ndarray  # of the first
 
 
-def calibrate(forecaster: Forecaster, windows: Windows, split: Split, quantiles: bool) -> Validated:
+def calibrate(
+    forecaster: Forecaster, windows: Windows, split: Split, quantiles: bool, ranks: Ranks = ALONE
+) -> Validated:
     """Set `forecaster.odds`, and score the median on the way."""
     task, device = forecaster.model.task, forecaster.mean.device
     with seeded(0, foreign=False):
         odds = Odds(task, quantiles and not forecaster.model.forecasts_quantiles).to(device)
     if odds.spread is not None:
         _fit_spread(odds.spread, forecaster, windows, split.train)
+        odds.load_state_dict(ranks.from_first({name: each.cpu() for name, each in odds.state_dict().items()}))
     forecaster.odds = odds.eval() if quantiles else None
 
     targets = range(task.targets)
-    errors, calibrations, by_window = (
-        [Errors(task.horizon) for _ in targets],
-        [Calibration() for _ in targets],
-        [],
-    )
     share = MOST_CELLS / (len(split.val) * task.sensors)
-    for starts in windows.in_order(split.val):
+    batches = ranks.share(windows.in_order(split.val))
+    skipped = split.val.index(batches[0][0]) * task.sensors if batches else 0
+    errors, calibrations = [Errors(task.horizon) for _ in targets], [Calibration(skipped) for _ in targets]
+    by_window: list[np.ndarray] = []
+    for starts in batches:
         predicted, actual, situations = _tried(forecaster, odds, windows[starts])
         for target in targets:
             one = predicted.of_target(target)
             errors[target].add(one.median, actual[..., target])
             calibrations[target].add(one, actual[..., target], situations[..., target], share)
         by_window.append(window_errors(predicted.median[..., 0], actual[..., 0]))
+    pool([*errors, *calibrations], ranks)
+    by_window = [each for part in ranks.gathered(by_window) for each in part]
     if quantiles:
         _rehearse(forecaster, odds, windows, split.val, calibrations)
     else:

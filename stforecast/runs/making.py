@@ -10,11 +10,13 @@ import torch
 from stforecast.errors import InputError, InputWarning
 from stforecast.evaluation.baselines import HistoricalAverage
 from stforecast.evaluation.breakdown import congestion_thresholds
+from stforecast.io.spelling import counted
 from stforecast.models.factories import Factory
 from stforecast.models.forecaster import Forecaster
 from stforecast.models.odds import Odds
 from stforecast.models.randomness import generators_borrowed, seeded
 from stforecast.runs import folder as files
+from stforecast.runs.agreeing import check_agreement
 from stforecast.runs.building import build_forecaster, task_of
 from stforecast.runs.calibrating import calibrate, steady
 from stforecast.runs.destination import check_vacant, to_resume
@@ -28,9 +30,11 @@ from stforecast.runs.weights import load_checkpoint, save_checkpoint, to_bytes
 from stforecast.training.callbacks import restore_callbacks
 from stforecast.training.checkpoint import Checkpoint, trainable
 from stforecast.training.data import WindowData
+from stforecast.training.joining import in_processes
 from stforecast.training.module import Learner
-from stforecast.training.plan import Plan, explaining_memory, make_plan
-from stforecast.training.trainer import Observers, fit, in_processes
+from stforecast.training.plan import Plan, agree_on_plan, explaining_memory, make_plan
+from stforecast.training.ranks import Ranks
+from stforecast.training.trainer import Observers, fit
 
 AFTER_DIVERGING = "Lower train.learning_rate or train.muon_rate, or check the model for a division by zero."
 
@@ -40,12 +44,30 @@ def make_run(
     folder: RunFolder,
     factory: str | Factory | None,
     observers: Observers,
+    ranks: Ranks,
     *,
     resume: bool,
     overwrite: bool,
 ) -> None:
     """A run that is replaced stays as it is until the new one has ended well."""
-    with folder.locked(), explaining_memory(), generators_borrowed(problem.config.model.foreign):
+    check_agreement(problem, folder, resume, ranks)
+    with explaining_memory(), generators_borrowed(problem.config.model.foreign):
+        if ranks.first:
+            _lead(problem, folder, factory, observers, ranks, resume, overwrite)
+        elif begun := ranks.from_first(None):
+            _train_and_score(replace(problem, **begun), folder, factory, observers, ranks)
+
+
+def _lead(
+    problem: Problem,
+    folder: RunFolder,
+    factory: str | Factory | None,
+    observers: Observers,
+    ranks: Ranks,
+    resume: bool,
+    overwrite: bool,
+) -> None:
+    with folder.locked():
         folder.settle()
         check_vacant(folder, resume, overwrite)
         target = to_resume(folder, problem.config, problem.record) if resume else None
@@ -54,9 +76,15 @@ def make_run(
             target.clear()
         else:
             problem = _as_begun(problem, target)
-        if not target.has(files.SCORES):
+        begun = None if target.has(files.SCORES) else {"config": problem.config, "record": problem.record}
+        if ranks.from_first(begun):
+            work = partial(_train_and_score, problem, target, factory, observers)
             try:
-                _train_and_score(problem, target, factory, observers)
+                if ranks.size > 1 or problem.config.train.devices == 1:
+                    work(ranks)
+                else:  # the processes have copies of the callbacks
+                    state = in_processes(_plan(problem, ranks).devices, work)
+                    restore_callbacks(observers.callbacks, state)
             except Exception:
                 if not target.has(files.CHECKPOINT):  # nothing was learned, so nothing is left behind
                     target.clear()
@@ -79,32 +107,50 @@ def _as_begun(problem: Problem, folder: RunFolder) -> Problem:
     return replace(problem, config=config, record=record)
 
 
+def _plan(problem: Problem, ranks: Ranks) -> Plan:
+    task = task_of(problem.config, problem.record, problem.adjacency)
+    return agree_on_plan(make_plan(problem.config, task, len(problem.split.train), ranks), ranks)
+
+
 def _train_and_score(
-    problem: Problem, folder: RunFolder, factory: str | Factory | None, observers: Observers
-) -> None:
-    config = problem.config
-    plan = make_plan(config, task_of(config, problem.record, problem.adjacency), len(problem.split.train))
-    forecaster = _untrained(problem, factory)
-    folder.begin(config, problem.record)
-    if load_checkpoint(folder, forecaster.model.module).ended is None:
-        if plan.devices == 1:
-            _fit(problem, plan, folder, factory, observers, forecaster=forecaster)
-        else:
-            in_processes(plan.devices, partial(_fit, problem, plan, folder, factory, observers))
-    state = load_checkpoint(folder, forecaster.model.module)
+    problem: Problem, folder: RunFolder, factory: str | Factory | None, observers: Observers, ranks: Ranks
+) -> Checkpoint:
+    """Go on from the folder's checkpoint. Returns the callbacks' part of the last one."""
+    config, plan, forecaster = problem.config, _plan(problem, ranks), _untrained(problem, factory)
+    module = forecaster.model.module
+    observers = replace(observers, progress=observers.progress and ranks.first)
+    if ranks.first:
+        folder.begin(config, problem.record)
+    if (state := _checkpoint(folder, module, ranks)).ended is None:
+        _fit(Learner(forecaster, config, plan, state), problem, folder, observers, ranks)
+        state = _checkpoint(folder, module, ranks)
     if state.ended is None:
         raise KeyboardInterrupt
     if not state.best_epoch:
+        if not ranks.first:
+            return state
         (folder.path / files.CHECKPOINT).unlink()
         raise InputError(
             f"{config.model.name}: its loss or forecasts were NaN or infinite in the first epoch, "
             f"so there are no weights to keep. {AFTER_DIVERGING}"
         )
-    if plan.devices > 1:  # the processes had copies
-        restore_callbacks(observers.callbacks, state)
     with folder.reading(files.CHECKPOINT):
-        forecaster.model.module.load_state_dict(state.best_weights)
-    _finish(forecaster.eval(), problem, plan, folder, state, observers.progress)
+        module.load_state_dict(state.best_weights)
+    _finish(forecaster.eval(), problem, plan, folder, state, observers.progress, ranks)
+    return Checkpoint(callbacks=state.callbacks)
+
+
+def _checkpoint(folder: RunFolder, module: torch.nn.Module, ranks: Ranks) -> Checkpoint:
+    """Also gives `module` its latest weights."""
+    state = ranks.from_first(load_checkpoint(folder, module) if ranks.first else Checkpoint())
+    if state.processes not in (None, ranks.size):
+        raise InputError(
+            f"{folder.path}: cannot resume, because it was begun on {counted(state.processes, 'device')} and "
+            f"now has {ranks.size}. Launch it as before, or start again with --overwrite."
+        )
+    if not ranks.first:
+        state.restore(module)
+    return state
 
 
 def _untrained(problem: Problem, factory: str | Factory | None) -> Forecaster:
@@ -120,36 +166,34 @@ def _untrained(problem: Problem, factory: str | Factory | None) -> Forecaster:
     return forecaster
 
 
-def _fit(
-    problem: Problem,
-    plan: Plan,
-    folder: RunFolder,
-    factory: str | Factory | None,
-    observers: Observers,
-    rank: int = 0,
-    forecaster: Forecaster | None = None,
-) -> None:
-    """Go on from the folder's checkpoint. Each of several processes builds its own forecaster."""
-    forecaster = forecaster or _untrained(problem, factory)
+def _fit(learner: Learner, problem: Problem, folder: RunFolder, observers: Observers, ranks: Ranks) -> None:
     lessons = np.array(problem.split.train) if problem.carried is None else problem.carried.lessons
     fit(
-        Learner(forecaster, problem.config, plan, load_checkpoint(folder, forecaster.model.module)),
-        WindowData(problem.windows(), lessons, problem.split.val, plan, problem.config.train.seed),
-        replace(observers, progress=observers.progress and rank == 0),
+        learner,
+        WindowData(problem.windows(), lessons, problem.split.val, learner.plan, learner.config.seed, ranks),
+        observers,
         partial(save_checkpoint, folder),
         folder.path / files.TENSORBOARD,
-        forecaster.tensor_form(problem.sample().map(lambda each: torch.tensor(each[:2]))),
+        learner.forecaster.tensor_form(problem.sample().map(lambda each: torch.tensor(each[:2]))),
     )
 
 
 def _finish(
-    forecaster: Forecaster, problem: Problem, plan: Plan, folder: RunFolder, state: Checkpoint, progress: bool
+    forecaster: Forecaster,
+    problem: Problem,
+    plan: Plan,
+    folder: RunFolder,
+    state: Checkpoint,
+    progress: bool,
+    ranks: Ranks,
 ) -> None:
     config, series, split, windows = problem.config, problem.series, problem.split, problem.windows()
-    folder.write(files.WEIGHTS, to_bytes(forecaster.model.module))
+    if ranks.first:
+        folder.write(files.WEIGHTS, to_bytes(forecaster.model.module))
 
     with seeded(config.train.seed, config.model.foreign):  # some models are random even in eval mode
-        validated = calibrate(forecaster.to(plan.device), windows, split, config.model.quantiles)
+        forecaster.to(ranks.device(plan.device))
+        validated = calibrate(forecaster, windows, split, config.model.quantiles, ranks)
         assert forecaster.odds is not None
         if isinstance(forecaster.odds, Odds) and problem.carried and problem.carried.factors is not None:
             steady(forecaster.odds, problem.carried.factors)
@@ -162,7 +206,9 @@ def _finish(
             adjacency=problem.adjacency,
             coordinates=problem.coordinates,
         )
-        tested = score_beside_baselines(forecaster, windows, split.test, tables, problem.record)
+        tested = score_beside_baselines(forecaster, windows, split.test, tables, problem.record, ranks=ranks)
+    if not ranks.first:
+        return
     folder.write_arrays(files.TABLES, tables.arrays())
     folder.write_arrays(files.DETAILS, {"val.model": validated.by_window, **tested.details})
     if config.train.probe:

@@ -18,8 +18,10 @@ from stforecast.evaluation.drift import SensorErrors
 from stforecast.evaluation.metrics import Errors
 from stforecast.evaluation.odds import Jams, Odds, traffic_regimes
 from stforecast.models.forecaster import Forecaster
+from stforecast.runs.pooling import pool
 from stforecast.runs.record import Record
 from stforecast.runs.tables import Tables, details_prefix
+from stforecast.training.ranks import ALONE, Ranks
 
 
 def on_device(batch: Batch[np.ndarray], forecaster: Forecaster) -> Batch[Tensor]:
@@ -49,12 +51,14 @@ def score_beside_baselines(
     adapt: Callable[[np.ndarray, Forecast[np.ndarray]], Forecast[np.ndarray]] = lambda starts, predicted: (
         predicted
     ),
+    ranks: Ranks = ALONE,
 ) -> Tested:
     scorers = [Scorer(windows, starts, tables, record, target) for target in range(record.targets)]
-    for rows in windows.in_order(starts):
+    for rows in ranks.share(windows.in_order(starts)):
         predicted = adapt(rows, forecast(forecaster, windows.inputs(rows)))
         for target, scorer in enumerate(scorers):
             scorer.add(rows, predicted.of_target(target))
+    pool(scorers, ranks)
     details = {name: each for scorer in scorers for name, each in scorer.details().items()}
     return Tested([scorer.scores() for scorer in scorers], details)
 
@@ -73,6 +77,8 @@ def target_sections(scores: dict[str, Any]) -> list[dict[str, Any]]:
 
 class Scorer:
     """Of one target."""
+
+    RUNNING = ("errors", "on_holidays", "by_window", "odds", "breakdown", "examples", "sensors", "jams")
 
     def __init__(self, windows: Windows, starts: range, tables: Tables, record: Record, target: int) -> None:
         self.windows, self.values = windows, windows.series.values[..., target]

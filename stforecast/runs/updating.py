@@ -31,6 +31,7 @@ from stforecast.runs.problem import Problem, graph_source, location, series_hash
 from stforecast.runs.record import Record, Source, Update
 from stforecast.runs.run import Run
 from stforecast.training.plan import make_plan
+from stforecast.training.ranks import ALONE, Ranks
 
 HELD_OUT = 0.15  # of the new readings validate, and as many test
 FEWEST_DAYS, MOST_DAYS = 3, 7  # that do either
@@ -48,6 +49,7 @@ def prepare_update(
     known: Any,
     options: Mapping[str, Any],
     series: Series | None = None,
+    ranks: Ranks = ALONE,
 ) -> Problem:
     """`options` are flags and settings. A `series` stands for `data` as already read."""
     was, given = old._record, {SHORTHANDS.get(key, key): value for key, value in flatten(options).items()}
@@ -93,7 +95,7 @@ def prepare_update(
         }
     )
     record, known_values = _with_known(record, config, series, data, known)
-    steps = make_plan(config, task_of(config, record, adjacency), len(split.train)).steps_per_epoch
+    steps = make_plan(config, task_of(config, record, adjacency), len(split.train), ranks).steps_per_epoch
     config = _with(config.model_copy(update={"train": _brief(recipe, steps)}), given)
     record = record.model_copy(update={"chosen": config.chosen()})
     problem = Problem(config, record, series, split, adjacency, located, known_values)

@@ -86,6 +86,7 @@ class Saving(pl.callbacks.Checkpoint):
         }
         state.weights, state.step = learner.model.state_dict(), trainer.global_step
         state.compiled = any(part.working for part in learner.compiled)
+        state.processes = trainer.world_size
         states = {callback.state_key: callback.state_dict() for callback in self.users}
         state.callbacks = {key: value for key, value in states.items() if value and _is_plain(value)}
         return state

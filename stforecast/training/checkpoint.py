@@ -20,6 +20,7 @@ class Checkpoint:
     callbacks: dict[str, Any] = field(default_factory=dict)  # the states of the user's own
     ended: Literal["finished", "stopped early", "diverged"] | None = None
     compiled: bool = False
+    processes: int | None = None  # an older checkpoint does not say
 
     def restore(self, module: nn.Module) -> None:
         """Give `module` the latest weights. Raises unless everything here fits it."""

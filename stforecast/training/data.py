@@ -1,15 +1,17 @@
 """The batches of training and validation."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from stforecast.data.batch import Batch
 from stforecast.data.windows import Windows
 from stforecast.training.plan import Plan
+from stforecast.training.ranks import ALONE, Ranks
 
 
 class WindowData(pl.LightningDataModule):
@@ -17,24 +19,31 @@ class WindowData(pl.LightningDataModule):
 
     trainer: pl.Trainer
 
-    def __init__(self, windows: Windows, train: np.ndarray, val: range, plan: Plan, seed: int) -> None:
+    def __init__(
+        self, windows: Windows, train: np.ndarray, val: range, plan: Plan, seed: int, ranks: Ranks = ALONE
+    ) -> None:
         super().__init__()
         self.windows, self.train, self.val, self.plan, self.seed = windows, train, val, plan, seed
+        self.ranks = ranks
 
     def train_dataloader(self) -> "Batches":
         return Batches(self.windows, self._shuffled)
 
-    def val_dataloader(self) -> "Batches":
-        batches = self.windows.in_order(self.val[:: self.plan.validation_stride])
-        if len(batches) >= self.plan.devices:  # or else each takes all, which gives the same mean
-            batches = batches[self.trainer.global_rank :: self.plan.devices]
-        return Batches(self.windows, lambda: batches)
+    def val_dataloader(self) -> Iterable[Batch[Tensor]]:
+        """Each window goes to one process. One that gets none needs a batch too, with nothing to count."""
+        if starts := self.ranks.share(self.val[:: self.plan.validation_stride]):
+            return Batches(self.windows, lambda: self.windows.in_order(starts))
+        batch = self.windows[np.array(self.val[:1])].map(torch.from_numpy)
+        assert batch.targets is not None
+        return DataLoader(
+            [batch._replace(targets=batch.targets * torch.nan)], None, generator=torch.Generator()
+        )
 
     def _shuffled(self) -> np.ndarray:
         """All batches have one size, so that compiled code is reused. The windows left over vary."""
         shape = self.plan.steps_per_epoch, self.plan.devices, self.plan.batch_size
         order = np.random.default_rng([self.seed, self.trainer.current_epoch]).permutation(self.train)
-        return order[: np.prod(shape)].reshape(shape)[:, self.trainer.global_rank]
+        return order[: np.prod(shape)].reshape(shape)[:, self.ranks.rank]
 
 
 class Batches:

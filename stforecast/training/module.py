@@ -15,8 +15,10 @@ from stforecast.training.checkpoint import Checkpoint, trainable
 from stforecast.training.compiling import CompiledInTraining
 from stforecast.training.optimizer import MuonWithAdamW, rate_factor
 from stforecast.training.plan import Plan
+from stforecast.training.strategy import JoinedDDP
 
 QUANTILE_WEIGHT = 0.05  # of each other quantile in the loss, where the median has 1
+CHECK_EVERY = 16  # steps between looks at whether the gradients were finite, each of which makes a GPU wait
 
 
 class Learner(pl.LightningModule):
@@ -62,6 +64,7 @@ class Learner(pl.LightningModule):
 
     def on_train_epoch_start(self) -> None:
         self.train()
+        self.norms = torch.zeros((), device=self.device)  # of the gradients, summed
         self.draws = draws(self.config.seed, self.current_epoch, self.global_rank, foreign=self.foreign)
         self.totals = {
             part: torch.zeros(2, dtype=torch.float64, device=self.device) for part in ("train", "val")
@@ -72,12 +75,20 @@ class Learner(pl.LightningModule):
             forecast = self.forecaster(batch)
         error, count = self._tally("train", forecast, batch)
         # The mean is over all processes' targets. The last factor passes on a NaN that a gradient may hide.
-        count = self.trainer.strategy.reduce(count, reduce_op="mean").clamp(min=1 / self.plan.devices)
+        if isinstance(self.trainer.strategy, JoinedDDP):
+            count = self.trainer.strategy.mean(count)
+        count = count.clamp(min=1 / self.plan.devices)
         return summed_loss(forecast, batch, self.forecaster.target_std) / count * (1 + 0 * error)
 
     def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
-        if not nn.utils.clip_grad_norm_(self.parameters(), self.config.clip, foreach=True).isfinite():
-            self.diverged = self.trainer.should_stop = True
+        self.norms += nn.utils.clip_grad_norm_(self.parameters(), self.config.clip, foreach=True)
+        if self.global_step % CHECK_EVERY == 0 and not self.norms.isfinite():
+            self.trainer.should_stop = True
+
+    def on_validation_epoch_start(self) -> None:
+        self.diverged |= not self.norms.isfinite()
+        if isinstance(self.trainer.strategy, JoinedDDP):
+            self.trainer.strategy.take_first_buffers()
 
     def validation_step(self, batch: Batch[Tensor]) -> None:
         self._tally("val", self.forecaster(batch), batch)
@@ -109,7 +120,7 @@ def summed_loss(forecast: Forecast[Tensor], batch: Batch[Tensor], std: Tensor) -
     It is in scaled units, so that the gradient's clip means the same for speeds and counts.
     """
     assert batch.targets is not None
-    levels = torch.tensor(forecast.levels, device=std.device)
+    levels = torch.tensor(forecast.levels).to(std.device, non_blocking=True)  # or else a GPU would wait
     weights = torch.where(levels == 0.5, 1, QUANTILE_WEIGHT)
     losses = pinball(forecast.quantiles, levels, batch.targets.nan_to_num()) @ weights
     return (losses * (~batch.targets.isnan() / std)).sum()

@@ -13,6 +13,7 @@ from stforecast.errors import InputError, InputWarning
 from stforecast.io.limits import GIB, free_memory
 from stforecast.models import find_model
 from stforecast.models.base import Task
+from stforecast.training.ranks import ALONE, Ranks
 
 BATCH_SEQUENCES = 3300  # windows times sensors in a step
 LEAST_STEPS = 64  # in an epoch, so that short data still gets enough updates
@@ -29,7 +30,7 @@ TO_SAVE_MEMORY = "Lower --batch-size, then --window, model.width or model.blocks
 @dataclass(frozen=True)
 class Plan:
     device: str
-    devices: int
+    devices: int  # on all machines
     batch_size: int  # on each device
     steps_per_epoch: int
     validation_stride: int
@@ -41,16 +42,17 @@ class Plan:
         return name if self.devices == 1 else f"{self.devices} x {name}"
 
 
-def make_plan(config: Config, task: Task, windows: int) -> Plan:
+def make_plan(config: Config, task: Task, windows: int, ranks: Ranks = ALONE) -> Plan:
     """For so many training windows."""
     train, model = config.train, find_model(config.model.name)
-    device, cost = _device(train), model.cost(task, config.model)
-    if windows < train.devices:
-        raise InputError(f"train.devices is {train.devices}, with {windows} training windows. Lower it.")
+    device, cost = _device(train, ranks), model.cost(task, config.model)
+    devices, here = (train.devices,) * 2 if ranks.size == 1 else (ranks.size, ranks.here)
+    if windows < devices:
+        raise InputError(f"{devices} devices are more than the {windows} training windows. Use fewer.")
     sequences = task.sensors * (HISTORY_COST if task.lags else 1)
-    by_size = min(round(BATCH_SEQUENCES / sequences), windows // LEAST_STEPS, LARGEST_BATCH) // train.devices
-    batch_size = min(train.batch_size or max(by_size, 1), windows // train.devices)
-    steps = windows // (batch_size * train.devices)
+    by_size = min(round(BATCH_SEQUENCES / sequences), windows // LEAST_STEPS, LARGEST_BATCH) // devices
+    batch_size = min(train.batch_size or max(by_size, 1), windows // devices)
+    steps = windows // (batch_size * devices)
     # Neighbouring windows share all but one of their targets, so a long horizon needs only some of them.
     shared = task.horizon // SHARED_STEPS if task.lags else 1
     shared_by = shared * (1.5 if windows * task.sensors > MANY_SEQUENCES else 1) if shared > 1 else 1
@@ -65,28 +67,44 @@ def make_plan(config: Config, task: Task, windows: int) -> Plan:
 
     # The system kills a process that outgrows its memory, with no message. So refuse beforehand.
     floats = (batch_size * cost.floats_per_window + cost.floats) * train.members
-    needed = floats * (2 if bf16 else 4) * train.devices
+    needed = floats * (2 if bf16 else 4) * here
     if device == "cpu" and needed > (free := free_memory()):
         raise InputError(
             f"A training step on {batch_size} windows of {task.sensors:,} sensors needs at least "
             f"{needed / GIB:,.1f} GiB of memory, and {free / GIB:.1f} GiB is free. {TO_SAVE_MEMORY}"
         )
     compiled = repays if train.compile == "auto" else train.compile
-    return Plan(device, train.devices, batch_size, steps, stride, bf16, compiled)
+    return Plan(device, devices, batch_size, steps, stride, bf16, compiled)
 
 
-def _device(train: TrainConfig) -> str:
+def agree_on_plan(own: Plan, ranks: Ranks) -> Plan:
+    """That of the first process, once each is known to have a device of its kind to itself."""
+    if ranks.size == 1:
+        return own
+    on_gpu = own.device == "cuda"
+    gpus = ranks.gathered(str(torch.cuda.get_device_properties(ranks.device("cuda")).uuid) if on_gpu else "")
+    if any(gpus) and not all(gpus):
+        raise InputError(
+            f"Process {gpus.index('')} has no GPU that it can use, and others have. "
+            "Leave its machine out, or use --set train.device=cpu."
+        )
+    if on_gpu and len({*gpus}) < ranks.size:
+        raise InputError(f"{ranks.size} processes have {len({*gpus})} GPUs between them. Start one for each.")
+    return ranks.from_first(own)
+
+
+def _device(train: TrainConfig, ranks: Ranks) -> str:
     gpus = 0 if train.device == "cpu" else torch.cuda.device_count()
     if not gpus and train.device != "cuda":
         return "cpu"
-    if gpus and (fault := _gpu_fault()):
+    if gpus and (fault := _gpu_fault(ranks.device("cuda"))):
         if train.device == "cuda":
             raise InputError(f"torch lists a GPU but cannot use it ({fault}). Use --set train.device=cpu.")
         warnings.warn(
             f"Training on the CPU, since torch cannot use the GPU: {fault}", InputWarning, stacklevel=1
         )
         return "cpu"
-    if gpus < train.devices:
+    if gpus < (1 if ranks.launcher else train.devices):
         raise InputError(
             f"train.devices asks for {train.devices} GPUs, and torch finds {gpus}. "
             "Lower it, or use --set train.device=cpu."
@@ -94,10 +112,10 @@ def _device(train: TrainConfig) -> str:
     return "cuda"
 
 
-def _gpu_fault() -> str | None:
+def _gpu_fault(gpu: torch.device) -> str | None:
     """A GPU can be listed though its driver is too old, or this torch has no kernels for it."""
     try:
-        torch.ones(1, device="cuda").add(1).item()
+        torch.ones(1, device=gpu).add(1).item()
     except Exception as error:  # torch raises RuntimeError, AssertionError and classes of its own
         return str(error).strip().partition("\n")[0] or type(error).__name__
     return None

@@ -1,17 +1,14 @@
 """Running Lightning's trainer, in this process or in several."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from multiprocessing.queues import SimpleQueue
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pytorch_lightning as pl
-import torch
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
-from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.strategies import SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch import Tensor
 
@@ -22,7 +19,7 @@ from stforecast.training.checkpoint import Checkpoint
 from stforecast.training.data import WindowData
 from stforecast.training.module import Learner
 from stforecast.training.monitoring import AttentionMaps, Progress, RunLogger
-from stforecast.training.plan import explaining_memory
+from stforecast.training.strategy import JoinedDDP
 
 TALKATIVE = ("pytorch_lightning", "lightning_fabric", "lightning_utilities", "torch")
 
@@ -67,6 +64,16 @@ class _Trainer(pl.Trainer):
         loop.epoch_loop.automatic_optimization.optim_progress.optimizer.step.total.completed = state.step
         loop.epoch_loop._batches_that_stepped = state.step
 
+    def stop_at_once_on_sigterm(self) -> None:
+        """Lightning would tell the other processes from inside the signal's handler, which hangs if they are
+        in another exchange. It also asks them before each step, which makes a GPU wait."""
+
+        def terminate(*_: object) -> NoReturn:
+            raise Terminated
+
+        self._signal_connector._sigterm_notifier_fn = terminate  # type: ignore[method-assign,assignment]
+        self.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
+
 
 def fit(
     learner: Learner,
@@ -83,14 +90,18 @@ def fit(
     callbacks = [BestEpoch(), *users, Averaging(), Saving(save, users)]
     callbacks += [AttentionMaps(logger, sample)] if learner.config.probe else []
     callbacks += [Progress()] if observers.progress else []
-    distributed = DDPStrategy(broadcast_buffers=False, find_unused_parameters=learner.foreign)
+    ranks = data.ranks
+    device = ranks.device(plan.device)
     with libraries_hushed(*TALKATIVE):
         trainer = _Trainer(
             accelerator=plan.device,
-            devices=plan.devices,
-            strategy="auto" if plan.devices == 1 else distributed,
-            # Or else Lightning would take a scheduler's variables for a request to train across nodes.
-            plugins=[LightningEnvironment()],
+            devices=1,
+            num_nodes=ranks.size,
+            strategy=SingleDeviceStrategy(device)
+            if ranks.size == 1
+            else JoinedDDP(ranks, device, learner.foreign),
+            # Or else Lightning would read a scheduler's variables itself.
+            plugins=[LightningEnvironment()] if ranks.size == 1 else [],
             max_epochs=learner.config.epochs,
             callbacks=callbacks,
             logger=[*observers.loggers, logger],
@@ -100,6 +111,8 @@ def fit(
             use_distributed_sampler=False,
         )
         trainer.go_on_from(learner.state)
+        if ranks.size > 1:
+            trainer.stop_at_once_on_sigterm()
         try:
             trainer.fit(learner, data)
         except SystemExit as stop:
@@ -107,32 +120,3 @@ def fit(
             if isinstance(stop, SIGTERMException | Terminated):
                 raise Terminated from None
             raise KeyboardInterrupt from None
-
-
-def in_processes(count: int, work: Callable[[int], None]) -> None:
-    """Call `work(rank)` in so many new processes, set up for Lightning's DDP."""
-    errors = torch.multiprocessing.get_context("spawn").SimpleQueue()
-    shared = LightningEnvironment().main_port, max(torch.get_num_threads() // count, 1), errors, work
-    processes = torch.multiprocessing.start_processes(_process, shared, count, join=False)
-    try:
-        with libraries_hushed(*TALKATIVE):
-            while not processes.join():
-                pass
-    except torch.multiprocessing.ProcessExitedException as error:
-        cause = f"A training process stopped ({error}). If memory ran out, lower train.devices."
-        raise InputError(cause if errors.empty() else errors.get()) from None
-    finally:
-        for process in processes.processes:
-            process.kill()
-            process.join()
-
-
-def _process(rank: int, port: int, threads: int, errors: SimpleQueue, work: Callable[[int], None]) -> None:
-    os.environ.update(LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
-    torch.set_num_threads(threads)
-    try:
-        with explaining_memory():
-            work(rank)
-    except InputError as error:
-        errors.put(str(error))
-        raise SystemExit(1) from None
