@@ -6,7 +6,7 @@ OLDEST := .venv-oldest
 requirements = $(PYTHON) -c "import configparser as c; p = c.ConfigParser(); p.read('setup.cfg'); \
 	print(p['options']['install_requires'], p['options.extras_require']['$(1)'])"
 
-.PHONY: install demo serve test lint tsl oldest
+.PHONY: install demo serve test lint tsl oldest gpu
 
 install: .venv/.installed
 
@@ -26,6 +26,10 @@ lint: .venv/.developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Tries the GPU path and writes runs/gpu.json. ARGS go to the script, as in ARGS="speeds.csv --graph roads.csv".
+gpu: .venv/.developing
+	$(BIN)/python benchmarks/gpu.py $(ARGS)
 
 # tsl needs compiled extensions that pip cannot build, so its tests get a conda environment.
 tsl: $(TSL)/.installed

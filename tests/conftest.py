@@ -13,6 +13,8 @@ from stforecast.cli import cli
 from stforecast.data.simulate import simulate
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and tests run side by side
+if os.environ.get("STFORECAST_TEST_DEVICE") != "cuda":  # many compare bit for bit; `make gpu` tries a GPU
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 gc.set_threshold(100_000)  # as the command does; exporting and compiling make a great many objects
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -166,7 +166,7 @@ class TimeThenSpace(Model):
 
     def _usual(self, batch: Batch[Tensor], times: Times) -> Usual | tuple[None, Tensor]:
         if self.profile is None:
-            return None, times.time_of_day.new_tensor([0, 1]).expand(times.weekday.shape[1], 2)
+            return None, torch.arange(2.0, device=times.weekday.device).expand(times.weekday.shape[1], 2)
         own = None
         if batch.targets is not None:
             own = torch.cat([batch.readings[..., : self.task.targets], batch.targets], 1).flatten(2)

@@ -61,7 +61,8 @@ class Calendar(nn.Module):
 
     def unlike(self, times: Times, lags: Sequence[int]) -> Tensor:
         """`[batch, step, lag]`: whether the day was of another kind, of working day, Saturday and Sunday."""
-        back = torch.tensor([round(lag / self.steps_per_day) for lag in lags], device=times.weekday.device)
+        back = torch.tensor([round(lag / self.steps_per_day) for lag in lags])
+        back = back.to(times.weekday.device, non_blocking=True)  # or else a GPU would wait
         then = (times.true_weekday[..., None].long() - back) % 7
         if times.date is not None:
             then = torch.where(self._holiday(times.date[..., None] - back) > 0, SUNDAY, then)

@@ -37,7 +37,7 @@ class History(NamedTuple):
     def as_lately(self, usual: Tensor) -> Tensor:
         """The profile's features, which come from training, in the units of `lately.relative`."""
         level = self.trained.widened()
-        is_mean = torch.tensor([1.0, 0.0, 1.0][: usual.shape[-1]], device=usual.device)
+        is_mean = torch.arange(usual.shape[-1], device=usual.device) != 1
         return (usual - level.mean * is_mean) / level.spread
 
 

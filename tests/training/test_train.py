@@ -217,14 +217,6 @@ def test_running_out_of_memory_says_what_to_lower(train_quickly, tmp_path, monke
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_a_run_from_a_gpu_scores_the_same_on_a_cpu(train_quickly):
-    run = train_quickly(config={"train.device": "cuda"})
-    assert run.evaluate()["test"]["model"]["mae"] == pytest.approx(
-        run.metrics["test"]["model"]["mae"], rel=1e-3
-    )
-
-
 @pytest.mark.parametrize(
     ("file", "windows", "expected", "tolerance"),
     [
