@@ -9,7 +9,7 @@ from stforecast.reporting.odds import REGIMES
 from stforecast.reporting.scores import ScoreRow, data_label, in_unit, terminal_table
 from stforecast.reporting.table import Table
 from stforecast.reporting.table_formats import as_text
-from stforecast.reporting.targets import all_scores, history_label, unit_of
+from stforecast.reporting.targets import Target, all_scores, history_label, unit_of
 from stforecast.runs.folder import RunFolder
 from stforecast.runs.record import Record
 
@@ -78,7 +78,11 @@ def sinks_text(diagnosis: Mapping[str, Any]) -> str:
 
 def run_text(run: RunFolder) -> str:
     record, training = run.record, run.training
-    best = training.epochs[training.best_epoch - 1]
+    validated = ", ".join(
+        format_number(each.metrics["val"]["model"]["overall"]["mae"])
+        + (f" for {each.name}" if record.targets > 1 else "")
+        for each in Target.all_of(run)
+    )
     source = data_label(record.data.name, record.simulated)
     parts = [scores_text(run.metrics, record, source)]
     if run.probe is not None:
@@ -86,7 +90,7 @@ def run_text(run: RunFolder) -> str:
     parts.append(
         f"Best epoch: {training.best_epoch} of {len(training.epochs)}"
         f"{', stopped early' if training.ended == 'stopped early' else ''}; "
-        f"validation MAE {format_number(best.val_mae)}.\n"
+        f"validation MAE {validated}.\n"
         f"The run is in {run.path}; open report.html there."
     )
     return "\n\n".join(parts)

@@ -5,6 +5,7 @@ import torch
 from stforecast.data.batch import LEVELS, Batch
 from stforecast.nn.calendar import Calendar
 from stforecast.nn.history import levels
+from stforecast.nn.profile import Usual
 from stforecast.nn.quantiles import GAPS, OrderedOffsets, pinball
 
 CHRISTMAS = (pd.Timestamp("2024-12-25") - pd.Timestamp(0)).days  # a Wednesday
@@ -39,3 +40,12 @@ def test_the_level_follows_traffic_that_doubles_even_if_only_nights_are_seen():
     past[:, :12] = torch.nan
     for seen in past, past * torch.nan:
         assert torch.cat(levels(seen, any_day)[1]) == pytest.approx(torch.cat(trained), rel=0.01)
+
+
+def test_a_shift_moves_the_usual_means_together_by_a_share_of_the_spread():
+    features = torch.tensor([5.0, 2, 7]).expand(200, 3, 50, 3) * torch.tensor([1.0, 2, 3])[:, None, None]
+    torch.manual_seed(0)
+    moved = (Usual(features, None).shifted(0.25).features - features) / features[..., 1:2]
+    assert not moved[..., 1].any() and torch.allclose(moved[..., 0], moved[..., 2], atol=1e-5)
+    assert torch.allclose(moved[:, 0], moved[:, 2], atol=1e-5)  # the same at every step
+    assert (float(moved[..., 0].mean()), float(moved[..., 0].std())) == pytest.approx((0, 0.25), abs=0.01)

@@ -4,7 +4,7 @@ import torch
 from scipy import sparse
 from torch_geometric.nn import ChebConv, GATConv, GCNConv
 
-from stforecast.nn.graph import CONVOLUTIONS, FixedMixing, diffusion, gcn
+from stforecast.nn.graph import CONVOLUTIONS, FixedMixing, GraphLayer, diffusion, gcn
 
 
 def random_graph(sensors, density):
@@ -49,3 +49,12 @@ def test_diffusion_averages_with_and_against_the_traffic():
     downstream, upstream = (walk.toarray() for walk in diffusion(roads))
     np.testing.assert_allclose(downstream, [[0, 0.25, 0.75], [0, 0, 1], [0, 0, 0]])
     np.testing.assert_allclose(upstream, [[0, 0, 0], [1, 0, 0], [0.6, 0.4, 0]], rtol=1e-6)
+
+
+def test_sensors_skip_a_layer_in_training_alone_and_the_others_make_up_for_it():
+    torch.manual_seed(0)
+    layer, x = GraphLayer(5, 0, dropout=0.25), torch.randn(70, 110, 5)
+    whole, trained = (layer.train(mode)(x, torch.nn.ModuleList()).detach() - x for mode in (False, True))
+    skipped = (trained == 0).all(-1)
+    assert float(skipped.float().mean()) == pytest.approx(0.25, abs=0.02)
+    torch.testing.assert_close(trained[~skipped], whole[~skipped] / 0.75)

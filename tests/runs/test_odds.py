@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from stforecast import InputError, InputWarning
+from stforecast.reporting.terminal import run_text
 
 STEPS = {"train.steps_per_epoch": 60, "train.batch_size": 32, "train.probe": False}
 
@@ -90,6 +91,7 @@ def test_several_targets_are_each_forecast_and_scored_in_their_own_units(model, 
     naive = [each["test"]["last_value"]["overall"]["mae"] for each in (flow, speed)]
     assert naive[0] == pytest.approx(50 * naive[1], rel=1e-3)
     assert run.metrics["test"] == flow["test"] and "jams" in speed and "jams" not in flow
+    assert f" for flow, {speed['val']['model']['overall']['mae']:.3f} for speed." in run_text(run._folder)
 
     frame = run.predict(long[long["timestamp"] < roads.frame.index[-3]])
     actual = long.melt(["timestamp", "sensor"], var_name="channel")
