@@ -22,18 +22,15 @@ MODELS = {
     **{name: ["--model", name] for name in ("stid", "graph-wavenet")},
 }
 OURS = ("tts", "best")
-# The full runs of these take half an hour or more.
-SHORTENED = {
-    ("ten-sensors", "graph-wavenet"): ["--epochs", 4],
-    ("aarhus", "tts"): ["--set", "train.steps_per_epoch=300"],
-    ("aarhus", "stid"): ["--epochs", 6, "--set", "train.steps_per_epoch=100"],
-}
+# Their usual epochs take half an hour or more on these files.
+FEWER_EPOCHS = {("ten-sensors", "graph-wavenet"): 4, ("aarhus", "stid"): 12}
 
 
 def trained(file: str, model: str, seed: int) -> RunFolder:
     folder = RunFolder(Path("runs/accuracy", file, f"{model}-{seed}"))
     if not folder.has(SCORES):
-        flags = *MODELS[model], *SHORTENED.get((file, model), []), "--seed", seed
+        epochs = ["--epochs", FEWER_EPOCHS[file, model]] if (file, model) in FEWER_EPOCHS else []
+        flags = *MODELS[model], *epochs, "--seed", seed
         run("train", *FILES[file], *flags, "--out", folder.path, "--resume")
     return folder
 

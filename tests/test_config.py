@@ -60,9 +60,3 @@ def test_yaml_runs_no_code(tmp_path):
     with pytest.raises(InputError, match="not plain YAML"):
         resolve(tmp_path / "bad.yaml")
     assert not marker.exists()
-
-
-def test_every_number_of_heads_that_the_first_release_took_needs_no_width():
-    for heads in 1, 2, 4, 8, "16":
-        assert resolve(None, {"model.heads": heads}).model.width == max(int(heads), 8)
-    assert resolve(None, {"model.heads": 16, "model.width": 32}).model.width == 32

@@ -21,19 +21,17 @@ from stforecast.nn.profile import DailyProfile, Usual
 from stforecast.nn.quantiles import GAPS, Gaps, OrderedOffsets
 from stforecast.settings import Before
 
-WIDTH = 8
-
 
 class Options(AttentionOptions):
     """The Time-then-Space model."""
 
     residual: bool = Field(default=True, description="Keep the residual around attention.")
     constant_variance: bool = Field(default=False, description="Give a clock one variance at every step.")
-    width: int = Field(default=WIDTH, ge=2, le=4096, description="Channels for each step of a window.")
+    width: int = Field(default=16, ge=2, le=4096, description="Channels for each step of a window.")
     heads: int = Field(default=2, ge=1, description="Attention heads; must divide `width`.")
     blocks: int = Field(default=1, ge=1, le=100, description="Temporal attention blocks.")
-    feedforward: int = Field(default=16, ge=1, le=16384, description="Inner channels of a temporal block.")
-    hidden: int = Field(default=96, ge=2, le=4096, description="Channels for each sensor, after time.")
+    feedforward: int = Field(default=32, ge=1, le=16384, description="Inner channels of a temporal block.")
+    hidden: int = Field(default=64, ge=2, le=4096, description="Channels for each sensor, after time.")
     space: Literal[*OPERATORS, *CONVOLUTIONS] = Field(  # type: ignore[valid-type]
         default="diffusion",
         description="Diffusion with and against the traffic, or a layer of PyTorch Geometric.",
@@ -62,12 +60,6 @@ class Options(AttentionOptions):
         lt=1,
         description="Chance in training of hiding an embedding; half that for a window.",
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _a_channel_for_each_head(cls, values: Any) -> Any:
-        heads = str(values.get("heads")) if isinstance(values, Mapping) else ""  # `--set` gives text
-        return {"width": max(int(heads), WIDTH), **values} if heads.isdecimal() else values
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
