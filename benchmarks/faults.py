@@ -129,7 +129,7 @@ def measure(series: Series, each: int, seed: int) -> Counter[str]:
         flagged=(flagged & observed).sum(),
         sound=sound.sum(),
         wrongly=(flagged & sound).sum(),
-        screened=len(find_impossible(series, fit_limits(series, slice(int(0.7 * len(series.index)))))),
+        screened=find_impossible(series, fit_limits(series, slice(int(0.7 * len(series.index))))).readings,
     )
     return tally
 

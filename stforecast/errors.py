@@ -1,6 +1,11 @@
 """How the package tells users about their input."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 class InputError(ValueError):
@@ -16,7 +21,20 @@ class InputWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=3)
+    if (held := _held.get()) is None:
+        warnings.warn(message, InputWarning, stacklevel=3)
+    elif message not in held:
+        held.append(message)
+
+
+@contextmanager
+def warnings_held() -> Iterator[list[str]]:
+    """Inside, `warn` only lists its messages. Other threads warn as ever."""
+    before = _held.set(held := list[str]())
+    try:
+        yield held
+    finally:
+        _held.reset(before)
 
 
 class Terminated(SystemExit):

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from stforecast.data.stations import named_by_path
 from stforecast.data.tables import headings
@@ -16,34 +17,49 @@ from stforecast.errors import InputError
 from stforecast.io.file import FileOptions
 from stforecast.io.spelling import counted, listed
 from stforecast.io.table import Array, Table
+from stforecast.progress import tracked
 
 NO_DATA = re.compile(
     r"[._~].*|(?:readme|licen[cs]e|thumbs|desktop)\b.*|.*\.(?:md|pdf|png|jpg|html|json|ya?ml)"
 )
+GRAPH_FILE = re.compile(r"(?:^|[^a-z])(?:adj|adjacency)(?:$|[^a-z])")  # such as LargeST's ca_rn_adj.npy
+T = TypeVar("T")
 Layout = Callable[[Table, Request], Readings]
 
 
 def read_path(path: Path, request: Request, layout: Layout = from_table) -> Readings:
-    if os.path.isdir(path):  # noqa: PTH112 - pathlib's raises where a name is too long or forbidden
-        return _read_folder(path, request, layout)
-    if (readings := _read_unless_graph(path, request, layout)) is None:
-        raise InputError(f"{path}: it holds a graph or locations, not readings. Give it to --graph.")
-    return readings
+    def read(file: Path) -> Readings | None:
+        with open_content(file, file_options(request), request.options.header) as content:
+            if is_graph(content):
+                return None
+            return from_array(content, request) if isinstance(content, Array) else layout(content, request)
+
+    parts = read_each(path, request, read)
+    return join(str(path), named_by_path(parts, request)) if is_folder(path) else parts[path]
 
 
-def _read_folder(folder: Path, request: Request, layout: Layout) -> Readings:
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 - pathlib's raises where a name is too long or forbidden
+
+
+def read_each(path: Path, request: Request, read: Callable[[Path], T | None]) -> dict[Path, T]:
+    """A file, or a folder's files by their paths in it. `read` gives None for a graph."""
+    if not is_folder(path):
+        if (only := read(path)) is None:
+            raise InputError(f"{path}: it holds a graph or locations, not readings. Give it to --graph.")
+        return {path: only}
     parts, others, empty, first = {}, [], {}, len(request.notes)
-    for path in _files(folder):
+    for file in tracked(files_of(path), f"reading {path}"):
         try:
-            if readings := _read_unless_graph(path, request, layout):
-                parts[path.relative_to(folder)] = readings
+            if part := read(file):
+                parts[file.relative_to(path)] = part
             else:
-                others.append(path.name)
+                others.append(file.name)
         except NoReadings as error:
-            empty[path.relative_to(folder).as_posix()] = error
+            empty[file.relative_to(path).as_posix()] = error
     if not parts:
         raise next(iter(empty.values()), None) or InputError(
-            f"{folder}: the folder holds no file of readings. Give one that does, or a file."
+            f"{path}: the folder holds no file of readings. Give one that does, or a file."
         )
     request.notes[first:] = _one_of_each_kind(request.notes[first:])
     request.notes.append(f"Read {counted(len(parts), 'file')} from the folder.")
@@ -51,40 +67,42 @@ def _read_folder(folder: Path, request: Request, layout: Layout) -> Readings:
         request.notes.append(f"Left out {listed(others)}: graphs or locations, not readings.")
     if empty:
         request.notes.append(f"Left out {listed(list(empty))}: no readings to take there.")
-    return join(str(folder), named_by_path(parts, request))
+    return parts
+
+
+def kind_of_note(note: str) -> str:
+    return re.sub(r"such as .*|'[^']*\d[^']*'(?:, )?|\d[\d,]*|(?<=row)s", "", note)
 
 
 def _one_of_each_kind(notes: list[str]) -> list[str]:
     """A year of daily files would give hundreds of notes that differ only in a number."""
     kinds = defaultdict(list)
     for note in dict.fromkeys(notes):
-        kinds[re.sub(r"such as .*|'[^']*\d[^']*'(?:, )?|\d+", "", note)].append(note)
+        kinds[kind_of_note(note)].append(note)
     return [
         first + (f" Other files gave {counted(len(more), 'such note')}." if more else "")
         for first, *more in kinds.values()
     ]
 
 
-def _files(folder: Path) -> list[Path]:
+def files_of(folder: Path) -> list[Path]:
     """In natural order, day2 before day10, which is the order of time if the files give none."""
+    if not is_folder(folder):
+        return [folder]
     paths = [path for path in folder.rglob("*") if path.is_file()]
     paths = [p for p in paths if not any(NO_DATA.fullmatch(n.lower()) for n in p.relative_to(folder).parts)]
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
 
 
-def _read_unless_graph(path: Path, request: Request, layout: Layout) -> Readings | None:
+def file_options(request: Request, scratch: Path | None = None) -> FileOptions:
     options = request.options
-    file_options = FileOptions(options.table, separator=options.separator, encoding=options.encoding)
-    with open_content(path, file_options, options.header) as content:
-        if _is_graph(content):
-            return None
-        return from_array(content, request) if isinstance(content, Array) else layout(content, request)
+    return FileOptions(options.table, separator=options.separator, encoding=options.encoding, scratch=scratch)
 
 
-def _is_graph(content: Table | Array) -> bool:
+def is_graph(content: Table | Array) -> bool:
     if isinstance(content, Array):
-        square = content.ids is not None and content.values.shape == (len(content.ids),) * 2
-        return square and content.stamps is None
+        named = GRAPH_FILE.search(Path(content.source).stem.lower())
+        return content.is_square and bool(content.ids or named)
     return bool(content.named(headings.LATITUDE, headings.ORIGIN)) and not (
         content.holding("time") or content.holding("clock") or content.named(headings.TIME, headings.YEAR)
     )

@@ -1,7 +1,6 @@
 """From a source of readings to one validated series."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,19 +9,17 @@ from typing import Any
 import pandas as pd
 
 from stforecast.data import catalogue
+from stforecast.data.assembly import to_series
 from stforecast.data.files import read_path
-from stforecast.data.health.screening import judge_zeros, mask_zeros, screen
+from stforecast.data.large.reading import is_large, read_large
 from stforecast.data.options import ReadOptions
-from stforecast.data.series import Series, ZeroReport
+from stforecast.data.series import Series
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
 from stforecast.data.tables.readings import Readings, Request, check_ids
 from stforecast.data.time.feed import Feed
-from stforecast.data.time.grid import find_grid
-from stforecast.data.time.rows_to_steps import merge_repeats, place
-from stforecast.data.time.timing import date_rows
 from stforecast.data.tsl import is_tsl_dataset, tsl_frame, tsl_name
-from stforecast.errors import InputError, InputWarning
+from stforecast.errors import InputError, warn
 from stforecast.io.spelling import counted
 from stforecast.io.table import Array, from_frame
 
@@ -63,7 +60,8 @@ def read_series(
     path = Path(source).expanduser()
     if not os.path.lexists(path):
         catalogue.refuse_near_miss(str(source))
-    return _series(read_path(path, request), request)
+    series = read_large(path, request) if is_large(path) else to_series(read_path(path, request), request)
+    return _told_of_zeros(series, options)
 
 
 def _defaulted(options: ReadOptions, **defaults: str | None) -> ReadOptions:
@@ -81,36 +79,14 @@ def _published(entry: catalogue.Entry, request: Request) -> Series:
 
 
 def _series(readings: Readings, request: Request, close_gaps: bool = False) -> Series:
-    readings, times = date_rows(readings, request)
-    if request.feed:
-        readings, times = request.feed.mend(readings, times, request)
-    screen(readings, request)
-    grid = find_grid(readings, times, request, close_gaps)
-    readings, grid = merge_repeats(readings, times, grid, request)
-    found = judge_zeros(readings, grid.moments) if request.run_freq is None else ZeroReport()
-    if (zeros := request.options.zeros or "missing") == "missing":
-        mask_zeros(readings.values, readings.targets)  # before any averaging
-    if found.count and request.options.zeros is None:
-        text = f"{counted(found.count, 'zero')} as missing"
-        if found.look == "real":
-            message = (
-                f"{readings.source}: took {text}, but they look like readings. If so, give --zeros real."
-            )
-            warnings.warn(message, InputWarning, 3)
-        else:
-            request.notes.append(f"Took {text}; --zeros real keeps them as readings.")
-    request.check_patterns(readings.source)
-    return Series(
-        place(readings, grid),
-        grid.index,
-        tuple(readings.sensors),
-        grid.freq,
-        tuple(readings.channels),
-        zeros,
-        readings.source,
-        tuple(dict.fromkeys(request.notes)),
-        zeros_found=found,
-        date_order=request.date_order,
-        time_unit=request.time_unit,
-        targets=readings.targets,
-    )
+    return _told_of_zeros(to_series(readings, request, close_gaps), request.options)
+
+
+def _told_of_zeros(series: Series, options: ReadOptions) -> Series:
+    if not (found := series.zeros_found).count or options.zeros:
+        return series
+    text = f"{counted(found.count, 'zero')} as missing"
+    if found.look != "real":
+        return replace(series, notes=(*series.notes, f"Took {text}; --zeros real keeps them as readings."))
+    warn(f"{series.source}: took {text}, but they look like readings. If so, give --zeros real.")
+    return series

@@ -1,10 +1,12 @@
 """Validated readings on their time grid: what every reader ends in."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+
+from stforecast.io.cache import View
 
 HOUR = pd.Timedelta(hours=1)
 DAY = pd.Timedelta(days=1)
@@ -20,6 +22,8 @@ class ZeroReport:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Series:
+    """The values of large data are mapped from the cache: read-only, and to be worked on in pieces."""
+
     values: np.ndarray  # float32 [time, sensor, channel], NaN where missing; the targets come first
     index: pd.DatetimeIndex  # [time], in the user's zone if there is one
     sensors: tuple[str, ...]
@@ -42,6 +46,15 @@ class Series:
     def __repr__(self) -> str:
         steps, sensors, channels = self.values.shape
         return f"Series({self.source!r}, time={steps}, sensor={sensors}, channel={channels})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Values that lie in the cache are not copied: the other process maps them too."""
+        view = View.of(self.values)
+        return vars(self) | ({} if view is None else {"values": view})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        values = state["values"]
+        vars(self).update(state, values=values.open() if isinstance(values, View) else values)
 
     def timestamps(self, extra: int = 0) -> pd.DatetimeIndex:
         """The time of every row, then of `extra` future steps."""

@@ -22,14 +22,25 @@ PERIOD = re.compile(
 
 
 def named_by_path(files: Mapping[Path, Readings], request: Request) -> list[Readings]:
-    """Files with the same columns that disagree about the same times are different sensors."""
     parts = list(files.values())
+    if not lack_names(parts) or (sensors := sensors_by_path(files, request)) is None:
+        return parts
+    return [replace(part.melted(), sensors=names) for part, names in zip(parts, sensors, strict=True)]
+
+
+def lack_names(parts: list[Readings]) -> bool:
+    """Whether all have the same columns, and those may name measures as well as sensors."""
     columns = parts[0].sensors
     if any(part.sensors != columns or part.codes is not None or part.stamps is None for part in parts):
-        return parts
+        return False
     nameless = len(columns) == 1 and not re.search(r"\d", columns[0])
-    if not (nameless or all(quantity(name) or side_of(name) is not None for name in columns)):
-        return parts
+    return nameless or all(quantity(name) or side_of(name) is not None for name in columns)
+
+
+def sensors_by_path(files: Mapping[Path, Readings], request: Request) -> list[list[str]] | None:
+    """Each file's. Files that lack names and disagree about the same times are different sensors."""
+    parts = list(files.values())
+    columns = parts[0].sensors
 
     def sensors(name: str) -> list[str]:
         return [f"{name}+{column}" for column in columns] if columns[1:] else [name]
@@ -37,11 +48,11 @@ def named_by_path(files: Mapping[Path, Readings], request: Request) -> list[Read
     choices = [list(names) for names in zip(*map(_names, files), strict=True) if all(names)]
     known = [names for names in choices if request.knows(sensors(name)[0] for name in names)]
     if (names := known[0] if known else _fewest_that_agree(parts, choices)) is None:
-        return parts
+        return None
     request.notes.append(
         f"Took the sensors' names from the files' paths: {listed([*dict.fromkeys(names)], 3)}."
     )
-    return [replace(part.melted(), sensors=sensors(name)) for part, name in zip(parts, names, strict=True)]
+    return list(map(sensors, names))
 
 
 def _fewest_that_agree(parts: list[Readings], choices: list[list[str]]) -> list[str] | None:

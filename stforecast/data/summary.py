@@ -130,7 +130,7 @@ def summarise(series: Series, graph: Graph | None = None) -> Summary:
         dead_since=dead,
         stuck=[series.sensors[sensor] for sensor in faults["sensor"][faults["fault"] == "stuck"].unique()],
         faults=list(FaultSummary.of_each(series, faults)),
-        impossible=describe_readings(series, impossible) if len(impossible) else None,
+        impossible=describe_readings(series, impossible) if impossible.readings else None,
         edges=None if graph is None else graph.edges,
         directed=None if graph is None else bool((graph.adjacency != graph.adjacency.T).nnz),
         isolated=None if graph is None else names(_isolated(graph)),

@@ -1,5 +1,7 @@
 """Windows over a series, and their split into training, validation and test."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +16,7 @@ from stforecast.errors import InputError, NoReadings
 CHUNK_CELLS = 2**21
 SCORING_CELLS = 50_000  # of window by sensor in a batch: small enough for the processor's cache
 MOST_WINDOWS = 512
+VALIDATION_CELLS = 6_000_000  # of window by sensor; more tell no more, and take minutes in every epoch
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,12 @@ def cut(steps: int, window: int, horizon: int, fractions: tuple[float, float], p
     return Split(
         range(train_end - gap), range(train_end, test_start - gap), range(test_start, count), window + horizon
     )
+
+
+def validation_stride(windows: int, sensors: int) -> int:
+    """Validation takes every so many windows. It shares no factor with a day or a week, so it meets all hours."""
+    least = -(-windows * sensors // VALIDATION_CELLS)
+    return next(stride for stride in itertools.count(least or 1) if math.gcd(stride, 2 * 3 * 5 * 7) == 1)
 
 
 def split_series(
@@ -90,6 +99,11 @@ def row_chunks(values: np.ndarray) -> Iterator[slice]:
     """Slices of rows, small enough that work on one never amounts to a second copy of a series."""
     rows = max(CHUNK_CELLS // max(values[:1].size, 1), 1)
     return (slice(start, min(start + rows, len(values))) for start in range(0, len(values), rows))
+
+
+def rows_heard(values: np.ndarray) -> np.ndarray:
+    """`[time]` from `[time, sensor]`: whether any sensor has a reading."""
+    return np.concatenate([~np.isnan(values[rows]).all(1) for rows in row_chunks(values)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import IO
+from pathlib import Path
+from typing import IO, Generic, TypeVar
 
 from stforecast.errors import InputError
+from stforecast.io.scratch import Scratch
 from stforecast.io.spelling import find_name, listed, shown
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,14 @@ class FileOptions:
     part_flag: str = "--table"
     separator: str | None = None
     encoding: str | None = None
+    scratch: Path | None = None  # a folder with room. With it, a reader gives its rows in pieces if it can
+
+
+@dataclass(frozen=True)
+class Pieces(Generic[T]):
+    """A large file's rows, some at a time."""
+
+    each: Iterator[T]
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,11 @@ class OpenFile:
     size: int
     options: FileOptions
     resources: ExitStack  # closed with the file
+
+    def scratch(self) -> Scratch:
+        assert self.options.scratch is not None
+        self.resources.callback((scratch := Scratch(self.options.scratch)).close)
+        return scratch
 
     def choose(self, names: Sequence[str], likely: Sequence[str], noun: str) -> str:
         """The sheet, key or array that the user named, or else the only likely one."""

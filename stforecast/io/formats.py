@@ -7,25 +7,26 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import IO, Any
 
 from stforecast.errors import InputError
-from stforecast.io.arrays import NamedArrays, read_npy, read_npz
+from stforecast.io.arrays import NamedArrays, npz_cells, read_npy, read_npz
 from stforecast.io.delimited import read_delimited
 from stforecast.io.excel import Workbook
-from stforecast.io.file import FileOptions, OpenFile, refusing_damage
-from stforecast.io.hdf5 import read_hdf5
+from stforecast.io.file import FileOptions, OpenFile, Pieces, refusing_damage
+from stforecast.io.hdf5 import hdf5_cells, read_hdf5
 from stforecast.io.limits import check_unpacked
-from stforecast.io.parquet import read_parquet
+from stforecast.io.parquet import parquet_cells, read_parquet
 from stforecast.io.pickles import read_pickle
+from stforecast.io.scratch import VARIABLE
 from stforecast.io.sheet import Sheet
 from stforecast.io.table import Array, Table
 
-Content = Table | Array | Sheet | Workbook | NamedArrays
+Content = Table | Array | Sheet | Workbook | NamedArrays | Pieces[Table] | Pieces[Sheet]
 
 # A file with any other ending is delimited text.
 FORMATS: dict[str, Callable[[OpenFile], Content]] = {
@@ -36,6 +37,13 @@ FORMATS: dict[str, Callable[[OpenFile], Content]] = {
     ".npy": read_npy,
     ".npz": read_npz,
 }
+# The formats whose size says little of how many cells they hold.
+CELLS: dict[Callable[[OpenFile], Content], Callable[[Path], int]] = {
+    read_hdf5: hdf5_cells,
+    read_parquet: parquet_cells,
+    read_npz: npz_cells,
+}
+USUAL_RATIO = 5  # of unpacked to packed size
 PACKINGS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 UNREAD = {".xls", ".xlsb", ".ods", ".json", ".jsonl", ".geojson", ".xml", ".mat", ".pt", ".feather", ".tar"}
 WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|!--|html|head|body|\?xml)", re.IGNORECASE)
@@ -65,6 +73,17 @@ def open_file(path: Path, options: FileOptions) -> Iterator[Content]:
         yield content
 
 
+def float_bytes(path: Path) -> int:
+    """About what the file's cells come to as float32, without reading them."""
+    with suppress(Exception):  # reading it will name the fault
+        if count := CELLS.get(FORMATS.get(ending := path.suffix.lower(), read_delimited)):
+            return 4 * count(path)
+        packed = ending in PACKINGS or ending == ".zip"
+        # A cell of text may be as short as two bytes.
+        return path.stat().st_size * (1 if ending in FORMATS else 2) * (USUAL_RATIO if packed else 1)
+    return 0
+
+
 def _open(path: Path, options: FileOptions, resources: ExitStack) -> OpenFile:
     try:
         if path.exists() and not path.is_file():
@@ -81,15 +100,20 @@ def _open(path: Path, options: FileOptions, resources: ExitStack) -> OpenFile:
 
 def _unpack(packed: OpenFile, stream: IO[bytes]) -> OpenFile:
     """To disk, since most formats seek, and since a size is only known by unpacking."""
-    file = packed.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    folder = packed.options.scratch
+    file = packed.resources.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
     with stream:
         while block := stream.read(BLOCK):
             check_unpacked(packed.source, packed.stream.tell(), file.tell() + len(block))
             try:
                 file.write(block)
+                file.flush()
             except OSError as error:
+                with suppress(OSError):  # closing tries the write once more
+                    file.close()
                 raise InputError(
-                    f"{packed.source}: cannot unpack it ({error.strerror}). Set TMPDIR to a roomy folder."
+                    f"{packed.source}: cannot unpack it ({error.strerror}). "
+                    f"Set {VARIABLE if folder else 'TMPDIR'} to a roomy folder."
                 ) from None
     size = file.tell()
     file.seek(0)

@@ -5,7 +5,11 @@ h5py reads them, because PyTables unpickles attributes, and pandas 3 fails on th
 
 import datetime
 import io
+import math
 import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,34 +17,51 @@ import pandas as pd
 
 from stforecast.errors import InputError
 from stforecast.io.arrays import NamedArrays, check_layout
-from stforecast.io.file import OpenFile
+from stforecast.io.file import OpenFile, Pieces
+from stforecast.io.limits import piece_rows
 from stforecast.io.pickles import Unsafe, load_plain
 from stforecast.io.spelling import label, shown
-from stforecast.io.table import Table, from_frame
+from stforecast.io.table import Table, from_frame, only_counts_rows
+
+ALL = slice(None)
 
 
-def read_hdf5(opened: OpenFile) -> Table | NamedArrays:
+def read_hdf5(opened: OpenFile) -> Table | NamedArrays | Pieces[Table]:
     import h5py
 
     source = opened.source
-    nodes: dict[str, Any] = {}
-    file = opened.resources.enter_context(h5py.File(opened.stream, "r"))
-    file.visititems(nodes.__setitem__)  # which follows no link to another file
+    nodes = _nodes(opened.resources.enter_context(h5py.File(opened.stream, "r")))
     arrays = {name: node for name, node in nodes.items() if isinstance(node, h5py.Dataset)}
     frames = [name for name, node in nodes.items() if _text(node, "pandas_type").startswith("frame")]
     if not frames:
         layouts = {name: (node.shape or (), _dtype(node)) for name, node in arrays.items()}
-        return NamedArrays(opened, layouts, lambda name: _load(source, arrays[name]))
+
+        def load(name: str) -> Any:
+            sliced = opened.options.scratch and len(layouts[name][0]) > 1
+            return _checked(source, arrays[name]) if sliced else _load(source, arrays[name])
+
+        return NamedArrays(opened, layouts, load)
     key = opened.choose(frames, [], "key")
     stored = _StoredFrame(source, nodes[key], {name.removeprefix(key + "/"): a for name, a in arrays.items()})
-    try:
-        frame = stored.appendable() if "table" in stored.arrays else stored.fixed()
-    except Unsafe as error:
-        raise InputError(
-            f"{source}: an attribute asks for {shown(error)}, and loading that could run code. "
-            "Save the frame as Parquet."
-        ) from None
-    return from_frame(frame, source)
+    return Pieces(stored.pieces()) if opened.options.scratch else from_frame(stored.frame(ALL), source)
+
+
+def hdf5_cells(path: Path) -> int:
+    """Of its largest array, or group of arrays. A record of format="table" counts a cell for four bytes."""
+    import h5py
+
+    cells: Counter[str] = Counter()
+    with path.open("rb") as stream, h5py.File(stream, "r") as file:
+        for name, node in _nodes(file).items():
+            if isinstance(node, h5py.Dataset):
+                cells[name.rpartition("/")[0]] += node.nbytes // 4 if node.dtype.names else node.size or 0
+    return max(cells.values())
+
+
+def _nodes(file: Any) -> dict[str, Any]:
+    nodes: dict[str, Any] = {}
+    file.visititems(nodes.__setitem__)  # which follows no link to another file
+    return nodes
 
 
 def _text(node: Any, attribute: str) -> str:
@@ -55,17 +76,25 @@ def _dtype(node: Any) -> np.dtype:
     return np.dtype("S64") if node.dtype.hasobject and h5py.check_string_dtype(node.dtype) else node.dtype
 
 
-def _load(source: str, node: Any) -> np.ndarray:
+def _checked(source: str, node: Any) -> Any:
     if node.external or node.is_virtual:
         raise InputError(
             f"{source}: it points at other files for its data. Save the data in the file itself."
         )
-    check_layout(source, (node.shape, _dtype(node)))
+    check_layout(source, ((0,), _dtype(node)))
     pipeline = node.id.get_create_plist()
     for code, _, _, name in map(pipeline.get_filter, range(pipeline.get_nfilters())):
         if code > 256 and code != 32000:  # plug-ins, but for h5py's own lzf
             raise InputError(f"{source}: it is packed with {label(name)}. Save it with complib='zlib'.")
-    values = np.asarray(node[()])
+    return node
+
+
+def _load(source: str, node: Any, *part: slice) -> np.ndarray:
+    """`part` slices its first axes."""
+    _checked(source, node)
+    sizes = [len(range(size)[each]) for size, each in zip(node.shape, part, strict=False)]
+    check_layout(source, ((*sizes, *node.shape[len(part) :]), _dtype(node)))
+    values = np.asarray(node[part])
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
@@ -77,34 +106,51 @@ class _StoredFrame:
     def __init__(self, source: str, group: Any, arrays: dict[str, Any]) -> None:
         self.source, self.group, self.arrays = source, group, arrays
 
-    def fixed(self) -> pd.DataFrame:
+    def frame(self, rows: slice) -> pd.DataFrame:
+        try:
+            return self.appendable(rows) if "table" in self.arrays else self.fixed(rows)
+        except Unsafe as error:
+            raise InputError(
+                f"{self.source}: an attribute asks for {shown(error)}, and loading that could run code. "
+                "Save the frame as Parquet."
+            ) from None
+
+    def pieces(self) -> Iterator[Table]:
+        size, first, counts = piece_rows(self.frame(slice(1)).shape[1]), 0, False
+        while len(frame := self.frame(slice(first, first + size))) or not first:
+            counts = counts if first else only_counts_rows(frame.index)
+            yield from_frame(frame.reset_index(drop=True) if counts else frame, self.source, first)
+            first += size
+
+    def fixed(self, rows: slice) -> pd.DataFrame:
         """pandas' default layout: the row labels, the column order, and a block for each type."""
         blocks = []
         for block in range(int(self.group.attrs["nblocks"])):
             node = self.arrays[f"block{block}_values"]
-            values = _load(self.source, node)
-            values = values if node.attrs.get("transposed") else values.T
+            by_row = node.attrs.get("transposed")
+            values = _load(self.source, node, rows) if by_row else _load(self.source, node, ALL, rows).T
             blocks.append(_block(values, self._axis(f"block{block}_items"), _text(node, "value_type"), node))
-        return _joined(blocks, self._axis("axis1"), self._axis("axis0"))
+        return _joined(blocks, self._axis("axis1", rows), self._axis("axis0"))
 
-    def _axis(self, axis: str) -> pd.Index:
-        def level(node: Any) -> pd.Index:
-            name, cells = _text(node, "name"), _cells(_load(self.source, node), _text(node, "kind"), node)
+    def _axis(self, axis: str, part: slice = ALL) -> pd.Index:
+        def level(node: Any, part: slice = ALL) -> pd.Index:
+            name = _text(node, "name")
+            cells = _cells(_load(self.source, node, part), _text(node, "kind"), node)
             return pd.Index(cells, name="" if name == "N." else name)
 
         if _text(self.group, f"{axis}_variety") != "multi":
-            return level(self.arrays[axis])
+            return level(self.arrays[axis], part)
         depths = range(int(self.group.attrs[f"{axis}_nlevels"]))
         levels = [level(self.arrays[f"{axis}_level{i}"]) for i in depths]
-        codes = [_load(self.source, self.arrays[f"{axis}_label{i}"]) for i in depths]
+        codes = [_load(self.source, self.arrays[f"{axis}_label{i}"], part) for i in depths]
         if lacking := [levels[i].name for i in depths if (codes[i] < 0).any()]:
             raise InputError(f"{self.source}: some labels of {shown(lacking[0])} are missing. Fill them in.")
         return pd.MultiIndex.from_arrays([levels[i][codes[i]] for i in depths])
 
-    def appendable(self) -> pd.DataFrame:
+    def appendable(self, rows: slice) -> pd.DataFrame:
         """format="table": one record for each row, whose fields are the index and the blocks."""
         node = self.arrays["table"]
-        records = _load(self.source, node)
+        records = _load(self.source, node, rows)
         index = pd.Index(_cells(records["index"], _text(node, "index_kind")), name="")
         if found := re.search(
             r"(?s)Vindex\n(?:(?!Vvalues_block).)*?Vtz\np\d+\n(c.*)", _text(self.group, "info")
@@ -120,7 +166,7 @@ class _StoredFrame:
 
 
 def _block(values: np.ndarray, names: pd.Index, kind: str, node: Any = None) -> pd.DataFrame:
-    values = values.reshape(len(values), -1)
+    values = values.reshape(len(values), math.prod(values.shape[1:]))
     if values.dtype.kind == "S" or kind.startswith("datetime64"):
         return pd.DataFrame(dict(enumerate(_cells(c, kind, node) for c in values.T))).set_axis(names, axis=1)
     return pd.DataFrame(values, columns=names, copy=False)

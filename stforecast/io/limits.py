@@ -11,6 +11,8 @@ MOST_STEPS = 2016  # in a window or a horizon: a week of 5-minute readings
 MAX_UNPACKED = 256 * GIB
 MAX_RATIO = 200  # of unpacked to packed size
 ANY_RATIO = 2**28  # bytes: so few may unpack at any ratio
+LARGE = 10**9  # bytes as float32: from this size on, data is read in pieces and kept on disk
+PIECE_CELLS, PIECE_ROWS = 2**23, 2**20  # a piece has at most so many
 SMALL = 2**24  # bytes: not worth asking the system about
 
 # Inside a container the machine's free memory overstates what a process may take.
@@ -30,6 +32,10 @@ def free_memory() -> int:
     if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         room.append(cap - used.vms)
     return max(min(room), 0)
+
+
+def piece_rows(columns: int) -> int:
+    return min(max(PIECE_CELLS // max(columns, 1), 1), PIECE_ROWS)
 
 
 def check_memory(size: int, what: str, remedy: str = "Use a shorter period or fewer sensors.") -> None:
@@ -68,4 +74,5 @@ def check_shape(source: str, steps: int, sensors: int, channels: int = 1) -> Non
             f"{source}: {steps:,} steps, and the limit is {MAX_STEPS:,}. "
             "Use a shorter period, or a longer interval with --resample."
         )
-    check_memory(4 * steps * sensors * channels, f"{source}: {steps:,} steps of {sensors:,} sensors")
+    if (size := 4 * steps * sensors * channels) > MAX_UNPACKED:
+        check_memory(size, f"{source}: {steps:,} steps of {sensors:,} sensors")

@@ -26,9 +26,12 @@ def _batches(source: str, records: Iterable[list[str]]) -> Iterator[pa.Array]:
 
 
 class Sheet:
-    def __init__(self, source: str, records: Iterable[list[str]], separator: str | None = None) -> None:
+    def __init__(
+        self, source: str, records: Iterable[list[str]], separator: str | None = None, first: int = 0
+    ) -> None:
         """A spreadsheet has no `separator`. Its rows may end early, and a CSV's may not."""
         self.source, self.separator = source, separator
+        self.first = first  # rows of the file before this piece
         self.records = pa.concat_arrays(list(_batches(source, records)))
         self.starts = self.records.offsets.to_numpy()[:-1]
         self.widths = np.diff(self.records.offsets.to_numpy())

@@ -72,7 +72,10 @@ class Table:
     def row_names(self) -> Callable[[int], str]:
         """`where` without a hold on the cells, so that a folder's files are freed one by one."""
         source, rows = self.source, self.rows
-        return lambda row: f"{source}, row {rows[row]}"
+        step = int(rows[1] - rows[0]) if len(rows) > 1 else 1
+        starts = np.flatnonzero(np.diff(rows, prepend=-step) != step)  # of runs; a large file has few
+        numbers = rows[starts] - step * starts
+        return lambda row: f"{source}, row {numbers[starts.searchsorted(row, 'right') - 1] + step * row}"
 
     def kind(self, column: int) -> Kind:
         """What most of the column's cells are."""
@@ -131,12 +134,19 @@ class Array:
     ids: list[str] | None = None
     stamps: pa.Array | None = None
     notes: list[str] = field(default_factory=list)
+    first: int = 0  # rows of the file before this piece
 
     def __post_init__(self) -> None:
         if self.values.dtype.kind not in "biuf":
             raise InputError(
                 f"{self.source}: it holds {self.values.dtype.name}, not numbers. Save plain numbers."
             )
+
+    @property
+    def is_square(self) -> bool:
+        """And without times, as a graph's matrix is."""
+        shape = self.values.shape
+        return len(shape) == 2 and shape[0] == shape[1] and self.stamps is None
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -174,15 +184,18 @@ def spread(cells: pa.Array, count: int) -> pa.Array:
     return cells if len(cells) <= count else cells.take(np.linspace(0, len(cells) - 1, count).astype(int))
 
 
-def from_frame(frame: pd.DataFrame, source: str) -> Table:
-    """The frame's columns, after those of its index unless that only counts rows."""
+def from_frame(frame: pd.DataFrame, source: str, first: int = 0) -> Table:
+    """The frame's columns, after those of its index unless that only counts rows.
+
+    `first` rows of its file come before it.
+    """
     if frame.columns.nlevels > 2:
         raise InputError(
             f"{source}: its columns have {frame.columns.nlevels} levels. Give them one (sensor) "
             "or two (sensor, channel)."
         )
     index = frame.index
-    counts_rows = not index.name and _counts(index)
+    counts_rows = only_counts_rows(index)
     levels = [] if counts_rows else [index.get_level_values(level) for level in range(index.nlevels)]
     lead = len(levels)
     names = [label(level.name) for level in levels]
@@ -202,13 +215,17 @@ def from_frame(frame: pd.DataFrame, source: str) -> Table:
     return Table(
         source,
         names,
-        np.arange(1, len(frame) + 1),
+        np.arange(first, first + len(frame)) + 1,
         column,
         headed=not _counts(frame.columns),
         channels=channels,
         numeric=frozenset(lead + i for i, yes in enumerate(numeric) if yes),
         block=block,
     )
+
+
+def only_counts_rows(index: pd.Index) -> bool:
+    return not index.name and _counts(index)
 
 
 def _counts(labels: pd.Index) -> bool:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stforecast.data.batch import LEVELS, Batch
-from stforecast.data.windows import Split, Windows
+from stforecast.data.windows import Split, Windows, validation_stride
 from stforecast.evaluation.breakdown import window_errors
 from stforecast.evaluation.calibration import MOST_CELLS, Calibration
 from stforecast.evaluation.metrics import Errors, Scores
@@ -16,6 +16,7 @@ from stforecast.models.forecaster import Forecaster
 from stforecast.models.odds import FRESH, SITUATIONS, UNTRAINED, FixedWidth, Odds, Spread
 from stforecast.models.randomness import seeded
 from stforecast.nn.quantiles import pinball
+from stforecast.progress import tracked
 from stforecast.runs.scoring import forecast, on_device
 
 TROUBLED = 0.2  # of the sensors in a rehearsal: half are late, and half silent
@@ -45,8 +46,9 @@ def calibrate(forecaster: Forecaster, windows: Windows, split: Split, quantiles:
         [Calibration() for _ in targets],
         [],
     )
-    share = MOST_CELLS / (len(split.val) * task.sensors)
-    for starts in windows.in_order(split.val):
+    val = split.val[:: validation_stride(len(split.val), task.sensors)]
+    share = MOST_CELLS / (len(val) * task.sensors)
+    for starts in tracked(windows.in_order(val), "calibrating"):
         predicted, actual, situations = _tried(forecaster, odds, windows[starts])
         for target in targets:
             one = predicted.of_target(target)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from stforecast.data.large.derived import with_sensors_at
 from stforecast.data.windows import Windows
 from stforecast.evaluation.breakdown import window_errors
 from stforecast.evaluation.statistics import block_count, compare
@@ -22,13 +23,10 @@ def compare_runs(old: Run, new: Run, problem: Problem) -> dict[str, Any]:
     places = places_among(series.sensors, old.sensors)
     shared = np.flatnonzero(places >= 0)
 
-    def as_before(values: np.ndarray) -> np.ndarray:
-        return np.where(places[:, None] < 0, np.float32("nan"), values[:, places])
-
-    known = (
-        problem.known if problem.known is None or problem.known.shape[1] == 1 else as_before(problem.known)
-    )
-    before = replace(series, values=as_before(series.values), sensors=old.sensors)
+    known = problem.known
+    if known is not None and known.shape[1] > 1:
+        known = with_sensors_at(known, places)
+    before = replace(series, values=with_sensors_at(series.values, places), sensors=old.sensors)
     old_errors = _errors(old, windows_of(before, old._record, old._config, known), starts, shared)
     new_errors = _errors(new, problem.windows(), starts, places[shared])
     blocks = block_count(len(starts), protocol.window, protocol.horizon, problem.record.freq_seconds)

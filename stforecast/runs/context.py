@@ -13,7 +13,7 @@ from stforecast.data.holidays import find_holidays
 from stforecast.data.known import Known, read_known
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import DAY, Series
-from stforecast.data.windows import Windows
+from stforecast.data.windows import Windows, rows_heard
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import listed
 from stforecast.models import find_model
@@ -96,7 +96,7 @@ def _fit_known(table: Known, values: np.ndarray, rows: slice, series: Series) ->
 
 
 def warn_of_gaps(source: str, values: np.ndarray, series: Series) -> None:
-    read = ~np.isnan(series.values[..., 0]).all(1)
+    read = rows_heard(series.values[..., 0])
     if (gaps := np.isnan(values[: len(read)]).all((1, 2)) & read).any():
         warn(
             f"{source}: it has no inputs for {gaps.sum():,} of the {read.sum():,} steps that have readings, "

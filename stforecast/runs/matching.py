@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stforecast.data.health.limits import blank_impossible
+from stforecast.data.large.derived import with_sensors_at
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
@@ -26,7 +27,9 @@ SPELLING = ("date_order", "decimal")  # a file may be misread by these, and give
 class Matched(NamedTuple):
     series: Series
     absent: np.ndarray  # [sensor]: not in the source at all
-    impossible: np.ndarray  # [reading, (row, sensor, channel)]: taken as missing
+    impossible: (
+        np.ndarray
+    )  # [reading, (row, sensor, channel)]: each sensor's latest that was taken as missing
 
 
 def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any]) -> Series:
@@ -153,9 +156,7 @@ def _by_id(series: Series, sensors: tuple[str, ...]) -> tuple[Series, np.ndarray
             f"{series.source}: {len(unknown)} of its sensors are not in the run, and are ignored: "
             f"{_some(unknown)}."
         )
-    values = series.values[:, columns]
-    values[:, columns < 0] = np.nan
-    return replace(series, values=values, sensors=sensors), columns < 0
+    return replace(series, values=with_sensors_at(series.values, columns), sensors=sensors), columns < 0
 
 
 def find_sensors(wanted: Any, sensors: tuple[str, ...]) -> list[str]:

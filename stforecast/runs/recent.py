@@ -37,7 +37,10 @@ def read_recent(
 ) -> Recent:
     """`at` is the time of the last reading to use. Each doubt is one warning, for all its sensors."""
     window, step = config.protocol.window, pd.Timestamp(record.start).tz_localize(None)
-    feed = Feed(record.freq, step, record.timezone, None if at is None else parse_at(at))
+    reach = max(
+        window + max(record.context.lags, default=0), record.stuck_steps or 0, steps_in(record.freq, 24, 7)
+    )
+    feed = Feed(record.freq, step, record.timezone, None if at is None else parse_at(at), reach)
     read, absent, impossible = match(source, record, config.data, options, feed)
     series = _filled_out(read, feed, window)
     rejected = np.zeros(len(record.sensors), bool)

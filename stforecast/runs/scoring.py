@@ -18,6 +18,7 @@ from stforecast.evaluation.drift import SensorErrors
 from stforecast.evaluation.metrics import Errors
 from stforecast.evaluation.odds import Jams, Odds, traffic_regimes
 from stforecast.models.forecaster import Forecaster
+from stforecast.progress import tracked
 from stforecast.runs.record import Record
 from stforecast.runs.tables import Tables, details_prefix
 
@@ -51,7 +52,7 @@ def score_beside_baselines(
     ),
 ) -> Tested:
     scorers = [Scorer(windows, starts, tables, record, target) for target in range(record.targets)]
-    for rows in windows.in_order(starts):
+    for rows in tracked(windows.in_order(starts), "scoring the test windows"):
         predicted = adapt(rows, forecast(forecaster, windows.inputs(rows)))
         for target, scorer in enumerate(scorers):
             scorer.add(rows, predicted.of_target(target))

@@ -16,6 +16,7 @@ from stforecast.data.graphs.read import read_coordinates, read_graph
 from stforecast.data.health.coverage import untrained_sensors
 from stforecast.data.health.limits import blank_impossible
 from stforecast.data.health.training import screen_training
+from stforecast.data.large.derived import by_sensor
 from stforecast.data.scaling import steps_per_day
 from stforecast.data.series import Series
 from stforecast.data.windows import Split, cut, require_targets, row_chunks
@@ -144,8 +145,8 @@ def _split(series: Series, was: Record, config: Config, newcomers: np.ndarray) -
     new = steps - _rows_before(series, _time_of(was, was.steps))
     day = max(steps_per_day(series.freq), 24)
     # A new sensor's readings must not all be held out, unless they are too few to learn from anyway.
-    read = ~np.isnan(series.values[:, newcomers, 0])
-    ages = steps - read.argmax(0)[read.any(0)]
+    read = (~np.isnan(some) for some in by_sensor(series.values[..., 0], np.flatnonzero(newcomers)))
+    ages = steps - np.array([first for some in read for first in some.argmax(1)[some.any(1)]], int)
     new = int(ages[ages >= 3 * FEWEST_DAYS * day].min(initial=new))
     held = max(min(round(np.clip(HELD_OUT * new, FEWEST_DAYS * day, MOST_DAYS * day)), unseen // 3), least)
     split = cut(steps, window, horizon, (1 - 2 * held / count, held / count), purge)

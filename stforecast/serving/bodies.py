@@ -23,7 +23,7 @@ from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.dates import YEARS, parse_times
 from stforecast.errors import InputError, warn
-from stforecast.io.delimited import read_delimited
+from stforecast.io.delimited import read_text
 from stforecast.io.file import FileOptions, OpenFile, refusing_damage
 from stforecast.io.spelling import MISSING, label, listed, shown
 from stforecast.io.table import Table
@@ -175,7 +175,7 @@ def _table(body: bytes, options: ReadOptions) -> Table:
         raise InputError(f"{BODY} is empty. {SHAPE}")
     opened = OpenFile(BODY, io.BytesIO(body), len(body), FileOptions(encoding=options.encoding), ExitStack())
     with refusing_damage(BODY):
-        return to_table(read_delimited(opened), options.header, graph=False)
+        return to_table(read_text(opened), options.header, graph=False)
 
 
 def _from_table(table: Table, served: Served) -> Sent:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data.health.limits import Limits, find_impossible, fit_limits
+from stforecast.data.health.limits import Limits, blank_impossible, find_impossible, fit_limits
 from stforecast.data.scaling import Scaler
 
 INDEX = pd.date_range("2024-01-01", periods=840, freq="15min")
@@ -27,7 +27,11 @@ def traffic():
 def impossible(read):
     def impossible(frame, **options):
         series = read(frame, **options)
-        return {(row, sensor) for row, sensor, _ in find_impossible(series, fit_limits(series, slice(588)))}
+        blanked, _ = blank_impossible(series, fit_limits(series, slice(588)))
+        return {
+            (row, sensor)
+            for row, sensor, _ in np.argwhere(np.isnan(blanked.values) > np.isnan(series.values))
+        }
 
     return impossible
 
@@ -130,4 +134,4 @@ def test_the_weather_of_i94(shared):
 def test_screening_changes_no_real_reading(shared, read, file, options, zeros):
     series = read(shared / file, zeros=zeros, **options)
     for share in 0.6, 0.7:
-        assert not len(find_impossible(series, fit_limits(series, slice(int(share * len(series.index))))))
+        assert not find_impossible(series, fit_limits(series, slice(int(share * len(series.index))))).readings

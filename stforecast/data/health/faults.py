@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,11 @@ from stforecast.data.health.flatlines import freezes, silences, zero_runs
 from stforecast.data.health.limits import Limits, fit_limits
 from stforecast.data.health.spikes import spiking
 from stforecast.data.health.track import Span, Track, runs_of
+from stforecast.data.large.derived import by_sensor, remembered
 from stforecast.data.scaling import SATURDAY
 from stforecast.data.series import Series
-from stforecast.data.windows import row_chunks
+from stforecast.data.windows import rows_heard
+from stforecast.progress import tracked
 
 FAULTS = ("silent", "stuck", "zero", "spike", "shift")
 EVENT_SENSORS, EVENT_SHARE = 3, 0.02  # so many, and such a share of all, peak together only at an event
@@ -32,13 +35,20 @@ class Fault(NamedTuple):
 
 def find_faults(series: Series) -> pd.DataFrame:
     """A row for each `Fault`, by sensor and then by time."""
-    found = [
-        fault
-        for channel, limits in enumerate(fit_limits(series)[: series.targets])
-        for fault in _Channel.of(series, channel, limits).faults()
-    ]
-    table = pd.DataFrame(found, columns=Fault._fields)
-    table = table.astype({name: str if name == "fault" else int for name in Fault._fields})
+    limits = fit_limits(series)[: series.targets]
+
+    def find() -> np.ndarray:
+        found = (
+            (fault.sensor, fault.channel, FAULTS.index(fault.fault), fault.first, fault.last)
+            for channel, own in enumerate(limits)
+            for fault in _Channel.of(series, channel, own).faults()
+        )
+        return np.fromiter(found, (np.int64, len(Fault._fields)))
+
+    table = pd.DataFrame(
+        remembered(series.values, find, (limits, str(series.index.tz))), columns=Fault._fields
+    )
+    table["fault"] = pd.Index(FAULTS, dtype=str)[table["fault"]]
     return table.sort_values(["sensor", "channel", "first"], ignore_index=True)
 
 
@@ -60,30 +70,32 @@ class _Channel:
 
     def faults(self) -> Iterator[Fault]:
         """A piece of the sensors at a time. Only their levels are kept, to compare each with the network."""
-        values = self.series.values[:, :, self.channel].T
-        levels = np.empty((len(values), len(self.blocks.phase)), np.float32)
+        values = self.series.values[:, :, self.channel]
+        levels = np.empty((values.shape[1], len(self.blocks.phase)), np.float32)
         peaks = []  # spikes in a count that the road has carried at other times
-        for sensors in row_chunks(values):
-            for sensor, readings in enumerate(np.ascontiguousarray(values[sensors]), sensors.start):
-                found, sound = self._examine(readings)
-                levels[sensor] = self.blocks.levels(sound)
-                carried = 0 if self.limits.speed else sound.values.max(initial=0)
-                for kind, spans in found.items():
-                    for span in spans:
-                        fault = Fault(sensor, self.channel, kind, *span)
-                        if kind == "spike" and 0 < readings[span.first : span.last + 1].max() <= carried:
-                            peaks.append(fault)
-                        else:
-                            yield fault
-        yield from _lone(peaks, max(EVENT_SENSORS, EVENT_SHARE * len(values)))
+        tracks = tracked(chain.from_iterable(by_sensor(values)), "looking for faults", len(levels))
+        for sensor, readings in enumerate(tracks):
+            found, sound = self._examine(readings)
+            levels[sensor] = self.blocks.levels(sound)
+            carried = 0 if self.limits.speed else sound.values.max(initial=0)
+            for kind, spans in found.items():
+                for span in spans:
+                    fault = Fault(sensor, self.channel, kind, *span)
+                    if kind == "spike" and 0 < readings[span.first : span.last + 1].max() <= carried:
+                        peaks.append(fault)
+                    else:
+                        yield fault
+        yield from _lone(peaks, max(EVENT_SENSORS, EVENT_SHARE * len(levels)))
 
         network = self.blocks.shared(levels)
-        for sensor, level in enumerate(levels):
-            if changes := self.blocks.changes(level, network):
-                _, sound = self._examine(values[sensor])
-                for change in changes:
-                    if period := shifts.locate(change, sound, self.blocks, network):
-                        yield Fault(sensor, self.channel, "shift", *period)
+        changes = {sensor: self.blocks.changes(level, network) for sensor, level in enumerate(levels)}
+        shifted = [sensor for sensor, some in changes.items() if some]
+        tracks = chain.from_iterable(by_sensor(values, np.array(shifted, int)))
+        for sensor, readings in zip(tracked(shifted, "dating changes of level"), tracks, strict=True):
+            _, sound = self._examine(readings)
+            for change in changes[sensor]:
+                if period := shifts.locate(change, sound, self.blocks, network):
+                    yield Fault(sensor, self.channel, "shift", *period)
 
     def _examine(self, readings: np.ndarray) -> tuple[dict[str, list[Span]], Track]:
         """What one sensor's own readings show, and the sound ones. Each test gets what the last left."""
@@ -112,7 +124,7 @@ def _lone(peaks: list[Fault], crowd: float) -> list[Fault]:
 
 def _due(values: np.ndarray, week: np.ndarray) -> np.ndarray:
     """All rows but those of an hour or a weekday that comes again, and is always empty."""
-    heard = np.concatenate([~np.isnan(values[rows]).all(1) for rows in row_chunks(values)])
+    heard = rows_heard(values)
     closed = np.zeros(len(week), bool)
     for slot in week % 24, week // 24, week:
         visits = np.bincount(slot[np.diff(slot, prepend=-1) != 0], minlength=168)

@@ -7,11 +7,11 @@ from typing import Any, Self
 import pandas as pd
 
 from stforecast.data.health.faults import FAULTS, find_faults
-from stforecast.data.health.screening import mask_zeros
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
 from stforecast.data.tsl import is_tsl_dataset
+from stforecast.errors import warnings_held
 from stforecast.io.spelling import counted
 from stforecast.settings import Settings
 
@@ -33,14 +33,14 @@ def read_for_health(data: Any, options: Mapping[str, Any]) -> Series:
     given = ReadOptions.parse(options)
     if given.zeros or given.resample or is_tsl_dataset(data):
         return read_series(data, given)
-    series = read_series(data, given.model_copy(update={"zeros": "real"}))
+    series = read_series(data, given.model_copy(update={"zeros": "missing"}))
     if series.zeros_found.look == "real":
-        return replace(
-            series, notes=(*series.notes, "Took zeros as readings, since traffic is light beside them.")
-        )
-    mask_zeros(series.values, series.targets)
-    note = "Took zeros as missing, so a run of them is silent; with --zeros real it is zero."
-    return replace(series, zeros="missing", notes=series.notes + (note,) * bool(series.zeros_found.count))
+        with warnings_held():  # they have been given
+            series = read_series(data, given.model_copy(update={"zeros": "real"}))
+        note = "Took zeros as readings, since traffic is light beside them."
+    else:
+        note = "Took zeros as missing, so a run of them is silent; with --zeros real it is zero."
+    return replace(series, notes=series.notes + (note,) * bool(series.zeros_found.count))
 
 
 def periods(series: Series, faults: pd.DataFrame) -> pd.DataFrame:

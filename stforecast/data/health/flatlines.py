@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stforecast.data.health.track import Span, Track, runs_of, steps_in
-from stforecast.data.windows import row_chunks
+from stforecast.data.large.derived import by_sensor
 
 # Each is (hours, steps), and the longer of the two counts.
 SILENT_FROM = 2, 3
@@ -43,8 +43,7 @@ def stuck_steps(values: np.ndarray, freq: pd.Timedelta) -> int:
     """From `[time, sensor]`: the n for which under one reading in 5,000 is the nth equal one in a row."""
     least, most = steps_in(freq, *SUSPECT_FROM), steps_in(freq, *ALWAYS_STUCK)
     lengths, observed = np.zeros(most + 1), 0
-    for sensors in row_chunks(values.T):
-        part = values.T[sensors]
+    for part in by_sensor(values):
         repeats = np.pad((part[:, 1:] == part[:, :-1]) & (part[:, 1:] != 0), [(0, 0), (0, 1)])
         starts, stops = runs_of(repeats.ravel())
         runs = stops - starts + 1

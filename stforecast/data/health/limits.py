@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from stforecast.data.large.derived import changed
 from stforecast.data.series import DAY, HOUR, Series
 from stforecast.data.windows import row_chunks
 from stforecast.io.spelling import counted, shown
@@ -126,36 +127,42 @@ def _impossible(values: np.ndarray, limits: Sequence[Limits]) -> np.ndarray:
     return np.stack([each.impossible(values[..., channel]) for channel, each in enumerate(limits)], -1)
 
 
-def find_impossible(series: Series, limits: Sequence[Limits]) -> np.ndarray:
-    """`[reading, (row, sensor, channel)]`."""
-    found = [np.empty((0, 3), int)]
+class Impossible(NamedTuple):
+    """A feed may write its code in every tenth cell, so they are counted, not listed."""
+
+    readings: int
+    latest: np.ndarray  # [reading, (row, sensor, channel)]: the last of each sensor and channel, newest first
+
+
+def find_impossible(series: Series, limits: Sequence[Limits]) -> Impossible:
+    count, last = 0, np.full(series.values.shape[1:], -1)
     for rows in row_chunks(series.values):
         if (beyond := _impossible(series.values[rows], limits)).any():
-            found.append(np.argwhere(beyond) + np.array([rows.start, 0, 0]))
-    return np.concatenate(found)
+            count += int(np.count_nonzero(beyond))
+            last = np.where(beyond.any(0), rows.stop - 1 - beyond[::-1].argmax(0), last)
+    cells = np.column_stack([last[last >= 0], np.argwhere(last >= 0)])
+    return Impossible(count, cells[np.argsort(cells[:, 0], kind="stable")[::-1]])
 
 
 def blank_impossible(series: Series, limits: Sequence[Limits]) -> tuple[Series, np.ndarray]:
-    """The series without its impossible readings, which a note names, and where they were."""
-    if not len(cells := find_impossible(series, limits)):
-        return series, cells
-    values = series.values.copy()
-    values[tuple(cells.T)] = np.nan
-    note = f"Took {describe_readings(series, cells)} as missing; --no-screen keeps such readings."
-    return replace(series, values=values, notes=(*series.notes, note)), cells
+    """The series without its impossible readings, which a note names, and the latest of them."""
+    if not (found := find_impossible(series, limits)).readings:
+        return series, found.latest
+    values = changed(series.values, lambda rows: without_impossible(rows, limits), tuple(limits))
+    note = f"Took {describe_readings(series, found)} as missing; --no-screen keeps such readings."
+    return replace(series, values=values, notes=(*series.notes, note)), found.latest
 
 
-def describe_readings(series: Series, cells: np.ndarray) -> str:
+def describe_readings(series: Series, found: Impossible) -> str:
     """The latest of each of the first few sensors."""
-    latest = pd.DataFrame(cells[::-1]).drop_duplicates([1, 2]).head(NAMED).to_numpy()
     named = [
         (f"{series.channels[channel]} " if len(series.channels) > 1 else "")
         + f"{_spelled(series.values[row, sensor, channel])} from {shown(series.sensors[sensor])} "
         + f"at {series.index[row]:%Y-%m-%d %H:%M}"
-        for row, sensor, channel in latest
+        for row, sensor, channel in found.latest[:NAMED]
     ]
-    more = f", and {len(cells) - len(named):,} more" if len(cells) > len(named) else ""
-    return f"{counted(len(cells), 'impossible reading')} ({', '.join(named)}{more})"
+    more = f", and {found.readings - len(named):,} more" if found.readings > len(named) else ""
+    return f"{counted(found.readings, 'impossible reading')} ({', '.join(named)}{more})"
 
 
 def _spelled(value: np.float32) -> str:

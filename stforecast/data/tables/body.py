@@ -1,6 +1,7 @@
 """The table in a sheet, without its titles, blank rows, totals and footers."""
 
 import re
+from bisect import bisect_left
 from functools import lru_cache
 from itertools import islice
 
@@ -18,92 +19,137 @@ FOOT_ROWS = 10
 
 
 def to_table(sheet: Sheet, headed: str | None, graph: bool) -> Table:
-    """`headed` is the value of --header, and `graph` says that the table is read for a graph."""
-    rows = np.flatnonzero(sheet.widths)
-    filled = ((row, cells) for row in map(int, rows) if any(cells := sheet.row(row)))
-    head = dict(islice(filled, HEAD_ROWS))
-    if not head:
-        raise InputError(f"{sheet.source}: the file is empty. Download or export it again.")
-    header = find_header(head, headed, graph)
-    check_sensors(sheet.source, header.width - header.timed)
-    notes = list(header.notes)
-    bare = header.names is None and header.body == min(head) and sheet.separator  # nothing lies above
-    rows, blank = _data_rows(sheet, rows if bare else rows[rows >= header.body], header, notes)
-    names = _column_names(sheet, rows, header, notes)
+    return Body(headed, graph).table(sheet)
 
-    columns = list(range(len(names)))
-    if header.names is not None:  # margins, spacers and a separator that ends each line
-        columns = [i for i in columns if names[i] or sheet.filled(i, rows).any()]
-    elif graph or header.timed or not sheet.separator:  # else they are sensors without a reading
-        columns = columns[header.margin :]
-    levels = [*(header.channels or ()), *[""] * len(names)]
-    return Table(
-        sheet.source,
-        [names[i] for i in columns] if header.names else [str(i) for i in range(len(columns))],
-        rows + 1,
-        lru_cache(maxsize=4)(lambda i: sheet.column(columns[i], rows)),
-        headed=header.names is not None,
-        channels=header.channels and [levels[i] for i in columns],
-        stacked=lambda some, places: sheet.columns([columns[i] for i in some], rows[places]),
-        separator=sheet.separator,
-        blank_rows=blank + 1,
-        notes=notes + sheet.notes,
+
+class Body:
+    """Of a sheet, or of its pieces in turn. The first of those settles the header and the columns."""
+
+    def __init__(self, headed: str | None, graph: bool) -> None:
+        """`headed` is the value of --header, and `graph` says that the table is read for a graph."""
+        self.headed, self.graph = headed, graph
+        self.header: Header
+        self.names: list[str] = []
+        self.columns: list[int] = []  # of the sheet, without margins and spacers
+        self.usual = 0  # cells in a row
+        self.notes: list[str] = []
+        self.remarks, self.remark = 0, ""  # how many rows were left out, and the last of them
+        self.blank = np.empty(0, np.int64)  # rows of separators alone that no row of data has followed yet
+
+    def table(self, sheet: Sheet) -> Table:
+        """Its notes are those of all the pieces so far."""
+        rows = np.flatnonzero(sheet.widths)
+        rows, blank = self._data_rows(sheet, rows if sheet.first else self._below_header(sheet, rows))
+        if not sheet.first:
+            self._find_columns(sheet, rows)
+        self._check_cells(sheet, rows)
+        header, columns = self.header, self.columns
+        levels = [*(header.channels or ()), *[""] * len(self.names)]
+        left = f"Left out {counted(self.remarks, 'row')} of remarks or totals, such as {self.remark}."
+        return Table(
+            sheet.source,
+            [self.names[i] for i in columns] if header.names else [str(i) for i in range(len(columns))],
+            rows + sheet.first + 1,
+            lru_cache(maxsize=4)(lambda i: sheet.column(columns[i], rows)),
+            headed=header.names is not None,
+            channels=header.channels and [levels[i] for i in columns],
+            stacked=lambda some, places: sheet.columns([columns[i] for i in some], rows[places]),
+            separator=sheet.separator,
+            blank_rows=blank + 1,
+            notes=[*header.notes, *[left] * bool(self.remarks), *self.notes, *sheet.notes],
+        )
+
+    def _below_header(self, sheet: Sheet, rows: np.ndarray) -> np.ndarray:
+        filled = ((row, cells) for row in map(int, rows) if any(cells := sheet.row(row)))
+        head = dict(islice(filled, HEAD_ROWS))
+        if not head:
+            raise InputError(f"{sheet.source}: the file is empty. Download or export it again.")
+        self.header = header = find_header(head, self.headed, self.graph)
+        check_sensors(sheet.source, header.width - header.timed)
+        bare = header.names is None and header.body == min(head) and sheet.separator  # nothing lies above
+        return rows if bare else rows[rows >= header.body]
+
+    def _data_rows(self, sheet: Sheet, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sheet's rows of data, and the file's before the last of them that hold only separators."""
+        header = self.header
+        keys = sheet.column(header.key, rows)
+        odd = ~matches(keys, r"^\s*[-+.]?\d|\d:\d\d") | matches(sheet.column(0, rows), r"^\s*[#T]")
+        if name := (header.names or [])[header.key :][:1]:  # files that were joined end to end
+            odd |= matches(keys, "^" + re.escape(name[0][:40] or " "))
+        odd[-FOOT_ROWS:] = True
+        keep, blank = np.ones(len(rows), bool), self.blank.tolist()
+        for i in np.flatnonzero(odd):
+            cells = sheet.row(rows[i])
+            if not (first := next((cell for cell in cells if cell.strip("\x1a")), "")):
+                keep[i] = False
+                if len(cells) >= header.width:
+                    blank.append(sheet.first + rows[i])
+            elif header.repeats(cells) or _is_total(cells, header.key) or _is_remark(cells, header):
+                keep[i] = False
+                self.remarks += 1
+                self.remark = f"row {sheet.first + rows[i] + 1}, {shown(first)}"
+        rows = rows[keep]
+        followed = bisect_left(blank, sheet.first + rows[-1]) if len(rows) else 0
+        before, self.blank = np.split(np.array(blank, np.int64), [followed])
+        return rows, before
+
+    def _find_columns(self, sheet: Sheet, rows: np.ndarray) -> None:
+        header, widths = self.header, sheet.widths[rows]
+        names = header.names or []
+        if len(rows):
+            named = _named(names)
+            self.usual = usual = int(np.bincount(widths).argmax()) if sheet.separator else int(widths.max())
+            width = max(named, min(usual, len(names))) if names and sheet.separator else max(usual, named)
+            if not names and sheet.separator and width > 1 and not sheet.filled(width - 1, rows).any():
+                width -= 1
+                self.notes.append("Each row ends in a separator, which was not taken for one more column.")
+            names = (names + [""] * width)[:width]
+        self.names, self.columns = names, list(range(len(names)))
+        if header.names is not None:  # margins, spacers and a separator that ends each line
+            self.columns = [i for i in self.columns if names[i] or sheet.filled(i, rows).any()]
+        elif self.graph or header.timed or not sheet.separator:  # else they are sensors without a reading
+            self.columns = self.columns[header.margin :]
+
+    def _check_cells(self, sheet: Sheet, rows: np.ndarray) -> None:
+        """A row with a cell too few or too many would shift its readings."""
+        if not len(rows):
+            return
+        widths, width = sheet.widths[rows], len(self.names)
+        needed = max(_named(self.names), min(self.usual, width))
+        while self.usual < needed and (needed <= widths.max() or sheet.first):
+            if sheet.filled(needed - 1, rows).any():
+                break
+            needed -= 1  # most rows leave out a last column that is empty throughout
+        wrong = (widths < needed) & (sheet.separator is not None)
+        for column in range(width, min(int(widths.max()), width + 64)):
+            wrong |= sheet.filled(column, rows)
+        if wrong.any():
+            row = rows[wrong.argmax()]
+            if row == rows[-1] and sheet.widths[row] < width:
+                remedy = "The file seems cut off: export it again, or remove that row."
+            else:
+                remedy = "Give each row one cell for each column, and quote cells that hold the separator."
+            raise InputError(
+                f"{sheet.source}, row {sheet.first + row + 1}: it has "
+                f"{counted(int(sheet.widths[row]), 'cell')}, and the table {counted(width, 'column')}. {remedy}"
+            )
+        spacers = set(range(width)).difference(self.columns) if sheet.first and self.header.names else ()
+        for column in spacers:
+            cells = sheet.column(column, rows).filter(sheet.filled(column, rows))
+            if len(cells) and kind_of(cells[0].as_py()) == "number":
+                raise nameless(sheet.source, column, cells[0])
+
+
+def nameless(source: str, column: int, cell: object) -> InputError:
+    return InputError(
+        f"{source}: column {column + 1} holds {shown(cell)} but has no name. "
+        "Give it its sensor's id in the header, or remove it."
     )
 
 
-def _data_rows(
-    sheet: Sheet, rows: np.ndarray, header: Header, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of data, and those before the last that hold only separators."""
-    keys = sheet.column(header.key, rows)
-    odd = ~matches(keys, r"^\s*[-+.]?\d|\d:\d\d") | matches(sheet.column(0, rows), r"^\s*[#T]")
-    if name := (header.names or [])[header.key :][:1]:  # files that were joined end to end
-        odd |= matches(keys, "^" + re.escape(name[0][:40] or " "))
-    odd[-FOOT_ROWS:] = True
-    keep, blank, remarks = np.ones(len(rows), bool), [], []
-    for i in np.flatnonzero(odd):
-        cells = sheet.row(rows[i])
-        if not (first := next((cell for cell in cells if cell.strip("\x1a")), "")):
-            keep[i] = False
-            if len(cells) >= header.width:
-                blank.append(rows[i])
-        elif header.repeats(cells) or _is_total(cells, header.key) or _is_remark(cells, header):
-            keep[i] = False
-            remarks.append(f"row {rows[i] + 1}, {shown(first)}")
-    if remarks:
-        notes.append(f"Left out {counted(len(remarks), 'row')} of remarks or totals, such as {remarks[-1]}.")
-    rows = rows[keep]
-    return rows, np.array([row for row in blank if len(rows) and row < rows[-1]], np.int64)
-
-
-def _column_names(sheet: Sheet, rows: np.ndarray, header: Header, notes: list[str]) -> list[str]:
-    """A name for each column. A row with a cell too few or too many would shift its readings."""
-    widths, names = sheet.widths[rows], header.names or []
-    if not len(rows):
-        return names
-    named = max((i + 1 for i, name in enumerate(names) if name), default=0)
-    usual = int(np.bincount(widths).argmax()) if sheet.separator else int(widths.max())
-    width = max(named, min(usual, len(names))) if names and sheet.separator else max(usual, named)
-    if not names and sheet.separator and width > 1 and not sheet.filled(width - 1, rows).any():
-        width -= 1
-        notes.append("Each row ends in a separator, which was not taken for one more column.")
-    needed = max(named, min(usual, width))
-    while usual < needed <= widths.max() and not sheet.filled(needed - 1, rows).any():
-        needed -= 1  # most rows leave out a last column that is empty throughout
-    wrong = (widths < needed) & (sheet.separator is not None)
-    for column in range(width, min(int(widths.max()), width + 64)):
-        wrong |= sheet.filled(column, rows)
-    if wrong.any():
-        row = rows[wrong.argmax()]
-        if row == rows[-1] and sheet.widths[row] < width:
-            remedy = "The file seems cut off: export it again, or remove that row."
-        else:
-            remedy = "Give each row one cell for each column, and quote cells that hold the separator."
-        raise InputError(
-            f"{sheet.source}, row {row + 1}: it has {counted(int(sheet.widths[row]), 'cell')}, "
-            f"and the table {counted(width, 'column')}. {remedy}"
-        )
-    return (names + [""] * width)[:width]
+def _named(names: list[str]) -> int:
+    """Columns up to the last that has a name."""
+    return max((i + 1 for i, name in enumerate(names) if name), default=0)
 
 
 def _is_remark(cells: list[str], header: Header) -> bool:

@@ -1,20 +1,23 @@
 """Which of a file's sheets or arrays holds the readings, or the graph."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from stforecast.data.tables import headings
-from stforecast.data.tables.body import to_table
+from stforecast.data.tables.body import Body
 from stforecast.data.tables.header import HEAD_COLUMNS, HEAD_ROWS
 from stforecast.io.arrays import NamedArrays
 from stforecast.io.excel import Workbook
-from stforecast.io.file import FileOptions, refusing_damage
-from stforecast.io.formats import open_file
+from stforecast.io.file import FileOptions, Pieces, refusing_damage
+from stforecast.io.formats import Content, open_file
+from stforecast.io.limits import piece_rows
 from stforecast.io.sheet import Sheet
 from stforecast.io.spelling import kind_of, label, plain, shown
 from stforecast.io.table import Array, Table, to_arrow
@@ -28,15 +31,42 @@ def open_content(
     path: Path, options: FileOptions, headed: str | None = None, graph: bool = False
 ) -> Iterator[Table | Array]:
     """The one table or array of readings in a file, or with `graph` that of a graph."""
-    with open_file(path, options) as content:
+    with open_pieces(path, options, headed, graph) as pieces:
+        yield next(pieces)
+
+
+@contextmanager
+def open_pieces(
+    path: Path, options: FileOptions, headed: str | None = None, graph: bool = False
+) -> Iterator[Iterator[Table | Array]]:
+    """The same, some rows at a time if `options` give a folder for scratch. There is at least one piece."""
+
+    def pieces(content: Content) -> Iterator[Table | Array]:
         with refusing_damage(str(path)):
             if isinstance(content, NamedArrays):
                 content = _likely_array(content, graph)
             if isinstance(content, Workbook):
                 content = _likely_sheet(content, graph)
-            if isinstance(content, Sheet):
-                content = to_table(content, headed, graph)
-        yield content
+            if isinstance(content, Array):
+                yield from _sliced(content) if options.scratch else [content]
+                return
+            body = Body(headed, graph)
+            for piece in content.each if isinstance(content, Pieces) else [content]:
+                yield body.table(piece) if isinstance(piece, Sheet) else piece
+
+    with open_file(path, options) as content:
+        yield pieces(content)
+
+
+def _sliced(array: Array) -> Iterator[Array]:
+    shape = array.values.shape
+    if not shape or not shape[0] or hasattr(array.values, "nnz") or array.is_square:
+        yield array if hasattr(array.values, "nnz") else replace(array, values=array.values[...])
+        return
+    for first in range(0, shape[0], size := piece_rows(math.prod(shape[1:]))):
+        rows = slice(first, first + size)
+        stamps = None if array.stamps is None else array.stamps[rows]
+        yield replace(array, values=array.values[rows], stamps=stamps, first=first)
 
 
 def _likely_sheet(book: Workbook, graph: bool) -> Sheet:

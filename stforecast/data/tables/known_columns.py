@@ -80,7 +80,7 @@ class KnownLayout:
         if not ids:
             return readings
         self.names_sensors = True
-        return with_sensors(readings, table, ids)
+        return with_sensors(readings, table, ids, request)
 
     def _ids(self, table: Table, stamps: pa.Array | None, free: list[int], request: Request) -> list[int]:
         """A list of works may have one row for each time, so that only the ids show their column."""

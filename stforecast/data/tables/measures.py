@@ -102,6 +102,10 @@ def _role(name: str) -> Literal["status", "surroundings"] | None:
 
 def reading_columns(table: Table, free: list[int], request: Request) -> list[int]:
     """Those of the `free` columns that may hold the readings to forecast."""
+    return request.once("reading columns", lambda: _reading_columns(table, free, request))
+
+
+def _reading_columns(table: Table, free: list[int], request: Request) -> list[int]:
     if patterns := request.options.keep_columns:
         if not (free := request.matching(table.names, free, patterns)):
             raise NoReadings(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,12 +32,18 @@ def read_numbers(
     decimal: str | None,
     dtype: type = np.float32,
     flag: str = "--decimal",
+    settled: dict[str, Any] | None = None,
 ) -> np.ndarray:
-    """[row, column], NaN where a cell is missing. `decimal` settles what the cells leave open."""
+    """[row, column], NaN where a cell is missing. `decimal` settles what the cells leave open.
+
+    `settled` carries the mark from one piece of a file to the next.
+    """
     if table.block and dtype is np.float32 and table.numeric.issuperset(columns):
         return table.block(columns)
     values: np.ndarray = np.empty((len(table.rows), len(columns)), dtype)
-    decimal = _decimal_mark(table, columns, decimal, flag)
+    settled = {} if settled is None else settled
+    settled["decimal"] = settled.get("decimal") or _decimal_mark(table, columns, decimal, flag)
+    decimal = settled["decimal"] or decimal or "point"
     with np.errstate(over="ignore", invalid="ignore"):
         for batch in _batches(table, columns):
             values[:, batch.places] = _parse(batch, decimal).reshape(len(batch.places), -1).T
@@ -77,7 +83,8 @@ def _parse(batch: _Batch, decimal: str) -> np.ndarray:
     return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _decimal_mark(table: Table, columns: Sequence[int], given: str | None, flag: str) -> str:
+def _decimal_mark(table: Table, columns: Sequence[int], given: str | None, flag: str) -> str | None:
+    """None if no cell has a mark."""
     where = cell = ""  # the first like 1,234
     whole_numbers = False
     for batch in _batches(table, columns):
@@ -89,7 +96,9 @@ def _decimal_mark(table: Table, columns: Sequence[int], given: str | None, flag:
             where, cell = batch.where(first := int(marked.argmax())), text[first].as_py()
         whole_numbers |= bool(matches(text, r"^[1-9]\d{0,2}$").any())
     mark = "comma" if "," in cell else "point"
-    if given or not cell or (mark == "point" and table.separator not in (";", "\t")):
+    if not cell:
+        return None
+    if given or (mark == "point" and table.separator not in (";", "\t")):
         return given or "point"
     if table.separator in (";", "\t") and not whole_numbers:  # every number has three decimals
         decimal = mark

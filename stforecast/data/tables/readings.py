@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from stforecast.io.table import as_text
 if TYPE_CHECKING:
     from stforecast.data.time.feed import Feed
 
+T = TypeVar("T")
 CHUNK = 2**22  # cells handled at once, so that temporaries stay small beside the series
 
 
@@ -42,6 +43,21 @@ class Request:
     lenient: bool = False  # the options are those of another file, as they are for a run
     matched: set[str] = field(default_factory=set)  # the patterns that some column of some file has matched
     telling_ids: str | None = None  # columns that tell the rows of one time apart, if the ids do not
+    settled: dict[str, Any] | None = None  # by the earlier pieces of a file that is read in pieces
+
+    def once(self, question: str, answer: Callable[[], T]) -> T:
+        """The first piece of a file answers for all of them, so that they cannot be read differently."""
+        if self.settled is None:
+            return answer()
+        if question not in self.settled:
+            self.settled[question] = answer()
+        return self.settled[question]
+
+    def with_earlier(self, what: str, found: Iterable[T]) -> list[T]:
+        """What the file's earlier pieces have shown, and then what is new in this one."""
+        seen: dict[T, None] = self.once(what, dict)
+        seen.update(dict.fromkeys(found))
+        return list(seen)
 
     def columns(self, source: str, names: Sequence[str], flag: str) -> list[int]:
         """The columns that a flag names. Those of a run's options need not be there: then none is given."""
@@ -114,6 +130,7 @@ class Readings:
     date_order: str | None = None  # where the format fixes it
     counts_steps: bool = False  # the stamps are no times, but number the steps from --start
     targets: int = 1  # the first so many channels are forecast
+    stands_for: np.ndarray | None = None  # of an outline: how many of the file's rows each row does
 
     @property
     def tracks(self) -> np.ndarray:
@@ -165,11 +182,9 @@ def chunks(values: np.ndarray) -> list[slice]:
     return [slice(first, first + size) for first in range(0, len(values), size)]
 
 
-def join(source: str, parts: Sequence[Readings]) -> Readings:
-    """The files of a folder as one. Their times are parsed together, since one day's dates are ambiguous."""
+def joint_sensors(source: str, parts: Sequence[Readings]) -> tuple[list[str], bool]:
+    """Those of a folder's files, and whether its tables are wide but must be joined as long ones."""
     first = parts[0]
-    if len(parts) == 1:
-        return first
 
     def layout(part: Readings) -> tuple[object, ...]:
         channels = list(map(plain, part.channels)) if part.codes is not None or part.channels[1:] else None
@@ -181,11 +196,21 @@ def join(source: str, parts: Sequence[Readings]) -> Readings:
                 f"{part.source}: its columns differ from those of {first.source}. "
                 "Keep only readings of one layout in the folder."
             )
-    if first.codes is None and any(set(first.sensors).isdisjoint(part.sensors) for part in parts):
-        parts = [part.melted() for part in parts]  # or each file's rows would hold every other file's sensors
-        first = parts[0]
-    place = {sensor: i for i, sensor in enumerate(dict.fromkeys(s for part in parts for s in part.sensors))}
-    check_sensors(source, len(place))
+    sensors = list(dict.fromkeys(sensor for part in parts for sensor in part.sensors))
+    check_sensors(source, len(sensors))
+    # Or else each file's rows would hold every other file's sensors.
+    return sensors, first.codes is None and any(
+        map(set(first.sensors).isdisjoint, (p.sensors for p in parts))
+    )
+
+
+def join(source: str, parts: Sequence[Readings]) -> Readings:
+    """The files of a folder as one. Their times are parsed together, since one day's dates are ambiguous."""
+    if len(parts) == 1:
+        return parts[0]
+    sensors, melts = joint_sensors(source, parts)
+    parts = [part.melted() for part in parts] if melts else parts
+    first, place = parts[0], {sensor: i for i, sensor in enumerate(sensors)}
     starts = np.cumsum([0, *(len(part.values) for part in parts)])
     shape = (int(starts[-1]), len(place) if first.codes is None else 1, len(first.channels))
     check_memory(4 * shape[0] * shape[1] * shape[2], f"{source}: its files together")

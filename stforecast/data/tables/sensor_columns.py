@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -57,6 +57,12 @@ def sensor_columns(
 
     `beside_readings` says that some of the `free` columns hold readings.
     """
+    return request.once("ids", lambda: _sensor_columns(table, stamps, free, request, beside_readings))
+
+
+def _sensor_columns(
+    table: Table, stamps: pa.Array | None, free: list[int], request: Request, beside_readings: bool
+) -> list[int]:
     columns = request.columns(table.source, table.names, "--sensor-column")
     if stamps is None or table.channels or len(free) < 1 + beside_readings:
         return columns
@@ -131,9 +137,9 @@ def _telling(rows: Rows, columns: list[int], free: list[int]) -> str | None:
     return None
 
 
-def with_sensors(readings: Readings, table: Table, columns: list[int]) -> Readings:
-    """Each row as that of the sensor which these columns name."""
-    codes, sensors = sensor_ids(table, columns)
+def with_sensors(readings: Readings, table: Table, columns: list[int], request: Request) -> Readings:
+    """Each row as that of the sensor which these columns name. A piece has the earlier ones' sensors too."""
+    codes, sensors = sensor_ids(table, columns, lambda ids: request.with_earlier("sensors", ids))
     alike = Counter(map(id_key, sensors))  # ids are kept as typed, so a slip of the keyboard makes a sensor
     if twins := sorted((sensor for sensor in sensors if alike[id_key(sensor)] > 1), key=id_key):
         warn(f"{table.source}: {listed(twins, 4)} look alike, and count as different sensors.")
@@ -141,16 +147,18 @@ def with_sensors(readings: Readings, table: Table, columns: list[int]) -> Readin
     return replace(readings, sensors=sensors, codes=codes).without(codes < 0, why)
 
 
-def sensor_ids(table: Table, columns: Sequence[int]) -> tuple[np.ndarray, list[str]]:
+def sensor_ids(
+    table: Table, columns: Sequence[int], widen: Callable[[list[str]], list[str]] = list
+) -> tuple[np.ndarray, list[str]]:
     """Each row's place among the ids, or -1, and the ids. Several columns give FIRST+SECOND."""
     codes, ids = table.labels(columns[0])
     for column in columns[1:]:
         more, names = table.labels(column)
         codes, pairs = pd.factorize(codes * len(names) + more)
         ids = [f"{ids[pair // len(names)]}+{names[pair % len(names)]}" for pair in pairs]
-    check_sensors(table.source, len(ids))
+    check_sensors(table.source, len(known := widen(ids)))
     # Sorted, so that shuffling the rows changes nothing. Numbers sort as numbers.
-    sensors = sorted(filter(None, ids), key=lambda name: (len(name) if name.isdigit() else np.inf, name))
+    sensors = sorted(filter(None, known), key=lambda name: (len(name) if name.isdigit() else np.inf, name))
     return pd.Index(sensors).get_indexer(ids)[codes], sensors
 
 

@@ -28,6 +28,10 @@ def row_times(table: Table, request: Request) -> tuple[pa.Array | None, list[int
 
 def time_columns(table: Table, request: Request) -> list[int]:
     """One column, a date and a time of day, the fields from year to minute, or none."""
+    return request.once("time columns", lambda: _time_columns(table, request))
+
+
+def _time_columns(table: Table, request: Request) -> list[int]:
     columns = request.columns(table.source, table.names, "--time-column") or _dates(table, request)
     hours = table.named(headings.HOUR)[:1]
     if not columns:

@@ -33,6 +33,8 @@ def numbered_clock(table: Table, column: int, request: Request) -> pa.Array:
         )
     if not len(numbers := coded.dictionary.cast(pa.int64()).to_numpy()):
         return table.text(column)
+    earlier: dict[int, int] = request.once(f"seconds in column {column}", dict)  # of a file's earlier pieces
+    own, numbers = len(numbers), np.array([*numbers, *earlier.keys() - numbers.tolist()])
     runs = f"{table.source}: column {shown(table.names[column])} runs from {numbers.min()} to {numbers.max()}"
     freq = (interval := expected_interval(request)) and int(interval.total_seconds())
     units = _units(numbers, freq, request.options.time_unit)
@@ -47,11 +49,16 @@ def numbered_clock(table: Table, column: int, request: Request) -> pa.Array:
         remedy = f"Give {flags}." if units else "Write the time of day as 08:30."
         raise InputError(f"{runs}, which does not show its unit. {remedy}")
     request.time_unit, seconds = next(iter(units.items()))
+    for number, second in zip(numbers.tolist(), seconds.tolist(), strict=True):
+        if earlier.setdefault(number, second) != second:
+            raise InputError(
+                f"{runs}, and its first rows seemed to be in another unit. Give --time-unit {request.time_unit}."
+            )
     if request.time_unit not in ("hours", "hhmm") and not given:
         request.notes.append(
             f"Read {shown(table.names[column])} as {request.time_unit} since midnight (--time-unit)."
         )
-    return spell_clocks(seconds).take(coded.indices)
+    return spell_clocks(seconds[:own]).take(coded.indices)
 
 
 def _units(numbers: np.ndarray, freq: int | None, given: str | None) -> dict[str, np.ndarray]:

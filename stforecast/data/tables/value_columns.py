@@ -36,7 +36,7 @@ def gather(table: Table, grid: Sequence[Sequence[int | None]], request: Request)
     columns = [column for channels in grid for column in channels]
     check_memory(4 * len(table.rows) * len(columns), f"{table.source}: its {len(table.rows):,} rows")
     present = [column for column in columns if column is not None]
-    values = read_numbers(table, present, request.options.decimal)
+    values = read_numbers(table, present, request.options.decimal, settled=request.settled)
     if len(present) < len(columns):
         padded = np.full((len(values), len(columns)), np.nan, np.float32)
         padded[:, [column is not None for column in columns]] = values

@@ -25,6 +25,7 @@ class Feed:
     step: pd.Timestamp  # any one of training's, on the road's clock
     zone: str | None
     at: pd.Timestamp | None = None  # the time of the last reading to use
+    reach: int = 0  # the last so many steps bear on the forecast; of a large file, no others are kept
     shortened: bool = False  # rows were set aside
 
     def until(self, times: pd.DatetimeIndex) -> pd.Timestamp:

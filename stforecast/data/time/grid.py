@@ -117,9 +117,9 @@ def _snap(
             f"--resample {spell_interval(freq)}."
             + (" If each row is one sensor's, give --sensor-column." if readings.codes is None else "")
         )
+    count = np.count_nonzero(moved) if readings.stands_for is None else readings.stands_for[moved > 0].sum()
     request.notes.append(
-        f"Moved {counted(np.count_nonzero(moved), 'row')} to the nearest step, "
-        f"by at most {moved.max() / SECOND:g} s."
+        f"Moved {counted(count, 'row')} to the nearest step, by at most {moved.max() / SECOND:g} s."
     )
     return snapped
 

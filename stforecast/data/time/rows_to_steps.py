@@ -1,6 +1,7 @@
 """Rows onto their grid: repeats merged, gaps left missing, and several rows to a step averaged."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,19 @@ from stforecast.io.limits import check_memory
 from stforecast.io.spelling import counted, shown
 
 
+@dataclass
+class Merged:
+    averaged: int = 0  # values
+    dropped: int = 0  # rows
+
+    def notes(self) -> list[str]:
+        averaged = f"Averaged {counted(self.averaged, 'value')} on which repeated rows differ."
+        dropped = f"Dropped {counted(self.dropped, 'repeated row')}."
+        return [averaged] * bool(self.averaged) + [dropped] * bool(self.dropped)
+
+
 def merge_repeats(
-    readings: Readings, times: pd.DatetimeIndex, grid: Grid, request: Request
+    readings: Readings, times: pd.DatetimeIndex, grid: Grid, request: Request, merged: Merged
 ) -> tuple[Readings, Grid]:
     """One row for each time and sensor. Repeats may fill each other's empty cells, but must not disagree."""
     moments = pd.factorize(grid.moments)[0] if grid.averages else grid.moments
@@ -33,11 +45,11 @@ def merge_repeats(
         raise _conflict(readings, times, rows[groups == group], column, channel, hint)
     if differ.any():  # without the flag, in further inputs alone, such as the weather
         low = np.where(differ, repeats.mean().to_numpy().reshape(low.shape), low)
-        request.notes.append(f"Averaged {counted(differ.sum(), 'value')} on which repeated rows differ.")
+        merged.averaged += int(differ.sum())
     values[rows] = low[groups]
 
     kept = np.flatnonzero(~keys.duplicated())
-    request.notes.append(f"Dropped {counted(len(keys) - len(kept), 'repeated row')}.")
+    merged.dropped += len(keys) - len(kept)
     return readings.take(kept), replace(grid, slots=grid.slots[kept], moments=grid.moments[kept])
 
 
@@ -75,10 +87,12 @@ def place(readings: Readings, grid: Grid) -> np.ndarray:
     values, steps = readings.values, len(grid.index)
     if readings.codes is None and np.array_equal(grid.slots, np.arange(steps)):
         return values
-    placed = np.full((steps, len(readings.sensors), values.shape[2]), np.nan, np.float32)
+    shape = steps, len(readings.sensors), values.shape[2]
+    check_memory(4 * math.prod(shape), f"{readings.source}: {steps:,} steps of {shape[1]:,} sensors")
+    placed = np.full(shape, np.nan, np.float32)
     keys = grid.slots if readings.codes is None else grid.slots * len(readings.sensors) + readings.codes
     target = placed.reshape(-1, *values.shape[1:])
-    if not grid.averages:
+    if not (grid.averages and len(values)):
         target[keys] = values
         return placed
     cells, target = values.reshape(len(values), -1), target.reshape(len(target), -1)

@@ -12,6 +12,7 @@ from stforecast.data.tables.layouts import (
     wide,
 )
 from stforecast.data.tables.readings import NoReadings, Readings, Request
+from stforecast.errors import InputError
 from stforecast.io.table import Table
 
 # Tried in order. Each gives None for a table that is not its own.
@@ -29,6 +30,13 @@ LAYOUTS: list[Callable[[Table, Request], Readings | None]] = [
 def from_table(table: Table, request: Request) -> Readings:
     if not len(table.rows):
         raise NoReadings(f"{table.source}: it has no rows of readings. Export it again.")
-    readings = next(filter(None, (read(table, request) for read in LAYOUTS)))
-    request.notes.extend(table.notes)
-    return readings
+    layouts = request.once("layouts", LAYOUTS.copy)
+    for read in layouts:
+        if readings := read(table, request):
+            layouts[:] = [read]  # for the file's later pieces
+            request.notes.extend(table.notes)
+            return readings
+    raise InputError(
+        f"{table.where(0)}: the rows from here on are not laid out as the earlier ones. "
+        "Check their dates and times, or name the columns with --time-column and --sensor-column."
+    )

@@ -12,10 +12,14 @@ from stforecast.data.tables.value_columns import free_columns
 from stforecast.errors import InputError
 from stforecast.io.table import Table, matches
 
+WHOLE = r"^\d{1,7}$"
+
 
 def read(table: Table, request: Request) -> Readings | None:
-    if (step := _step_column(table)) is None or time_columns(table, request):
+    if (step := request.once("step", lambda: _step_column(table))) is None or time_columns(table, request):
         return None
+    if not (whole := matches(table.text(step), WHOLE)).all():  # in a later piece
+        raise InputError(f"{table.where(int(whole.argmin()), step)}: it is no step's number. Correct it.")
     others = free_columns(table, [step], request)
     if not (readings := by_sensor(table, table.text(step).cast(pa.int64()), others, request)):
         raise InputError(f"{table.source}: its steps repeat. Name the column of ids with --sensor-column.")
@@ -24,6 +28,6 @@ def read(table: Table, request: Request) -> Readings | None:
 
 def _step_column(table: Table) -> int | None:
     for i in table.named(headings.STEP, "t|time"):
-        if matches(cells := table.text(i), r"^\d{1,7}$").all() and 2 * len(cells.unique()) <= len(cells):
+        if matches(cells := table.text(i), WHOLE).all() and 2 * len(cells.unique()) <= len(cells):
             return i
     return None

@@ -37,7 +37,8 @@ def read(table: Table, request: Request) -> Readings | None:
     if matches(days, r":|^\d{9}").any():  # the rows have their own times of day
         return None
     first, last = (shown(table.names[i]) for i in (clocks.columns[0], clocks.columns[-1]))
-    if not (clocks.certain or expected_interval(request) or 4 * len(days.unique()) <= 3 * len(days)):
+    repeated = request.once("days repeat", lambda: 4 * len(days.unique()) <= 3 * len(days))
+    if not (clocks.certain or expected_interval(request) or repeated):
         if _jagged(gather(table, [[column] for column in clocks.columns], request)[..., 0]):
             request.notes.append(
                 f"Took {first} to {last} for sensors, since they show no daily pattern (--freq)."
@@ -54,7 +55,7 @@ def read(table: Table, request: Request) -> Readings | None:
     readings = Readings(table.source, values, ["value"], ["value", *names[1:]], table.row_names(), days)
     others = [i for i in free if i not in clocks.columns and i not in places]
     if ids := sensor_columns(table, days, others, request, beside_readings=False):
-        readings = with_sensors(readings, table, ids)
+        readings = with_sensors(readings, table, ids, request)
     assert readings.stamps is not None
     rows, steps = np.divmod(np.arange(len(readings.values) * len(clocks.columns)), len(clocks.columns))
     times = joined([readings.stamps.take(rows), spell_clocks(clocks.seconds).take(steps)], " ")

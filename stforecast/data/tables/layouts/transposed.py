@@ -40,11 +40,13 @@ def read(table: Table, request: Request) -> Readings | None:
         ids = sensor_columns(table, clocks, others, request, beside_readings=False)
     else:
         request.notes.append("Took each row for a sensor, since the columns are times.")
-        readings = replace(readings, sensors=[*map(str, range(len(values)))], codes=np.arange(len(values)))
+        count = len(request.with_earlier("rows", table.rows.tolist()))
+        codes = np.arange(count - len(values), count)
+        readings = replace(readings, sensors=[*map(str, range(count))], codes=codes)
         one_time = pa.repeat("", len(values))
         ids = sensor_columns(table, one_time, others, request, beside_readings=False) or others[:1]
     if ids:
-        readings = with_sensors(readings, table, ids)
+        readings = with_sensors(readings, table, ids, request)
 
     rows, columns = np.divmod(np.arange(len(readings.values) * len(times)), len(times))
     if readings.stamps is None:
@@ -54,7 +56,8 @@ def read(table: Table, request: Request) -> Readings | None:
 
 
 def _clocks(table: Table, request: Request) -> pa.Array | None:
-    for column in table.holding("clock") or table.named(headings.HOUR, headings.CLOCK):
+    named = table.named(headings.HOUR, headings.CLOCK)
+    for column in request.once("clocks", lambda: table.holding("clock") or named):
         return (
             numbered_clock(table, column, request) if table.kind(column) == "number" else table.text(column)
         )

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from stforecast.data.tables.body import nameless
 from stforecast.data.tables.measures import reading_columns, refuse_measures
 from stforecast.data.tables.readings import NoReadings, Readings, Request, check_ids
 from stforecast.data.tables.time_columns import row_times
 from stforecast.data.tables.value_columns import Channels, gather, named_targets, pick_channels, with_inputs
 from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_sensors
-from stforecast.io.spelling import counted, listed, shown
+from stforecast.io.spelling import counted, listed
 from stforecast.io.table import Table
 
 
@@ -25,7 +26,9 @@ def read(table: Table, request: Request) -> Readings:
     inputs = [] if table.channels else request.columns(source, names, "--input-columns")
     free = [i for i in free if i not in inputs]
     kept = reading_columns(table, free, request)
-    columns = _sensor_readings(table, kept, stamps is not None)
+    for i in (i for i in kept if not names[i] and table.kind(i) == "number"):
+        raise nameless(source, i, table.text(i).drop_null()[0])
+    columns = request.once("sensor columns", lambda: _sensor_readings(table, kept, stamps is not None))
     check_sensors(source, len({names[i] for i in columns}))
     if table.channels:
         sensors, grid, (_, channels, count) = _by_channel(table, table.channels, columns, request)
@@ -67,7 +70,8 @@ def _with_gaps(readings: Readings, table: Table, request: Request) -> Readings:
     """Without times, dropping a row of empty cells would move every later reading one step."""
     places = np.searchsorted(table.rows, table.blank_rows)
     where = replace(table, rows=np.insert(table.rows, places, table.blank_rows)).row_names()
-    request.notes.append(f"Took {counted(len(places), 'row')} of empty cells for missing steps.")
+    count = len(request.with_earlier("blank rows", table.blank_rows.tolist()))
+    request.notes.append(f"Took {counted(count, 'row')} of empty cells for missing steps.")
     values = np.insert(readings.values, places, np.nan, axis=0)
     return replace(readings, values=values, where=where)
 
@@ -76,11 +80,6 @@ def _sensor_readings(table: Table, free: list[int], timed: bool) -> list[int]:
     columns, words = [], []
     for i in [i for i in free if table.names[i] or table.text(i).null_count < len(table.rows)]:
         kind = table.kind(i)
-        if not table.names[i] and kind == "number":
-            raise InputError(
-                f"{table.source}: column {i + 1} holds {shown(table.text(i).drop_null()[0])} "
-                "but has no name. Give it its sensor's id in the header, or remove it."
-            )
         if kind in ("number", "empty") or (kind == "text" and table.share(i, r"^[-+]?\.?\d")):
             columns.append(i)  # of readings among words, parsing names the first word
         elif not timed or kind == "text":  # the end of each interval, say, needs no warning

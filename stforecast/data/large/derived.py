@@ -1,0 +1,59 @@
+"""Work on a whole series that may lie in the cache. What comes of it is kept there too, for all processes."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from stforecast.data.windows import row_chunks
+from stforecast.io.cache import View
+from stforecast.progress import tracked
+
+BAND_CELLS = 2**26  # the rows lie one after the other, so each band of sensors is a pass over the file
+
+
+def changed(values: np.ndarray, change: Callable[[np.ndarray], np.ndarray], recipe: object) -> np.ndarray:
+    """`change(values)`, for a change that takes each row by itself. The `recipe` says all that it does."""
+    if (view := View.of(values)) is None:
+        return change(values)
+    shape, entry = (len(values), *change(values[:1]).shape[1:]), view.entry
+
+    def save(name: str) -> None:
+        blocks = (change(values[rows]) for rows in tracked([*row_chunks(values)], "writing the cache"))
+        entry.save(name, shape, values.dtype, blocks)
+
+    return entry.derived("changed", (view.recipe, recipe), save)
+
+
+def remembered(values: np.ndarray, find: Callable[[], np.ndarray], recipe: object) -> np.ndarray:
+    """`find()`, which takes long, and follows from the `values` and the `recipe`."""
+    if (view := View.of(values)) is None:
+        return find()
+
+    def save(name: str) -> None:
+        view.entry.save(name, (found := find()).shape, found.dtype, [found])
+
+    return np.array(view.entry.derived("found", (view.recipe, recipe), save))
+
+
+def by_sensor(values: np.ndarray, sensors: np.ndarray | None = None) -> Iterator[np.ndarray]:
+    """`[time, sensor]` as `[sensor, time]`, a few sensors at a time: all of them, or these."""
+    count, width = values.shape[1] if sensors is None else len(sensors), max(BAND_CELLS // len(values), 1)
+    band = np.empty((min(width, count), len(values)), values.dtype)
+    for first in range(0, count, width):
+        columns = slice(first, first + width) if sensors is None else sensors[first : first + width]
+        filled = band[: count - first]
+        for start in range(0, len(values), 256):  # tiles that fit the processor's cache
+            filled[:, start : start + 256] = values[start : start + 256, columns].T
+        yield from (filled[some].copy() for some in row_chunks(filled))
+
+
+def with_sensors_at(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """`values[:, places]`, with NaN for the place -1."""
+
+    def change(rows: np.ndarray) -> np.ndarray:
+        chosen = rows[:, places]
+        chosen[:, places < 0] = np.nan
+        return chosen
+
+    same = np.array_equal(places, np.arange(values.shape[1]))
+    return values if same else changed(values, change, places.tolist())

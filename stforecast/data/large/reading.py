@@ -1,0 +1,208 @@
+"""A large source's series: from the cache, which the first process to ask for it fills."""
+
+import datetime
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stforecast.data.assembly import Assembly, from_dated
+from stforecast.data.files import files_of
+from stforecast.data.health.screening import screen
+from stforecast.data.large.outline import Outline, Stretches
+from stforecast.data.large.spill import Spill
+from stforecast.data.series import Series, ZeroReport
+from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.time.feed import CLOCK_ERROR, Feed
+from stforecast.data.time.grid import Grid, find_grid
+from stforecast.errors import InputError, warn, warnings_held
+from stforecast.io import cache, limits
+from stforecast.io.cache import CONTENTS, Entry
+from stforecast.io.formats import float_bytes
+from stforecast.io.scratch import Scratch, writing_in
+from stforecast.progress import tracked
+from stforecast.settings import Settings
+
+
+class Contents(Settings):
+    """What an entry holds beside its `values` and `times`."""
+
+    file: str  # the source, as a path in the folder that was given; "." for what was given
+    sensors: tuple[str, ...]
+    channels: tuple[str, ...]
+    targets: int
+    freq: int  # nanoseconds
+    zone: str | float | None  # a name, or seconds ahead of UTC
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    zeros_found: ZeroReport
+    date_order: str | None
+    time_unit: str | None
+    as_written: bool  # no reading was moved to its step, or averaged
+
+
+def is_large(path: Path) -> bool:
+    size = 0
+    return any((size := size + float_bytes(file)) > limits.LARGE for file in files_of(path))
+
+
+def read_large(path: Path, request: Request) -> Series:
+    state = _state(path)
+    entry = _entry(path, state, request)
+    found = _as_trained(path, state, request) or _open(entry, path, request)
+    if request.feed and not (found and found[1].as_written):
+        return _latest_of_source(path, request, request.feed)
+    if not found:
+        with entry.locked():
+            if not (found := _open(entry, path, request)):
+                with entry.begun(path, state):
+                    _fill(entry, path, request)
+                    if _state(path) != state:
+                        raise InputError(f"{path}: it changed while it was read. Wait until it is whole.")
+                found = _open(entry, path, request)
+    assert found
+    series, contents = found
+    for message in contents.warnings if request.feed is None else ():
+        warn(message)
+    return _latest_of_series(series, request, request.feed) if request.feed else series
+
+
+def _state(path: Path) -> str:
+    try:
+        return cache.state_of(files_of(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
+
+
+def _entry(path: Path, state: str, request: Request) -> Entry:
+    """`screen` acts after the reading, and zeros are missing whether or not that is said."""
+    options = request.options.model_dump(exclude={"screen"}) | {"zeros": request.options.zeros == "real"}
+    return Entry.of(path, state, (options, request.run_freq, tuple(request.run_sensors)))
+
+
+def _as_trained(path: Path, state: str, request: Request) -> tuple[Series, Contents] | None:
+    """A run takes the series that training read, if that has the run's step and sensors."""
+    if request.run_freq is None:
+        return None
+    found = _open(_entry(path, state, Request(request.options)), path, request)
+    if not found or (found[0].freq, found[0].sensors) != (request.run_freq, tuple(request.run_sensors)):
+        return None
+    series, contents = found
+    return replace(series, zeros_found=ZeroReport()), contents.model_copy(update={"warnings": ()})
+
+
+def _open(entry: Entry, path: Path, request: Request) -> tuple[Series, Contents] | None:
+    """None unless it is whole."""
+    written, values, ticks = entry.read(CONTENTS), entry.array("values"), entry.array("times")
+    if written is None or values is None or ticks is None or values.dtype != np.float32:
+        return None
+    with suppress(ValueError, KeyError, TypeError):
+        contents = Contents.model_validate(written)
+        index, zone = pd.DatetimeIndex(np.array(ticks).view("datetime64[ns]")), contents.zone
+        if zone is not None:
+            named = zone if isinstance(zone, str) else datetime.timezone(datetime.timedelta(seconds=zone))
+            index = index.tz_localize("UTC").tz_convert(named)
+        return Series(
+            values,
+            index,
+            contents.sensors,
+            pd.Timedelta(contents.freq),
+            contents.channels,
+            request.options.zeros or "missing",
+            str(path / contents.file),
+            contents.notes,
+            zeros_found=contents.zeros_found,
+            date_order=contents.date_order,
+            time_unit=contents.time_unit,
+            targets=contents.targets,
+        ), contents
+    return None
+
+
+def _fill(entry: Entry, path: Path, request: Request) -> None:
+    with closing(Scratch(entry.path.parent)) as scratch, warnings_held() as warnings:
+        outline = Outline.of(Spill(path, request, scratch), request)
+        grid = find_grid(outline.readings, outline.times, request)
+        shape = len(grid.index), len(outline.readings.sensors), len(outline.readings.channels)
+        size = _steps_at_once(outline, len(grid.index))
+        stretches = Stretches(outline, grid.slots // size, -(-len(grid.index) // size))
+        assembly = Assembly(request, screen(stretches.sort(), request))
+
+        def blocks() -> Iterator[np.ndarray]:
+            for stretch in tracked(range(stretches.count), "writing the cache"):
+                (readings, at), first = stretches[stretch], stretch * size
+                index, slots = grid.index[first : first + size], grid.slots[at] - first
+                own = Grid(index, grid.freq, slots, grid.moments[at], grid.averages)
+                yield assembly.values(readings, outline.times[at], own)
+
+        entry.save("values", shape, np.float32, blocks())
+    entry.save("times", grid.index.shape, np.int64, [grid.index.asi8])
+    series = assembly.series(np.broadcast_to(np.float32(0), shape), outline.readings, grid)
+    zone = grid.index.tz
+    offset = zone and zone.utcoffset(None)
+    on_steps = np.array_equal(grid.index.asi8[grid.slots], outline.times.asi8)
+    contents = Contents(
+        file=str(Path(series.source).relative_to(path)),
+        sensors=series.sensors,
+        channels=series.channels,
+        targets=series.targets,
+        freq=series.freq.value,
+        zone=zone and (offset.total_seconds() if offset and not hasattr(zone, "key") else str(zone)),
+        notes=series.notes,
+        warnings=tuple(warnings),
+        zeros_found=series.zeros_found,
+        date_order=series.date_order,
+        time_unit=series.time_unit,
+        as_written=on_steps and not assembly.merged.averaged,
+    )
+    entry.write(CONTENTS, contents.model_dump(mode="json"))
+
+
+def _steps_at_once(outline: Outline, steps: int) -> int:
+    """So many that neither they nor the rows that go into them are more than a piece."""
+    readings = outline.readings
+    assert readings.stands_for is not None
+    sensors, rows = len(readings.sensors), readings.stands_for.sum() / steps
+    if outline.spill.long:  # a row then takes the memory of several cells
+        return max(int(limits.PIECE_CELLS / len(readings.channels) / max(sensors, 4 * rows)), 1)
+    return max(int(limits.PIECE_CELLS / len(readings.channels) / (sensors * max(rows, 1))), 1)
+
+
+def _latest_of_source(path: Path, request: Request, feed: Feed) -> Series:
+    """A feed's file changes all the time, so it is not kept: only the rows that bear on the forecast are."""
+    with writing_in(folder := cache.folder()):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    with closing(Scratch(folder)) as scratch:
+        outline = Outline.of(Spill(path, request, scratch), request)
+        chosen = _latest(outline.times, ~np.isnan(outline.readings.values[:, 0, 0]), feed)
+        stretches = Stretches(outline, np.where(chosen, 0, 1), 1)
+        for _ in stretches.sort():
+            pass
+        readings, at = stretches[0]
+    return from_dated(replace(readings, stamps=None), outline.times[at], request)
+
+
+def _latest_of_series(series: Series, request: Request, feed: Feed) -> Series:
+    rows = np.flatnonzero(_latest(series.index, np.ones(len(series.index), bool), feed))
+    readings = Readings(
+        series.source,
+        series.values[rows],
+        list(series.sensors),
+        list(series.channels),
+        lambda row: f"{series.source}, {series.index[rows[row]]}",
+        targets=series.targets,
+    )
+    return from_dated(readings, series.index[rows], request)
+
+
+def _latest(times: pd.DatetimeIndex, filled: np.ndarray, feed: Feed) -> np.ndarray:
+    """The rows of the last steps that have any. There are enough, should a sensor's clock be ahead."""
+    before = np.ones(len(times), bool) if feed.at is None else np.asarray(times <= feed.until(times))
+    if not before.any():
+        return np.asarray(times == times.min())  # which the feed refuses
+    steps = times.asi8 // feed.freq.value
+    last = np.unique(steps[before & filled] if filled[before].any() else steps[before])
+    return before & (steps >= last[-(feed.reach + CLOCK_ERROR // feed.freq + 2) :][0])

@@ -1,0 +1,191 @@
+"""A large source's rows, set down on disk piece by piece as its layout gives them."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stforecast.data.files import file_options, is_folder, is_graph, kind_of_note, read_each
+from stforecast.data.stations import lack_names, sensors_by_path
+from stforecast.data.tables.contents import open_pieces
+from stforecast.data.tables.layouts import from_table
+from stforecast.data.tables.layouts.array import from_array
+from stforecast.data.tables.readings import Readings, Request, joint_sensors
+from stforecast.errors import InputError
+from stforecast.io import limits
+from stforecast.io.scratch import Scratch, Stored
+from stforecast.io.table import Array, Table, as_text
+from stforecast.progress import tracked
+
+# Of each row: its time's place among `Spill.stamps`, its place in its piece as read, a long table's
+# sensor by order of appearance, and whether it has any reading.
+KEYS = np.dtype([("stamp", "i4"), ("row", "i4"), ("sensor", "i4"), ("filled", "?")])
+WORKING_SPACE = 256  # bytes for each different time, to parse it
+
+
+@dataclass(eq=False)
+class File:
+    head: Readings  # none of its rows, but its sensors and its channels
+    pieces: list["Piece"] = field(default_factory=list)
+    columns: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # its sensors among all, if wide
+
+
+@dataclass(frozen=True)
+class Piece:
+    keys: Stored
+    values: Stored
+    where: Callable[[int], str]
+
+
+class Spill:
+    """Reads `path`. Only the different times and the sensors stay in memory."""
+
+    def __init__(self, path: Path, request: Request, scratch: Scratch) -> None:
+        self.scratch, self.count = scratch, 0
+        self.stamps: pa.Array | None = None  # as written, each once
+        self._codes: dict[str, int] = {}
+        self._ids: list[str] = []  # of the latest piece
+        found = read_each(path, request, lambda file: self._read(file, request))
+        self.files = list(found.values())
+
+        named = is_folder(path) and self._name_by_path(found, request)
+        heads = [file.head for file in self.files]
+        source = heads[0].source if len(heads) == 1 else str(path)
+        sensors, melts = joint_sensors(source, heads)
+        self.long = heads[0].codes is not None or melts or named
+        self.head = replace(heads[0], source=source, sensors=sensors)
+        index, places = pd.Index(sensors), {}
+        self._places = index.get_indexer(list(self._codes))
+        for file in (file for file in self.files if file.head.codes is None):
+            if (own := id(file.head.sensors)) not in places:  # most files share one list
+                places[own] = index.get_indexer(file.head.sensors)
+            file.columns = places[own]
+
+    def pieces(self) -> list[tuple[File, Piece]]:
+        return [(file, piece) for file in self.files for piece in file.pieces]
+
+    def tracks(self, file: File, keys: np.ndarray) -> np.ndarray:
+        """As `Readings.tracks`. Where a wide table is joined as a long one, its first sensor stands for all."""
+        if file.head.codes is not None:
+            return self._places[keys["sensor"]]
+        return np.full(len(keys), file.columns[0] if self.long else 0)
+
+    def load(self, parts: Sequence[tuple[File, Piece, slice]]) -> tuple[Readings, np.ndarray]:
+        """These rows, as if the whole source had been read and joined, and the `stamp` of each."""
+        sensors, depth = len(self.head.sensors), len(self.head.channels)
+        values, codes, stamps, origins = [], [], [], []
+        for file, piece, rows in parts:
+            keys, cells = piece.keys.read(rows), piece.values.read(rows)
+            width = cells.shape[1] if self.long else 1
+            if file.head.codes is not None:
+                codes.append(self.tracks(file, keys))
+            elif self.long:
+                codes.append(np.tile(file.columns, len(keys)))
+            elif not np.array_equal(file.columns, np.arange(sensors)):
+                some, cells = cells, np.full((len(keys), sensors, depth), np.nan, np.float32)
+                cells[:, file.columns] = some
+            values.append(cells.reshape(-1, 1, depth) if self.long else cells)
+            stamps.append(keys["stamp"].repeat(width))
+            origins.append((piece.where, keys["row"], width))
+        readings = replace(
+            self.head,
+            values=np.concatenate(values),
+            codes=np.concatenate(codes) if self.long else None,
+            where=where_among(origins),
+        )
+        return readings, np.concatenate(stamps)
+
+    def _read(self, path: Path, request: Request) -> File | None:
+        request.settled, file, first = {}, None, len(request.notes)
+        with open_pieces(path, file_options(request, self.scratch.folder), request.options.header) as pieces:
+            if is_graph(start := next(pieces)):
+                return None
+            for piece in tracked(chain([start], pieces), f"reading {path.name}"):
+                if file and isinstance(piece, Table) and not len(piece.rows):  # a footer alone
+                    request.notes.extend(piece.notes)
+                    continue
+                readings = (
+                    from_array(piece, request) if isinstance(piece, Array) else from_table(piece, request)
+                )
+                file = self._add(file, readings)
+        request.settled = None
+        request.notes[first:] = _latest_of_each_kind(request.notes[first:])
+        return file
+
+    def _add(self, file: File | None, readings: Readings) -> File:
+        if readings.sensors != self._ids:
+            self._ids = list(map(sys.intern, readings.sensors))
+        keys = np.zeros(count := len(readings.values), KEYS)
+        keys["row"], keys["filled"] = np.arange(count), ~np.isnan(readings.values).all((1, 2))
+        keys["stamp"] = self.count + keys["row"] if readings.stamps is None else self._numbered(readings)
+        if readings.codes is not None:
+            codes = [self._codes.setdefault(sensor, len(self._codes)) for sensor in self._ids]
+            keys["sensor"] = np.array(codes)[readings.codes]
+        self.count += count
+        head = replace(readings.take(np.empty(0, int)), sensors=self._ids)
+        if file is None:
+            file = File(head)
+        elif head.codes is None and head.sensors != file.head.sensors:
+            raise InputError(f"{readings.where(0)}: the columns change here. Save it as Parquet.")
+        file.head = head
+        file.pieces.append(Piece(self.scratch.keep(keys), self.scratch.keep(readings.values), readings.where))
+        return file
+
+    def _numbered(self, readings: Readings) -> np.ndarray:
+        assert readings.stamps is not None
+        coded = readings.stamps.dictionary_encode("encode")
+        own = coded.dictionary
+        known = own[:0] if self.stamps is None else self.stamps
+        if known.type != own.type:
+            known, own = as_text(known), as_text(own)
+        numbers = pc.index_in(own, known, skip_nulls=False).fill_null(-1).to_numpy().copy()
+        if (new := numbers < 0).any():
+            numbers[new] = len(known) + np.arange(new.sum())
+            known = pa.concat_arrays([known, own.filter(new)])
+            what = f"{readings.source}: its {len(known):,} different times"
+            limits.check_memory(WORKING_SPACE * len(known), what, "Round them to their steps.")
+        self.stamps = known
+        return numbers[coded.indices.to_numpy()]
+
+    def _name_by_path(self, files: dict[Path, File], request: Request) -> bool:
+        """Judged by the rows of some of the times."""
+        if not lack_names([file.head for file in self.files]):
+            return False
+        every = self.count // limits.PIECE_ROWS | 1  # odd, so that it meets every time of the day
+
+        def sample(file: File) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for piece in file.pieces:
+                chosen = (stamps := piece.keys.read()["stamp"]) % every == 0
+                yield stamps[chosen], piece.values.read()[chosen]
+
+        samples = {}
+        for path, file in files.items():
+            stamps, values = map(np.concatenate, zip(*sample(file), strict=True))
+            samples[path] = replace(file.head, values=values, stamps=pa.array(stamps))
+        names = sensors_by_path(samples, request)
+        for file, sensors in zip(self.files, names or (), strict=False):
+            file.head = replace(file.head, sensors=sensors)
+        return names is not None
+
+
+def where_among(origins: Sequence[tuple[Callable[[int], str], np.ndarray, int]]) -> Callable[[int], str]:
+    """For rows from several pieces: each one's `where`, its rows, and how many rows each has become."""
+    starts = np.cumsum([0, *(len(rows) * width for _, rows, width in origins)])
+
+    def where(row: int) -> str:
+        at = int(starts.searchsorted(row, "right")) - 1
+        own, rows, width = origins[at]
+        return own(int(rows[(row - starts[at]) // width]))
+
+    return where
+
+
+def _latest_of_each_kind(notes: list[str]) -> list[str]:
+    """A note that counts rows counts those of the earlier pieces too."""
+    return list({kind_of_note(note): note for note in notes}.values())

@@ -1,0 +1,196 @@
+"""The cache: a folder for each large source, whose arrays all processes map. It holds no pickle.
+
+An entry's name follows from the source's files as they are now and from how they were read, so a stale
+one is never found. Each file in it appears whole or not at all, and CONTENTS comes last.
+"""
+
+import hashlib
+import json
+import math
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.lib import format as npy
+from platformdirs import user_cache_path
+
+import stforecast
+from stforecast.errors import InputError
+from stforecast.io.limits import GIB
+from stforecast.io.scratch import VARIABLE, as_bytes, no_room, writing_in
+from stforecast.io.writing import PARTIAL, write_whole
+
+VERSION = 1  # raise it when an entry's files change, or the same file would be read differently
+NAME = re.compile(r"series-[0-9a-f]{32}")  # nothing else in the folder is ever removed
+ORIGIN, CONTENTS = "origin.json", "contents.json"
+MOST_DERIVED = 3  # arrays of one kind that an entry keeps beside its own
+
+
+def folder() -> Path:
+    return Path(os.environ.get(VARIABLE) or user_cache_path("stforecast")).expanduser().absolute()
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def state_of(files: Sequence[Path]) -> str:
+    """Any writing changes it. A program can put a file's mtime back, but not its ctime."""
+    states = [(str(file.resolve()), file.stat()) for file in files]
+    marks = [(name, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for name, each in states]
+    return digest(VERSION, stforecast.__version__, marks)
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+
+    @classmethod
+    def of(cls, source: Path, state: str, recipe: object) -> Self:
+        return cls(folder() / f"series-{digest(str(source.resolve()), state, recipe)}")
+
+    def read(self, name: str) -> Any:
+        """A JSON file, or None."""
+        with suppress(OSError, ValueError):
+            return json.loads((self.path / name).read_bytes())
+        return None
+
+    def write(self, name: str, content: Any) -> None:
+        write_whole(self.path / name, json.dumps(content))
+
+    def size(self) -> int:
+        with suppress(OSError):  # another process may be removing it
+            return sum(file.stat().st_size for file in self.path.iterdir())
+        return 0
+
+    def array(self, name: str) -> np.ndarray | None:
+        """Mapped and read-only. None if it is absent, cut off, or holds Python objects."""
+        with suppress(OSError, ValueError, EOFError):
+            return np.asarray(npy.open_memmap(self.path / f"{name}.npy", "r"))
+        return None
+
+    def save(self, name: str, shape: tuple[int, ...], dtype: Any, blocks: Iterable[np.ndarray]) -> None:
+        """From its rows, block by block. Hold the lock."""
+        kind, draft = np.dtype(dtype), self.path / f"{PARTIAL}{name}.npy"
+        with writing_in(self.path.parent):
+            self.path.mkdir(exist_ok=True)
+            try:
+                needed, free = math.prod(shape) * kind.itemsize, shutil.disk_usage(self.path).free
+                if needed > free:
+                    cause = f"it takes {needed / GIB:,.1f} GiB more, and {free / GIB:,.1f} GiB is free"
+                    raise no_room(self.path.parent, cause)
+                with draft.open("wb") as file:
+                    header = {"descr": npy.dtype_to_descr(kind), "fortran_order": False, "shape": shape}
+                    npy.write_array_header_1_0(file, header)
+                    for block in blocks:
+                        file.write(as_bytes(block.astype(kind, copy=False)))
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(self.path / f"{name}.npy")
+            finally:
+                draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """One process writes, and the others wait for its result. The system frees a killed one's lock."""
+        lock = self._lock()
+        with writing_in(self.path.parent):
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            try:
+                lock.acquire(timeout=5)
+            except Timeout:
+                print(f"Waiting for another process, which is writing {self.path}.", file=sys.stderr)
+                lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _lock(self) -> FileLock:
+        return FileLock(self.path.with_suffix(".lock"))
+
+    @contextmanager
+    def begun(self, source: Path, state: str) -> Iterator[None]:
+        """Empty, and removed if the writing fails. Stale and half-written entries go. Hold the lock."""
+        origin = {"source": str(source.resolve()), "state": state}
+        for other in entries():
+            was = other.read(ORIGIN) or {}
+            stale = was.get("source") == origin["source"] and was != origin
+            if other != self:
+                other.remove(lambda: stale or not (other.path / CONTENTS).exists())  # noqa: B023
+        shutil.rmtree(self.path, ignore_errors=True)
+        try:
+            self.write(ORIGIN, origin)
+            yield
+        except BaseException:
+            shutil.rmtree(self.path, ignore_errors=True)
+            raise
+
+    def remove(self, due: Callable[[], bool] = lambda: True) -> bool:
+        """Unless another process is writing it. One that has mapped an array keeps it."""
+        with suppress(OSError), self._lock().acquire(blocking=False):
+            if due():
+                (self.path / CONTENTS).unlink(missing_ok=True)
+                shutil.rmtree(self.path)
+        return not self.path.exists()
+
+    def derived(self, kind: str, recipe: object, save: Callable[[str], None]) -> np.ndarray:
+        """The array that `save(name)` writes, unless some process has already."""
+        name = f"{kind}-{digest(recipe)}"
+        if (array := self.array(name)) is None:
+            with self.locked():
+                if self.array(name) is None:
+                    earlier = sorted(self.path.glob(f"{kind}-*"), key=os.path.getmtime, reverse=True)
+                    for file in [*earlier[MOST_DERIVED - 1 :], *self.path.glob(f"{PARTIAL}*")]:
+                        with suppress(OSError):  # Windows keeps a file that is mapped
+                            file.unlink()
+                    save(name)
+                array = self.array(name)
+        assert array is not None
+        return array
+
+
+def entries() -> list[Entry]:
+    return [Entry(path) for path in sorted(folder().glob("series-*")) if NAME.fullmatch(path.name)]
+
+
+class View(NamedTuple):
+    """Where a mapped array lies. It stands for the array between processes, and in recipes."""
+
+    file: Path
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> Self | None:
+        """None for an array that is not in the cache."""
+        whole = array
+        while isinstance(whole.base, np.ndarray):
+            whole = whole.base
+        file = Path(whole.filename or "") if isinstance(whole, np.memmap) else None
+        if file is None or not NAME.fullmatch(file.parent.name):
+            return None
+        return cls(file, array.ctypes.data - whole.ctypes.data, array.shape, array.strides)
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.file.parent)
+
+    @property
+    def recipe(self) -> object:
+        """Without the folder, which another machine may call otherwise."""
+        return self.file.name, *self[1:]
+
+    def open(self) -> np.ndarray:
+        if (whole := self.entry.array(self.file.stem)) is None:
+            raise InputError(f"{self.file}: it was removed from the cache while in use. Start again.")
+        return np.ndarray(self.shape, whole.dtype, whole, self.offset, self.strides)
