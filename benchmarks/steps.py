@@ -9,15 +9,19 @@ from common import LA_GRAPH, WEEK
 
 from stforecast.config import resolve
 from stforecast.runs.building import build_forecaster, task_of
-from stforecast.runs.problem import prepare
+from stforecast.runs.problem import Problem, prepare
 from stforecast.training.module import summed_loss
 from stforecast.training.optimizer import MuonWithAdamW
 from stforecast.training.plan import make_plan
 
 
 def our_step(*settings: dict[str, Any], fast_paths: bool = True) -> Callable[[], None]:
+    return step_on(prepare(WEEK, LA_GRAPH, None, resolve(None, *settings)), fast_paths)
+
+
+def step_on(problem: Problem, fast_paths: bool = True) -> Callable[[], None]:
     """Gathering the batch, forward, backward and the update, at the trainer's batch size and precision."""
-    problem = prepare(WEEK, LA_GRAPH, None, config := resolve(None, *settings))
+    config = problem.config
     plan = make_plan(config, task_of(config, problem.record, problem.adjacency), len(problem.split.train))
     sample = problem.sample().map(torch.tensor)
     forecaster = build_forecaster(config, problem.record, problem.adjacency, None, sample).train()

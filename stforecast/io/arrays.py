@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 
 from stforecast.errors import InputError
 from stforecast.io.file import OpenFile
-from stforecast.io.limits import SMALL, check_memory, check_sensors, check_unpacked
+from stforecast.io.limits import SMALL, check_memory, check_sensors, check_size, check_unpacked
 from stforecast.io.table import Array
 
 Layout = tuple[tuple[int, ...], np.dtype]  # an array's shape and type, known before it is read
@@ -81,14 +81,15 @@ def _layout(file: IO[bytes]) -> Layout:
 
 def _mapped(source: str, whole: mmap.mmap) -> np.ndarray:
     shape, by_column, dtype = _header(whole)
-    check_layout(source, ((0,), dtype))
+    check_layout(source, (shape, dtype), in_memory=False)
     return np.ndarray(shape, dtype, whole, whole.tell(), order="F" if by_column else "C")
 
 
-def check_layout(source: str, layout: Layout) -> None:
+def check_layout(source: str, layout: Layout, in_memory: bool = True) -> None:
     shape, dtype = layout
     if dtype.hasobject:
         raise InputError(
             f"{source}: it holds Python objects, and loading those could run code. Save plain numbers."
         )
-    check_memory(math.prod(shape) * dtype.itemsize, f"{source}: its array of shape {shape}")
+    check = check_memory if in_memory else check_size
+    check(math.prod(shape) * dtype.itemsize, f"{source}: its array of shape {shape}")

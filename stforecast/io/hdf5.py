@@ -81,7 +81,7 @@ def _checked(source: str, node: Any) -> Any:
         raise InputError(
             f"{source}: it points at other files for its data. Save the data in the file itself."
         )
-    check_layout(source, ((0,), _dtype(node)))
+    check_layout(source, (node.shape, _dtype(node)), in_memory=False)
     pipeline = node.id.get_create_plist()
     for code, _, _, name in map(pipeline.get_filter, range(pipeline.get_nfilters())):
         if code > 256 and code != 32000:  # plug-ins, but for h5py's own lzf

@@ -14,6 +14,7 @@ ANY_RATIO = 2**28  # bytes: so few may unpack at any ratio
 LARGE = 10**9  # bytes as float32: from this size on, data is read in pieces and kept on disk
 PIECE_CELLS, PIECE_ROWS = 2**23, 2**20  # a piece has at most so many
 SMALL = 2**24  # bytes: not worth asking the system about
+TAKE_LESS = "Use a shorter period or fewer sensors."
 
 # Inside a container the machine's free memory overstates what a process may take.
 CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
@@ -38,17 +39,21 @@ def piece_rows(columns: int) -> int:
     return min(max(PIECE_CELLS // max(columns, 1), 1), PIECE_ROWS)
 
 
-def check_memory(size: int, what: str, remedy: str = "Use a shorter period or fewer sensors.") -> None:
+def check_memory(size: int, what: str, remedy: str = TAKE_LESS) -> None:
     """Refuse `what`, which starts with the file's name if it has one, unless `size` bytes are free."""
-    if size <= SMALL:
-        return
+    check_size(size, what, remedy)
+    if size > SMALL and size > (free := free_memory()):
+        raise _too_large(size, what, f"{free / GIB:.1f} GiB of memory is free. {remedy}")
+
+
+def check_size(size: int, what: str, remedy: str = TAKE_LESS) -> None:
+    """The same for what may stay on disk."""
     if size > MAX_UNPACKED:
-        bound = f"the limit is {MAX_UNPACKED // GIB} GiB"
-    elif size > (free := free_memory()):
-        bound = f"{free / GIB:.1f} GiB of memory is free"
-    else:
-        return
-    raise InputError(f"{what} would take {size / GIB:,.1f} GiB, and {bound}. {remedy}")
+        raise _too_large(size, what, f"the limit is {MAX_UNPACKED // GIB} GiB. {remedy}")
+
+
+def _too_large(size: int, what: str, bound: str) -> InputError:
+    return InputError(f"{what} would take {size / GIB:,.1f} GiB, and {bound}")
 
 
 def check_unpacked(source: str, packed: int, unpacked: int) -> None:
@@ -74,5 +79,4 @@ def check_shape(source: str, steps: int, sensors: int, channels: int = 1) -> Non
             f"{source}: {steps:,} steps, and the limit is {MAX_STEPS:,}. "
             "Use a shorter period, or a longer interval with --resample."
         )
-    if (size := 4 * steps * sensors * channels) > MAX_UNPACKED:
-        check_memory(size, f"{source}: {steps:,} steps of {sensors:,} sensors")
+    check_size(4 * steps * sensors * channels, f"{source}: {steps:,} steps of {sensors:,} sensors")

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from stforecast.io.file import OpenFile, Pieces, refusing_damage
-from stforecast.io.limits import SMALL, check_memory, piece_rows
+from stforecast.io.limits import SMALL, check_memory, check_size, piece_rows
 from stforecast.io.spelling import label
 from stforecast.io.table import Table, column_name, flatten, is_number
 from stforecast.progress import tracked
@@ -27,6 +27,7 @@ def read_parquet(opened: OpenFile) -> Table | Pieces[Table]:
     file = parquet.ParquetFile(opened.stream, pre_buffer=False, buffer_size=buffer)
     columns, rows = _Columns(opened.source, file.schema_arrow), file.metadata.num_rows
     if opened.options.scratch and rows:
+        check_size(4 * rows * len(columns.numeric), f"{opened.source}: its {rows:,} rows")
         return Pieces(_in_pieces(opened, file, columns))
     check_memory(rows * WORKING_SPACE, f"{opened.source}: its {rows:,} rows")
 

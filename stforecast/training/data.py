@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stforecast.data.batch import Batch
-from stforecast.data.windows import Windows
+from stforecast.data.windows import Windows, validation_stride
 from stforecast.training.plan import Plan
 
 
@@ -25,7 +25,8 @@ class WindowData(pl.LightningDataModule):
         return Batches(self.windows, self._shuffled)
 
     def val_dataloader(self) -> "Batches":
-        batches = self.windows.in_order(self.val[:: self.plan.validation_stride])
+        stride = validation_stride(len(self.val), len(self.windows.series.sensors))
+        batches = self.windows.in_order(self.val[:: max(stride, self.plan.validation_stride)])
         if len(batches) >= self.plan.devices:  # or else each takes all, which gives the same mean
             batches = batches[self.trainer.global_rank :: self.plan.devices]
         return Batches(self.windows, lambda: batches)

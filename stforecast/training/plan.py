@@ -18,6 +18,7 @@ BATCH_SEQUENCES = 3300  # windows times sensors in a step
 LEAST_STEPS = 64  # in an epoch, so that short data still gets enough updates
 LARGEST_BATCH = 128
 MANY_WINDOWS, MANY_SEQUENCES = 10_000, 100_000
+EPOCH_SEQUENCES = 20_000_000  # at most; of more, each epoch draws its own sample
 HISTORY_COST = 4  # a sequence with a history takes about so many times the work
 SHARED_STEPS = 8  # with a history, an epoch takes one window for every so many steps of the horizon
 VALIDATION_STRIDE = 5  # and then validates on every fifth, which meets every hour of the day
@@ -55,6 +56,7 @@ def make_plan(config: Config, task: Task, windows: int) -> Plan:
     shared_by = shared * (1.5 if windows * task.sensors > MANY_SEQUENCES else 1) if shared > 1 else 1
     thinned = max(int(steps / shared_by), LEAST_STEPS)
     stride = VALIDATION_STRIDE if thinned < steps and windows > MANY_WINDOWS else 1
+    thinned = min(thinned, max(EPOCH_SEQUENCES // (batch_size * train.devices * task.sensors), LEAST_STEPS))
     steps = min(train.steps_per_epoch or thinned, steps)
 
     bf16 = (

@@ -71,7 +71,7 @@ class Spill:
         return [(file, piece) for file in self.files for piece in file.pieces]
 
     def tracks(self, file: File, keys: np.ndarray) -> np.ndarray:
-        """As `Readings.tracks`. Where a wide table is joined as a long one, its first sensor stands for all."""
+        """As `Readings.tracks`. Of a wide table that is joined as a long one, its first sensor."""
         if file.head.codes is not None:
             return self._places[keys["sensor"]]
         return np.full(len(keys), file.columns[0] if self.long else 0)

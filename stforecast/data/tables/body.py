@@ -130,8 +130,8 @@ class Body:
             else:
                 remedy = "Give each row one cell for each column, and quote cells that hold the separator."
             raise InputError(
-                f"{sheet.source}, row {sheet.first + row + 1}: it has "
-                f"{counted(int(sheet.widths[row]), 'cell')}, and the table {counted(width, 'column')}. {remedy}"
+                f"{sheet.source}, row {sheet.first + row + 1}: it has {counted(sheet.widths[row], 'cell')}, "
+                f"and the table {counted(width, 'column')}. {remedy}"
             )
         spacers = set(range(width)).difference(self.columns) if sheet.first and self.header.names else ()
         for column in spacers:

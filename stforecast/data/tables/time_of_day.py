@@ -52,7 +52,7 @@ def numbered_clock(table: Table, column: int, request: Request) -> pa.Array:
     for number, second in zip(numbers.tolist(), seconds.tolist(), strict=True):
         if earlier.setdefault(number, second) != second:
             raise InputError(
-                f"{runs}, and its first rows seemed to be in another unit. Give --time-unit {request.time_unit}."
+                f"{runs}, and its first rows suggested another unit. Give --time-unit {request.time_unit}."
             )
     if request.time_unit not in ("hours", "hhmm") and not given:
         request.notes.append(
