@@ -8,7 +8,7 @@ import torch
 from common import LA_GRAPH, WEEK
 
 from stforecast.config import resolve
-from stforecast.runs.building import build_forecaster, task_of
+from stforecast.runs.building import build_forecaster, show_training_rows, task_of
 from stforecast.runs.problem import Problem, prepare
 from stforecast.training.module import summed_loss
 from stforecast.training.optimizer import MuonWithAdamW
@@ -25,7 +25,7 @@ def step_on(problem: Problem, fast_paths: bool = True) -> Callable[[], None]:
     plan = make_plan(config, task_of(config, problem.record, problem.adjacency), len(problem.split.train))
     sample = problem.sample().map(torch.tensor)
     forecaster = build_forecaster(config, problem.record, problem.adjacency, None, sample).train()
-    forecaster.model.observe(forecaster.scale(rows.map(torch.tensor)) for rows in problem.training_rows())
+    show_training_rows(forecaster, problem.training_rows)
     if fast_paths:
         forecaster.model.speed_up_training()
     hidden = forecaster.model.hidden_matrices()

@@ -8,6 +8,7 @@ from stforecast.config import Config, resolve
 from stforecast.errors import InputError
 from stforecast.host import left_as_found
 from stforecast.models.factories import Factory, factory_name
+from stforecast.progress import showing_progress
 from stforecast.reporting.page import write_report
 from stforecast.runs.comparing import compare_runs
 from stforecast.runs.destination import check_vacant, default_folder
@@ -54,7 +55,8 @@ def train(
     settings, factory = resolve_model(config, model, known, options)
     folder = RunFolder(out or default_folder(data, resume))
     check_vacant(folder, resume, overwrite)
-    problem = prepare(data, graph, coordinates, settings, known)
+    with showing_progress(progress):
+        problem = prepare(data, graph, coordinates, settings, known)
     make(problem, folder, factory, progress, callbacks, logger, resume=resume, overwrite=overwrite)
     return _reported(folder, factory)
 
@@ -80,7 +82,8 @@ def update(
     if folder.path.resolve().is_relative_to(old.path.resolve()):
         raise InputError(f"{out}: an update leaves {old.path} as it is. Choose another folder for --out.")
     check_vacant(folder, resume, overwrite)
-    problem = prepare_update(old, data, graph, coordinates, known, options)
+    with showing_progress(progress):
+        problem = prepare_update(old, data, graph, coordinates, known, options)
     make(problem, folder, old._factory, progress, callbacks, logger, resume=resume, overwrite=overwrite)
     new = Run(folder.path, old._factory)
     folder.write_json(SCORES, new.metrics | {"update": compare_runs(old, new, problem)})
@@ -123,7 +126,8 @@ def make(
     from stforecast.training.trainer import Observers
 
     observers = Observers.of(progress, callbacks, logger)
-    make_run(problem, folder, factory, observers, resume=resume, overwrite=overwrite)
+    with showing_progress(progress):
+        make_run(problem, folder, factory, observers, resume=resume, overwrite=overwrite)
 
 
 def _reported(folder: RunFolder, factory: str | Factory | None) -> Run:

@@ -46,6 +46,7 @@ for command in (
     score.score,
     study.study,
     data.fetch,
+    data.cache,
 ):
     cli.add_command(command)
 

@@ -1,4 +1,4 @@
-"""`inspect` and `fetch`. Neither imports torch."""
+"""`inspect`, `fetch` and `cache`. None imports torch."""
 
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ import click
 from stforecast.cli.flags import GRAPH, READING, as_json, given, graph_file, settings_flags
 from stforecast.cli.printing import print_json
 from stforecast.config import resolve_data
+from stforecast.errors import InputError
 
 
 @click.command(
@@ -48,3 +49,24 @@ def fetch(name: str) -> None:
 
     for path in catalogue.fetch(name):
         click.echo(path)
+
+
+@click.command(epilog="\b\nExamples:\n  stforecast cache\n  stforecast cache --clear")
+@click.option("--clear", is_flag=True, help="Remove it all. The next command reads its data anew.")
+def cache(clear: bool) -> None:
+    """Show where large data is kept on disk, and how much.
+
+    STFORECAST_CACHE names another folder for it.
+    """
+    from stforecast.io.cache import entries, folder
+
+    click.echo(folder())
+    kept = []
+    for entry in entries():
+        line = f"{entry.size() / 1e9:7.2f} GB  {entry.describe()}"
+        if clear and not entry.remove():
+            kept.append(entry.path.name)
+        else:
+            click.echo(line + "  removed" * clear)
+    if kept:
+        raise InputError(f"{folder()}: {', '.join(kept)} is in use, or not yours to remove. Try again later.")

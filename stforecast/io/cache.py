@@ -71,6 +71,10 @@ class Entry:
             return sum(file.stat().st_size for file in self.path.iterdir())
         return 0
 
+    def describe(self) -> str:
+        source = (self.read(ORIGIN) or {}).get("source", self.path.name)
+        return f"{source}{'' if (self.path / CONTENTS).exists() else ' (unfinished)'}"
+
     def array(self, name: str) -> np.ndarray | None:
         """Mapped and read-only. None if it is absent, cut off, or holds Python objects."""
         with suppress(OSError, ValueError, EOFError):

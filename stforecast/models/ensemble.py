@@ -1,6 +1,5 @@
 """Several models that train side by side, each on its own errors, and forecast their mean."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 
 import torch
@@ -24,10 +23,6 @@ class Ensemble(Model):
         forecasts = [member.forecast(batch) for member in self._each()]
         quantiles = torch.stack([each.quantiles for each in forecasts])
         return Forecast(quantiles if batch.targets is not None else quantiles.mean(0), forecasts[0].levels)
-
-    def observe(self, rows: Iterable[Batch[Tensor]]) -> None:
-        for member, own in zip(self._each(), itertools.tee(rows, len(self.members)), strict=True):
-            member.observe(own)
 
     def hidden_matrices(self) -> list[Tensor]:
         return [matrix for member in self._each() for matrix in member.hidden_matrices()]

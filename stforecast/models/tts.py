@@ -204,6 +204,7 @@ class TimeThenSpace(Model):
             for each in rows:
                 readings = each.readings[0, ..., : self.task.targets].flatten(1)
                 self.profile.observe(readings, each.time_of_day[0], self.calendar(each, 0).weekday[0])
+            self.profile.total()
             if 0 < len(self.task.untrained) < self.task.sensors:
                 borrowers = torch.zeros(self.task.sensors, self.task.targets, dtype=torch.bool)
                 borrowers[list(self.task.untrained)] = True

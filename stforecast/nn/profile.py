@@ -37,12 +37,15 @@ class DailyProfile(nn.Module):
         self.register_buffer("overall", torch.zeros(sensors, 2))
 
     def observe(self, readings: Tensor, time_of_day: Tensor, weekday: Tensor) -> None:
-        """Add scaled training rows `[time, sensor]`, NaN where missing."""
+        """Add scaled training rows `[time, sensor]`, NaN where missing. `total` follows the last."""
         slots = self.by_kind.shape[1]
         slot, day, moments = day_slots(time_of_day, slots), weekday.long(), _moments(readings).movedim(0, -1)
         self.by_kind.flatten(0, 1).index_add_(0, (day >= SATURDAY) * slots + slot, moments)
         if self.by_day is not None:
             self.by_day.flatten(0, 1).index_add_(0, day * slots + slot, moments[..., :2])
+
+    def total(self) -> None:
+        """Apart from `observe`, since it goes through the whole table, however few the rows were."""
         totals = self.by_kind.sum((0, 1))
         self.overall.copy_(totals[:, 1:] / totals[:, :1].clamp(min=1))
 

@@ -1,6 +1,6 @@
 """From a run's config and record to its forecaster, untrained."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from stforecast.data.batch import Batch
 from stforecast.data.scaling import slots_per_day, steps_per_day
 from stforecast.errors import InputError
 from stforecast.models import find_model
-from stforecast.models.base import Task
+from stforecast.models.base import Model, Task
 from stforecast.models.ensemble import Ensemble
 from stforecast.models.factories import Factory, find_factory
 from stforecast.models.forecaster import Forecaster, KnownScale
@@ -70,6 +70,13 @@ def build_forecaster(
         if isinstance(model, UserModel):
             model.try_out(forecaster.scale(sample))
     return forecaster.eval()
+
+
+def show_training_rows(forecaster: Forecaster, rows: Callable[[], Iterator[Batch[np.ndarray]]]) -> None:
+    """Each member of an ensemble goes through the `rows` anew, since they may not fit in memory."""
+    for model in forecaster.model.modules() if isinstance(forecaster.model, Ensemble) else [forecaster.model]:
+        if isinstance(model, Model):
+            model.observe(forecaster.scale(each.map(torch.tensor)) for each in rows())
 
 
 def restore_odds(forecaster: Forecaster, config: Config, state: Mapping[str, np.ndarray]) -> None:

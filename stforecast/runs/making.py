@@ -16,7 +16,7 @@ from stforecast.models.forecaster import Forecaster
 from stforecast.models.odds import Odds
 from stforecast.models.randomness import generators_borrowed, seeded
 from stforecast.runs import folder as files
-from stforecast.runs.building import build_forecaster, task_of
+from stforecast.runs.building import build_forecaster, show_training_rows, task_of
 from stforecast.runs.calibrating import calibrate, steady
 from stforecast.runs.destination import check_vacant, to_resume
 from stforecast.runs.folder import RunFolder
@@ -117,7 +117,7 @@ def _untrained(problem: Problem, factory: str | Factory | None) -> Forecaster:
         )
     if problem.carried is not None:
         forecaster.model.module.load_state_dict(problem.carried.weights)
-    forecaster.model.observe(forecaster.scale(rows.map(torch.tensor)) for rows in problem.training_rows())
+    show_training_rows(forecaster, problem.training_rows)
     return forecaster
 
 

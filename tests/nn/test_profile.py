@@ -11,6 +11,7 @@ def profile_of(readings):
     profile = DailyProfile(SENSORS, 24, weekly=True)
     profile.observe(readings[:100], *CALENDAR[:100].T)
     profile.observe(readings[100:], *CALENDAR[100:].T)
+    profile.total()
     return profile
 
 

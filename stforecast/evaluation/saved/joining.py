@@ -8,6 +8,7 @@ import pandas as pd
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
+from stforecast.data.windows import row_chunks
 from stforecast.errors import InputError
 from stforecast.formatting import format_duration
 from stforecast.io.spelling import counted, find_name, id_key, listed
@@ -36,12 +37,25 @@ def with_readings(
     if (outside := rows < 0).any():
         notes.append(f"{series.source} has no row for the time of {counted(outside.sum(), 'forecast')}.")
     found, before = ~outside & (columns >= 0), rows - frame["step"].to_numpy()
-    readings = np.where((series.values == 0) & (options.zeros != "real"), np.nan, series.values)
-    latest = pd.DataFrame(readings.reshape(len(readings), -1)).ffill().to_numpy().reshape(readings.shape)
+    last = _last_readings(series, before, columns, channels)
     return frame.assign(
         target=np.where(found, series.values[rows, columns, channels], np.nan).astype(float),
-        last=np.where(found & (before >= 0), latest[before.clip(0), columns, channels], np.nan).astype(float),
+        last=np.where(found, last, np.nan),
     ), series.freq
+
+
+def _last_readings(series: Series, rows: np.ndarray, sensors: np.ndarray, channels: np.ndarray) -> np.ndarray:
+    """Of each sensor and channel, at or before its row."""
+    last, carried = np.full(len(rows), np.nan), series.values[:0]
+    order = np.argsort(rows)
+    rising = rows[order]
+    for part in row_chunks(series.values[: max(rows.max() + 1, 0)]):
+        readings = np.concatenate([carried, series.values[part]])
+        readings[(readings == 0) & (series.zeros != "real")] = np.nan
+        latest = pd.DataFrame(readings.reshape(len(readings), -1)).ffill().to_numpy().reshape(readings.shape)
+        here, carried = order[slice(*rising.searchsorted([part.start, part.stop]))], latest[-1:]
+        last[here] = latest[rows[here] - part.stop, sensors[here], channels[here]]
+    return last
 
 
 def _read_channels(data: str, names: list[str], options: ReadOptions) -> Series:
