@@ -113,14 +113,14 @@ def test_a_run_finishes_whatever_the_probe_raises(train_quickly, trained, monkey
     def probe(*_, **__):
         raise fault
 
-    monkeypatch.setattr(making, "probe", probe)
+    monkeypatch.setattr(making, "probe_run", probe)
     monkeypatch.setattr("stforecast.training.monitoring.probe", probe)
     with pytest.warns(InputWarning, match=f"could not be probed.*{fault}"):
         assert train_quickly().metrics == trained.metrics
 
 
 def test_the_probe_can_be_turned_off(roads, command, tmp_path, monkeypatch):
-    for module in "runs.making", "training.monitoring":
+    for module in "runs.probing", "training.monitoring":
         monkeypatch.setattr(f"stforecast.{module}.probe", lambda *_, **__: pytest.fail("probed"))
     command("train", roads.csv, *command.quick, "--no-probe", "--out", tmp_path)
     assert (tmp_path / "report.html").exists() and not (tmp_path / "probe.json").exists()
