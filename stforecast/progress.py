@@ -24,6 +24,11 @@ def showing_progress(shown: bool) -> Iterator[None]:
         _shown.reset(before)
 
 
+def tell(message: str) -> None:
+    if _shown.get():
+        print(message, file=sys.stderr)
+
+
 def tracked(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
     """`total` counts the items where they have no length."""
     from tqdm import tqdm

@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -34,6 +35,21 @@ def shared():
 def own_cache(tmp_path_factory):
     """No test touches the user's cache."""
     os.environ["STFORECAST_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def large(monkeypatch, tmp_path_factory):
+    """Inside `with large(cells)`, any file counts as large, and a piece has so many cells."""
+    monkeypatch.setenv("STFORECAST_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+
+    @contextmanager
+    def large(cells=150):
+        with monkeypatch.context() as patch:
+            for name, value in {"LARGE": 0, "PIECE_CELLS": cells, "PIECE_ROWS": cells}.items():
+                patch.setattr(f"stforecast.io.limits.{name}", value)
+            yield folder
+
+    return large
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from stforecast.data.stations import named_by_path
-from stforecast.data.tables import headings
-from stforecast.data.tables.contents import open_content
+from stforecast.data.tables.contents import is_graph, open_content
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
 from stforecast.data.tables.readings import NoReadings, Readings, Request, join
@@ -20,9 +19,8 @@ from stforecast.io.table import Array, Table
 from stforecast.progress import tracked
 
 NO_DATA = re.compile(
-    r"[._~].*|(?:readme|licen[cs]e|thumbs|desktop)\b.*|.*\.(?:md|pdf|png|jpg|html|json|ya?ml)"
+    r"[._~].*|(?:readme|licen[cs]e|thumbs|desktop)\b.*|.*\.(?:md|pdf|png|jpg|html|ipynb|json|ya?ml)"
 )
-GRAPH_FILE = re.compile(r"(?:^|[^a-z])(?:adj|adjacency)(?:$|[^a-z])")  # such as LargeST's ca_rn_adj.npy
 T = TypeVar("T")
 Layout = Callable[[Table, Request], Readings]
 
@@ -97,12 +95,3 @@ def files_of(folder: Path) -> list[Path]:
 def file_options(request: Request, scratch: Path | None = None) -> FileOptions:
     options = request.options
     return FileOptions(options.table, separator=options.separator, encoding=options.encoding, scratch=scratch)
-
-
-def is_graph(content: Table | Array) -> bool:
-    if isinstance(content, Array):
-        named = GRAPH_FILE.search(Path(content.source).stem.lower())
-        return content.is_square and bool(content.ids or named)
-    return bool(content.named(headings.LATITUDE, headings.ORIGIN)) and not (
-        content.holding("time") or content.holding("clock") or content.named(headings.TIME, headings.YEAR)
-    )

@@ -10,7 +10,6 @@ import math
 import os
 import re
 import shutil
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -27,6 +26,7 @@ from stforecast.errors import InputError
 from stforecast.io.limits import GIB
 from stforecast.io.scratch import VARIABLE, as_bytes, no_room, writing_in
 from stforecast.io.writing import PARTIAL, write_whole
+from stforecast.progress import tell
 
 VERSION = 1  # raise it when an entry's files change, or the same file would be read differently
 NAME = re.compile(r"series-[0-9a-f]{32}")  # nothing else in the folder is ever removed
@@ -111,7 +111,7 @@ class Entry:
             try:
                 lock.acquire(timeout=5)
             except Timeout:
-                print(f"Waiting for another process, which is writing {self.path}.", file=sys.stderr)
+                tell(f"Waiting for another process, which is writing {self.path}.")
                 lock.acquire()
         try:
             yield

@@ -72,11 +72,12 @@ def check_sensors(source: str, sensors: int) -> None:
         )
 
 
-def check_shape(source: str, steps: int, sensors: int, channels: int = 1) -> None:
+def check_shape(source: str, steps: int, sensors: int, channels: int = 1, in_memory: bool = True) -> None:
     check_sensors(source, sensors)
     if steps > MAX_STEPS:
         raise InputError(
             f"{source}: {steps:,} steps, and the limit is {MAX_STEPS:,}. "
             "Use a shorter period, or a longer interval with --resample."
         )
-    check_size(4 * steps * sensors * channels, f"{source}: {steps:,} steps of {sensors:,} sensors")
+    check = check_memory if in_memory else check_size
+    check(4 * steps * sensors * channels, f"{source}: {steps:,} steps of {sensors:,} sensors")

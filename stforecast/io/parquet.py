@@ -47,7 +47,7 @@ def parquet_cells(path: Path) -> int:
     from pyarrow import parquet
 
     metadata = parquet.read_metadata(path)
-    return int(metadata.num_rows * metadata.num_columns)
+    return int(metadata.num_rows * max(metadata.num_columns, 8))  # a long table's rows cost the most
 
 
 class _Columns:

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import h5py
 import numpy as np
 import pandas as pd
 
@@ -29,3 +30,16 @@ def assert_counts(series, index, sensors=1):
 
 def beside(name):
     return pd.DataFrame({name: 7.5, "Main St": np.arange(1.0, 73), "Quay": np.arange(1001.0, 1073)}, HOURS)
+
+
+def write_pandas_hdf5(path, frame, key="df", ids="S"):
+    """The official files' layout, which pandas 0.15 wrote."""
+    with h5py.File(path, "a") as file:
+        group = file.create_group(key)
+        group.attrs.update(pandas_type=np.bytes_("frame"), nblocks=1)
+        for name in "axis0", "block0_items":
+            group[name] = np.array(list(frame.columns)).astype(ids)
+        group["axis1"] = frame.index.as_unit("ns").asi8
+        group["axis1"].attrs["kind"] = np.bytes_("datetime64")
+        group["block0_values"] = frame.to_numpy()
+        group["block0_values"].attrs["transposed"] = 1

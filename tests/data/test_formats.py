@@ -10,6 +10,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from exports import write_pandas_hdf5
 
 from stforecast.errors import InputError
 from stforecast.io.formats import FORMATS
@@ -17,19 +18,6 @@ from stforecast.io.table import from_frame
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
 TIMES = {"start": "2024-03-13 23:00", "freq": "5min"}
-
-
-def write_pandas_hdf5(path, frame, key="df", ids="S"):
-    """The official files' layout, which pandas 0.15 wrote."""
-    with h5py.File(path, "a") as file:
-        group = file.create_group(key)
-        group.attrs.update(pandas_type=np.bytes_("frame"), nblocks=1)
-        for name in "axis0", "block0_items":
-            group[name] = np.array(list(frame.columns)).astype(ids)
-        group["axis1"] = frame.index.as_unit("ns").asi8
-        group["axis1"].attrs["kind"] = np.bytes_("datetime64")
-        group["block0_values"] = frame.to_numpy()
-        group["block0_values"].attrs["transposed"] = 1
 
 
 WRITERS = {

@@ -130,11 +130,11 @@ def test_too_many_sensors_or_steps(read):
         read(np.broadcast_to(1.0, (10_000_001, 2)), **TIMES)
 
 
-def test_the_limits_admit_five_years_of_largest(monkeypatch):
-    monkeypatch.setattr(limits, "free_memory", lambda: 20 * limits.GIB)
-    limits.check_shape("LargeST", 5 * 366 * 288, 8600)
+def test_the_limits_admit_five_years_of_largest_on_disk(monkeypatch):
+    monkeypatch.setattr(limits, "free_memory", lambda: 2 * limits.GIB)
+    limits.check_shape("LargeST", 5 * 366 * 288, 8600, channels=3, in_memory=False)
     with pytest.raises(InputError):
-        limits.check_shape("LargeST", 5 * 366 * 288, 8600, channels=2)
+        limits.check_shape("LargeST", 5 * 366 * 288, 8600)
 
 
 def test_unpacking_stops_at_its_limit(monkeypatch, save, read):

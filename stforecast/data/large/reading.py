@@ -18,12 +18,13 @@ from stforecast.data.series import Series, ZeroReport
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.feed import CLOCK_ERROR, Feed
 from stforecast.data.time.grid import Grid, find_grid
+from stforecast.data.windows import rows_heard
 from stforecast.errors import InputError, warn, warnings_held
 from stforecast.io import cache, limits
 from stforecast.io.cache import CONTENTS, Entry
 from stforecast.io.formats import float_bytes
 from stforecast.io.scratch import Scratch, writing_in
-from stforecast.progress import tracked
+from stforecast.progress import tell, tracked
 from stforecast.settings import Settings
 
 
@@ -59,7 +60,8 @@ def read_large(path: Path, request: Request) -> Series:
         with entry.locked():
             if not (found := _open(entry, path, request)):
                 with entry.begun(path, state):
-                    _fill(entry, path, request)
+                    tell(f"{path} is large, so it is read once and kept in {entry.path.parent}.")
+                    _fill(entry, path, replace(request, on_disk=True))
                     if _state(path) != state:
                         raise InputError(f"{path}: it changed while it was read. Wait until it is whole.")
                 found = _open(entry, path, request)
@@ -175,18 +177,22 @@ def _latest_of_source(path: Path, request: Request, feed: Feed) -> Series:
     """A feed's file changes all the time, so it is not kept: only the rows that bear on the forecast are."""
     with writing_in(folder := cache.folder()):
         folder.mkdir(0o700, parents=True, exist_ok=True)
-    with closing(Scratch(folder)) as scratch:
+    with closing(Scratch(folder)) as scratch, warnings_held() as warnings:
         outline = Outline.of(Spill(path, request, scratch), request)
         chosen = _latest(outline.times, ~np.isnan(outline.readings.values[:, 0, 0]), feed)
         stretches = Stretches(outline, np.where(chosen, 0, 1), 1)
         for _ in stretches.sort():
             pass
         readings, at = stretches[0]
-    return from_dated(replace(readings, stamps=None), outline.times[at], request)
+    for message in warnings:  # each piece gives them again
+        warn(message)
+    return from_dated(readings, outline.times[at], request)
 
 
 def _latest_of_series(series: Series, request: Request, feed: Feed) -> Series:
-    rows = np.flatnonzero(_latest(series.index, np.ones(len(series.index), bool), feed))
+    # Inputs that are known ahead may go on long after the readings.
+    filled = rows_heard(series.values[..., 0]) if request.options.known_columns else series.index.notna()
+    rows = np.flatnonzero(_latest(series.index, filled, feed))
     readings = Readings(
         series.source,
         series.values[rows],

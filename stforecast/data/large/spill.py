@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stforecast.data.files import file_options, is_folder, is_graph, kind_of_note, read_each
+from stforecast.data.files import file_options, is_folder, kind_of_note, read_each
 from stforecast.data.stations import lack_names, sensors_by_path
-from stforecast.data.tables.contents import open_pieces
+from stforecast.data.tables.contents import is_graph, open_pieces
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
 from stforecast.data.tables.readings import Readings, Request, joint_sensors
@@ -96,6 +96,7 @@ class Spill:
         readings = replace(
             self.head,
             values=np.concatenate(values),
+            stamps=None,
             codes=np.concatenate(codes) if self.long else None,
             where=where_among(origins),
         )

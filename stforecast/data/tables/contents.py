@@ -24,6 +24,7 @@ from stforecast.io.table import Array, Table, to_arrow
 
 READINGS_ARRAY = re.compile("data|readings|values")
 GRAPH_ARRAY = re.compile(r"adj.*|graph|dist.*")
+GRAPH_FILE = re.compile(r"(?:^|[^a-z])(?:adj|adjacency)(?:$|[^a-z])")  # such as LargeST's ca_rn_adj.npy
 
 
 @contextmanager
@@ -58,12 +59,23 @@ def open_pieces(
         yield pieces(content)
 
 
+def is_graph(content: Table | Array) -> bool:
+    if isinstance(content, Array):
+        named = GRAPH_FILE.search(Path(content.source).stem.lower())
+        return content.is_square and bool(content.ids or named)
+    return bool(content.named(headings.LATITUDE, headings.ORIGIN)) and not (
+        content.holding("time") or content.holding("clock") or content.named(headings.TIME, headings.YEAR)
+    )
+
+
 def _sliced(array: Array) -> Iterator[Array]:
     shape = array.values.shape
-    if not shape or not shape[0] or hasattr(array.values, "nnz") or array.is_square:
-        yield array if hasattr(array.values, "nnz") else replace(array, values=array.values[...])
+    if not 1 <= len(shape) <= 3 or not shape[0] or hasattr(array.values, "nnz") or is_graph(array):
+        yield array  # which holds no readings, and is never read
         return
-    for first in range(0, shape[0], size := piece_rows(math.prod(shape[1:]))):
+    size = piece_rows(math.prod(shape[1:]))
+    size += (size,) == shape[1:]  # or a piece would pass for a graph
+    for first in range(0, shape[0], size):
         rows = slice(first, first + size)
         stamps = None if array.stamps is None else array.stamps[rows]
         yield replace(array, values=array.values[rows], stamps=stamps, first=first)

@@ -43,6 +43,7 @@ class Request:
     lenient: bool = False  # the options are those of another file, as they are for a run
     matched: set[str] = field(default_factory=set)  # the patterns that some column of some file has matched
     telling_ids: str | None = None  # columns that tell the rows of one time apart, if the ids do not
+    on_disk: bool = False  # the series will be written to the cache, and need not fit in memory
     settled: dict[str, Any] | None = None  # by the earlier pieces of a file that is read in pieces
 
     def once(self, question: str, answer: Callable[[], T]) -> T:

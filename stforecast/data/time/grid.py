@@ -152,7 +152,7 @@ def _refuse_strays(readings: Readings, times: pd.DatetimeIndex, step: int) -> No
 
 def _check_gaps(readings: Readings, times: pd.DatetimeIndex, slots: np.ndarray, request: Request) -> None:
     steps = int(slots.max()) + 1
-    check_shape(readings.source, steps, len(readings.sensors), len(readings.channels))
+    check_shape(readings.source, steps, len(readings.sensors), len(readings.channels), not request.on_disk)
     filled = np.unique(slots)
     if not (empty := steps - len(filled)):
         return

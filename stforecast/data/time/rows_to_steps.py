@@ -1,6 +1,5 @@
 """Rows onto their grid: repeats merged, gaps left missing, and several rows to a step averaged."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -87,9 +86,7 @@ def place(readings: Readings, grid: Grid) -> np.ndarray:
     values, steps = readings.values, len(grid.index)
     if readings.codes is None and np.array_equal(grid.slots, np.arange(steps)):
         return values
-    shape = steps, len(readings.sensors), values.shape[2]
-    check_memory(4 * math.prod(shape), f"{readings.source}: {steps:,} steps of {shape[1]:,} sensors")
-    placed = np.full(shape, np.nan, np.float32)
+    placed = np.full((steps, len(readings.sensors), values.shape[2]), np.nan, np.float32)
     keys = grid.slots if readings.codes is None else grid.slots * len(readings.sensors) + readings.codes
     target = placed.reshape(-1, *values.shape[1:])
     if not (grid.averages and len(values)):

@@ -5,7 +5,7 @@ import numpy as np
 from stforecast.data.tables.readings import Readings, Request, check_ids
 from stforecast.data.tables.value_columns import pick_channels
 from stforecast.errors import InputError
-from stforecast.io.limits import check_memory, check_shape
+from stforecast.io.limits import check_shape
 from stforecast.io.table import Array
 
 
@@ -13,7 +13,7 @@ def from_array(array: Array, request: Request) -> Readings:
     source, values, first = array.source, array.values, array.first
     if not isinstance(values, np.ndarray) or not 1 <= values.ndim <= 3 or not values.size:
         raise InputError(
-            f"{source}: it holds {'an array' if isinstance(values, np.ndarray) else 'a sparse matrix'} of "
+            f"{source}: it holds {'a sparse matrix' if hasattr(values, 'nnz') else 'an array'} of "
             f"shape {values.shape}. Readings are an array of [time, sensor] or [time, sensor, channel]."
         )
     if request.options.known_columns and request.run_freq is None:
@@ -22,7 +22,6 @@ def from_array(array: Array, request: Request) -> Readings:
     steps, count, depth = values.shape
     picked, channels, targets = pick_channels(source, [str(i) for i in range(depth)], request)
     check_shape(source, steps, count, len(picked))
-    check_memory(4 * steps * count * len(picked), f"{source}: {steps:,} steps of {count:,} sensors")
     sensors = array.ids or [str(i) for i in range(count)]
     check_ids(source, sensors, count)
     chosen = np.empty((steps, count, len(picked)), np.float32)
