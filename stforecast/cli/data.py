@@ -60,13 +60,7 @@ def cache(clear: bool) -> None:
     """
     from stforecast.io.cache import entries, folder
 
-    click.echo(folder())
-    kept = []
-    for entry in entries():
-        line = f"{entry.size() / 1e9:7.2f} GB  {entry.describe()}"
-        if clear and not entry.remove():
-            kept.append(entry.path.name)
-        else:
-            click.echo(line + "  removed" * clear)
-    if kept:
-        raise InputError(f"{folder()}: {', '.join(kept)} is in use, or not yours to remove. Try again later.")
+    lines = [f"{entry.size() / 1e9:7.2f} GB  {entry.describe()}{'  removed' * clear}" for entry in entries()]
+    if clear and (kept := [entry for entry in entries() if not entry.remove()]):
+        raise InputError(f"{kept[0].path}: it is in use, or not yours to remove. Try again later.")
+    click.echo("\n".join([str(folder()), *(lines or ["It is empty."])]))

@@ -42,6 +42,7 @@ def _in_pieces(opened: OpenFile) -> Iterator[Sheet]:
         encoding = "utf_8" if _is_utf8(opened.stream) else "cp1252"
     opened.stream.seek(0)
     lines = io.TextIOWrapper(opened.stream, "utf_8_sig" if encoding == "utf_8" else encoding, newline="")
+    opened.resources.enter_context(lines)
     records, first = _records(opened.source, lines, separator := _separator(opened, text)), 0
     try:
         while len((sheet := _sheet(opened, _piece(records, first), separator, encoding, first)).widths):

@@ -133,7 +133,7 @@ def test_a_full_disk_is_a_message(room, large, tmp_path, read):
     with large():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
         try:
-            with pytest.raises(InputError, match="too large.*STFORECAST_CACHE"):
+            with pytest.raises(InputError, match=r"too large.*STFORECAST_CACHE"):
                 read(path)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, before)
@@ -175,7 +175,8 @@ def test_reading_and_screening_hold_a_part_of_the_series(name, large, tmp_path, 
     for constant in "windows.CHUNK_CELLS", "large.derived.BAND_CELLS", "health.limits.SAMPLE_CELLS":
         monkeypatch.setattr(f"stforecast.data.{constant}", 20_000)
     values = np.random.default_rng(0).normal(60, 2, (3000, 300)).astype(np.float32)
-    values[::7, ::3] = 255
+    values[::70, ::3] = 255
+    monkeypatch.setattr("stforecast.data.health.limits.STRETCHES", 9)
     frame = pd.DataFrame(values, pd.date_range("2024", periods=3000, freq="5min", name="time")).add_prefix(
         "s"
     )

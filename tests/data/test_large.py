@@ -230,7 +230,7 @@ FOLDERS = {
     "districts": lambda frame: {"north.csv": frame.iloc[:, :2], "south.csv": frame.iloc[:, 2:]},
     "stations": lambda frame: {f"{name}.csv": frame[name].rename("count") for name in frame},
     "long": lambda frame: {"a.csv": long(frame[:99].iloc[:, 2:]), "b.csv": long(frame[99:], "sensor")},
-    "single": lambda frame: {"a.csv": frame, "empty.csv": frame[:0]},
+    "single": lambda frame: {"a.csv": frame, "places.csv": pd.DataFrame({"lat": [34.1], "lon": [9.5]})},
 }
 
 

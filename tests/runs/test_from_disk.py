@@ -60,9 +60,10 @@ def test_new_data_for_a_run(trained, roads, large, tmp_path):
 def test_a_score_finds_the_last_readings_across_pieces(trained, faulty, command, tmp_path, monkeypatch):
     times = "2024-01-01 18:00", "2024-01-02 00:30", "2024-01-03 08:00"  # the second ends a long outage
     pd.concat(trained.predict(faulty, at=at) for at in times).to_csv(saved := tmp_path / "f.csv", index=False)
-    whole = command("score", saved, "--data", faulty, "--json").stdout
+    whole = command("score", saved, "--data", faulty, "--below", 62, "--json").stdout
     monkeypatch.setattr(windows, "CHUNK_CELLS", 200)
-    assert command("score", saved, "--data", faulty, "--json").stdout == whole and "last_value" in whole
+    assert command("score", saved, "--data", faulty, "--below", 62, "--json").stdout == whole
+    assert "jam_onset" in whole
 
 
 def test_very_many_windows_are_thinned_but_for_the_test(trained, train_quickly, monkeypatch):
