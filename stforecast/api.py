@@ -8,6 +8,7 @@ from stforecast.config import Config, resolve
 from stforecast.errors import InputError
 from stforecast.host import left_as_found
 from stforecast.models.factories import Factory, factory_name
+from stforecast.progress import showing_progress
 from stforecast.reporting.page import write_report
 from stforecast.runs.comparing import compare_runs
 from stforecast.runs.destination import check_vacant, default_folder
@@ -55,7 +56,7 @@ def train(
         logger: A logger of `pytorch_lightning`, or several, beside the run's own TensorBoard.
         options: The other flags of `stforecast train`, such as `epochs=5` or `zeros="real"`.
     """
-    with joined() as ranks:
+    with joined() as ranks, showing_progress(progress and ranks.first):
         settings, factory = resolve_model(config, model, known, options)
         folder = RunFolder(out or default_folder(data, resume))
         if ranks.first:
@@ -85,7 +86,7 @@ def update(
     folder = RunFolder(out)
     if folder.path.resolve().is_relative_to(old.path.resolve()):
         raise InputError(f"{out}: an update leaves {old.path} as it is. Choose another folder for --out.")
-    with joined() as ranks:
+    with joined() as ranks, showing_progress(progress and ranks.first):
         if ranks.first:
             check_vacant(folder, resume, overwrite)
         problem, factory = (
@@ -136,7 +137,8 @@ def make(
     from stforecast.training.trainer import Observers
 
     observers = Observers.of(progress, callbacks, logger)
-    make_run(problem, folder, factory, observers, ranks, resume=resume, overwrite=overwrite)
+    with showing_progress(progress and ranks.first):
+        make_run(problem, folder, factory, observers, ranks, resume=resume, overwrite=overwrite)
 
 
 def _reported(folder: RunFolder, factory: str | Factory | None, ranks: Ranks) -> Run:

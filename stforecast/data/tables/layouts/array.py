@@ -10,10 +10,10 @@ from stforecast.io.table import Array
 
 
 def from_array(array: Array, request: Request) -> Readings:
-    source, values = array.source, array.values
+    source, values, first = array.source, array.values, array.first
     if not isinstance(values, np.ndarray) or not 1 <= values.ndim <= 3 or not values.size:
         raise InputError(
-            f"{source}: it holds {'an array' if isinstance(values, np.ndarray) else 'a sparse matrix'} of "
+            f"{source}: it holds {'a sparse matrix' if hasattr(values, 'nnz') else 'an array'} of "
             f"shape {values.shape}. Readings are an array of [time, sensor] or [time, sensor, channel]."
         )
     if request.options.known_columns and request.run_freq is None:
@@ -34,7 +34,7 @@ def from_array(array: Array, request: Request) -> Readings:
         chosen,
         sensors,
         channels,
-        lambda row: f"{source}, row {row + 1}",
+        lambda row: f"{source}, row {first + row + 1}",
         array.stamps,
         targets=targets,
     )
