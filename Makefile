@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 TSL := .venv-tsl
 OLDEST := .venv-oldest
-# What setup.cfg requires, with one extra, a line each.
+# What setup.cfg requires, with some extras, a line each.
 requirements = $(PYTHON) -c "import configparser as c; p = c.ConfigParser(); p.read('setup.cfg'); \
-	print(p['options']['install_requires'], p['options.extras_require']['$(1)'])"
+	print(p['options']['install_requires'], *(p['options.extras_require'][each] for each in '$(1)'.split()))"
 
 .PHONY: install demo serve test lint tsl oldest
 
@@ -63,6 +63,6 @@ $(TSL)/.installed: setup.cfg
 
 $(OLDEST)/.installed: setup.cfg
 	$(PYTHON) -m venv $(OLDEST)
-	$(call requirements,onnx) | sed 's/>=/==/' > $(OLDEST)/requirements.txt
+	$(call requirements,onnx serve) | sed 's/>=/==/' > $(OLDEST)/requirements.txt
 	$(OLDEST)/bin/pip install -q --no-compile -r $(OLDEST)/requirements.txt -e . pytest hypothesis markdown-it-py playwright
 	touch $@

@@ -59,14 +59,14 @@ def train(data: str, out: Path | None, resume: bool, assignments: tuple[str, ...
 @overwrite_flag
 def demo(out: Path | None, resume: bool, overwrite: bool) -> None:
     """Train on a simulated road network, offline."""
-    from stforecast.data.simulate import simulate
+    from stforecast.data.simulate import lay_out, simulate
 
     series, graph = simulate()
     click.echo(
         f"Simulated data, not real traffic: {len(series.sensors)} sensors, {len(series.index):,} steps.",
         err=True,
     )
-    _train("demo", series, out, resume, graph=graph, overwrite=overwrite)
+    _train("demo", series, out, resume, graph=graph, coordinates=lay_out(graph), overwrite=overwrite)
 
 
 @contextmanager

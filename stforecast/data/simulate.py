@@ -10,6 +10,7 @@ from stforecast.data.series import Series
 FREQ = pd.Timedelta(minutes=5)
 STEPS_PER_DAY = 288
 ROAD_LENGTH = 8  # sensors
+SPACING, TURN, BEND = 0.01, 1.45, -0.07  # degrees between sensors; radians between roads, and along one
 JAM_SPEED = 15.0  # mph
 SIMULATED = "simulated roads"
 
@@ -36,6 +37,15 @@ def simulate(sensors: int = 24, days: int = 14, seed: int = 0) -> tuple[Series, 
     names = tuple(f"sim-{sensor:03d}" for sensor in range(sensors))
     values = np.maximum(speed, 1).astype(np.float32)[..., None]
     return Series(values, index, names, FREQ, source=SIMULATED), graph
+
+
+def lay_out(graph: sparse.csr_array) -> np.ndarray:
+    """`[sensor, 2]`: a latitude and a longitude for each simulated sensor. They lie in the open sea."""
+    places = np.zeros(graph.shape[0], complex)
+    for sensor, downstream in zip(*graph.nonzero(), strict=True):
+        road, along = divmod(sensor, ROAD_LENGTH)
+        places[sensor] = places[downstream] + SPACING * np.exp(1j * (TURN * road + BEND * along))
+    return np.stack([places.imag, places.real], 1)
 
 
 def _downstream(sensors: int, rng: np.random.Generator) -> np.ndarray:

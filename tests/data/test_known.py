@@ -82,6 +82,10 @@ def test_scattered_dates_hold_for_their_own_day():
         ("time,event\n2024-03-01 15:00,match\n2024-03-08 15:00,match\n2024-03-15 15:00,fair\n", [15]),
         ("date,event\n2024-03-01,match\n2024-03-15,match\n", range(24)),
         ("start,end,lanes\n2024-03-01 08:30,2024-03-02 18:00,1\n2024-03-20 08:00,,2\n", range(8, 42)),
+        (
+            "timestamp,end,lanes\n2024-03-01 08:00,2024-03-01 10:00,1\n2024-03-20 08:00,2024-03-20 09:00,2\n",
+            [8, 9],
+        ),
         ("From;To;lanes\n02/03/2024;03/03/2024;1\n14/04/2024;25/04/2024;2\n", range(24, 72)),
         (
             "date,start time,end time,crowd\n2024-03-01,22:00,01:00,9\n2024-03-09,15:00,17:00,5\n",

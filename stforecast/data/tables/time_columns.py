@@ -87,6 +87,8 @@ def _start(table: Table, columns: list[int], what: str, date: Sequence[int] = ()
     if len(columns) <= 1:
         return columns
     starts = [i for i in table.named(r"(?:.* )?(?:start|begin|from|debut|von|fra\b|van\b).*") if i in columns]
+    if not starts and len(columns) == 2 and set(table.named("end|until|to")) & set(columns):
+        starts = [i for i in table.named("date|time|date ?time|time ?stamp") if i in columns]
     if len(starts) != 1:
         example = [*date, (starts or columns)[0]]
         raise InputError(
