@@ -1,29 +1,30 @@
 """Backtests and updates on Münster's bicycle counts, a day ahead: python benchmarks/live.py FOLDER [PART]...
 
-The parts are `lockdown`, `month` and `stations`. What is already in FOLDER is not trained again.
+The parts are `lockdown`, `month`, `stations` and `drift`, which uses three more files.
+What is already in FOLDER is not trained again.
 """
 
 import json
-import resource
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
-from common import DATA, run
+from common import DATA, FILES, run
 
 import stforecast
+from stforecast.data.options import ReadOptions
+from stforecast.data.read import read_series
 
 COUNTS, STATIONS = DATA / "muenster/hourly.parquet", DATA / "muenster/new-stations.parquet"
 TASK = "--horizon", 24, "--zeros", "real", "--holidays", "DE-NW"
 # Most of the new stations began on 1 December, 14 days before the update.
 TRAINED, BEGAN, UPDATED, SCORED = map(pd.Timestamp, ("2023-11-15", "2023-12-01", "2023-12-15", "2024-02-13"))
+DRAWS = 5  # of three sensors to scale
 
 
 def cpu_seconds(*arguments: object) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    run(*arguments, "--resume")
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return run(*arguments, "--resume").processor_seconds
 
 
 def saved(readings: pd.DataFrame, before: pd.Timestamp, path: Path) -> Path:
@@ -32,7 +33,7 @@ def saved(readings: pd.DataFrame, before: pd.Timestamp, path: Path) -> Path:
 
 
 def errors(folder: Path, readings: pd.DataFrame, sensors: pd.Index) -> dict[str, float]:
-    """Each forecaster's MAE at `sensors` in the 60 days after the update: the totals up to their end, less
+    """The MAE at `sensors` in the 60 days after the update: the totals up to their end, less
     those up to their start, so that the first forecasts have their history too."""
     loaded, totals = stforecast.load(folder), []
     for end in UPDATED, SCORED:
@@ -43,7 +44,7 @@ def errors(folder: Path, readings: pd.DataFrame, sensors: pd.Index) -> dict[str,
     total = totals[1] - totals[0]
     scored = (readings.index >= UPDATED) & (readings.index < SCORED)
     week_ago = readings[sensors].diff(7 * 24).abs()[scored].mean(axis=None)
-    return {**(total.drop("count") / total["count"]).round(2), "week_ago": round(week_ago, 2)}
+    return {"model": round(float(total["model"] / total["count"]), 2), "week_ago": round(float(week_ago), 2)}
 
 
 def lockdown(folder: Path) -> None:
@@ -81,8 +82,40 @@ def stations(folder: Path) -> None:
     print(f"{new.shape[1]} new stations:", errors(folder / "stations", both, new.columns))
 
 
+def drift(folder: Path) -> None:
+    """A run meets the days that follow its data: as they are, and with three sensors scaled by 0.6."""
+    for name, days in ("ten-sensors", 14), ("week", 2), ("den-haag", 7), ("muenster", 30):
+        path, *flags = FILES[name]
+        if name == "muenster":
+            readings = pd.read_parquet(COUNTS)
+            trained, new = old_run(folder, readings), readings[TRAINED:][: days * 24]
+        else:
+            series = read_series(path, ReadOptions(zeros="real"))
+            readings = pd.DataFrame(series.values[..., 0], series.index, series.sensors)
+            new = readings[readings.index > readings.index[-1] - pd.Timedelta(days=days)]
+            data = saved(readings, new.index[0], folder / f"{name}.parquet")
+            if not ((trained := folder / name) / "metrics.json").exists():
+                cpu_seconds("train", data, *flags, "--no-probe", "--out", trained)
+        loaded, rng, found = stforecast.load(trained), np.random.default_rng(0), 0
+        alarms = loaded.evaluate(new, whole=True)["drift"]
+        print(f"{name}, unchanged: of {alarms['judged']} sensors, it names {alarms['sensors']}")
+        for _ in range(DRAWS):
+            scaled = rng.choice(new.columns[new.sum() > 0], 3, replace=False)
+            changed = new * np.where(new.columns.isin(scaled), 0.6, 1)
+            named = {each["sensor"] for each in loaded.evaluate(changed, whole=True)["drift"]["sensors"]}
+            found += len(named & {*scaled})
+            print(
+                "  missed",
+                {*scaled.tolist()} - named or "none",
+                "and named",
+                len(named - {*scaled}),
+                "others",
+            )
+        print(f"  {found} of {3 * DRAWS} scaled sensors were named")
+
+
 if __name__ == "__main__":
     (out := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)
-    parts = {"lockdown": lockdown, "month": month, "stations": stations}
+    parts = {"lockdown": lockdown, "month": month, "stations": stations, "drift": drift}
     for part in sys.argv[2:] or parts:
         parts[part](out)

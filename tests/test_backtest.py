@@ -57,6 +57,7 @@ def test_the_folds_tile_the_period_and_are_scored_as_by_hand(done, table):
     assert result["overall"]["mae"]["model"] == pytest.approx(np.average(errors, weights=counts))
     assert folds[2]["coverage"] != folds[2]["coverage_unadapted"]
     page = (out / "report.html").read_text()
+    assert "3 folds of 5 days (the last has 3 days)" in page
     assert "Coverage in each fold" in page and "of speed by sensor" in page and "<c>" not in page
 
 
@@ -68,6 +69,7 @@ def test_later_readings_change_no_earlier_fold_and_no_model(done, table, tmp_pat
     changed.loc[later & (changed["sensor"] == "a"), ["flow", "speed"]] = np.nan
     folds = stforecast.backtest(changed, out=tmp_path, **FOLDS, **OPTIONS)["folds"]
     assert folds[:2] == result["folds"][:2] and folds[2]["model"] != result["folds"][2]["model"]
+    assert "When sensors drifted" in (tmp_path / "report.html").read_text()
     for name in "weights.safetensors", "tables.safetensors":
         assert len({(each / folds[2]["run"] / name).read_bytes() for each in (out, tmp_path)}) == 1
 
@@ -101,6 +103,15 @@ def test_the_command_refits_as_told(refit, runs, roads, command, tmp_path):
     assert f"{first} 12:00" in printed
     run = stforecast.load(tmp_path / folds[1]["run"])
     assert run.evaluate(roads.frame.tail(144 + 7), whole=True)["test"]["model"] == folds[1]["model"]
+
+    (tmp_path / f"folds/{first}T120000.json").unlink()
+    saved = json.loads((earlier := tmp_path / f"folds/{first}.json").read_text())
+    saved["adaptive"]["stretch"] = [[5.0]] * 11
+    earlier.write_text(json.dumps(saved))
+    command("backtest", roads.csv, *flags, "--out", tmp_path, "--resume")
+    again = json.loads((tmp_path / "backtest.json").read_text())["folds"][1]
+    # A stretch lasts as long as its run, as in the server.
+    assert again == folds[1] if refit == "scratch" else again["width"] > 3 * folds[1]["width"]
 
 
 def test_an_outage_drops_its_folds_and_keeps_the_model(roads, tmp_path):

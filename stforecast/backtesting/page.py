@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from stforecast.config import Config
 from stforecast.data.batch import LEVEL
 from stforecast.formatting import column_format, format_duration, format_number
 from stforecast.io.spelling import counted
 from stforecast.reporting.breakdown import LISTED
+from stforecast.reporting.changes import DRIFT_HEADER, LEVELS, drift_row
 from stforecast.reporting.document import Block, Document, Download, Figures, Section, write_document
 from stforecast.reporting.figures import COLOURS, SOFT, Figure, axis_label, draw_line, new_axes
 from stforecast.reporting.groups import SIMULATED
@@ -37,7 +39,7 @@ def write_page(result: Scores, record: Record, config: Config, out: Path) -> Non
     folds, ahead = result["folds"], format_duration(config.protocol.horizon * record.freq_seconds)
     lead = (
         f"{data_label(record.data.name, record.simulated)} was replayed from {_time(folds[0]['start'])} to "
-        f"{_time(folds[-1]['end'])} in {counted(len(folds), 'fold')}, forecasting up to {ahead} ahead. The "
+        f"{_time(folds[-1]['end'])} in {_lengths(folds)}, forecasting up to {ahead} ahead. The "
         f"model was trained on the readings before the first fold, and {REFITTED[result['refit']]}."
     )
     sections, findings = [], []
@@ -84,14 +86,20 @@ def _time(stamp: str) -> str:
     return stamp[:16].removesuffix("T00:00").replace("T", " ")
 
 
+def _lengths(folds: Sequence[Scores]) -> str:
+    spans = [pd.Timestamp(_time(fold["end"])) - pd.Timestamp(_time(fold["start"])) for fold in folds]
+    first, last = (format_duration(spans[at].total_seconds()) for at in (0, -1))
+    return f"{counted(len(folds), 'fold')} of {first}" + ("" if last == first else f" (the last has {last})")
+
+
 def _finding(overall: Scores, folds: Sequence[Scores], unit: str | None) -> str:
     mae = overall["mae"]
     best = min((name for name in mae if name != "model"), key=mae.get)
     wins = sum(fold["model"]["overall"]["mae"] < fold[best]["overall"]["mae"] for fold in folds)
-    covered = [fold["coverage"] for fold in folds]
+    covered, spec = [fold["coverage"] for fold in folds], column_format(mae["model"])
     return (
-        f"The forecasts were off by {format_number(mae['model'])}{f' {unit}' if unit else ''} on average. "
-        f"The best baseline, {BASELINES[best].meaning}, was off by {format_number(mae[best])}, and the model "
+        f"The forecasts were off by {mae['model']:{spec}}{f' {unit}' if unit else ''} on average. "
+        f"The best baseline, {BASELINES[best].meaning}, was off by {mae[best]:{spec}}, and the model "
         f"beat it in {wins} of {counted(len(folds), 'fold')}. The {LEVEL:.0%} intervals held "
         f"{overall['coverage']:.1%} of the readings: from {min(covered):.1%} to {max(covered):.1%} in a fold."
     )
@@ -170,4 +178,13 @@ def _sensor_blocks(
     return [
         Table(header, rows[: 2 * LISTED], "Sensors with the largest error", [DRIFTED], bands),
         Download("sensors.csv", Table(header, rows, f"All {len(rows):,} sensors")),
+        *([_drift_table(folds)] if drifted else []),
     ]
+
+
+def _drift_table(folds: Sequence[Scores]) -> Table:
+    rows: list[list[Cell]] = [
+        [_time(fold["start"]), *drift_row(each)] for fold in folds for each in fold["drift"]
+    ]
+    notes = [f"backtest.json lists all {len(rows):,}."] if rows[2 * LISTED :] else []
+    return Table(["fold from", *DRIFT_HEADER], rows[: 2 * LISTED], "When sensors drifted", [LEVELS, *notes])

@@ -37,21 +37,24 @@ class Backtest:
 
     def replay(self, folds: list[Fold]) -> Iterator[dict[str, Any]]:
         """Each fold's scores. Those of a fold that is on disk are not computed again."""
-        adaptive = AdaptiveIntervals(len(self.series.sensors), self.series.targets, self.series.freq)
+        fresh = AdaptiveIntervals(len(self.series.sensors), self.series.targets, self.series.freq).state()
         latest: str | None = None  # the name of the run in use
+        learned = fresh
         for fold in folds:
             if (self.folder.path / (name := f"{FOLDS}/{fold.name}.json")).exists():
                 saved = self.folder.read(name, "scores")
             else:
                 run = self._run_for(fold, latest)
+                # As in the server, a stretch belongs to one run: the next has a calibration of its own.
+                is_kept = latest is not None and run.path == self.folder.path / latest
+                adaptive = AdaptiveIntervals.restored(learned if is_kept else fresh, self.series.freq)
                 try:
                     saved = {"scores": self._score(run, fold, adaptive), "adaptive": adaptive.state()}
                 except NoReadings:
                     warn(f"No reading from {fold.start} to {fold.end} is possible, so that fold is left out.")
                     continue
                 self.folder.write(name, saved)
-            adaptive = AdaptiveIntervals.restored(saved["adaptive"], self.series.freq)
-            latest = saved["scores"]["run"]
+            latest, learned = saved["scores"]["run"], saved["adaptive"]
             yield saved["scores"]
 
     def _run_for(self, fold: Fold, latest: str | None) -> Run:

@@ -13,6 +13,9 @@ from stforecast.config import parse_assignments
 
 resume_flag = click.option("--resume", is_flag=True, help="Go on with the work in --out after a stop.")
 overwrite_flag = click.option("--overwrite", is_flag=True, help="Replace what is in --out.")
+probe_flag = click.option(
+    "--probe/--no-probe", default=None, help="Probe the model's attention too. Default: --no-probe."
+)
 
 
 @click.command(epilog="\b\nExample:\n  stforecast update runs/city speeds.csv --out runs/city-april")
@@ -25,7 +28,8 @@ overwrite_flag = click.option("--overwrite", is_flag=True, help="Replace what is
 @resume_flag
 @overwrite_flag
 @own_model
-@settings_flags(["epochs", "seed", "batch_size", "probe"])
+@settings_flags(["epochs", "seed", "batch_size"])
+@probe_flag
 @assignments_flag
 @settings_flags(READING + GRAPH)
 def update(
@@ -62,7 +66,8 @@ def update(
 @recipe_file
 @resume_flag
 @overwrite_flag
-@settings_flags(TRAINING)
+@settings_flags(name for name in TRAINING if name != "probe")
+@probe_flag
 @assignments_flag
 @settings_flags(READING + GRAPH)
 def backtest(data: str, out: Path, assignments: tuple[str, ...], **flags: Any) -> None:

@@ -41,7 +41,7 @@ Examples:
 def serve(run: Path, **flags: Any) -> None:
     """Forecast from a live feed, over HTTP, with a dashboard."""
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
-        raise InputError("The server needs more packages. Install them: pip install 'stforecast[serve]'")
+        raise InputError('serve needs the serve extra. In a clone of stforecast: pip install ".[serve]"')
     from stforecast.serving import live, server
 
     live.log.addHandler(logging.StreamHandler())

@@ -11,6 +11,8 @@ from stforecast.reporting.table_formats import as_text
 
 MOST_NAMED = 20
 REASONS = {"error": "its error rose", "level": "its level moved"}
+DRIFT_HEADER = ("sensor", "because", "MAE", "in the test", "best baseline", "level")
+LEVELS = "A level of 60% means that its readings have fallen by 40% since the test."
 
 
 def drift_text(metrics: Mapping[str, Any]) -> str:
@@ -32,21 +34,17 @@ def _drift(drift: Mapping[str, Any], of: str) -> str:
         return "\n".join([*lines, "These readings are too few to judge any sensor."])
     if not named:
         return "\n".join([*lines, "No sensor stands out."])
-    rows: list[list[Cell]] = [
-        [
-            each["sensor"],
-            REASONS[each["reason"]],
-            *(Number(each[key]) for key in ("mae", "test_mae", "baseline_mae")),
-            Number(each["level"], ".0%"),
-        ]
-        for each in named[:MOST_NAMED]
-    ]
-    header = ["sensor", "because", "MAE", "in the test", "best baseline", "level"]
-    notes = ["Check these detectors. If the traffic has really changed, run `stforecast update`."]
+    rows = [drift_row(each) for each in named[:MOST_NAMED]]
+    notes = [LEVELS, "Check these detectors. If the traffic has really changed, run `stforecast update`."]
     notes += [f"--json lists all {len(named):,}."] if named[MOST_NAMED:] else []
     return "\n".join(
-        [*lines, as_text(Table(header, rows, f"{counted(len(named), 'sensor')} drifted", notes))]
+        [*lines, as_text(Table(DRIFT_HEADER, rows, f"{counted(len(named), 'sensor')} drifted", notes))]
     )
+
+
+def drift_row(named: Mapping[str, Any]) -> list[Cell]:
+    errors = (Number(named[key]) for key in ("mae", "test_mae", "baseline_mae"))
+    return [named["sensor"], REASONS[named["reason"]], *errors, Number(named["level"], ".0%")]
 
 
 def update_lines(update: Mapping[str, Any]) -> list[str]:

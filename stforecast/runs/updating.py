@@ -81,7 +81,7 @@ def prepare_update(
             "non_negative": was.non_negative and not _any_negative(series, split),
             "versions": versions(),
             "update": Update(
-                run=str(old.path),
+                run=str(old.path.resolve() if old.path.is_symlink() else old.path),  # a link will move on
                 weights=old._folder.read(WEIGHTS, lambda content: hashlib.sha256(content).hexdigest()),
                 since=series.index[0].isoformat() if whole else began,
                 recipe=recipe,
@@ -120,6 +120,7 @@ def _brief(recipe: TrainConfig, steps_per_epoch: int) -> TrainConfig:
     return recipe.model_copy(
         update={
             "epochs": EPOCHS,
+            "probe": False,
             "steps_per_epoch": min(steps, recipe.steps_per_epoch or steps),
             "learning_rate": RATE * recipe.learning_rate,
             "muon_rate": RATE * recipe.muon_rate,

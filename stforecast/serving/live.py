@@ -256,9 +256,11 @@ class Live:
     def _known_at(self, times: pd.DatetimeIndex) -> np.ndarray | None:
         if (inputs := self.served.record.context.known) is None:
             return None
+        if inputs.columns.listing and not self.store.get("listed"):
+            raise InputError("The run reads a list of events, and none has come. Send it to POST /known.")
         stop = self.now() + 1 + self.served.horizon
         values = self.store.read("known", range(stop - len(times), stop), self._known_places)
-        return np.nan_to_num(values) if inputs.columns.listing and self.store.get("listed") else values
+        return np.nan_to_num(values) if inputs.columns.listing else values
 
     def find(self, names: list[str]) -> list[int]:
         """The places of these sensors, or of all if none is named."""

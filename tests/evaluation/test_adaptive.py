@@ -62,3 +62,9 @@ def test_a_replay_learns_each_miss_at_its_time_and_no_sooner():
     replay.settle()
     assert np.log(adaptive.stretch.item()) == pytest.approx(RATE / 24 * (1 - 1.1))
     assert replay.covered.item() == replay.covered_unadapted.item() == 27 - 3
+
+
+def test_a_stretch_stays_within_its_bounds():
+    adaptive = AdaptiveIntervals(2, 1, HOUR)
+    observe(adaptive, [[5, 0]] * 500, due=range(500), now=500)
+    assert adaptive.stretch.ravel().tolist() == [5, 0.5]

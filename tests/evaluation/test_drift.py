@@ -39,12 +39,15 @@ def test_a_sensor_is_named_for_its_error_or_its_level():
     assert found["sensors"][0]["mae"] == 5 and found["sensors"][1]["level"] == pytest.approx(0.6)
     assert found["mae"] == 1.5 and found["baselines"]["last_value"] == 2 and not found["stale"]
     assert drift(scores(error=5))["stale"]
+    assert named(scores(level=only(2, 1.5))) == {"c": "level"}
 
 
 def test_what_is_no_drift_raises_no_alarm():
     assert named(scores()) == {}
     assert named(scores(error=5, baseline=6)) == {}  # a hard day for all methods
+    assert named(scores(baseline=0.5)) == {}  # an easy day for a baseline
     assert named(scores(level=0.6)) == {}  # winter
     assert named(scores(), scores(level=only(2, 0.5))) == {}  # roadworks during the test, now over
+    assert named(scores(level=only(2, 1.15)), scores(level=only(2, 0.8))) == {}  # the test was a quiet week
     assert named(scores(error=only(1, 9), windows=3)) == {}  # too few readings
     assert named(scores(level=only(3, np.nan))) == {}  # silent

@@ -12,6 +12,7 @@ import torch
 import stforecast
 from stforecast import InputError, InputWarning
 from stforecast.runs import making
+from stforecast.runs.updating import prepare_update
 
 RELEASE = Path(__file__).parents[1] / "format-1"
 BRIEF = {"progress": False, "probe": False, "train.steps_per_epoch": 2}
@@ -42,11 +43,13 @@ def test_it_follows_a_change_and_says_which_run_is_better(old, roads, command, t
     assert [name for name in old.sensors if name in printed] == list(slowed.columns[[1, 4, 8]])
     assert old.evaluate(roads.frame.iloc[:, :10])["drift"]["sensors"] == []
 
-    printed = command("update", old.path, data, "--out", tmp_path / "new", "--no-probe").stdout
+    (link := tmp_path / "current").symlink_to(old.path)
+    printed = command("update", link, data, "--out", tmp_path / "new").stdout
     new = stforecast.load(tmp_path / "new")
     assert "The new run is better" in printed and "is better" in (new.path / "report.html").read_text()
-    assert contents(old.path) == before
+    assert contents(old.path) == before and not (new.path / "probe.json").exists()
     compared = new.metrics["update"]
+    assert compared["run"] == str(old.path.resolve())
     assert pd.Timestamp(compared["start"]) > slowed.index[3 * DAY]
     held_out = slowed[pd.Timestamp(compared["start"]) - pd.Timedelta("35min") :]
     for run, key in (old, "old_mae"), (new, "new_mae"):
@@ -131,3 +134,24 @@ def test_the_releases_runs_take_on_a_sensor(name, tmp_path):
         assert set(new.predict(frame)["sensor"]) == {*run.sensors, "new"}
     compared = json.loads((new.path / "metrics.json").read_text())["update"]
     assert compared["new_mae"] == pytest.approx(compared["old_mae"], rel=0.15)
+
+
+def test_nothing_that_the_old_run_learned_from_is_held_out(old, roads):
+    problem = prepare_update(old, roads.frame.iloc[: 3 * DAY + 50, :10], None, None, None, {})
+    windows = old.metrics["protocol"]["windows"]
+    assert problem.split.val.start > windows["train"] + windows["val"]
+
+
+def test_half_the_windows_are_from_the_new_readings(roads, train_quickly):
+    hours = pd.date_range("2024-01-01", periods=len(roads.frame), freq="h")
+    frame = roads.frame.iloc[:, :3].set_axis(hours)
+    run = train_quickly(frame[:-200], probe=False)
+    problem = prepare_update(run, frame, None, None, None, {})
+    lessons, train = problem.carried.lessons, problem.split.train
+    assert set(lessons) == set(train) and np.mean(lessons >= train.stop - 200) == pytest.approx(0.5, abs=0.07)
+
+
+def test_what_was_possible_stays_so_after_a_quiet_spell(old, roads):
+    quiet = roads.frame.iloc[2 * DAY :, :10] / 20
+    quiet.iloc[-1] = 60
+    assert (prepare_update(old, quiet, None, None, None, {}).series.values[-1] == 60).all()

@@ -163,7 +163,10 @@ def test_the_store_is_trimmed_and_outlives_the_server(serve, whole, tmp_path):
     for rows in slice(0, 10), slice(10, 11), slice(11, 500), slice(500, 501), slice(501, 503):
         server.feed(whole[rows])
     assert server.json("/readings")[0]["timestamp"] == (whole.index[502] - pd.Timedelta("30h")).isoformat()
+    assert "older than" in server.post("/readings", json=[reading(whole.index[502 - 361])]).text
     before = [server.json(route) for route in ("/forecast", "/accuracy", "/sensors")]
+    # No test can cut the power, so this asks SQLite whether it syncs each commit.
+    assert server.live.store._sql.execute("PRAGMA synchronous").fetchone() == (2,)
     server.close()
     sql = sqlite3.connect(tmp_path / "store/store.sqlite")
     assert sql.execute("SELECT count(*) FROM forecasts").fetchone() == (3,)
@@ -222,7 +225,8 @@ def test_a_list_of_events_replaces_the_last(serve, train_quickly, whole):
     run, recent = train_quickly(whole, known=events), whole[:215]
     server, moved = serve(run.path), events.assign(end=starts + pd.Timedelta("80min"))
     server.feed(recent)
-    assert server.get("/forecast").status_code == 409
+    lacking = server.get("/forecast")
+    assert lacking.status_code == 409 and "list of events" in lacking.text
     for known in events, moved, events[:1]:
         assert server.post("/known", data=known.to_csv(index=False)).ok
         server.agrees(run.predict(recent, known=known, status=True))

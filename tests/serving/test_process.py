@@ -48,7 +48,7 @@ def test_mistakes_in_the_command(command, trained, serve, tmp_path, request, mon
     assert "needs a token" in command.refused(*start, "--host", "0.0.0.0")
     assert "easy to guess" in command.refused(*start, "--token", "abc")
     monkeypatch.setattr("stforecast.cli.serve.find_spec", lambda _: None)
-    assert "stforecast[serve]" in command.refused(*start)
+    assert ".[serve]" in command.refused(*start)
 
 
 def test_a_token_guards_every_route_but_liveness(serve):

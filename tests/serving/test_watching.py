@@ -161,3 +161,13 @@ def test_a_run_of_the_release_is_served(serve, request):
     server.agrees(run.predict(data[:-1], status=True))
     server.feed(data[-1:])
     assert server.json("/accuracy")["forecasts"] == 1
+
+
+def test_a_reading_ahead_of_the_present_widens_nothing_yet(serve, whole):
+    plain, early = serve(store="plain"), serve(store="early")
+    for server in plain, early:
+        server.feed(whole[:20])
+    early.feed(whole.iloc[21:23, :1] * 0.2)
+    for server in plain, early:
+        server.feed(whole[20:21])
+    assert early.json("/forecast") == plain.json("/forecast")
