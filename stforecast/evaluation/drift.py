@@ -18,6 +18,8 @@ NETWORK_FROM = 7  # sensors; among fewer, the median one says little of the netw
 class SensorErrors:
     """Running totals for each sensor, of one target."""
 
+    RUNNING = ("errors", "count", "read", "usual")
+
     def __init__(self) -> None:
         self.errors: dict[str, Any] = defaultdict(float)
         self.count: Any = 0
@@ -84,7 +86,8 @@ def find_drift(
     as_trained = np.abs(_beyond_network(now, judged) - 1) < USUAL
     worse = judged & _is_worse(mae, before, baseline)
     shifted = judged & ~as_trained & ((level > SHIFTED) | (level < 1 / SHIFTED))
-    named = sorted(np.flatnonzero(worse | shifted), key=lambda each: -np.nan_to_num(ratio(mae, before)[each]))
+    named = np.flatnonzero(worse | shifted)
+    named = named[np.argsort(-np.nan_to_num(ratio(mae, before)[named]), kind="stable")]
     columns = {"mae": mae, "test_mae": before, "baseline_mae": baseline, "level": level}
     test_mae = tested["test"]["model"]["overall"]["mae"]
     return {

@@ -21,6 +21,7 @@ from stforecast.data.series import Series
 from stforecast.data.windows import Split, cut, require_targets, row_chunks
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import counted, listed
+from stforecast.models import check_size
 from stforecast.runs.building import build_forecaster, task_of
 from stforecast.runs.carrying import Carried, carry_weights
 from stforecast.runs.context import known_hash, known_like, warn_of_gaps
@@ -30,6 +31,7 @@ from stforecast.runs.problem import Problem, graph_source, location, series_hash
 from stforecast.runs.record import Record, Source, Update
 from stforecast.runs.run import Run
 from stforecast.training.plan import make_plan
+from stforecast.training.ranks import ALONE, Ranks
 
 HELD_OUT = 0.15  # of the new readings validate, and as many test
 FEWEST_DAYS, MOST_DAYS = 3, 7  # that do either
@@ -47,6 +49,7 @@ def prepare_update(
     known: Any,
     options: Mapping[str, Any],
     series: Series | None = None,
+    ranks: Ranks = ALONE,
 ) -> Problem:
     """`options` are flags and settings. A `series` stands for `data` as already read."""
     was, given = old._record, {SHORTHANDS.get(key, key): value for key, value in flatten(options).items()}
@@ -57,6 +60,7 @@ def prepare_update(
     if series is None:
         reading = {key.removeprefix("data."): each for key, each in given.items() if key.startswith("data.")}
         series = read_network(data, was, old._config.data, reading)
+    check_size(config.model.name, len(series.sensors))
     places = places_among(was.sensors, series.sensors)
     newcomers = (places < 0) | np.isin(np.array(was.sensors)[places], was.untrained)
     split, recent = _split(series, was, config, newcomers)
@@ -91,7 +95,7 @@ def prepare_update(
         }
     )
     record, known_values = _with_known(record, config, series, data, known)
-    steps = make_plan(config, task_of(config, record, adjacency), len(split.train)).steps_per_epoch
+    steps = make_plan(config, task_of(config, record, adjacency), len(split.train), ranks).steps_per_epoch
     config = _with(config.model_copy(update={"train": _brief(recipe, steps)}), given)
     record = record.model_copy(update={"chosen": config.chosen()})
     problem = Problem(config, record, series, split, adjacency, located, known_values)
@@ -190,7 +194,8 @@ def _screened(
     untrained = tuple(sensor for sensor in series.sensors if sensor in few)
     for note in series.notes:
         warn(note)
-    if fresh := [sensor for sensor in untrained if sensor not in was.untrained]:
+    earlier = {*was.untrained}
+    if fresh := [sensor for sensor in untrained if sensor not in earlier]:
         warn(
             f"{counted(len(fresh), 'new sensor')} had next to no readings in the training period, up to "
             f"{series.index[rows][-1]}, and will be marked untrained: {listed(fresh)}."

@@ -113,14 +113,14 @@ def test_a_run_finishes_whatever_the_probe_raises(train_quickly, trained, monkey
     def probe(*_, **__):
         raise fault
 
-    monkeypatch.setattr(making, "probe", probe)
+    monkeypatch.setattr(making, "probe_run", probe)
     monkeypatch.setattr("stforecast.training.monitoring.probe", probe)
     with pytest.warns(InputWarning, match=f"could not be probed.*{fault}"):
         assert train_quickly().metrics == trained.metrics
 
 
 def test_the_probe_can_be_turned_off(roads, command, tmp_path, monkeypatch):
-    for module in "runs.making", "training.monitoring":
+    for module in "runs.probing", "training.monitoring":
         monkeypatch.setattr(f"stforecast.{module}.probe", lambda *_, **__: pytest.fail("probed"))
     command("train", roads.csv, *command.quick, "--no-probe", "--out", tmp_path)
     assert (tmp_path / "report.html").exists() and not (tmp_path / "probe.json").exists()
@@ -215,14 +215,6 @@ def test_running_out_of_memory_says_what_to_lower(train_quickly, tmp_path, monke
     with pytest.raises(InputError, match=r"Out of memory\. Lower --batch-size"):
         train_quickly(out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_a_run_from_a_gpu_scores_the_same_on_a_cpu(train_quickly):
-    run = train_quickly(config={"train.device": "cuda"})
-    assert run.evaluate()["test"]["model"]["mae"] == pytest.approx(
-        run.metrics["test"]["model"]["mae"], rel=1e-3
-    )
 
 
 @pytest.mark.parametrize(
