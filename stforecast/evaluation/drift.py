@@ -10,7 +10,7 @@ from stforecast.evaluation.metrics import ratio, to_json
 
 WORSE = 1.5  # times the error in the test
 SHIFTED = 1.35  # times the level in the test, up or down, beyond the network's own change
-USUAL = 0.2  # a level so near that of training is no drift, whatever it was in the test
+USUAL = 0.15  # a level so near that of training is no drift, whatever it was in the test
 FEWEST_TARGETS = 100  # scored for a sensor, before it is judged
 NETWORK_FROM = 7  # sensors; among fewer, the median one says little of the network
 

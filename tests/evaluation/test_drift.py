@@ -48,6 +48,6 @@ def test_what_is_no_drift_raises_no_alarm():
     assert named(scores(baseline=0.5)) == {}  # an easy day for a baseline
     assert named(scores(level=0.6)) == {}  # winter
     assert named(scores(), scores(level=only(2, 0.5))) == {}  # roadworks during the test, now over
-    assert named(scores(level=only(2, 1.15)), scores(level=only(2, 0.8))) == {}  # the test was a quiet week
+    assert named(scores(level=only(2, 1.13)), scores(level=only(2, 0.8))) == {}  # the test was a quiet week
     assert named(scores(error=only(1, 9), windows=3)) == {}  # too few readings
     assert named(scores(level=only(3, np.nan))) == {}  # silent
