@@ -11,7 +11,10 @@ MOST_STEPS = 2016  # in a window or a horizon: a week of 5-minute readings
 MAX_UNPACKED = 256 * GIB
 MAX_RATIO = 200  # of unpacked to packed size
 ANY_RATIO = 2**28  # bytes: so few may unpack at any ratio
+LARGE = 10**9  # bytes as float32: from this size on, data is read in pieces and kept on disk
+PIECE_CELLS, PIECE_ROWS = 2**23, 2**20  # a piece has at most so many
 SMALL = 2**24  # bytes: not worth asking the system about
+TAKE_LESS = "Use a shorter period or fewer sensors."
 
 # Inside a container the machine's free memory overstates what a process may take.
 CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
@@ -32,17 +35,25 @@ def free_memory() -> int:
     return max(min(room), 0)
 
 
-def check_memory(size: int, what: str, remedy: str = "Use a shorter period or fewer sensors.") -> None:
+def piece_rows(columns: int) -> int:
+    return min(max(PIECE_CELLS // max(columns, 1), 1), PIECE_ROWS)
+
+
+def check_memory(size: int, what: str, remedy: str = TAKE_LESS) -> None:
     """Refuse `what`, which starts with the file's name if it has one, unless `size` bytes are free."""
-    if size <= SMALL:
-        return
+    check_size(size, what, remedy)
+    if size > SMALL and size > (free := free_memory()):
+        raise _too_large(size, what, f"{free / GIB:.1f} GiB of memory is free. {remedy}")
+
+
+def check_size(size: int, what: str, remedy: str = TAKE_LESS) -> None:
+    """The same for what may stay on disk."""
     if size > MAX_UNPACKED:
-        bound = f"the limit is {MAX_UNPACKED // GIB} GiB"
-    elif size > (free := free_memory()):
-        bound = f"{free / GIB:.1f} GiB of memory is free"
-    else:
-        return
-    raise InputError(f"{what} would take {size / GIB:,.1f} GiB, and {bound}. {remedy}")
+        raise _too_large(size, what, f"the limit is {MAX_UNPACKED // GIB} GiB. {remedy}")
+
+
+def _too_large(size: int, what: str, bound: str) -> InputError:
+    return InputError(f"{what} would take {size / GIB:,.1f} GiB, and {bound}")
 
 
 def check_unpacked(source: str, packed: int, unpacked: int) -> None:
@@ -61,11 +72,12 @@ def check_sensors(source: str, sensors: int) -> None:
         )
 
 
-def check_shape(source: str, steps: int, sensors: int, channels: int = 1) -> None:
+def check_shape(source: str, steps: int, sensors: int, channels: int = 1, in_memory: bool = True) -> None:
     check_sensors(source, sensors)
     if steps > MAX_STEPS:
         raise InputError(
             f"{source}: {steps:,} steps, and the limit is {MAX_STEPS:,}. "
             "Use a shorter period, or a longer interval with --resample."
         )
-    check_memory(4 * steps * sensors * channels, f"{source}: {steps:,} steps of {sensors:,} sensors")
+    check = check_memory if in_memory else check_size
+    check(4 * steps * sensors * channels, f"{source}: {steps:,} steps of {sensors:,} sensors")

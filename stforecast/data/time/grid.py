@@ -117,9 +117,9 @@ def _snap(
             f"--resample {spell_interval(freq)}."
             + (" If each row is one sensor's, give --sensor-column." if readings.codes is None else "")
         )
+    count = np.count_nonzero(moved) if readings.stands_for is None else readings.stands_for[moved > 0].sum()
     request.notes.append(
-        f"Moved {counted(np.count_nonzero(moved), 'row')} to the nearest step, "
-        f"by at most {moved.max() / SECOND:g} s."
+        f"Moved {counted(count, 'row')} to the nearest step, by at most {moved.max() / SECOND:g} s."
     )
     return snapped
 
@@ -152,7 +152,7 @@ def _refuse_strays(readings: Readings, times: pd.DatetimeIndex, step: int) -> No
 
 def _check_gaps(readings: Readings, times: pd.DatetimeIndex, slots: np.ndarray, request: Request) -> None:
     steps = int(slots.max()) + 1
-    check_shape(readings.source, steps, len(readings.sensors), len(readings.channels))
+    check_shape(readings.source, steps, len(readings.sensors), len(readings.channels), not request.on_disk)
     filled = np.unique(slots)
     if not (empty := steps - len(filled)):
         return
