@@ -31,13 +31,14 @@ from stforecast.runs.matching import places_among, read_network
 from stforecast.runs.problem import Problem, graph_source, location, series_hash, versions
 from stforecast.runs.record import Record, Source, Update
 from stforecast.runs.run import Run
-from stforecast.training.plan import make_plan
+from stforecast.training.plan import Plan, make_plan
 from stforecast.training.ranks import ALONE, Ranks
 
 HELD_OUT = 0.15  # of the new readings validate, and as many test
 FEWEST_DAYS, MOST_DAYS = 3, 7  # that do either
 EPOCHS, EFFORT = 2, 1 / 16  # the second is a share of the steps that training anew would take
 FEWEST_STEPS = 32  # in an epoch
+BATCH = 0.4  # of the recipe's batch: in so short a training, many small steps do better than few large ones
 RATE = 0.25  # of the recipe's learning rates
 RECENT_SHARE = 0.5  # of the training windows come from the new readings
 
@@ -96,8 +97,8 @@ def prepare_update(
         }
     )
     record, known_values = _with_known(record, config, series, data, known)
-    steps = make_plan(config, task_of(config, record, adjacency), len(split.train), ranks).steps_per_epoch
-    config = _with(config.model_copy(update={"train": _brief(recipe, steps)}), given)
+    anew = make_plan(config, task_of(config, record, adjacency), len(split.train), ranks)
+    config = _with(config.model_copy(update={"train": _brief(recipe, anew)}), given)
     record = record.model_copy(update={"chosen": config.chosen()})
     problem = Problem(config, record, series, split, adjacency, located, known_values)
 
@@ -120,12 +121,13 @@ def _with(config: Config, given: Mapping[str, Any]) -> Config:
     return changed
 
 
-def _brief(recipe: TrainConfig, steps_per_epoch: int) -> TrainConfig:
-    steps = max(round(EFFORT * recipe.epochs * steps_per_epoch / EPOCHS), FEWEST_STEPS)
+def _brief(recipe: TrainConfig, anew: Plan) -> TrainConfig:
+    steps = max(round(EFFORT * recipe.epochs * anew.steps_per_epoch / EPOCHS), FEWEST_STEPS)
     return recipe.model_copy(
         update={
             "epochs": EPOCHS,
             "probe": False,
+            "batch_size": max(round(BATCH * anew.batch_size), 1),
             "steps_per_epoch": min(steps, recipe.steps_per_epoch or steps),
             "learning_rate": RATE * recipe.learning_rate,
             "muon_rate": RATE * recipe.muon_rate,

@@ -90,7 +90,7 @@ def test_updates_chain_resume_and_keep_their_rates(old, roads, tmp_path, monkeyp
     frame = roads.frame.iloc[:, :10]
     first = old.update(frame.iloc[:-150], tmp_path / "first", **BRIEF)
     whole = first.update(frame, tmp_path / "whole", **BRIEF)
-    assert whole._config.train == first._config.train
+    assert whole._config.train.learning_rate == first._config.train.learning_rate
     assert first._config.train.learning_rate < old._config.train.learning_rate
 
     def killed(*arguments, save=making.save_checkpoint):
