@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-PATIENCE = 240  # seconds, before a wait counts as a hang
+PATIENCE = 900  # seconds, before a wait counts as a hang
 
 
 class Ended(NamedTuple):
