@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stforecast.data.batch import LEVELS, Batch
-from stforecast.data.windows import Split, Windows
+from stforecast.data.windows import Split, Windows, validation_stride
 from stforecast.evaluation.breakdown import window_errors
 from stforecast.evaluation.calibration import MOST_CELLS, Calibration
 from stforecast.evaluation.metrics import Errors, Scores
@@ -16,6 +16,7 @@ from stforecast.models.forecaster import Forecaster
 from stforecast.models.odds import FRESH, SITUATIONS, UNTRAINED, FixedWidth, Odds, Spread
 from stforecast.models.randomness import seeded
 from stforecast.nn.quantiles import pinball
+from stforecast.progress import tracked
 from stforecast.runs.pooling import pool
 from stforecast.runs.scoring import forecast, on_device
 from stforecast.training.ranks import ALONE, Ranks
@@ -45,12 +46,13 @@ def calibrate(
     forecaster.odds = odds.eval() if quantiles else None
 
     targets = range(task.targets)
-    share = MOST_CELLS / (len(split.val) * task.sensors)
-    batches = ranks.share(windows.in_order(split.val))
-    skipped = split.val.index(batches[0][0]) * task.sensors if batches else 0
+    val = split.val[:: validation_stride(len(split.val), task.sensors)]
+    share = MOST_CELLS / (len(val) * task.sensors)
+    batches = ranks.share(windows.in_order(val))
+    skipped = val.index(batches[0][0]) * task.sensors if batches else 0
     errors, calibrations = [Errors(task.horizon) for _ in targets], [Calibration(skipped) for _ in targets]
     by_window: list[np.ndarray] = []
-    for starts in batches:
+    for starts in tracked(batches, "calibrating"):
         predicted, actual, situations = _tried(forecaster, odds, windows[starts])
         for target in targets:
             one = predicted.of_target(target)

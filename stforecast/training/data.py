@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from stforecast.data.batch import Batch
-from stforecast.data.windows import Windows
+from stforecast.data.windows import Windows, validation_stride
 from stforecast.training.plan import Plan
 from stforecast.training.ranks import ALONE, Ranks
 
@@ -31,7 +31,8 @@ class WindowData(pl.LightningDataModule):
 
     def val_dataloader(self) -> Iterable[Batch[Tensor]]:
         """Each window goes to one process. One that gets none needs a batch too, with nothing to count."""
-        if starts := self.ranks.share(self.val[:: self.plan.validation_stride]):
+        stride = validation_stride(len(self.val), len(self.windows.series.sensors))
+        if starts := self.ranks.share(self.val[:: max(stride, self.plan.validation_stride)]):
             return Batches(self.windows, lambda: self.windows.in_order(starts))
         batch = self.windows[np.array(self.val[:1])].map(torch.from_numpy)
         assert batch.targets is not None
