@@ -204,7 +204,7 @@ def steps(trial: Trial) -> Figures:
 
 
 def main(part: str, work: str, given: str) -> None:
-    warnings.simplefilter("ignore", DeprecationWarning)
+    warnings.simplefilter("ignore")
     figures = {}
     try:
         for name, value in globals()[part](Trial(Path(work), **json.loads(given))):

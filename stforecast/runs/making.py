@@ -1,6 +1,7 @@
 """A whole run: take the folder, train, score the best weights, and write everything."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -51,23 +52,12 @@ def make_run(
 ) -> None:
     """A run that is replaced stays as it is until the new one has ended well."""
     check_agreement(problem, folder, resume, ranks)
-    with explaining_memory(), generators_borrowed(problem.config.model.foreign):
-        if ranks.first:
-            _lead(problem, folder, factory, observers, ranks, resume, overwrite)
-        elif begun := ranks.from_first(None):
-            _train_and_score(replace(problem, **begun), folder, factory, observers, ranks)
-
-
-def _lead(
-    problem: Problem,
-    folder: RunFolder,
-    factory: str | Factory | None,
-    observers: Observers,
-    ranks: Ranks,
-    resume: bool,
-    overwrite: bool,
-) -> None:
-    with folder.locked():
+    held = folder.locked() if ranks.first else nullcontext()
+    with held, explaining_memory(), generators_borrowed(problem.config.model.foreign):
+        if not ranks.first:  # it is told the settings to go on with, unless the run is finished
+            if begun := ranks.from_first(None):
+                _train_and_score(replace(problem, **begun), folder, factory, observers, ranks)
+            return
         folder.settle()
         check_vacant(folder, resume, overwrite)
         target = to_resume(folder, problem.config, problem.record) if resume else None
