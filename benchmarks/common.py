@@ -1,6 +1,7 @@
 """What the benchmarks share: the real files, a timer for ratios, and the command in a process of its own."""
 
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -53,10 +54,10 @@ def run(*arguments: object, cwd: Path | None = None) -> Cost:
 
 
 def median_seconds(works: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """They take turns, so that a busy spell of the machine slows all alike. The first turn is a warm-up."""
+    """They take turns in a random order, so that a busy spell slows all alike. The first turn warms up."""
     times: dict[str, list[float]] = {name: [] for name in works}
     for _ in range(1 + rounds):
-        for name, work in works.items():
+        for name, work in random.sample([*works.items()], len(works)):
             start = time.perf_counter()
             work()
             times[name].append(time.perf_counter() - start)

@@ -37,7 +37,7 @@ def main() -> None:
     steps = {name: our_step(option) for name, option in OPTIONS.items()}
     steps["sdpa, batch first"] = our_step(fast_paths=False)
     for works in steps, graph_layers():
-        seconds = median_seconds(works, 30)
+        seconds = median_seconds(works, 60)
         for name, each in seconds.items():
             print(f"{name:24}{each:7.3f} s {each / next(iter(seconds.values())):5.2f}x")
 

@@ -1,7 +1,7 @@
 """The Time-then-Space model: attention over each sensor's window, then graph convolution over sensors."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -19,6 +19,7 @@ from stforecast.nn.graph import CONVOLUTIONS, OPERATORS, FixedMixing, GraphLayer
 from stforecast.nn.history import History, Level, levels, thinned
 from stforecast.nn.profile import DailyProfile, Usual
 from stforecast.nn.quantiles import GAPS, Gaps, OrderedOffsets
+from stforecast.settings import Before
 
 
 class Options(AttentionOptions):
@@ -36,11 +37,20 @@ class Options(AttentionOptions):
         description="Diffusion with and against the traffic, or a layer of PyTorch Geometric.",
     )
     graph_layers: int = Field(default=3, ge=0, le=100, description="Graph convolution layers.")
+    graph_dropout: Annotated[float, Before(0.0)] = Field(
+        default=0.15, ge=0, lt=1, description="Chance in training that a sensor skips a graph layer."
+    )
     learned_graph: int = Field(
         default=16, ge=0, le=1024, description="Rank of the learned adjacency; 0 turns it off."
     )
     embeddings: bool = Field(default=True, description="Embed the sensor, time of day and day of week.")
     profile: bool = Field(default=True, description="Read each sensor's usual readings around this time.")
+    profile_noise: Annotated[float, Before(0.0)] = Field(
+        default=0.35,
+        ge=0,
+        le=10,
+        description="Shift the profile in training by about this share of its spread.",
+    )
     ahead: int = Field(
         default=32, ge=2, le=4096, description="Channels for each step ahead, with history or known inputs."
     )
@@ -171,6 +181,8 @@ class TimeThenSpace(Model):
         if batch.targets is not None:
             own = torch.cat([batch.readings[..., : self.task.targets], batch.targets], 1).flatten(2)
         usual = self.profile(times.time_of_day, times.weekday, own)
+        if self.training and self.options.profile_noise:
+            usual = usual.shifted(self.options.profile_noise)
         return Usual(*(each.unflatten(2, (-1, self.task.targets)).permute(2, 0, 3, 1, 4) for each in usual))
 
     def _history(self, batch: Batch[Tensor], times: Times, any_day: Tensor) -> History | None:
@@ -277,7 +289,7 @@ def _graph_layers(sensors: int, adjacency: Any, options: Options) -> tuple[nn.Mo
         convolution = None
         if roads is not None and options.space in CONVOLUTIONS:
             convolution = CONVOLUTIONS[options.space](roads, options.hidden)
-        layers.append(GraphLayer(options.hidden, len(mixings), convolution))
+        layers.append(GraphLayer(options.hidden, len(mixings), convolution, options.graph_dropout))
     return mixings, layers
 
 
