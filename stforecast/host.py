@@ -1,7 +1,9 @@
 """Leaving the calling program as it was found, though the libraries that we import and call do not."""
 
+import ctypes
 import logging
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -48,6 +50,16 @@ def libraries_hushed(*packages: str) -> Iterator[None]:
                     _undo.callback(logger.setLevel, logger.level)
                     logger.setLevel(logging.ERROR)
         yield
+
+
+def uses_glibc() -> bool:
+    return sys.platform == "linux" and "CS_GNU_LIBC_VERSION" in os.confstr_names
+
+
+def return_freed_memory() -> None:
+    """Between stages of work. One's large blocks seldom fit the gaps of another's, so their peaks add up."""
+    if uses_glibc():
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _library_variables() -> dict[str, str]:

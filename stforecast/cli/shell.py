@@ -2,7 +2,6 @@
 
 import ctypes
 import io
-import os
 import signal
 import sys
 import warnings
@@ -11,6 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from stforecast.errors import InputError, InputWarning, Terminated
+from stforecast.host import uses_glibc
 
 INTERRUPTED = 128 + 2
 # glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
@@ -51,6 +51,6 @@ def _show(message: Warning | str, category: type[Warning], *_: object, **__: obj
 def keep_freed_memory() -> None:
     """Training frees and takes the same large blocks at every step. Left alone, glibc hands each back
     to the system, which then zeroes it again. Only a program may change this, never a library."""
-    if sys.platform == "linux" and "CS_GNU_LIBC_VERSION" in os.confstr_names:
+    if uses_glibc():
         for setting in MALLOC_SETTINGS:
             ctypes.CDLL(None).mallopt(setting, 2**30)

@@ -53,7 +53,7 @@ def cut(steps: int, window: int, horizon: int, fractions: tuple[float, float], p
 def validation_stride(windows: int, sensors: int) -> int:
     """Validation takes every so many windows: no factor of a day or a week, so that it meets all hours."""
     least = -(-windows * sensors // VALIDATION_CELLS)
-    return next(stride for stride in itertools.count(least or 1) if math.gcd(stride, 2 * 3 * 5 * 7) == 1)
+    return next(stride for stride in itertools.count(least or 1) if math.gcd(stride, 2 * 3 * 7) == 1)
 
 
 def split_series(

@@ -10,6 +10,7 @@ import torch
 from stforecast.errors import InputError, InputWarning
 from stforecast.evaluation.baselines import HistoricalAverage
 from stforecast.evaluation.breakdown import congestion_thresholds
+from stforecast.host import return_freed_memory
 from stforecast.io.spelling import counted
 from stforecast.models.factories import Factory
 from stforecast.models.forecaster import Forecaster
@@ -122,7 +123,9 @@ def _train_and_score(
     if ranks.first:
         folder.begin(config, problem.record)
     if (state := _checkpoint(folder, module, ranks)).ended is None:
+        return_freed_memory()
         _fit(Learner(forecaster, config, plan, state), problem, folder, observers, ranks)
+        _drop_tensors(state)
         state = _checkpoint(folder, module, ranks)
     if state.ended is None:
         raise KeyboardInterrupt
@@ -136,9 +139,15 @@ def _train_and_score(
         )
     with folder.reading(files.CHECKPOINT):
         module.load_state_dict(state.best_weights)
-    state = replace(state, weights={}, best_weights={}, average={}, optimizer={})  # each may be large
+    _drop_tensors(state)
     _finish(forecaster.eval(), problem, plan, folder, state, observers.progress, ranks)
     return Checkpoint(callbacks=state.callbacks)
+
+
+def _drop_tensors(state: Checkpoint) -> None:
+    """With a profile of thousands of sensors, each copy of the weights takes hundreds of megabytes."""
+    state.weights, state.best_weights, state.average, state.optimizer = {}, {}, {}, {}
+    return_freed_memory()
 
 
 def _checkpoint(folder: RunFolder, module: torch.nn.Module, ranks: Ranks) -> Checkpoint:
@@ -191,6 +200,7 @@ def _finish(
     config, series, split, windows = problem.config, problem.series, problem.split, problem.windows()
     if ranks.first:
         folder.write(files.WEIGHTS, to_bytes(forecaster.model.module))
+        return_freed_memory()
 
     with seeded(config.train.seed, config.model.foreign):  # some models are random even in eval mode
         forecaster.to(ranks.device(plan.device))
@@ -212,6 +222,7 @@ def _finish(
         return
     folder.write_arrays(files.TABLES, tables.arrays())
     folder.write_arrays(files.DETAILS, {"val.model": validated.by_window, **tested.details})
+    return_freed_memory()
     if config.train.probe:
         _write_probe(forecaster.cpu(), tables, folder, progress)
 

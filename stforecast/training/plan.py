@@ -24,7 +24,7 @@ HISTORY_COST = 4  # a sequence with a history takes about so many times the work
 SHARED_STEPS = 8  # with a history, an epoch takes one window for every so many steps of the horizon
 VALIDATION_STRIDE = 5  # and then validates on every fifth, which meets every hour of the day
 COMPILE_FROM = 2e11  # multiply-adds in the compiled parts over a run, from which compiling repays its time
-MOST_PROBED = 20_000  # sensors. The probe takes about 75 kB for each
+MOST_PROBED = 2000  # sensors. The probe takes 75 kB for each, and 300 kB with a profile of 5-minute slots
 TO_SAVE_MEMORY = "Lower --batch-size, then --window, model.width or model.blocks."
 
 

@@ -67,7 +67,7 @@ def test_a_score_finds_the_last_readings_across_pieces(trained, faulty, command,
 
 
 def test_very_many_windows_are_thinned_but_for_the_test(trained, train_quickly, monkeypatch):
-    monkeypatch.setattr(windows, "VALIDATION_CELLS", 200)
+    monkeypatch.setattr(windows, "VALIDATION_CELLS", 150)
     run, counts = train_quickly(probe=False), trained.metrics["protocol"]["windows"]
     details = run._folder.details
     assert details["val.model"].shape[1] == -(-counts["val"] // 11)
