@@ -17,6 +17,7 @@ CHUNK_CELLS = 2**21
 SCORING_CELLS = 50_000  # of window by sensor in a batch: small enough for the processor's cache
 MOST_WINDOWS = 512
 VALIDATION_CELLS = 6_000_000  # of window by sensor; more tell no more, and take minutes in every epoch
+FEWEST_VALIDATED = 24  # windows; however many sensors a few moments have, they are not all hours
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def cut(steps: int, window: int, horizon: int, fractions: tuple[float, float], p
 def validation_stride(windows: int, sensors: int) -> int:
     """Validation takes every so many windows: no factor of a day or a week, so that it meets all hours."""
     least = -(-windows * sensors // VALIDATION_CELLS)
-    return next(stride for stride in itertools.count(least or 1) if math.gcd(stride, 2 * 3 * 5 * 7) == 1)
+    stride = next(each for each in itertools.count(least or 1) if math.gcd(each, 2 * 3 * 5 * 7) == 1)
+    return stride if windows >= FEWEST_VALIDATED * stride else 1
 
 
 def split_series(

@@ -68,6 +68,7 @@ def test_a_score_finds_the_last_readings_across_pieces(trained, faulty, command,
 
 def test_very_many_windows_are_thinned_but_for_the_test(trained, train_quickly, monkeypatch):
     monkeypatch.setattr(windows, "VALIDATION_CELLS", 200)
+    monkeypatch.setattr(windows, "FEWEST_VALIDATED", 1)
     run, counts = train_quickly(probe=False), trained.metrics["protocol"]["windows"]
     details = run._folder.details
     assert details["val.model"].shape[1] == -(-counts["val"] // 11)
@@ -81,5 +82,6 @@ def test_a_year_of_largest_validates_at_every_hour_and_has_short_epochs():
     stride = windows.validation_stride(10_510, 8600)
     assert len(np.unique(np.arange(0, 10_510, stride) % 288)) == 288 and 10_510 // stride < 700
     assert windows.validation_stride(5640, 883) == 1  # PEMS07, the catalogue's largest
+    assert all(count / windows.validation_stride(count, 100_000) >= 24 for count in range(24, 3000))
     plan = make_plan(resolve(None), Task(sensors=8600, window=12, horizon=12, channels=1), 73_000)
     assert plan.steps_per_epoch * plan.batch_size < 2500
