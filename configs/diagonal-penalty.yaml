@@ -1,14 +1,6 @@
-# The diagonal paper's variant (arXiv 2602.10956) with its released penalty on the diagonal.
-# Its 8 heads, GCN, AdamW and cosine decay, at a size for a CPU. Its own is width 72, 12 blocks, rate 2e-4.
+# The diagonal paper's model (arXiv 2602.10956) with its released penalty on the diagonal.
+# It has the paper's size and training, which want a GPU.
 model:
+  name: diagonal-paper
   diagonal: penalty
   strength: 0.05
-  width: 32
-  heads: 8
-  feedforward: 64
-  space: gcn
-  learned_graph: 0
-  profile: false
-train:
-  optimizer: adamw
-  schedule: cosine

@@ -1,4 +1,4 @@
-# The diagonal paper's five variants (arXiv 2602.10956), as in configs/diagonal-*.yaml but trained briefly.
+# The diagonal paper's five variants (arXiv 2602.10956), in a small model of ours, trained briefly.
 data: ../shared/data/metr-la/ten-sensors.h5
 graph: ../shared/data/metr-la/adj_mx.pkl
 seeds: [0, 1, 2, 3, 4]

@@ -12,6 +12,7 @@ MODELS = {
     "tts": "stforecast.models.tts:TimeThenSpace",
     "stid": "stforecast.models.stid:STID",
     "graph-wavenet": "stforecast.models.graph_wavenet:GraphWaveNet",
+    "diagonal-paper": "stforecast.models.diagonal_paper:DiagonalPaper",
 }
 
 

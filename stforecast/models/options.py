@@ -61,6 +61,11 @@ class DiagonalOptions(ModelOptions):
         return self
 
 
+def check_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise ValueError(f"width ({width}) must be a multiple of heads ({heads}).")
+
+
 class AttentionOptions(DiagonalOptions):
     attention: Literal[*ATTENTIONS] = Field(  # type: ignore[valid-type]
         default="sdpa", description="How one step scores another."

@@ -12,14 +12,16 @@ from stforecast.data.batch import LEVELS, MEDIAN, Batch, Forecast
 from stforecast.errors import warn
 from stforecast.models.base import NAMED_CHANNELS, Cost, Model, Task, filled, linear_weights
 from stforecast.models.context import Context
-from stforecast.models.options import AttentionOptions
-from stforecast.nn.attention import SHORT_WINDOW, TemporalAttention, TemporalBlock
+from stforecast.models.options import AttentionOptions, check_heads
+from stforecast.nn.attention import SHORT_WINDOW, TemporalAttention, TemporalBlock, put_batch_last
 from stforecast.nn.calendar import Calendar, TimeEmbedding, Times
 from stforecast.nn.graph import CONVOLUTIONS, OPERATORS, FixedMixing, GraphLayer, LearnedMixing
 from stforecast.nn.history import History, Level, levels, thinned
 from stforecast.nn.profile import DailyProfile, Usual
 from stforecast.nn.quantiles import GAPS, Gaps, OrderedOffsets
 from stforecast.settings import Before
+
+SHORT_DATA_SKIPS = 0.15  # on a few days the graph layers learn single jams by heart; on more, skipping costs
 
 
 class Options(AttentionOptions):
@@ -37,8 +39,12 @@ class Options(AttentionOptions):
         description="Diffusion with and against the traffic, or a layer of PyTorch Geometric.",
     )
     graph_layers: int = Field(default=3, ge=0, le=100, description="Graph convolution layers.")
-    graph_dropout: Annotated[float, Before(0.0)] = Field(
-        default=0.15, ge=0, lt=1, description="Chance in training that a sensor skips a graph layer."
+    graph_dropout: Annotated[float | None, Before(0.0)] = Field(
+        default=None,
+        ge=0,
+        lt=1,
+        description="Chance in training that a sensor skips a graph layer. "
+        f"Default: {SHORT_DATA_SKIPS} with under 14 days of training rows, and otherwise 0.",
     )
     learned_graph: int = Field(
         default=16, ge=0, le=1024, description="Rank of the learned adjacency; 0 turns it off."
@@ -63,8 +69,7 @@ class Options(AttentionOptions):
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+        check_heads(self.width, self.heads)
         return self
 
 
@@ -112,7 +117,7 @@ class TimeThenSpace(Model):
             self.embed_profile = nn.Linear(targets * span * self.profile.features, hidden, bias=False)
             self.profile_share = nn.Parameter(torch.zeros(targets * horizon))
 
-        self.mixings, self.spatial = _graph_layers(sensors, adjacency, options)
+        self.mixings, self.spatial = _graph_layers(task, adjacency, options)
 
         self.head = nn.Sequential(
             nn.Linear(hidden, 2 * hidden), nn.ReLU(), nn.Linear(2 * hidden, targets * horizon)
@@ -233,9 +238,7 @@ class TimeThenSpace(Model):
         return linear_weights(self, but=edges)
 
     def speed_up_training(self) -> None:
-        for layer in self.modules():
-            if isinstance(layer, TemporalAttention):
-                layer.batch_last = True
+        put_batch_last(self)
 
     def worth_compiling(self) -> list[nn.Module]:
         return [self.temporal]
@@ -277,19 +280,21 @@ def _temporal_block(options: Options, width: int) -> TemporalBlock:
     return TemporalBlock(attention, options.feedforward * width // options.width, options.residual)
 
 
-def _graph_layers(sensors: int, adjacency: Any, options: Options) -> tuple[nn.ModuleList, nn.ModuleList]:
+def _graph_layers(task: Task, adjacency: Any, options: Options) -> tuple[nn.ModuleList, nn.ModuleList]:
     """The mixings that all layers share, and the layers."""
     mixings, layers = nn.ModuleList(), nn.ModuleList()
     roads = None if adjacency is None else sparse.csr_array(adjacency)
     if options.graph_layers and roads is not None and options.space in OPERATORS:
         mixings.extend(map(FixedMixing, OPERATORS[options.space](roads)))
-    if options.graph_layers and options.learned_graph and sensors > 1:
-        mixings.append(LearnedMixing(sensors, options.learned_graph))
+    if options.graph_layers and options.learned_graph and task.sensors > 1:
+        mixings.append(LearnedMixing(task.sensors, options.learned_graph))
+    if (skips := options.graph_dropout) is None:
+        skips = 0 if task.weekly else SHORT_DATA_SKIPS
     for _ in range(options.graph_layers):
         convolution = None
         if roads is not None and options.space in CONVOLUTIONS:
             convolution = CONVOLUTIONS[options.space](roads, options.hidden)
-        layers.append(GraphLayer(options.hidden, len(mixings), convolution, options.graph_dropout))
+        layers.append(GraphLayer(options.hidden, len(mixings), convolution, skips))
     return mixings, layers
 
 

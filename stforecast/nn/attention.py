@@ -44,6 +44,8 @@ class TemporalAttention(nn.Module):
         diagonal: `none`, `mask`, `dropout` or `penalty`, acting on each step's score for itself.
         strength: The penalty (default 2), or the dropout probability (default 0.5).
         constant_variance: Give a clock the same variance at every step, for ablation.
+        bias: Give the queries, keys and values a bias.
+        dropout: The chance in training of dropping each weight, after the softmax.
     """
 
     # Our trainer turns it on. It is off for others, as it passes by the hooks of `query`, `key` and `value`.
@@ -58,17 +60,19 @@ class TemporalAttention(nn.Module):
         strength: float | None = None,
         *,
         constant_variance: bool = False,
+        bias: bool = False,
+        dropout: float = 0,
     ) -> None:
         super().__init__()
         if heads < 1 or dim % heads:
             raise InputError(f"dim ({dim}) must be a multiple of heads ({heads}).")
         if kind not in ATTENTIONS:
             raise InputError(f"Unknown attention '{kind}'. Choose from {', '.join(ATTENTIONS)}.")
-        self.heads = heads
-        # A bias would cancel in the softmax (keys) or in a clock's standardisation, and never train.
-        self.query = nn.Linear(dim, dim, bias=False)
-        self.key = nn.Linear(dim, dim, bias=False)
-        self.value = nn.Linear(dim, dim, bias=False)
+        if not 0 <= dropout < 1:
+            raise InputError(f"dropout must be at least 0 and under 1, not {dropout}.")
+        self.heads, self.dropout = heads, dropout
+        # A bias cancels in the softmax (keys) or in a clock's standardisation, so there is none by default.
+        self.query, self.key, self.value = (nn.Linear(dim, dim, bias) for _ in range(3))
         self.out = nn.Linear(dim, dim)
         self.scores = resolve_name(ATTENTIONS[kind])(heads, constant_variance)
         self.diagonal = DiagonalControl(diagonal, strength)
@@ -102,9 +106,11 @@ class TemporalAttention(nn.Module):
         # [head, width, time, batch]
         query, key, value = (each.unflatten(0, (self.heads, -1)) for each in projected)
         bias = self.score_bias(query, key, mask, memory is None)
-        if short or not isinstance(self.scores, DotScores):
+        drops = self.training and self.dropout > 0
+        if short or drops or not isinstance(self.scores, DotScores):
             scores = self.scores(query, key, query_mask, mask, layout.products)
             weights = (scores if bias is None else scores + bias).softmax(2).to(value.dtype)
+            weights = nn.functional.dropout(weights, self.dropout) if drops else weights
             mixed = layout.products(value.transpose(1, 2), weights.transpose(1, 2))
         else:
             mixed = _fused(query, key, value, bias)
@@ -125,6 +131,12 @@ class TemporalAttention(nn.Module):
             return bias
         blocked = (~allowed).to(query.dtype) * (2 * never(query.dtype))
         return blocked if bias is None else bias + blocked
+
+
+def put_batch_last(model: nn.Module) -> None:
+    for layer in model.modules():
+        if isinstance(layer, TemporalAttention):
+            layer.batch_last = True
 
 
 def _fused(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:

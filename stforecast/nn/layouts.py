@@ -54,6 +54,8 @@ class _LoopedProducts(torch.autograd.Function):
 
 def _projected_at_once(layers: Sequence[nn.Linear], x: Tensor) -> Sequence[Tensor]:
     projected = torch.cat([layer.weight for layer in layers]) @ x.transpose(0, 1).flatten(0, 1).T
+    if layers[0].bias is not None:
+        projected += torch.cat([layer.bias for layer in layers])[:, None]
     return projected.unflatten(1, (x.shape[1], -1)).chunk(len(layers))
 
 

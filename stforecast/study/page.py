@@ -1,15 +1,18 @@
 """A study's summary as a report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from itertools import cycle
 from typing import Any
 
 from stforecast.evaluation.metrics import METRICS
 from stforecast.evaluation.statistics import Difference
 from stforecast.formatting import column_format, joined
-from stforecast.reporting.attention import MEASURES, UNIFORM
+from stforecast.heat_maps import ALL_LAYERS, RELIES
+from stforecast.reporting.attention import EDITS, MEASURES, SINK_RATE, UNIFORM
 from stforecast.reporting.differences import Comparison, verdict
-from stforecast.reporting.document import Block, Document, Facts, Section
+from stforecast.reporting.document import Block, Document, Facts, Figures, Section
+from stforecast.reporting.figures import COLOURS, Figure, draw_line, new_axes
 from stforecast.reporting.groups import APART, SIMULATED, Contest, Group, group_headings, stand_apart
 from stforecast.reporting.opening import findings, lead
 from stforecast.reporting.scores import ABOUT, ODDS, OVERALL, sheet_heading
@@ -28,10 +31,14 @@ def study_document(summary: Summary) -> Document:
         for heading, contest in zip(headings, contests, strict=True)
     ]
     if any(variant["attention"] for variant in variants.values()):
-        sections.append(Section("Attention", [_attention(summary, key) for key in MEASURES]))
+        sections.append(
+            Section("Attention", [*(_attention(summary, key) for key in MEASURES), _effects(summary)])
+        )
     if any(variant["grid"] for variant in variants.values()):
         sections.append(Section("Grids", [_grids(summary)]))
     if finished := {name: variant for name, variant in variants.items() if variant["seeds"]}:
+        compared = dict.fromkeys(tuple(group.variants) for group in groups)  # once, whatever their targets
+        sections.append(Section("Training", [Figures([_curves(finished, names) for names in compared])]))
         sections.append(Section("Settings and cost", _settings_and_cost(finished)))
     opening = lead(groups, f"A study of {joined(list(variants))}, with {_seeds(summary['seeds'])}.")
     warnings = [*([APART.format("variants")] if stand_apart(groups) else []), *_warnings(summary)]
@@ -119,6 +126,33 @@ def _attention(summary: Summary, key: str) -> Table:
     notes = [f"Low and high bound a {summary['level']:.0%} t interval over seeds, each on its own.", UNIFORM]
     header = ["variant", "mean", "low", "high", "uniform", "window", "layer", "verdicts"]
     return Table(header, rows, f"{MEASURES[key].capitalize()} after training", notes)
+
+
+def _effects(summary: Summary) -> Table:
+    rows: list[list[Cell]] = []
+    for name, variant in summary["variants"].items():
+        together = {ALL_LAYERS: {"effect": variant["effect"]}} if len(variant["attention"]) > 1 else {}
+        for layer, found in (variant["attention"] | together).items():
+            effects = (
+                _statistic(found["effect"][edit], part, "+.1%") for edit in EDITS for part in BOUNDS[:3]
+            )
+            rows.append([name, layer, _statistic(found.get("sink_rate"), "mean", ".0%"), *effects])
+    header = ["variant", "layer", "sink rate", *BOUNDS[:3] * len(EDITS)]
+    bands = ["", "", "", *(label for label in EDITS.values() for _ in range(3))]
+    note = (
+        f"Low and high bound a {summary['level']:.0%} t interval over seeds, on the same validation windows."
+    )
+    return Table(header, rows, "Effect of the attention on the error", [RELIES, SINK_RATE, note], bands)
+
+
+def _curves(variants: Mapping[str, Summary], names: Sequence[str]) -> Figure:
+    axes = new_axes("epoch", "MAE")
+    for name, colour in zip(names, cycle(COLOURS)):
+        for place, curve in enumerate(variants[name]["curves"]):
+            draw_line(axes, range(1, len(curve) + 1), curve, "" if place else name, colour, alpha=0.7)
+    axes.locator_params("x", integer=True, min_n_ticks=1)
+    caption = "A line for each seed. One that still falls at its end has not converged."
+    return Figure("Validation error during training", axes, caption)
 
 
 def _grids(summary: Summary) -> Table:

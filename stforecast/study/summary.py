@@ -4,11 +4,13 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from statistics import fmean
 from typing import Any
 
 from stforecast.evaluation.metrics import METRICS, Scores
 from stforecast.evaluation.statistics import LEVEL, POWER, spread
 from stforecast.io.writing import write_whole
+from stforecast.reporting.attention import EDITS
 from stforecast.reporting.comparing import difference, group_by_targets
 from stforecast.reporting.document import REPORT_FORMATS, write_document
 from stforecast.reporting.groups import Group
@@ -113,7 +115,8 @@ def _variant(
         "parameters": folders[0].training.parameters if runs else None,
         "seconds": _over_seeds([run.training.epochs[-1].seconds for run in folders]),
         "reference": variant.reference,
-        "attention": _attention(folders),
+        "curves": [[epoch.val_mae for epoch in run.training.epochs] for run in folders],
+        **_attention(folders),
         # As in metrics.json: the first target stands at the top, and with several, each under its name.
         **results.get(0, dict.fromkeys(["val", "test", "difference"])),
         **(
@@ -179,18 +182,31 @@ def _difference(
 
 
 def _attention(runs: Sequence[RunFolder]) -> dict[str, Any]:
-    """By temporal layer: how many seeds got each verdict, and each figure beside uniform attention's."""
+    """By temporal layer: how many seeds got each verdict, and each figure. `effect` is of all at once."""
     keys = [prefix + key for key in PROBED for prefix in ("", "uniform_")]
     layers: dict[str, list[dict[str, Any]]] = {}
+    effects = []
     for run in runs:
         probe = run.probe
         with run.reading(PROBE):
+            effects.append(_effect(probe or {}))
             for layer in probe["layers"] if probe else ():
-                layers.setdefault(layer["name"], []).append({key: layer[key] for key in ("verdict", *keys)})
+                rates = layer.get("sink_rate")  # format 1 has neither these nor effects
+                figures = {"sink_rate": fmean(rates) if rates else None, "effect": _effect(layer)}
+                layers.setdefault(layer["name"], []).append(
+                    {"verdict": layer["verdict"], "figures": {key: layer[key] for key in keys} | figures}
+                )
     return {
-        name: {
-            "verdicts": dict(Counter(each["verdict"] for each in by_seed).most_common()),
-            **{key: _over_seeds([each[key] for each in by_seed]) for key in keys},
-        }
-        for name, by_seed in layers.items()
+        "attention": {
+            name: {
+                "verdicts": dict(Counter(each["verdict"] for each in by_seed).most_common()),
+                **_each_over_seeds([each["figures"] for each in by_seed]),
+            }
+            for name, by_seed in layers.items()
+        },
+        "effect": _each_over_seeds(effects) if effects else None,
     }
+
+
+def _effect(probed: Mapping[str, Any]) -> dict[str, float | None]:
+    return {edit: (probed.get("effect") or {}).get(edit) for edit in EDITS}

@@ -236,3 +236,12 @@ def test_a_failure_to_compile_gives_a_note_and_the_plain_step(fault, monkeypatch
     with pytest.warns(InputWarning, match="Training uncompiled.*[Tt]riton"):
         assert_near(loss_and_gradient(forecaster), plain, 1e-6)
     assert not part.working
+
+
+@pytest.mark.parametrize(
+    ("weekly", "given", "chance"), [(False, None, 0.15), (True, None, 0), (True, 0.3, 0.3), (False, 0, 0)]
+)
+def test_graph_layers_are_skipped_on_short_data_alone_unless_the_user_says(weekly, given, chance):
+    options = resolve({"model.graph_dropout": given}).model
+    model = TimeThenSpace.build(Task(SENSORS, WINDOW, HORIZON, weekly=weekly), options)
+    assert [layer.dropout for layer in model.spatial] == [chance] * 3

@@ -177,3 +177,23 @@ def test_padding_changes_nothing_even_if_it_is_nan(kind):
 def test_mistakes_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("batch_last", [False, True])
+def test_with_biases_it_is_torchs_own_attention(batch_last):
+    layer, x = build(bias=True), normal(130, TIME, DIM)
+    layer.batch_last, projections = batch_last, (layer.query, layer.key, layer.value)
+    theirs = torch.nn.MultiheadAttention(DIM, HEADS, batch_first=True).double()
+    theirs.in_proj_weight.data = torch.cat([each.weight for each in projections])
+    theirs.in_proj_bias.data, theirs.out_proj = torch.cat([each.bias for each in projections]), layer.out
+    torch.testing.assert_close(layer(x), theirs(x, x, x)[0])
+
+
+@pytest.mark.parametrize("steps", [TIME, 40])
+def test_dropout_on_the_weights_acts_in_training_alone_and_keeps_their_mean(steps):
+    layer, x = build(dropout=0.3), normal(1, steps, DIM)
+    plain, dropped = build()(x), layer(x.expand(1000, -1, -1))
+    torch.testing.assert_close(layer.eval()(x), plain)
+    assert (dropped.mean(0) - plain).abs().mean() < 0.1 * (dropped - plain).abs().mean() > 1e-4
+    with pytest.raises(InputError, match="under 1"):
+        build(dropout=1)
