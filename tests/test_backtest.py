@@ -138,8 +138,9 @@ def test_mistakes_are_refused_and_nothing_is_lost(table, tmp_path):
     for message, options in [
         ("--first '1/2/2024': not a time", {"first": "1/2/2024"}),
         ("runs from 2024-01-01", {"first": "2025-01-01"}),
-        ("too short to split", {"first": "2024-01-01T20:00"}),
+        ("before --first 2024-01-01T20:00: too short to split", {"first": "2024-01-01T20:00"}),
         ("Give at least 7h", {"every": "2h"}),
+        ("a fold of 1min .* give 30d", {"every": "1m"}),
         ("not an interval", {"every": 30}),
         ("a later --until", {"until": "2024-01-10"}),
         ("choose one of", {"refit": "often"}),

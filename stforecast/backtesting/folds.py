@@ -27,8 +27,8 @@ def cut_folds(series: Series, first: Any, last: Any, every: Any, horizon: int) -
     length = every if isinstance(every, pd.Timedelta) else parse_interval("--every", str(every))
     if length is None or length < horizon * series.freq:
         raise InputError(
-            f"--every {every}: a fold must hold a whole forecast. "
-            f"Give at least {spell_interval(horizon * series.freq)}."
+            f"--every {every}: a fold of {spell_interval(length or pd.Timedelta(0))} cannot hold a whole "
+            f"forecast. Give at least {spell_interval(horizon * series.freq)}; for a month, give 30d."
         )
     # The hour that repeats when the clocks go back must not turn time back.
     wall = pd.DatetimeIndex(np.maximum.accumulate(series.index.tz_localize(None).to_numpy()))

@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -80,9 +81,10 @@ def backtest(
 
     with _each_note_once():
         # Any mistake shows here, before a folder is made or an earlier backtest is replaced.
-        record = prepare(
-            data, graph, coordinates, settings, known, before(series, folds[0].rows.start)
-        ).record
+        earlier = replace(
+            before(series, folds[0].rows.start), source=f"{series.source} before --first {first}"
+        )
+        record = prepare(data, graph, coordinates, settings, known, earlier).record
         inputs = known_like(record, settings.data, series.index, data, known)
         design = {
             "refit": refit,

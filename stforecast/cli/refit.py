@@ -29,7 +29,8 @@ probe_flag = click.option(
 @resume_flag
 @overwrite_flag
 @own_model
-@settings_flags(["epochs", "seed", "batch_size"])
+@click.option("--epochs", type=int, help="Of the further training, which are short. Default: 2.")
+@settings_flags(["seed", "batch_size"])
 @probe_flag
 @assignments_flag
 @settings_flags(READING + GRAPH)

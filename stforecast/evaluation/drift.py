@@ -26,21 +26,22 @@ class SensorErrors:
         self.read: Any = 0.0
         self.usual: Any = 0.0
 
-    def add(self, forecasts: Mapping[str, np.ndarray], target: np.ndarray) -> None:
+    def add(self, forecasts: Mapping[str, np.ndarray], target: np.ndarray, holiday: Any = False) -> None:
         """All are `[window, step, sensor]`, and a missing target is NaN.
 
         `forecasts` holds `model`, `last_value` and `historical_average`, and may hold `week_ago`.
+        A `holiday` does not count towards the level, since the historical average knows of none.
         """
         observed = ~np.isnan(target)
 
-        def total(values: np.ndarray) -> np.ndarray:
-            return np.where(observed, values, 0).sum((0, 1), dtype=np.float64)
+        def total(values: np.ndarray, cells: np.ndarray = observed) -> np.ndarray:
+            return np.where(cells, values, 0).sum((0, 1), dtype=np.float64)
 
         for name, forecast in forecasts.items():
             self.errors[name] += total(np.abs(forecast - target))
         self.count += observed.sum((0, 1))
-        self.read += total(target)
-        self.usual += total(forecasts["historical_average"])
+        self.read += total(target, ordinary := observed & ~np.asarray(holiday))
+        self.usual += total(forecasts["historical_average"], ordinary)
 
     def scores(self) -> dict[str, Any]:
         """A list over sensors for each forecast's MAE, for the count of targets, and for their `level`.
@@ -69,7 +70,8 @@ def find_drift(
 
     Returns:
         `mae` and `test_mae` of all sensors together, each baseline's recent MAE under `baselines`, and
-        `stale`, which says that the whole network meets the rule for an error. `judged` counts the sensors
+        `stale`, which says that the whole network meets the rule for an error. `level` is the median
+        sensor's, as a share of its level in the test. `judged` counts the sensors
         that have enough targets, and `sensors` lists the named ones, worst first,
         as `{"sensor", "reason", "mae", "test_mae", "baseline_mae", "level"}`. There
         `baseline_mae` is the best baseline's, and `level` is 0.6 for readings that fell to 60%.
@@ -82,7 +84,8 @@ def find_drift(
     judged = count >= FEWEST_TARGETS
     # A run that was stored without levels has NaN here, and is judged by its errors alone.
     now, then = (np.array(each.get("level"), float) for each in (recent, tested.get("sensors", {})))
-    level = _beyond_network(ratio(now, then), judged)
+    changes = ratio(now, then)
+    level, known = _beyond_network(changes, judged), changes[judged & (changes > 0)]
     as_trained = np.abs(_beyond_network(now, judged) - 1) < USUAL
     worse = judged & _is_worse(mae, before, baseline)
     shifted = judged & ~as_trained & ((level > SHIFTED) | (level < 1 / SHIFTED))
@@ -94,6 +97,7 @@ def find_drift(
         "mae": to_json(overall),
         "test_mae": test_mae,
         "baselines": {name: to_json(each) for name, each in pooled.items()},
+        "level": float(np.median(known)) if len(known) else None,
         "judged": int(judged.sum()),
         "stale": bool(judged.any() and _is_worse(overall, test_mae, min(pooled.values()))),
         "sensors": [

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from stforecast.evaluation.drift import NETWORK_FROM, SHIFTED
 from stforecast.formatting import format_number
 from stforecast.io.spelling import counted, listed
 from stforecast.reporting.scores import spaced
@@ -12,7 +13,10 @@ from stforecast.reporting.table_formats import as_text
 MOST_NAMED = 20
 REASONS = {"error": "its error rose", "level": "its level moved"}
 DRIFT_HEADER = ("sensor", "because", "MAE", "in the test", "best baseline", "level")
-LEVELS = "A level of 60% means that its readings have fallen by 40% since the test."
+LEVELS = (
+    "A level of 60% means that its readings have fallen by 40% since the test. "
+    f"With {NETWORK_FROM} sensors or more, that is beyond the change of the network as a whole."
+)
 
 
 def drift_text(metrics: Mapping[str, Any]) -> str:
@@ -28,6 +32,11 @@ def _drift(drift: Mapping[str, Any], of: str) -> str:
         f"in the run's own test. The best baseline, {spaced(best)}, has "
         f"{format_number(drift['baselines'][best])}."
     ]
+    if (level := drift["level"]) and not 1 / SHIFTED < level < SHIFTED:
+        lines.append(
+            f"The whole network reads {level:.0%} of what it did in the test. "
+            "If the season does not explain that, check the unit."
+        )
     if drift["stale"]:
         lines.append("The run has gone stale. Refresh it with `stforecast update`.")
     if not drift["judged"]:

@@ -15,6 +15,7 @@ from stforecast.data.health.findings import FaultSummary
 from stforecast.data.health.limits import Limits
 from stforecast.data.series import HOUR
 from stforecast.data.tables.known_columns import KnownColumns
+from stforecast.data.tables.measures import measure_of
 from stforecast.settings import Settings
 
 FORMAT = 2
@@ -129,9 +130,9 @@ class Record(Settings):
         return (target, *map(Limits.of_input, self.mean[1:], self.std[1:]))
 
     def is_speed(self, target: int) -> bool:
-        """By its unit or, where none was given, by how it behaves."""
+        """By its unit or, where none was given, by its name or how it behaves."""
         if self.units is None:
-            return self.channel_limits[target].speed
+            return self.channel_limits[target].speed or measure_of(self.channels[target]) == "speed"
         return bool(SPEED_UNIT.fullmatch(self.units[target].strip()))
 
     @property

@@ -121,7 +121,7 @@ class Scorer:
             self.jams.add(chance, jammed, ~np.isnan(targets + self.threshold), free)
         self.by_window["interval_score"].append(self.odds.add(predicted, targets, regimes))
         self.breakdown.add(median, targets, calendar)
-        self.sensors.add(forecasts, targets)
+        self.sensors.add(forecasts, targets, regimes.get("holiday", False))
         self.examples.add(starts, predicted, targets)
 
     def scores(self) -> dict[str, Any]:

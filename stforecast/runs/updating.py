@@ -40,6 +40,7 @@ EPOCHS, EFFORT = 2, 1 / 16  # the second is a share of the steps that training a
 FEWEST_STEPS = 32  # in an epoch
 BATCH = 0.4  # of the recipe's batch: in so short a training, many small steps do better than few large ones
 RATE = 0.25  # of the recipe's learning rates
+OTHER_UNIT = 1.4  # times the run's speeds, up or down; km/h are 1.6 times mph
 RECENT_SHARE = 0.5  # of the training windows come from the new readings
 
 
@@ -64,10 +65,13 @@ def prepare_update(
         series = read_network(data, was, old._config.data, reading)
     check_size(config.model.name, len(series.sensors))
     places = places_among(was.sensors, series.sensors)
+    ids = (was.sensors[at] if at >= 0 else own for at, own in zip(places, series.sensors, strict=True))
+    series = replace(series, sensors=tuple(ids))  # as the run spells them
     newcomers = (places < 0) | np.isin(np.array(was.sensors)[places], was.untrained)
     split, recent = _split(series, was, config, newcomers)
     adjacency, source, located = _roads(old, graph, coordinates, series.sensors, places, config)
 
+    _check_unit(series, was, split)
     content, began = series_hash(series), was.update.since if was.update else was.start
     series, health = _screened(series, split, recent, was, newcomers, config.data.screen)
     for name, starts in split.parts().items():
@@ -145,9 +149,11 @@ def _split(series: Series, was: Record, config: Config, newcomers: np.ndarray) -
     unseen = count - max(_rows_before(series, tested_from) - window, 0)
     least = -(-horizon // 4) + (horizon - 1) * purge
     if unseen < 3 * least:
+        lacking = 3 * least - unseen + max((tested_from - _wall(series.index[-1])) // series.freq - 1, 0)
         raise InputError(
             f"{series.source}: too few of its readings are new to the run, which has learned from those "
-            f"before {tested_from}. It needs {counted(3 * least - unseen, 'more row')} at its end."
+            f"before {tested_from}. It ends at {_wall(series.index[-1])}, and needs "
+            f"{counted(lacking, 'more row')}."
         )
     new = steps - _rows_before(series, _time_of(was, was.steps))
     day = max(steps_per_day(series.freq), 24)
@@ -158,6 +164,20 @@ def _split(series: Series, was: Record, config: Config, newcomers: np.ndarray) -
     held = max(min(round(np.clip(HELD_OUT * new, FEWEST_DAYS * day, MOST_DAYS * day)), unseen // 3), least)
     split = cut(steps, window, horizon, (1 - 2 * held / count, held / count), purge)
     return split, max(new, round(MOST_DAYS * day))
+
+
+def _check_unit(series: Series, was: Record, split: Split) -> None:
+    """Counts follow the seasons, but a network's mean speed does not move far."""
+    for target in filter(was.is_speed, range(was.targets)):
+        latest = series.values[split.test.start :: max(len(split.test) // 97, 1), :, target]
+        if (
+            len(read := latest[latest > 0])
+            and not 1 / OTHER_UNIT < np.median(read) / was.mean[target] < OTHER_UNIT
+        ):
+            warn(
+                f"{series.source}: its latest speeds are about {np.median(read):.3g}, and the run's were "
+                f"{was.mean[target]:.3g}. Check that they have the same unit."
+            )
 
 
 def _split_of(record: Record, config: Config) -> Split:

@@ -26,7 +26,11 @@ def forecast_rows(live: Live, sensors: list[str], step: int | None, *asked: Any)
     """`asked` is the quantiles, `below` and `above`."""
     served, predictor = live.served, live.served.predictor
     with noting():
-        questions, places = served.questions(*asked), live.find(sensors)
+        try:
+            questions = served.questions(*asked)
+        except InputError as error:  # here they are parameters, and not flags
+            raise InputError(str(error).removeprefix("--")) from None
+    places = live.find(sensors)
     if step is not None and not 1 <= step <= served.horizon:
         raise InputError(f"step: the run forecasts steps 1 to {served.horizon}.")
     issued = live.forecast()

@@ -18,6 +18,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from stforecast import __version__
 from stforecast.errors import InputError
+from stforecast.io.spelling import listed
 from stforecast.reporting.table import escape_formula
 from stforecast.serving import answers
 from stforecast.serving.access import check_access
@@ -136,7 +137,7 @@ def _routes(worker: Worker, gauges: Gauges) -> APIRouter:
         body = await _body(request)
         return _json(await noted(lambda: live.add_known(parse_known(body, live.served.config.data))))
 
-    @routes.get("/forecast")
+    @routes.get("/forecast", dependencies=[_only("sensor", "quantiles", "below", "above", "step")])
     async def forecast(
         sensor: Sensors,
         quantiles: Sensors,
@@ -147,7 +148,7 @@ def _routes(worker: Worker, gauges: Gauges) -> APIRouter:
         asked = ",".join(quantiles), below, above
         return await worker(lambda: _rows(answers.forecast_rows(live, sensor, step, *asked)))
 
-    @routes.get("/readings")
+    @routes.get("/readings", dependencies=[_only("sensor", "steps", "format")])
     async def readings(
         sensor: Sensors,
         steps: Annotated[int | None, Query(ge=1)] = None,
@@ -183,6 +184,16 @@ def _routes(worker: Worker, gauges: Gauges) -> APIRouter:
     for path, (name, kind) in PAGES.items():
         routes.add_api_route(path, _page(files(__package__).joinpath(name).read_bytes(), kind))
     return routes
+
+
+def _only(*names: str) -> Any:
+    """A misspelt parameter would be ignored. One that begins with _ only gets a request past a cache."""
+
+    async def check(request: Request) -> None:
+        if unknown := [name for name in request.query_params if name not in names and name[:1] != "_"]:
+            raise InputError(f"There is no parameter {listed(unknown)}. This route takes {listed(names)}.")
+
+    return Depends(check)
 
 
 def _page(content: bytes, kind: str) -> Callable[[], Any]:

@@ -20,6 +20,7 @@ from stforecast.data.options import ReadOptions
 from stforecast.data.series import Series
 from stforecast.data.tables.body import to_table
 from stforecast.data.tables.layouts import from_table
+from stforecast.data.tables.measures import measure_of
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.dates import YEARS, parse_times
 from stforecast.errors import InputError, warn
@@ -70,9 +71,17 @@ def parse_readings(body: bytes, served: Served) -> Sent:
     with suppress(UnicodeError, csv.Error):
         records = csv.DictReader(io.StringIO(body.decode("utf-8-sig"), newline=""), strict=True)
         keys = {"timestamp", "sensor"}
-        if keys < set(records.fieldnames or ()) <= {*keys, "channel", "value", *served.record.channels}:
+        if keys < {*map(_key, records.fieldnames or ())} <= _keys(served):
             return _from_records(list(records), served, 2)
     return _from_table(_table(body, served.config.data), served)
+
+
+def _key(name: Any) -> Any:
+    return name.strip().casefold() if isinstance(name, str) else name
+
+
+def _keys(served: Served) -> set[str]:
+    return {"timestamp", "sensor", "channel", "value", *map(_key, served.record.channels)}
 
 
 def parse_known(body: bytes, options: ReadOptions) -> pd.DataFrame:
@@ -96,13 +105,21 @@ def _json_list(body: bytes) -> list[Any]:
 
 
 def _from_records(records: list[Any], served: Served, first_row: int) -> Sent:
+    keys = {key: _key(key) for each in records if isinstance(each, dict) for key in each}
+    if unknown := [key for key in keys if key is not None and keys[key] not in _keys(served)]:
+        warn(f"Left out {listed(unknown)}: the run reads only {listed(served.record.channels)}.")
+    if any(key != folded for key, folded in keys.items()):
+        records = [
+            {keys[key]: each[key] for key in each} if isinstance(each, dict) else each for each in records
+        ]
     stamps = {label(each.get("timestamp")) for each in records if isinstance(each, dict)}
+    channels = tuple(map(_key, served.record.channels))
     positions = _stamp_positions(sorted(stamps), served)
     cells, unreadable = [], []
     names: dict[str, int] = {}
     for row, record in enumerate(records, first_row):
         try:
-            values = _values(record, served.record.channels, served.record.targets)
+            values = _values(record, channels, served.record.targets)
             at, sensor = positions[label(record["timestamp"])], label(record["sensor"])
             if isinstance(at, str):
                 raise InputError(at)
@@ -126,7 +143,7 @@ def _values(record: Any, channels: tuple[str, ...], targets: int) -> list[tuple[
             raise InputError(f"it has no {key}.")
     given = [(i, record[name]) for i, name in enumerate(channels) if name in record and name != "value"]
     if "value" in record:
-        if (name := record.get("channel") or (channels[0] if targets == 1 else None)) not in channels:
+        if (name := _key(record.get("channel")) or (channels[0] if targets == 1 else None)) not in channels:
             raise InputError(f"its channel must be one of {listed(channels)}.")
         given.append((channels.index(name), record["value"]))
     if not given:
@@ -184,16 +201,34 @@ def _from_table(table: Table, served: Served) -> Sent:
     for attempt in attempts:
         request = Request(ReadOptions.parse(attempt), served.record.freq, run_sensors=served.record.sensors)
         try:
-            return _dated(from_table(table, request), request, served)
+            readings = from_table(table, request)
+            _check_columns(table, readings, served)
+            return _dated(readings, request, served)
         except InputError as error:
-            errors.append(error)
-    raise errors[0]
+            errors.append(str(error))
+    flags = " The server has only the flags of training, so send the layout that it had, or JSON."
+    raise InputError(errors[0] + flags * (" --" in errors[0]))
 
 
-def _dated(readings: Readings, request: Request, served: Served) -> Sent:
+def _check_columns(table: Table, readings: Readings, served: Served) -> None:
+    """A reading replaces the one that is stored, so what a file would get a note for is refused here."""
     found, wanted = ([name.casefold() for name in each.channels] for each in (readings, served.record))
     if len(found) != len(wanted) or (found != wanted and UNNAMED[0] not in (found[0], wanted[0])):
         raise InputError(f"{BODY} gives {listed(found)}, and the run reads {listed(wanted)}. Name them so.")
+    if found[0] not in (wanted[0], *UNNAMED):
+        if served.record.is_speed(0) and measure_of(readings.channels[0]) not in (None, "speed"):
+            raise InputError(f"{BODY} gives {listed(found[:1])}, and the run forecasts speeds. Send those.")
+        warn(f"Took {listed(found[:1])} for the readings.")
+    if readings.codes is None:  # in a wide table, a column of nothing but words is left out
+        for column, name in enumerate(table.names):
+            if served.find(name) >= 0 and table.kind(column) == "text" and name not in readings.sensors:
+                word = shown(table.text(column).drop_null()[0].as_py())
+                raise InputError(
+                    f"{BODY}, column {shown(name)}: {word} is not a number. Leave that cell empty."
+                )
+
+
+def _dated(readings: Readings, request: Request, served: Served) -> Sent:
     if readings.stamps is None or readings.counts_steps:
         raise InputError(f"{BODY} has no dates and times. {SHAPE}")
     times = parse_times(readings.stamps, request, readings.where)

@@ -1,5 +1,5 @@
 // Asks the server's own routes, and fills the page.
-import { GRADIENT, duration, extent, fan, make, map, moment, number, percent, table, tiles } from "./drawing.js";
+import { GRADIENT, duration, fan, make, map, moment, number, percent, table, tiles } from "./drawing.js";
 
 const POLL_MS = 1000, REPORT_MS = 10000, MOST_TILES = 300, MOST_ROWS = 50;
 const NAMES = { model: "Model", last_value: "Last reading", historical_average: "Usual for the time", week_ago: "A week ago" };
@@ -55,7 +55,7 @@ async function setUp() {
 }
 
 function setTarget() {
-  $("limit").value = target().jam_below ?? "";
+  $("limit").value = target().jam_below ?? target().busy_above;
   $("limit-name").textContent = (isSpeed() ? "Jam under" : "Busy over") + (target().unit ? ` (${target().unit})` : "");
   $("colour").options[1].textContent = isSpeed() ? "Chance of a jam" : "Chance it is busy";
 }
@@ -70,10 +70,6 @@ async function drawForecast() {
     get("readings", { sensor, steps: back + 1 }),
   ])).map(ofTarget);
   if (mine !== turn) return;
-  if (!isSpeed() && Number.isNaN(limit) && document.activeElement !== $("limit")) {
-    $("limit").value = Number((0.75 * extent(all.map(row => row.upper))[1]).toPrecision(1));
-    return drawForecast();
-  }
   const row = own[step - 1], when = `${duration(step * run.step_seconds)} ahead, ${moment(row.timestamp)}`;
   $("ahead").textContent = when;
   $("step").setAttribute("aria-valuetext", when);
@@ -86,14 +82,16 @@ async function drawForecast() {
   const past = readings
     .map(it => ({ ...it, value: it[target().channel], step: 1 + Math.round((instant(it.timestamp) - instant(own[0].timestamp)) / run.step_seconds) }))
     .filter(it => it.value != null && it.step <= 0 && it.step >= -back);
+  const wall = Date.parse(`${own[0].timestamp.slice(0, 19)}Z`), stamps = new Map([...past, ...own].map(it => [it.step, it.timestamp]));
+  const timeOf = at => stamps.get(at) ?? new Date(wall + 1000 * (at - 1) * run.step_seconds).toISOString();
   const label = `Readings and forecast of ${sensor}`, days = (run.step_seconds * back) / 86400;
-  fill("fan", fan(past, own, { width: $("fan").clientWidth, back, step, limit, label, days }));
+  fill("fan", fan(past, own, { width: $("fan").clientWidth, back, step, limit, label, days, timeOf }));
   const cells = own.map(it => [moment(it.timestamp), ...[it.forecast, it.lower, it.upper].map(number), percent(it[chance])]);
   fill("figures", table("Forecast", ["Time", "Forecast", "Lower", "Upper", "Chance"], cells, "numbers"));
 }
 
 function drawNetwork(rows, chosen, column) {
-  const most = extent(rows.map(row => row.forecast))[1], round = 10 ** Math.floor(Math.log10(most > 0 ? most : 1));
+  const most = target().usual_peak, round = 10 ** Math.floor(Math.log10(most > 0 ? most : 1));
   const top = Math.ceil(most / round) * round || 1;
   const [light, heavy] = column !== "forecast" ? [0, 1] : isSpeed() ? [top, 0] : [0, top];
   const spell = column === "forecast" ? withUnit : percent;

@@ -74,8 +74,8 @@ export function map(marks, width) {
     dots.filter(dot => dot.mark.chosen).map(({ cx, cy }) => make("circle", { class: "chosen", cx, cy, r: radius + 4 })));
 }
 
-// `past` is [{step, timestamp, value}] with steps up to 0, and `rows` are those of /forecast.
-export function fan(past, rows, { width, back, step, limit, label, days }) {
+// `past` is [{step, value}] with steps up to 0, and `rows` are those of /forecast.
+export function fan(past, rows, { width, back, step, limit, label, days, timeOf }) {
   const height = width < 450 ? 230 : 320, left = 46, bottom = height - 24, ahead = rows.length;
   const values = [...past.map(it => it.value), ...rows.flatMap(row => [row.lower, row.upper])];
   const [least, most] = extent([0, ...values]), rough = (most - least || 1) / 5, power = 10 ** Math.floor(Math.log10(rough));
@@ -89,14 +89,14 @@ export function fan(past, rows, { width, back, step, limit, label, days }) {
   const across = (name, value) => make("line", { class: name, x1: left, x2: x(ahead), y1: y(value), y2: y(value) });
   const levels = Array.from({ length: high - low + 1 }, (_, i) => (low + i) * gap);
   const every = Math.ceil((back + ahead) / Math.floor(width / 85));
-  const ticks = [...past, ...rows].filter(it => it.step % every === 0);
+  const ticks = Array.from({ length: back + ahead + 1 }, (_, i) => i - back).filter(at => at % every === 0);
   const weekday = stamp => new Date(stamp.slice(0, 10)).toLocaleDateString("en", { weekday: "short", timeZone: "UTC" });
   const tick = stamp => (days > 4 ? stamp.slice(5, 10) : `${days >= 1 ? weekday(stamp) : ""} ${stamp.slice(11, 16)}`);
   const line = past.map((it, i) => `${past[i - 1]?.step === it.step - 1 ? "L" : "M"}${x(it.step)},${y(it.value)}h0`).join("");
   return make("svg", { height, role: "img", "aria-label": label },
     band("outer", "lower", "upper"), band("inner", "q0.25", "q0.75"),
     levels.flatMap(value => [across("grid", value), make("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, number(value))]),
-    ticks.map(it => make("text", { x: x(it.step), y: height - 6, "text-anchor": "middle" }, tick(it.timestamp))),
+    ticks.map(at => make("text", { x: x(at), y: height - 6, "text-anchor": "middle" }, tick(timeOf(at)))),
     limit > low * gap && limit < high * gap ? across("mark", limit) : [],
     make("line", { class: "grid", x1: x(0), x2: x(0), y1: 10, y2: bottom }),
     make("path", { class: "read", d: line }), make("path", { class: "median", d: `M${points("forecast").join("L")}` }),

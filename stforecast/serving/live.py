@@ -101,9 +101,11 @@ class Live:
 
     def look_for_update(self) -> None:
         """Serve the run that the path now leads to. If that fails, the old one goes on."""
-        if (version := version_of(self._path)) in (None, self._tried):
+        if (version := version_of(self._path)) == self._tried:
             return
-        self._tried = version
+        self._tried, self.refusal = version, None
+        if version == self.served.version:
+            return
         try:
             self._take_up(Served(self._path, self._model))
             log.info("Now serving %s.", self.served.path)

@@ -74,9 +74,10 @@ class Served:
             {
                 "channel": record.channels[target],
                 "unit": record.units and record.units[target],
-                "jam_below": _typical(self.tables.congested_below[target])
-                if record.is_speed(target)
-                else None,
+                "jam_below" if record.is_speed(target) else "busy_above": _typical(
+                    self.tables.congested_below[target]
+                ),
+                "usual_peak": float(self.tables.historical_averages[target].table.max()),
             }
             for target in range(record.targets)
         ]

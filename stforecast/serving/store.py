@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 from stforecast.errors import InputError
 from stforecast.evaluation.metrics import ratio
 from stforecast.io.writing import writable
+from stforecast.runs.matching import places_among
 from stforecast.serving.clock import Clock
 
 FILE, FORMAT, CELL = "store.sqlite", 1, np.dtype("<f4")
@@ -84,16 +85,23 @@ class Store:
         """Steps are stored by number, so all the runs of one store must number them alike."""
         if (layout := {"format": FORMAT, **asdict(clock)}) != (self.get("layout") or layout):
             raise InputError(
-                f"{self.folder}: it holds readings of another interval, time zone or format than the run's. "
-                "Choose another --store."
+                f"The run has another interval or time zone than the readings in {self.folder}, or that "
+                "store is of another format. Serve the run with a --store of its own."
             )
         self.set("layout", layout)
 
     def places(self, kind: Kind, sensors: Sequence[str], channels: Sequence[str]) -> np.ndarray:
-        """`[sensor, channel]`: where each lies in a row. New names go at the end, so old rows stay valid."""
+        """`[sensor, channel]`: where each lies in a row. New names go at the end, so old rows stay valid.
+
+        A sensor keeps its readings under another spelling of its id, as long as that is unambiguous.
+        """
         stored = self._sql.execute("SELECT sensor, channel, place FROM places WHERE kind = ?", (kind,))
         place = {(sensor, channel): at for sensor, channel, at in stored}
-        count = len(place)
+        count, before = len(place), tuple(dict.fromkeys(sensor for sensor, _ in place))
+        sensors = [
+            before[at] if at >= 0 else own
+            for at, own in zip(places_among(before, (*sensors,)), sensors, strict=True)
+        ]
         found = [[place.setdefault((each, name), len(place)) for name in channels] for each in sensors]
         new = [(kind, *names, at) for names, at in place.items() if at >= count]
         self._sql.executemany("INSERT INTO places VALUES (?, ?, ?, ?)", new)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from stforecast.evaluation.drift import SensorErrors, find_drift
+from stforecast.reporting.changes import drift_text
 
 SENSORS = "abcdefgh"
 
@@ -51,3 +52,15 @@ def test_what_is_no_drift_raises_no_alarm():
     assert named(scores(level=only(2, 1.13)), scores(level=only(2, 0.8))) == {}  # the test was a quiet week
     assert named(scores(error=only(1, 9), windows=3)) == {}  # too few readings
     assert named(scores(level=only(3, np.nan))) == {}  # silent
+
+
+def test_a_change_of_the_whole_network_is_told():
+    found = drift(scores(level=1.609))
+    assert found["level"] == pytest.approx(1.609) and "reads 161% of" in drift_text({"drift": found})
+    assert "whole network" not in drift_text({"drift": drift(scores(level=1.2))})
+
+
+def test_a_holiday_does_not_move_the_level():
+    usual, holiday, totals = np.full((4, 6, 8), 50.0), np.arange(4)[:, None, None] == 2, SensorErrors()
+    totals.add({"model": usual, "historical_average": usual}, np.where(holiday, 200, usual), holiday)
+    assert totals.scores()["level"] == [1] * 8 and totals.scores()["mae"]["model"] == [37.5] * 8

@@ -105,6 +105,23 @@ def test_updates_chain_resume_and_keep_their_rates(old, roads, tmp_path, monkeyp
     assert first.update(frame, tmp_path / "stopped", resume=True, **BRIEF).metrics == whole.metrics
 
 
+def test_ids_keep_their_spelling_and_another_unit_gets_a_warning(old, roads, tmp_path):
+    with pytest.warns(InputWarning, match="the same unit"):
+        new = old.update(1.609 * roads.frame.iloc[:, :10].rename(columns=str.upper), tmp_path, **BRIEF)
+    assert new.sensors == old.sensors
+
+
+@pytest.mark.parametrize("rows", [2 * DAY, 2 * DAY + 30, 690])
+def test_a_file_that_is_too_old_is_told_how_many_rows_it_lacks(old, roads, rows):
+    frame = roads.frame.iloc[:, :10]
+    with pytest.raises(InputError, match="too few of its readings are new") as refusal:
+        prepare_update(old, frame[:rows], None, None, None, {})
+    enough = rows + int(str(refusal.value).split()[-3])
+    prepare_update(old, frame[:enough], None, None, None, {})
+    with pytest.raises(InputError, match="needs 1 more row"):
+        prepare_update(old, frame[: enough - 1], None, None, None, {})
+
+
 def test_mistakes_are_refused_before_anything_is_written(old, roads, tmp_path):
     frame, out = roads.frame.iloc[:, :10], tmp_path / "new"
     for message, data, where, options in [

@@ -84,6 +84,10 @@ def test_the_list_on_a_phone_from_an_empty_store_to_a_stopped_server(visit, serv
         "[...document.querySelectorAll('.tiles div')].map(it => +it.style.background.split(',')[1])"
     )
     assert np.argmin(green) == 5  # the slowest is the darkest
+    scale = page.locator("#low").text_content()
+    server.feed(0.3 * whole[20:30])
+    expect(page.locator("#ahead")).to_contain_text("02:30")
+    assert page.locator("#low").text_content() == scale  # a colour keeps its meaning
     page.locator("#mark-5").click()
     expect(page.locator("#sensor")).to_have_value("5")
     page.locator("summary").click()

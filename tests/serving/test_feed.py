@@ -35,9 +35,10 @@ def test_the_forecast_is_that_of_predict(serve, trained, whole):
         ("quantiles=5", "between"),
         ("below=x", "'x'"),
         ("step=4", "1 to 3"),
+        ("sensors=sim-004", "no parameter 'sensors'"),
     ):
         answer = server.get(f"/forecast?{query}")
-        assert answer.status_code == 422 and cause in answer.json()["detail"]
+        assert answer.status_code == 422 and cause in answer.json()["detail"] and "--" not in answer.text
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -67,6 +68,7 @@ def test_every_spelling_of_a_body_gives_the_same_forecast(serve, trained, whole)
         long.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig"),
         long.to_csv(index=False, date_format="%d %b %Y %I:%M %p").encode(),
         long.assign(timestamp=long["timestamp"].dt.as_unit("s").astype(int)).to_json(orient="records"),
+        long.rename(columns=str.title).to_json(orient="records", date_format="iso"),
         recent.to_csv().encode("utf-16"),
         german.to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M").encode(),
     ]
@@ -113,6 +115,8 @@ def test_bad_rows_are_listed_and_harm_nothing(serve, whole):
         (f"timestamp,sim-000,sim-001\n{now},1,2\n{now},3,4x\n", 422, "row 3"),
         (f"timestamp,elsewhere,yonder\n{now},1,2\n", 422, "Row 2: sensor 'elsewhere'"),
         (f"timestamp,sensor,value\n{now},sim-000,5,5\n", 422, "more cells"),
+        (f"timestamp,sim-000,sim-001\n{now},err,2\n", 422, "'err' is not a number"),
+        (f"timestamp,sensor,occupancy\n{now},sim-000,0.12\n", 422, "forecasts speeds"),
         (b" " * (LARGEST_BODY + 1), 413, "in parts"),
         (iter([b" " * LARGEST_BODY, b" "]), 413, "in parts"),
     ]:
@@ -120,8 +124,8 @@ def test_bad_rows_are_listed_and_harm_nothing(serve, whole):
         assert answer.status_code == code and cause in answer.json()["detail"]
     assert (server.json("/forecast"), server.json("/readings")) == before
 
-    mixed = server.post("/readings", json=[*rows, reading(now, value=12.5)])
-    assert mixed.status_code == 200
+    mixed = server.post("/readings", json=[*rows, reading(now, value=12.5) | {"sped": 44}])
+    assert mixed.status_code == 200 and "Left out 'sped'" in mixed.json()["notes"][0]
     assert (mixed.json()["accepted"], mixed.json()["rejected_count"]) == (1, len(bad))
     assert server.json("/readings", sensor="sim-000", steps=1)[0]["value"] == 12.5
 

@@ -94,6 +94,7 @@ def test_health_and_names_in_prometheus_and_csv(serve, odd_roads):
 
 def test_an_updated_run_is_taken_up_while_requests_go_on(serve, trained, train_quickly, whole, tmp_path):
     grown = whole.drop(columns="sim-003").assign(new=whole["sim-003"] + 1).iloc[:, ::-1]
+    grown = grown.rename(columns={"sim-004": "SIM-004"})
     newer, link = train_quickly(grown), tmp_path / "current"
     damaged = shutil.copytree(newer.path, tmp_path / "damaged")
     (damaged / "weights.safetensors").write_bytes(b"cut")
@@ -105,6 +106,10 @@ def test_an_updated_run_is_taken_up_while_requests_go_on(serve, trained, train_q
     point_at(trained.path)
     server, recent = serve(link), whole[:30]
     server.feed(recent)
+    point_at(tmp_path / "nowhere")
+    server.until(lambda: "old one goes on" in "".join(server.json("/feed")["problems"]))
+    point_at(trained.path)
+    server.until(lambda: not server.json("/feed")["problems"])
     point_at(damaged)
     server.until(lambda: "damaged" in "".join(server.json("/feed")["problems"]))
     server.agrees(trained.predict(recent, status=True))

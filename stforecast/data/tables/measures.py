@@ -81,6 +81,11 @@ def quantity(name: str) -> str | None:
     return next((word for word in _words(name) if any(word in each for each in QUANTITIES.values())), None)
 
 
+def measure_of(name: str) -> str | None:
+    """Its key in QUANTITIES: flow, for 'Total Volume'."""
+    return next((measure for measure, words in QUANTITIES.items() if quantity(name) in words), None)
+
+
 def side_of(name: str) -> str | None:
     """What a name says besides its direction or lane, if it has one: 'kfz' for KFZ_R1."""
     rest, found = SIDE.subn("", " ".join(_words(name)))
