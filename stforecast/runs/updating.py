@@ -39,9 +39,9 @@ FEWEST_DAYS, MOST_DAYS = 3, 7  # that do either
 EPOCHS, EFFORT = 2, 1 / 16  # the second is a share of the steps that training anew would take
 FEWEST_STEPS = 32  # in an epoch
 BATCH = 0.4  # of the recipe's batch: in so short a training, many small steps do better than few large ones
-RATE = 0.25  # of the recipe's learning rates
+RATE = 0.08  # of the recipe's learning rates
 OTHER_UNIT = 1.4  # times the run's speeds, up or down; km/h are 1.6 times mph
-RECENT_SHARE = 0.5  # of the training windows come from the new readings
+RECENT_SHARE = 0.15  # of the training windows are from the new readings; with more, it forgets the seasons
 
 
 def prepare_update(

@@ -159,13 +159,15 @@ def test_nothing_that_the_old_run_learned_from_is_held_out(old, roads):
     assert problem.split.val.start > windows["train"] + windows["val"]
 
 
-def test_half_the_windows_are_from_the_new_readings(roads, train_quickly):
-    hours = pd.date_range("2024-01-01", periods=len(roads.frame), freq="h")
-    frame = roads.frame.iloc[:, :3].set_axis(hours)
+def test_the_new_readings_get_their_share_of_the_windows(roads, train_quickly):
+    hours = pd.date_range("2024-01-01", periods=3 * len(roads.frame), freq="h")
+    frame = pd.concat([roads.frame.iloc[:, :3]] * 3).set_axis(hours)
     run = train_quickly(frame[:-200], probe=False)
     problem = prepare_update(run, frame, None, None, None, {})
     lessons, train = problem.carried.lessons, problem.split.train
-    assert set(lessons) == set(train) and np.mean(lessons >= train.stop - 200) == pytest.approx(0.5, abs=0.07)
+    assert set(lessons) == set(train) and np.mean(lessons >= train.stop - 200) == pytest.approx(
+        0.15, abs=0.03
+    )
 
 
 def test_what_was_possible_stays_so_after_a_quiet_spell(old, roads):
