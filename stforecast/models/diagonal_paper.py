@@ -124,7 +124,7 @@ class DiagonalPaper(Model):
             self.across_steps,
             *(each.time for each in (*self.temporal, *self.spatial)),
         ]
-        return linear_weights(self, but=edges)  # type: ignore[arg-type]
+        return linear_weights(self, but=edges)
 
     def speed_up_training(self) -> None:
         put_batch_last(self)

@@ -36,9 +36,8 @@ class WindowData(pl.LightningDataModule):
             return Batches(self.windows, lambda: self.windows.in_order(starts))
         batch = self.windows[np.array(self.val[:1])].map(torch.from_numpy)
         assert batch.targets is not None
-        return DataLoader(
-            [batch._replace(targets=batch.targets * torch.nan)], None, generator=torch.Generator()
-        )
+        blank = [batch._replace(targets=batch.targets * torch.nan)]  # a bare list would be a list of loaders
+        return DataLoader(blank, None, generator=torch.Generator())  # type: ignore[arg-type]
 
     def _shuffled(self) -> np.ndarray:
         """All batches have one size, so that compiled code is reused. The windows left over vary."""

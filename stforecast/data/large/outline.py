@@ -46,14 +46,14 @@ class Outline:
         kept, tracks = [], []
         for file, piece in spill.pieces():
             keys = piece.keys.read()
-            stamps, own = keys["stamp"].copy(), spill.tracks(file, keys)
-            chosen = sampled[own] | twice[stamps]
+            stamps, track = keys["stamp"].copy(), spill.tracks(file, keys)
+            chosen = sampled[track] | twice[stamps]
             kinds = 2 * stamps + keys["filled"]  # a row without a time is refused only if it has readings
             new = np.flatnonzero(~seen[kinds])
             chosen[new[np.unique(kinds[new], return_index=True)[1]]] = seen[kinds[new]] = True
             counts += np.bincount(stamps, minlength=len(twice)) * (piece.values.shape[1] if spill.long else 1)
             kept.append(keys[chosen])
-            tracks.append(own[chosen])
+            tracks.append(track[chosen])
 
         keys, wheres = np.concatenate(kept), (piece.where for _, piece in spill.pieces())
         undated = replace(
