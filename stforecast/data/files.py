@@ -13,6 +13,7 @@ from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
 from stforecast.data.tables.readings import NoReadings, Readings, Request, join
 from stforecast.errors import InputError
+from stforecast.io import cache
 from stforecast.io.file import FileOptions
 from stforecast.io.spelling import counted, listed
 from stforecast.io.table import Array, Table
@@ -20,6 +21,7 @@ from stforecast.progress import tracked
 
 NO_DATA = re.compile(
     r"[._~].*|(?:readme|licen[cs]e|thumbs|desktop)\b.*|.*\.(?:md|pdf|png|jpg|html|ipynb|json|ya?ml)"
+    rf"|{cache.NAME.pattern}(?:\.lock)?"
 )
 T = TypeVar("T")
 Layout = Callable[[Table, Request], Readings]

@@ -28,7 +28,7 @@ from stforecast.io.scratch import VARIABLE, as_bytes, no_room, writing_in
 from stforecast.io.writing import PARTIAL, write_whole
 from stforecast.progress import tell
 
-VERSION = 1  # raise it when an entry's files change, or the same file would be read differently
+VERSION = 2  # raise it when an entry's files change, or the same file would be read differently
 NAME = re.compile(r"series-[0-9a-f]{32}")  # nothing else in the folder is ever removed
 ORIGIN, CONTENTS = "origin.json", "contents.json"
 MOST_DERIVED = 3  # arrays of one kind that an entry keeps beside its own
@@ -73,7 +73,9 @@ class Entry:
 
     def describe(self) -> str:
         source = (self.read(ORIGIN) or {}).get("source", self.path.name)
-        return f"{source}{'' if (self.path / CONTENTS).exists() else ' (unfinished)'}"
+        if not (self.path / CONTENTS).exists():
+            return f"{source} (unfinished)"
+        return source if os.path.lexists(source) else f"{source} (no longer there)"
 
     def array(self, name: str) -> np.ndarray | None:
         """Mapped and read-only. None if it is absent, cut off, or holds Python objects."""

@@ -3,6 +3,7 @@
 Everything is written by plain calls. Through a memory map, a full disk would end the process with SIGBUS.
 """
 
+import errno
 import math
 import mmap
 import tempfile
@@ -23,13 +24,15 @@ def writing_in(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise no_room(folder, error.strerror or str(error)) from None
+        barred = error.errno in (errno.EACCES, errno.EROFS, errno.EEXIST, errno.ENOTDIR)
+        raise no_room(folder, error.strerror or str(error), full=not barred) from None
 
 
-def no_room(folder: Path, cause: str) -> InputError:
+def no_room(folder: Path, cause: str, full: bool = True) -> InputError:
+    remedy = "Free some space, as `stforecast cache --clear` does, or set" if full else "Set"
     return InputError(
-        f"{folder}: cannot write the cache that large data needs ({cause}). Free some space, as "
-        f"`stforecast cache --clear` does, or set {VARIABLE} to another folder."
+        f"{folder}: cannot write the cache that large data needs ({cause}). "
+        f"{remedy} {VARIABLE} to another folder."
     )
 
 

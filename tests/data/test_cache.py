@@ -62,6 +62,22 @@ def test_a_changed_source_is_read_anew_whatever_its_size_and_date(folder, file, 
     assert len(cache.entries()) == 1
 
 
+def test_the_cache_may_lie_among_the_data_and_says_when_a_source_is_gone(
+    folder, file, fills, read, monkeypatch
+):
+    monkeypatch.setenv("STFORECAST_CACHE", str(file.parent / "cache"))
+    assert read(file.parent).sensors == read(file.parent).sensors and len(fills) == 1
+    read(file)
+    file.unlink()
+    assert {entry.describe() for entry in cache.entries()} == {str(file.parent), f"{file} (no longer there)"}
+
+
+def test_a_cache_that_is_no_folder_is_not_called_full(folder, file, read, monkeypatch):
+    monkeypatch.setenv("STFORECAST_CACHE", str(file))
+    with pytest.raises(InputError, match=r"\)\. Set STFORECAST_CACHE"):
+        read(file)
+
+
 def test_a_new_file_other_flags_or_another_version_are_read_anew(
     folder, file, fills, read, speeds, monkeypatch
 ):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from stforecast.data.graphs.read import read_coordinates, read_graph
 from stforecast.data.large import derived
-from stforecast.errors import InputError
+from stforecast.errors import InputError, InputWarning
 from stforecast.io.cache import View
 
 TIMES = {"start": "2024-01-01", "freq": "5min"}
@@ -202,16 +202,76 @@ def test_a_fault_in_a_late_piece_is_named_by_its_row(line, message, alike, save)
     alike(save("\n".join(lines)), message)
 
 
+MISLEADING = {
+    "a road before the station": (
+        lambda rows: rows.assign(road="A1", station="s" + rows.sensor)[["time", "road", "station", "flow"]],
+        "s97",
+    ),
+    "ids under an unknown name": (
+        lambda rows: rows.assign(street="Rue " + rows.sensor).drop(columns="sensor"),
+        "Rue 97",
+    ),
+    "a site gains a detector": (
+        lambda rows: (
+            rows.assign(site="at " + rows.sensor.replace("98", "97"), detector="d" + rows.sensor)
+            .query("sensor != '98' or time > '2024-03-06'")
+            .sort_values("time")[["time", "site", "detector", "flow"]]
+        ),
+        "d98",
+    ),
+    "one direction after the other": (
+        lambda rows: pd.concat([rows.assign(direction="N"), rows.assign(direction="S", flow=rows.flow + 3)]),
+        "97+S",
+    ),
+    "a side that starts late": (
+        lambda rows: rows.assign(out=rows.flow.where(rows.index > 170)).rename(columns={"flow": "in"}),
+        "97+out",
+    ),
+}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("kind", MISLEADING)
+def test_the_first_rows_do_not_decide_the_roles_of_a_long_tables_columns(kind, suffix, alike, tmp_path):
+    change, sensor = MISLEADING[kind]
+    table = change(long(counts().fillna(1) + 1, "sensor").reset_index(drop=True))
+    getattr(table, f"to_{suffix}")(path := tmp_path / f"a.{suffix}", index=False)
+    assert sensor in alike(path, cells=400).sensors
+    alike(path, cells=400, repeats="average")
+
+
+def test_directions_that_never_share_a_time_get_a_warning(alike, read, tmp_path):
+    north = long(counts().fillna(1) + 1).assign(direction="N", **{"wind direction": ["E", "W"] * 600})
+    south = north.assign(direction="S", time=north.time + pd.Timedelta("20s"))
+    pd.concat([north, south]).to_csv(path := tmp_path / "a.csv", index=False)
+    alike(path, cells=500, resample="2h")
+    with pytest.warns(InputWarning, match=r"give --sensor-column sensor\+direction\.") as caught:
+        read(path, resample="2h")
+    assert len(caught) == 1 and len(read(path, resample="2h", sensor_column="sensor+direction").sensors) == 10
+
+
 def test_pieces_that_suggest_different_things_are_refused(read, large, tmp_path, advice):
-    rows = long(counts()).assign(height=lambda rows: rows.sensor.astype(int)).reset_index(drop=True)
-    rows.loc[:300, "flow"] = np.nan
-    rows.to_csv(tmp_path / "outage.csv", index=False)
     clock = pd.DataFrame({"day": "2024-03-01", "time": np.arange(0, 7200, 300).repeat(20)})
     clock.assign(sensor=[*range(20)] * 24, flow=1).to_csv(tmp_path / "seconds.csv", index=False)
+    rows = long(counts()).assign(height=lambda rows: rows.sensor.astype(int)).reset_index(drop=True)
+    rows.assign(flow=rows.flow[300:]).to_parquet(tmp_path / "outage.parquet")
+    counts().assign(comment=[""] * 239 + ["roadworks"]).to_csv(tmp_path / "comment.csv")
+    counts().assign(late=["offline"] * 100 + [7] * 140).to_csv(tmp_path / "offline.csv")
     with large():
-        assert advice(tmp_path / "outage.csv") == [{"value_column": "flow"}]
         assert {"time_unit": "seconds"} in advice(tmp_path / "seconds.csv")
         assert read(tmp_path / "seconds.csv", time_unit="seconds").freq == pd.Timedelta("5min")
+        assert advice(tmp_path / "outage.parquet") == [{"value_column": "flow"}]
+        assert advice(tmp_path / "comment.csv") == [{"drop_columns": "comment"}]
+        with pytest.raises(InputError, match="'late': from about here it has numbers"):
+            read(tmp_path / "offline.csv")
+
+
+def test_ids_that_change_their_spelling_between_files_get_a_warning(alike, read, tmp_path):
+    counts()[:100].to_csv(tmp_path / "1.csv")
+    counts()[100:].rename(columns={"97": "097"}).to_csv(tmp_path / "2.csv")
+    alike(tmp_path)
+    with pytest.warns(InputWarning, match="'97', '097' look alike"):
+        read(tmp_path)
 
 
 def test_directions_and_times_of_day_across(alike, tmp_path):

@@ -12,15 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stforecast.data.files import file_options, is_folder, kind_of_note, read_each
+from stforecast.data.large.survey import Survey
 from stforecast.data.stations import lack_names, sensors_by_path
 from stforecast.data.tables.contents import is_graph, open_pieces
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
 from stforecast.data.tables.readings import Readings, Request, joint_sensors
-from stforecast.errors import InputError
+from stforecast.errors import InputError, warn, warnings_held
 from stforecast.io import limits
 from stforecast.io.scratch import Scratch, Stored
-from stforecast.io.table import Array, Table, as_text
+from stforecast.io.table import Array, as_text
 from stforecast.progress import tracked
 
 # Of each row: its time's place among `Spill.stamps`, its place in its piece as read, a long table's
@@ -103,20 +104,41 @@ class Spill:
         return readings, np.concatenate(stamps)
 
     def _read(self, path: Path, request: Request) -> File | None:
-        request.settled, file, first = {}, None, len(request.notes)
+        """Once, or again if a sample of all its rows gives the columns other roles than its first rows."""
+        survey, count, first = Survey(), self.count, len(request.notes)
+        request.settled = {}
+        while True:
+            with warnings_held() as warnings:
+                try:
+                    file = self._read_pieces(path, request, survey)
+                    if not survey.disagrees(request):
+                        break
+                except InputError:
+                    if not survey.disagrees(request):
+                        raise
+            self.count, request.settled, request.notes[first:] = count, {}, []
+            survey.lead(request)
+        for message in warnings:
+            warn(message)
+        request.settled = None
+        request.notes[first:] = _latest_of_each_kind(request.notes[first:])
+        return file
+
+    def _read_pieces(self, path: Path, request: Request, survey: Survey) -> File | None:
+        file = None
         with open_pieces(path, file_options(request, self.scratch.folder), request.options.header) as pieces:
             if is_graph(start := next(pieces)):
                 return None
-            for piece in tracked(chain([start], pieces), f"reading {path.name}"):
-                if file and isinstance(piece, Table) and not len(piece.rows):  # a footer alone
+            for number, piece in enumerate(tracked(chain([start], pieces), f"reading {path.name}")):
+                if isinstance(piece, Array):
+                    file = self._add(file, from_array(piece, request))
+                elif file and not len(piece.rows):  # a footer alone
                     request.notes.extend(piece.notes)
-                    continue
-                readings = (
-                    from_array(piece, request) if isinstance(piece, Array) else from_table(piece, request)
-                )
-                file = self._add(file, readings)
-        request.settled = None
-        request.notes[first:] = _latest_of_each_kind(request.notes[first:])
+                else:
+                    try:
+                        file = self._add(file, from_table(piece, request))
+                    finally:
+                        survey.add(number, piece, request)
         return file
 
     def _add(self, file: File | None, readings: Readings) -> File:

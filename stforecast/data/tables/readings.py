@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from stforecast.data.options import ReadOptions
-from stforecast.errors import InputError
+from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_memory, check_sensors
-from stforecast.io.spelling import find_name, listed, plain, shown
+from stforecast.io.spelling import find_name, id_key, listed, plain, shown
 from stforecast.io.table import as_text
 
 if TYPE_CHECKING:
@@ -119,6 +119,13 @@ def check_ids(source: str, ids: Sequence[str], count: int | None = None) -> None
         raise InputError(f"{source}: the sensor id {shown(repeated)} is repeated. Give each sensor its own.")
 
 
+def warn_of_twins(source: str, sensors: Sequence[str]) -> None:
+    """Ids are kept as typed, so a slip of the keyboard makes a sensor."""
+    alike = Counter(map(id_key, sensors))
+    if twins := sorted((sensor for sensor in sensors if alike[id_key(sensor)] > 1), key=id_key):
+        warn(f"{source}: {listed(twins, 4)} look alike, and count as different sensors.")
+
+
 @dataclass(frozen=True)
 class Readings:
     source: str
@@ -199,6 +206,8 @@ def joint_sensors(source: str, parts: Sequence[Readings]) -> tuple[list[str], bo
             )
     sensors = list(dict.fromkeys(sensor for part in parts for sensor in part.sensors))
     check_sensors(source, len(sensors))
+    if len(sensors) > min(len(part.sensors) for part in parts):
+        warn_of_twins(source, sensors)
     # Or else each file's rows would hold every other file's sensors.
     return sensors, first.codes is None and any(
         map(set(first.sensors).isdisjoint, (p.sensors for p in parts))

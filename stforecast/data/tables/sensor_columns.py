@@ -1,7 +1,7 @@
 """Which columns of a long table name each row's sensor."""
 
+import re
 import shlex
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -12,13 +12,14 @@ import pyarrow as pa
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.measures import quantity
-from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.tables.readings import Readings, Request, warn_of_twins
 from stforecast.errors import warn
 from stforecast.io.limits import check_sensors
-from stforecast.io.spelling import FRACTION, id_key, listed, shown
+from stforecast.io.spelling import FRACTION, shown
 from stforecast.io.table import Table
 
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
+WIND = re.compile("wind|vent|viento")  # its direction is not the traffic's
 MOST_TRIED = 64  # columns; a table with more is wide
 
 
@@ -106,10 +107,25 @@ def _likely(rows: Rows, free: list[int], request: Request, beside_readings: bool
     )
     if request.run_sensors and len(choices) > 1:
         best = next((each for each in [best, *choices] if request.knows(sensor_ids(table, each)[1])), best)
+    if request.options.repeats != "average" and not request.run_sensors:
+        _warn_of_parts(rows, list(best), parts)
     if len(found) > 1 or len(best) > 1 or not headings.SENSOR.fullmatch(table.plain_names[best[0]]):
         names = "+".join(table.names[i] for i in best)
         request.notes.append(f"Took the sensor ids from {shown(names)} (--sensor-column).")
     return list(best)
+
+
+def _warn_of_parts(rows: Rows, columns: list[int], parts: list[int]) -> None:
+    """Two directions whose clocks differ never share a time. Nor do a detector and its replacement."""
+    table, sensors = rows.table, rows.keys(columns, timed=False)
+    for part in (i for i in parts if i not in columns and not WIND.search(table.plain_names[i])):
+        filled = table.text(part).is_valid().to_numpy(zero_copy_only=False)
+        if len(pd.unique(rows.keys([*columns, part], timed=False)[filled])) > len(pd.unique(sensors[filled])):
+            both = shlex.quote("+".join(table.names[i] for i in [*columns, part]))
+            warn(
+                f"{table.source}: the rows of one sensor differ in {shown(table.names[part])}. "
+                f"If they are different sensors, give --sensor-column {both}."
+            )
 
 
 def _telling(rows: Rows, columns: list[int], free: list[int]) -> str | None:
@@ -140,9 +156,7 @@ def _telling(rows: Rows, columns: list[int], free: list[int]) -> str | None:
 def with_sensors(readings: Readings, table: Table, columns: list[int], request: Request) -> Readings:
     """Each row as that of the sensor which these columns name. A piece has the earlier ones' sensors too."""
     codes, sensors = sensor_ids(table, columns, lambda ids: request.with_earlier("sensors", ids))
-    alike = Counter(map(id_key, sensors))  # ids are kept as typed, so a slip of the keyboard makes a sensor
-    if twins := sorted((sensor for sensor in sensors if alike[id_key(sensor)] > 1), key=id_key):
-        warn(f"{table.source}: {listed(twins, 4)} look alike, and count as different sensors.")
+    warn_of_twins(table.source, sensors)
     why = f"no sensor id in {shown(table.names[columns[0]])}. Fill it in."
     return replace(readings, sensors=sensors, codes=codes).without(codes < 0, why)
 

@@ -1,5 +1,6 @@
 """A row for each time, and a column for each sensor."""
 
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +30,8 @@ def read(table: Table, request: Request) -> Readings:
     for i in (i for i in kept if not names[i] and table.kind(i) == "number"):
         raise nameless(source, i, table.text(i).drop_null()[0])
     columns = request.once("sensor columns", lambda: _sensor_readings(table, kept, stamps is not None))
+    if request.settled is not None:
+        _check_as_before(table, kept, columns, request)
     check_sensors(source, len({names[i] for i in columns}))
     if table.channels:
         sensors, grid, (_, channels, count) = _by_channel(table, table.channels, columns, request)
@@ -76,13 +79,30 @@ def _with_gaps(readings: Readings, table: Table, request: Request) -> Readings:
     return replace(readings, values=values, where=where)
 
 
+def _holds_readings(table: Table, column: int) -> bool:
+    """Of readings among words, parsing names the first word."""
+    kind = table.kind(column)
+    return kind in ("number", "empty") or (kind == "text" and table.share(column, r"^[-+]?\.?\d") > 0)
+
+
+def _check_as_before(table: Table, free: list[int], sensors: list[int], request: Request) -> None:
+    """A file's first piece has said which columns are sensors, and this one may show otherwise."""
+    filled, taken = [i for i in free if table.names[i] and table.kind(i) != "empty"], set(sensors)
+    read = set(request.with_earlier("with readings", (i for i in filled if _holds_readings(table, i))))
+    for i in (i for i in filled if (i in read) != (i in taken)):
+        found = "numbers after rows of nothing but words" if i in read else "words after empty rows"
+        raise InputError(
+            f"{table.where(0, i)}: from about here it has {found}. If it is a sensor, empty the cells "
+            f"with words. Otherwise give --drop-columns {shlex.quote(table.names[i])}."
+        )
+
+
 def _sensor_readings(table: Table, free: list[int], timed: bool) -> list[int]:
     columns, words = [], []
     for i in [i for i in free if table.names[i] or table.text(i).null_count < len(table.rows)]:
-        kind = table.kind(i)
-        if kind in ("number", "empty") or (kind == "text" and table.share(i, r"^[-+]?\.?\d")):
-            columns.append(i)  # of readings among words, parsing names the first word
-        elif not timed or kind == "text":  # the end of each interval, say, needs no warning
+        if _holds_readings(table, i):
+            columns.append(i)
+        elif not timed or table.kind(i) == "text":  # the end of each interval, say, needs no warning
             words.append(table.names[i])
     if not columns:
         raise (InputError if len(table.rows) > 1 else NoReadings)(
