@@ -128,7 +128,7 @@ def test_naming_every_sensor_for_drift_is_linear(monkeypatch):
     calls, errors = spy(monkeypatch, drift, "ratio"), np.random.default_rng(0).uniform(5, 9, 300)
     recent = {"mae": {"model": errors, "last_value": [1] * 300}, "count": [500] * 300, "level": [1] * 300}
     tested = {"breakdown": {"sensor": [1] * 300}, "test": {"model": {"overall": {"mae": 1}}}}
-    named = drift.find_drift(ids(300), recent, tested)["sensors"]
+    named = drift.find_drift(ids(300), recent, tested, pd.Timedelta(days=1))["sensors"]
     assert [each["mae"] for each in named] == pytest.approx(sorted(errors, reverse=True))
     assert len(calls) < 10
 

@@ -87,8 +87,9 @@ class Backtest:
         with seeded(config.train.seed, config.model.foreign):
             tested = score_beside_baselines(run._forecaster, windows, starts, run._tables, record, adapted)
         replay.settle()
+        period = len(fold.rows) * series.freq
         sections = [
-            _section(scores, own, record.sensors, replay, target)
+            _section(scores, find_drift(record.sensors, scores["sensors"], own, period), replay, target)
             for target, (scores, own) in enumerate(
                 zip(tested.metrics, target_sections(run.metrics), strict=True)
             )
@@ -101,9 +102,7 @@ class Backtest:
         }
 
 
-def _section(
-    scores: dict[str, Any], own: dict[str, Any], sensors: tuple[str, ...], replay: Replay, target: int
-) -> dict[str, Any]:
+def _section(scores: dict[str, Any], drift: dict[str, Any], replay: Replay, target: int) -> dict[str, Any]:
     by_sensor, intervals = scores["sensors"], scores["intervals"]["overall"]
     count = np.array(by_sensor["count"])
     return {
@@ -112,7 +111,7 @@ def _section(
         **intervals,
         "coverage_unadapted": to_json(ratio(replay.covered_unadapted[:, target].sum(), count.sum())),
         "sensors": by_sensor | {"coverage": to_json(ratio(replay.covered[:, target], count))},
-        "drift": find_drift(sensors, by_sensor, own)["sensors"],
+        "drift": drift["sensors"],
     }
 
 

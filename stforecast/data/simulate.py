@@ -41,7 +41,7 @@ def simulate(sensors: int = 24, days: int = 14, seed: int = 0) -> tuple[Series, 
 
 def lay_out(graph: sparse.csr_array) -> np.ndarray:
     """`[sensor, 2]`: a latitude and a longitude for each simulated sensor. They lie in the open sea."""
-    places = np.zeros(graph.shape[0], complex)
+    places = np.full(graph.shape[0], 1 + 1j)  # 0, 0 would stand for unknown
     for sensor, downstream in zip(*graph.nonzero(), strict=True):
         road, along = divmod(sensor, ROAD_LENGTH)
         places[sensor] = places[downstream] + SPACING * np.exp(1j * (TURN * road + BEND * along))

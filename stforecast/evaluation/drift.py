@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ WORSE = 1.5  # times the error in the test
 SHIFTED = 1.35  # times the level in the test, up or down, beyond the network's own change
 USUAL = 0.15  # a level so near that of training is no drift, whatever it was in the test
 FEWEST_TARGETS = 100  # scored for a sensor, before it is judged
+SHORTEST = timedelta(hours=12)  # over less, one long jam looks like drift
+SHORTEST_FOR_ERROR = timedelta(hours=22)  # about a day; until then, the level must have moved too
 NETWORK_FROM = 7  # sensors; among fewer, the median one says little of the network
 
 
@@ -56,7 +59,7 @@ class SensorErrors:
 
 
 def find_drift(
-    sensors: Sequence[str], recent: Mapping[str, Any], tested: Mapping[str, Any]
+    sensors: Sequence[str], recent: Mapping[str, Any], tested: Mapping[str, Any], period: timedelta
 ) -> dict[str, Any]:
     """Compare recent errors with the run's own test, for one target.
 
@@ -67,6 +70,7 @@ def find_drift(
     Args:
         recent: `SensorErrors.scores()` of the recent forecasts.
         tested: The run's `metrics`, or one target's section of them.
+        period: From the first recent target to the last.
 
     Returns:
         `mae` and `test_mae` of all sensors together, each baseline's recent MAE under `baselines`, and
@@ -81,14 +85,14 @@ def find_drift(
     pooled = {name: ratio(np.nansum(each * count), count.sum()) for name, each in errors.items()}
     mae, overall = errors.pop("model"), pooled.pop("model")
     baseline, before = np.min([*errors.values()], 0), np.array(tested["breakdown"]["sensor"], float)
-    judged = count >= FEWEST_TARGETS
+    judged = (count >= FEWEST_TARGETS) & (period >= SHORTEST)
     # A run that was stored without levels has NaN here, and is judged by its errors alone.
     now, then = (np.array(each.get("level"), float) for each in (recent, tested.get("sensors", {})))
     changes = ratio(now, then)
     level, known = _beyond_network(changes, judged), changes[judged & (changes > 0)]
     as_trained = np.abs(_beyond_network(now, judged) - 1) < USUAL
-    worse = judged & _is_worse(mae, before, baseline)
     shifted = judged & ~as_trained & ((level > SHIFTED) | (level < 1 / SHIFTED))
+    worse = judged & _is_worse(mae, before, baseline) & (shifted | (period >= SHORTEST_FOR_ERROR))
     named = np.flatnonzero(worse | shifted)
     named = named[np.argsort(-np.nan_to_num(ratio(mae, before)[named]), kind="stable")]
     columns = {"mae": mae, "test_mae": before, "baseline_mae": baseline, "level": level}

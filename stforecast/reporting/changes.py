@@ -40,7 +40,7 @@ def _drift(drift: Mapping[str, Any], of: str) -> str:
     if drift["stale"]:
         lines.append("The run has gone stale. Refresh it with `stforecast update`.")
     if not drift["judged"]:
-        return "\n".join([*lines, "These readings are too few to judge any sensor."])
+        return "\n".join([*lines, "These readings are too few to judge any sensor. Give a day or more."])
     if not named:
         return "\n".join([*lines, "No sensor stands out."])
     rows = [drift_row(each) for each in named[:MOST_NAMED]]

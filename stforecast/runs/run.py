@@ -200,7 +200,8 @@ class Run:
         for scores, stored in (
             zip(tested.metrics, target_sections(self.metrics), strict=True) if is_new else ()
         ):
-            scores["drift"] = find_drift(record.sensors, scores["sensors"], stored)
+            period = (len(parts["test"]) + horizon - 1) * series.freq
+            scores["drift"] = find_drift(record.sensors, scores["sensors"], stored, period)
         return {"format": self.metrics["format"], "protocol": described, **by_target(tested.metrics, record)}
 
     def update(self, data: Any, out: str | Path, graph: Any = None, **options: Any) -> "Run":

@@ -121,6 +121,7 @@ def accuracy(live: Live) -> Callable[[], dict[str, Any]]:
         series = live.sound(range(first, now + 1 + served.horizon))
         series.values[-served.horizon :] = np.nan  # an error counts only once its target's time has passed
         windows, starts = Windows(series, served.window, served.horizon), origins + 1 - served.window - first
+        period = (now - origins[0]) * series.freq
 
     def of_target(target: int) -> dict[str, Any]:
         tested = tests[target]
@@ -140,7 +141,7 @@ def accuracy(live: Live) -> Callable[[], dict[str, Any]]:
                 scores["test"],
                 scores["intervals"]["overall"]["coverage"],
             )
-            section["drift"] = find_drift(record.sensors, scores["sensors"], tested)
+            section["drift"] = find_drift(record.sensors, scores["sensors"], tested, period)
         return section
 
     return lambda: head | by_target([of_target(target) for target in range(record.targets)], record)

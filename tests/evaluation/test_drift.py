@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import numpy as np
 import pytest
 
@@ -20,10 +22,10 @@ def scores(error=1.0, baseline=2.0, level=1.0, windows=20):
     return totals.scores()
 
 
-def drift(recent, tested=None):
+def drift(recent, tested=None, hours=24):
     tested = tested or scores()
     own = {"breakdown": {"sensor": tested["mae"]["model"]}, "test": {"model": {"overall": {"mae": 1}}}}
-    return find_drift(SENSORS, recent, own | {"sensors": tested})
+    return find_drift(SENSORS, recent, own | {"sensors": tested}, timedelta(hours=hours))
 
 
 def named(*given):
@@ -52,6 +54,13 @@ def test_what_is_no_drift_raises_no_alarm():
     assert named(scores(level=only(2, 1.13)), scores(level=only(2, 0.8))) == {}  # the test was a quiet week
     assert named(scores(error=only(1, 9), windows=3)) == {}  # too few readings
     assert named(scores(level=only(3, np.nan))) == {}  # silent
+
+
+@pytest.mark.parametrize(("hours", "expected"), [(11, ""), (12, "ce"), (23, "bce")])
+def test_a_few_hours_are_no_evidence_since_one_jam_gives_both_signs(hours, expected):
+    recent = scores(error=only(1, 5) * only(2, 5), level=only(2, 0.6) * only(4, 0.6))
+    assert "".join(sorted(named(recent, None, hours))) == expected
+    assert drift(scores(error=5), None, hours)["stale"] == (hours >= 12)
 
 
 def test_a_change_of_the_whole_network_is_told():

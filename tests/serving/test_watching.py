@@ -67,6 +67,15 @@ def test_intervals_widen_where_they_miss_and_drift_is_named(serve, trained, whol
     assert 'stforecast_sensor_drift{channel="value",reason=' in server.get("/metrics").text
 
 
+def test_a_jam_just_after_the_start_is_no_drift(serve, whole):
+    jammed, server = whole[:840].copy(), serve()
+    jammed.iloc[810:, 1] = 15
+    play(server, jammed[:800], 800)
+    play(server, jammed[800:], 3)
+    drift = server.json("/accuracy")["drift"]
+    assert drift["sensors"] == [] and drift["judged"] == 0
+
+
 def test_health_and_names_in_prometheus_and_csv(serve, odd_roads):
     frame, run = odd_roads
     server, recent = serve(run.path), frame[:700].copy()
