@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -12,6 +13,7 @@ import pytest
 
 import stforecast
 from stforecast.cli import cli
+from stforecast.data.simulate import simulate
 
 
 def program(*arguments, **environment):
@@ -189,3 +191,11 @@ def test_a_newer_format_is_refused(trained, command, tmp_path):
     )
     assert "no such folder" in command.refused("probe", tmp_path / "absent")
     assert "not a run folder" in command.refused("export", tmp_path, "--out", tmp_path / "a.onnx")
+
+
+def test_the_demo_says_that_it_is_simulated(command, monkeypatch, tmp_path):
+    series, graph = simulate(4, 1)
+    short = replace(series, values=series.values[:80], index=series.index[:80])
+    monkeypatch.setattr("stforecast.data.simulate.simulate", lambda: (short, graph))
+    assert "simulated data, not real traffic" in command("demo", "--out", tmp_path / "demo").stdout
+    assert "Simulated data, not real traffic" in (tmp_path / "demo/report.html").read_text()

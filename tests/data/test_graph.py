@@ -7,6 +7,7 @@ from scipy import sparse
 
 from stforecast.data.graphs.read import read_coordinates, read_graph
 from stforecast.data.options import GraphOptions
+from stforecast.data.simulate import lay_out, simulate
 from stforecast.errors import InputError, InputWarning
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
@@ -242,3 +243,9 @@ def test_ids_that_a_spreadsheet_has_reformatted_still_match():
 def test_of_repeated_links_the_shortest_or_heaviest_is_kept(name, kept):
     edges = pd.DataFrame({"from": [101, 101, 102], "to": [102, 102, 103], name: [900, 100, 400]})
     np.testing.assert_array_equal(dense(edges, IDS[:3]), dense(edges[1:].assign(**{name: kept}), IDS[:3]))
+
+
+def test_every_sensor_of_the_demo_is_on_the_map():
+    series, graph = simulate(days=1)
+    places = read_coordinates(lay_out(graph), series.sensors, GraphOptions())
+    assert np.isfinite(places).all() and len(np.unique(places, axis=0)) == len(series.sensors)

@@ -68,10 +68,10 @@ def test_intervals_widen_where_they_miss_and_drift_is_named(serve, trained, whol
 
 
 def test_a_jam_just_after_the_start_is_no_drift(serve, whole):
-    jammed, server = whole[:840].copy(), serve()
+    jammed, server = whole[:900].copy(), serve()
     jammed.iloc[810:, 1] = 15
     play(server, jammed[:800], 800)
-    play(server, jammed[800:], 3)
+    play(server, jammed[800:], 2)
     drift = server.json("/accuracy")["drift"]
     assert drift["sensors"] == [] and drift["judged"] == 0
 
