@@ -7,7 +7,7 @@ import pytest
 from stforecast import InputError, InputWarning
 from stforecast.reporting.terminal import run_text
 
-STEPS = {"train.steps_per_epoch": 60, "train.batch_size": 32, "train.probe": False}
+STEPS = {"train.epochs": 5, "train.steps_per_epoch": 60, "train.batch_size": 32, "train.probe": False}
 
 
 @pytest.fixture(scope="module")

@@ -216,8 +216,9 @@ def test_a_signal_stops_cleanly_and_prints_the_command_that_resumes(roads, comma
 
 
 def test_two_processes_train_one_run(trained, train_quickly):
-    """Without dropout, two processes that each take half a batch make the same steps as one."""
-    config = {"model.dropout": 0, "train.precision": "float32", "train.optimizer": "adamw"}
+    """With nothing drawn at random, two processes that each take half a batch make the same steps as one."""
+    config = {"model.dropout": 0, "model.graph_dropout": 0, "model.profile_noise": 0}
+    config |= {"train.precision": "float32", "train.optimizer": "adamw"}
     one = train_quickly(batch_size=12, config=config)
     two = train_quickly(batch_size=6, config=config | {"train.devices": 2})
     assert two.metrics["test"]["model"]["mae"] == pytest.approx(one.metrics["test"]["model"]["mae"], rel=1e-4)

@@ -173,4 +173,5 @@ def test_the_new_readings_get_their_share_of_the_windows(roads, train_quickly):
 def test_what_was_possible_stays_so_after_a_quiet_spell(old, roads):
     quiet = roads.frame.iloc[2 * DAY :, :10] / 20
     quiet.iloc[-1] = 60
-    assert (prepare_update(old, quiet, None, None, None, {}).series.values[-1] == 60).all()
+    with pytest.warns(InputWarning, match="same unit"):
+        assert (prepare_update(old, quiet, None, None, None, {}).series.values[-1] == 60).all()

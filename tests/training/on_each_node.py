@@ -19,8 +19,9 @@ from stforecast.runs import calibrating
 SMALL = [(windows, "MOST_WINDOWS", 25), (calibrating, "MOST_CELLS", 700)]
 SIZES = {"protocol.window": 7, "protocol.horizon": 3, "train.epochs": 2, "train.steps_per_epoch": 3}
 QUICK = SIZES | {"train.probe": False, "train.device": "cpu", "train.precision": "float32"}
-# With no dropout, two processes that each take half a batch make the same steps as one.
-CERTAIN = QUICK | {"model.dropout": 0, "train.optimizer": "adamw"}
+# With nothing drawn at random, two processes that each take half a batch make the same steps as one.
+NO_DRAWS = {"model.dropout": 0, "model.graph_dropout": 0, "model.profile_noise": 0}
+CERTAIN = QUICK | NO_DRAWS | {"train.optimizer": "adamw"}
 # One validation window. The model keeps running statistics, which differ between processes.
 FEW = QUICK | {
     "protocol.horizon": 1,

@@ -186,7 +186,7 @@ def test_further_channels_are_read_but_not_forecast(train_quickly, roads):
     assert without.equals(run.predict(long.assign(flow=long["flow"].where(long.index == 0)))["forecast"])
 
 
-@pytest.mark.parametrize(("sensors", "batch"), [(2, 12), (1100, 3), (8600, 1)])
+@pytest.mark.parametrize(("sensors", "batch"), [(2, 12), (800, 3), (8600, 1)])
 def test_the_batch_adapts_to_the_network(sensors, batch):
     assert make_plan(resolve(), Task(sensors, 12, 12), windows=790).batch_size == batch
 
