@@ -35,7 +35,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     keep_freed_memory()
     steps = {name: our_step(option) for name, option in OPTIONS.items()}
-    steps["sdpa, batch first"] = our_step(fast_paths=False)
+    steps |= {f"{name}, batch first": our_step(OPTIONS[name], fast_paths=False) for name in ("sdpa", "clock")}
     for works in steps, graph_layers():
         seconds = median_seconds(works, 60)
         for name, each in seconds.items():

@@ -1,4 +1,4 @@
-# A lower error, at about nine times the default's cost: seven wider models, averaged.
+# A lower error, at about seven times the default's cost: seven wider models, averaged.
 model:
   hidden: 96
 train:
