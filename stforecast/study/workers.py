@@ -11,6 +11,8 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from stforecast.errors import InputError, InputWarning
 from stforecast.study.design import Job
 
@@ -67,6 +69,7 @@ class Workers:
 def _prepare_process(setup: Setup) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process leaks
     # One thread whatever the number of workers, so that no result depends on that number.
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     warnings.simplefilter("ignore", InputWarning)  # the parent has read the same data, and said it once

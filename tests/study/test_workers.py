@@ -17,6 +17,7 @@ import os, signal, sys, time
 from types import SimpleNamespace
 import stforecast.cli  # as the program's own script does, in every worker
 from stforecast.study import workers
+from tqdm import tqdm
 
 EARLY = {"numpy", "torch"} & {*sys.modules}  # each reads its number of threads once, on import
 
@@ -28,6 +29,7 @@ def train(job, settings, data, graph):
     if job == "dies":
         os._exit(9)
     if job == "hangs":
+        tqdm(disable=True)  # as training does
         print(os.getpid(), flush=True)
         time.sleep(600)
     return os.getpid(), os.environ["OMP_NUM_THREADS"], EARLY
@@ -84,3 +86,4 @@ def test_a_worker_ends_with_its_parent(stand_in, stop):
             with suppress(ProcessLookupError):
                 os.killpg(parent.pid, signal.SIGKILL)
     assert "Traceback" not in errors and parent.returncode == (130 if stop == "Ctrl-C" else -9)
+    assert stop == "kill -9" or not errors  # such as a warning of a leaked semaphore
