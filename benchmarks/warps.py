@@ -28,7 +28,7 @@ def shares(steps: int) -> Tensor:
 
 
 def waves(times: Tensor, weights: Tensor) -> Tensor:
-    """A smooth signal on [0, 1] with a variance of 1, if the weights `[sequence, 2 * waves, channel]` have."""
+    """A smooth signal on [0, 1], with the variance of the weights `[sequence, 2 * waves, channel]`."""
     count = weights.shape[1] // 2
     angles = math.pi * times[..., None] * torch.arange(1, count + 1)
     return torch.cat([angles.sin(), angles.cos()], -1) @ weights / math.sqrt(count)

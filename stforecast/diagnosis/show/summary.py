@@ -165,7 +165,7 @@ def _about_forecast(forecast: dict[str, Any]) -> list[str]:
                 f"an even share is {1 / len(shares):.0%}.{other}"
             )
         else:
-            sentences.append("No input step has a measurable influence on the forecast.")
+            sentences.append("No reading has a measurable influence on the forecast; other channels may.")
     if (hops := forecast["hops"]) and (own := hops["upstream"][0]):
         for way in "upstream", "downstream":
             shares = [
