@@ -85,6 +85,7 @@ def main() -> None:
         folder = given.folder or Path(name)
         os.environ["STFORECAST_CACHE"] = str(folder / "cache")
         if not (folder / "year.h5").exists():
+            folder.mkdir(parents=True, exist_ok=True)
             write(folder, given.sensors, given.days)
         seconds, gigabytes = train(folder, *flags)
         size = 4 * given.sensors * given.days * STEPS_PER_DAY / 1e9
