@@ -1,9 +1,10 @@
-"""Processor time and peak memory of every command, on a simulated week of 15-minute readings.
+"""Processor time and peak memory of every command, on simulated 15-minute readings.
 
 The settings are the default ones, but training is one short epoch: further steps repeat the first.
 """
 
 import argparse
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -18,12 +19,12 @@ from stforecast.runs.folder import RunFolder
 DISTRICT = 1000  # sensors that are simulated together
 HOPS = 16  # each sensor is linked to so many after it
 DEGREES_APART = 0.005
-WEEK, RECENT = 7 * 96, 24  # rows
+DAY, RECENT = 96, 24  # rows
 COMMANDS = {
-    "inspect": "inspect week.parquet --graph roads.csv",
+    "inspect": "inspect speeds.parquet --graph roads.csv",
     "inspect, coordinates": "inspect recent.csv --graph places.csv",
-    "health": "health week.parquet --out health.html",
-    "train": "train week.parquet --graph roads.csv --coordinates places.csv --out run --overwrite "
+    "health": "health speeds.parquet --out health.html",
+    "train": "train speeds.parquet --graph roads.csv --coordinates places.csv --out run --overwrite "
     "--epochs 1 --set train.steps_per_epoch={steps}",
     "predict": "predict run recent.csv --out forecast.csv",
     "predict, picture": "predict run recent.csv --out forecast.png",
@@ -36,9 +37,9 @@ COMMANDS = {
 }
 
 
-def district(number: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+def district(number: int, days: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Its readings, its edge list and its coordinates."""
-    series, graph = simulate(DISTRICT, days=7, seed=number)
+    series, graph = simulate(DISTRICT, days=days, seed=number)
     ids = np.array([f"{number}-{name}" for name in series.sensors])
     speeds = pd.DataFrame(series.values[::3, :, 0].round(1), series.index[::3].rename("timestamp"), ids)
     links = sum(0.8**hop * sparse.linalg.matrix_power(graph, hop + 1) for hop in range(HOPS)).tocoo()
@@ -51,12 +52,12 @@ def district(number: int) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     return speeds, roads, pd.DataFrame({"id": ids, "latitude": points[:, 0], "longitude": points[:, 1]})
 
 
-def write(folder: Path, sensors: int) -> None:
-    tables, roads, places = zip(*map(district, range(sensors // DISTRICT)), strict=True)
-    week = pd.concat(tables, axis=1)
-    week.to_parquet(folder / "week.parquet")
-    week[-RECENT:].to_csv(folder / "recent.csv")
-    week[-96:].to_parquet(folder / "latest.parquet")
+def write(folder: Path, sensors: int, days: int) -> None:
+    tables, roads, places = zip(*(district(each, days) for each in range(sensors // DISTRICT)), strict=True)
+    speeds = pd.concat(tables, axis=1)
+    speeds.to_parquet(folder / "speeds.parquet")
+    speeds[-RECENT:].to_csv(folder / "recent.csv")
+    speeds[-DAY:].to_parquet(folder / "latest.parquet")
     pd.concat(roads).to_csv(folder / "roads.csv", index=False)
     pd.concat(places).to_csv(folder / "places.csv", index=False)
 
@@ -73,8 +74,9 @@ def measure(folder: Path, name: str, steps: int) -> Cost:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sensors", type=int, nargs="+", default=[10_000, 100_000], help="in thousands")
-    parser.add_argument("--steps", type=int, default=60, help="of training")
+    parser.add_argument("--sensors", type=int, nargs="+", default=[10_000, 100_000], help="whole thousands")
+    parser.add_argument("--days", type=int, nargs="+", default=[7])
+    parser.add_argument("--steps", type=int, default=60, help="of training, at most")
     parser.add_argument("--only", nargs="+", choices=COMMANDS, default=list(COMMANDS))
     parser.add_argument(
         "--keep", type=Path, help="a folder in which to keep the files, and to find them again"
@@ -82,16 +84,16 @@ def main() -> None:
     given = parser.parse_args()
     first: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for sensors in given.sensors:
-            if not (folder := Path(given.keep or scratch, str(sensors))).exists():
+        for sensors, days in itertools.product(given.sensors, given.days):
+            if not (folder := Path(given.keep or scratch, f"{sensors}-{days}")).exists():
                 folder.mkdir(parents=True)
-                write(folder, sensors)
+                write(folder, sensors, days)
             for name in given.only:
                 cost = measure(folder, name, given.steps)
                 ratio = cost.processor_seconds / first.setdefault(name, cost.processor_seconds)
                 print(
-                    f"{sensors:7,} sensors, {name:20} {cost.processor_seconds:6.1f} s ({ratio:4.1f}x), "
-                    f"peak {cost.gigabytes:.2f} GB",
+                    f"{sensors:7,} sensors, {days} days, {name:20} "
+                    f"{cost.processor_seconds:6.1f} s ({ratio:4.1f}x), peak {cost.gigabytes:.2f} GB",
                     flush=True,
                 )
 
