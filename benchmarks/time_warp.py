@@ -1,13 +1,15 @@
-"""Clock against SDPA cross-attention, at aligning a sequence with a time-warped copy. All data is simulated.
+"""Clock against SDPA cross-attention, at replaying a signal on a warped clock. All data is simulated.
 
-    python benchmarks/time_warp.py [FIGURE]
+    python benchmarks/time_warp.py [--figure FILE]
 
-The memory is a smooth random signal. The queries are a noisy copy of half its channels, on a random, monotone
-clock, and the target is the other half on that clock. So the task takes alignment, and not only denoising.
+Both kinds get the same encoder, decoder and grid of settings. Validation chooses from the grid, at the
+length ratios of training, and the winner is trained again with fresh seeds.
 """
 
+import argparse
+import itertools
 import math
-import sys
+import random
 from typing import NamedTuple
 
 import numpy as np
@@ -15,126 +17,159 @@ import torch
 from matplotlib.figure import Figure
 from scipy import stats
 from torch import Tensor, nn
+from warps import CHANNELS, SOURCE, Warp, draw, shares
 
 from stforecast.nn import TemporalAttention
 
-SOURCE, CHANNELS, WIDTH, WAVES, NOISE = 24, 4, 32, 6, 0.7
-RATIOS = (0.5, 1, 2)  # of the copy's length to the source's; training sees only 1
+WIDTH, FREQUENCIES = 32, torch.tensor([0.25, 0.5, 1, 2, 4])
+TRAINED_RATIOS, RATIOS = (0.8, 1, 1.25), (0.5, 1, 2)  # of the replay's length to the signal's
+KINDS = {"parallel": ("sdpa", "clock"), "autoregressive": ("sdpa", "clock-causal")}
 POSITIONS = ("index", "share")  # a step knows its number, or how far through its sequence it is
-KINDS = ("sdpa", "clock")
-SEEDS, STEPS, BATCH, TESTS = 5, 400, 32, 512
+RATES, SHARPNESSES = (0.003, 0.01, 0.03), (1, 10, 100)
+FED_NOISE = 0.3  # on the true past in training, so that the decoder learns to bear its own errors
+SEEDS, STEPS, BATCH, TESTS = 5, 1000, 32, 512
+VALIDATION_SEED, TEST_SEED, GRID_SEED = 1000, 1001, 1002
 
 
-class Task(NamedTuple):
-    source: Tensor
-    copy: Tensor
-    target: Tensor
-    place: Tensor  # of each step of the copy, in steps of the source
+class Design(NamedTuple):
+    decoding: str
+    positions: str
+    kind: str
 
 
-def draw(count: int, ratio: float, generator: torch.Generator) -> Task:
-    def normal(*shape: int) -> Tensor:
-        return torch.randn(count, *shape, generator=generator)
-
-    def waves(times: Tensor, weights: Tensor) -> Tensor:
-        angles = math.pi * times[..., None] * torch.arange(1, weights.shape[1] // 2 + 1)
-        return torch.cat([angles.sin(), angles.cos()], -1) @ weights / math.sqrt(weights.shape[1] / 2)
-
-    signal, steps = normal(2 * WAVES, 2 * CHANNELS), round(ratio * SOURCE)
-    rate = (0.6 * waves(shares(steps), normal(6, 1)))[..., 0].exp()
-    clock = (rate.cumsum(1) - rate / 2) / rate.sum(1, keepdim=True)
-    shown, target = waves(clock, signal).chunk(2, -1)
-    copy = shown + NOISE * normal(steps, CHANNELS)
-    return Task(waves(shares(SOURCE), signal), copy, target, clock * SOURCE - 0.5)
+class Recipe(NamedTuple):
+    rate: float
+    sharpness: float  # what the scores are multiplied by at the start
 
 
-def shares(steps: int) -> Tensor:
-    return (torch.arange(steps) + 0.5) / steps
+class Result(NamedTuple):
+    error: float
+    steps_off: float  # the attention's mean distance from the true step
+    first_map: Tensor
 
 
-class Aligner(nn.Module):
-    def __init__(self, kind: str, positions: str) -> None:
+class Replayer(nn.Module):
+    """Nothing but the attention's output reaches the replay."""
+
+    def __init__(self, design: Design, sharpness: float) -> None:
         super().__init__()
-        self.positions = positions
-        self.encoders = nn.ModuleList(
-            nn.Sequential(nn.Conv1d(channels + 8, WIDTH, 3, padding=1), nn.GELU(), nn.Conv1d(WIDTH, WIDTH, 1))
-            for channels in (CHANNELS, 2 * CHANNELS)
-        )
-        self.attention = TemporalAttention(WIDTH, 1, kind)
-        self.head = nn.Linear(WIDTH, CHANNELS)
+        self.design, where = design, 2 * len(FREQUENCIES)
+        self.encoder = nn.GRU(CHANNELS + 1 + where, WIDTH // 2, batch_first=True, bidirectional=True)
+        self.decoder = nn.GRU(CHANNELS + 1 + where, WIDTH, batch_first=True)
+        self.attention, self.head = TemporalAttention(WIDTH, 1, design.kind), nn.Linear(WIDTH, CHANNELS)
+        with torch.no_grad():
+            if design.kind == "sdpa":
+                self.attention.query.weight *= sharpness
+            else:
+                self.attention.scores.log_scale += math.log(sharpness)
 
-    def encode(self, side: int, x: Tensor) -> Tensor:
-        times = shares(x.shape[1]) * (x.shape[1] / SOURCE if self.positions == "index" else 1)
-        angles = math.pi * times[:, None] * torch.tensor([0.5, 1, 2, 4])
-        where = torch.cat([angles.sin(), angles.cos()], -1).expand(len(x), -1, -1)
-        return self.encoders[side](torch.cat([x, where], -1).mT).mT
+    def where(self, count: int, steps: int) -> Tensor:
+        times = shares(steps) * (steps / SOURCE if self.design.positions == "index" else 1)
+        angles = math.pi * times[:, None] * FREQUENCIES
+        return torch.cat([angles.sin(), angles.cos()], -1).expand(count, -1, -1)
 
-    def forward(self, task: Task) -> Tensor:
-        return self.head(self.attention(self.encode(0, task.copy), self.encode(1, task.source)))
+    def forward(self, warp: Warp, past: Tensor) -> Tensor:
+        """Each step is told the length ratio and, if autoregressive, the steps of `past` before it."""
+        count, steps = past.shape[:2]
+        memory, _ = self.encoder(torch.cat([warp.signal, warp.log_duration, self.where(count, SOURCE)], -1))
+        before = nn.functional.pad(past, (0, 0, 1, -1)) * (self.design.decoding == "autoregressive")
+        ratio = torch.full((count, steps, 1), math.log(steps / SOURCE))
+        queries, _ = self.decoder(torch.cat([before, ratio, self.where(count, steps)], -1))
+        return self.head(self.attention(queries, memory))
+
+    def own_past(self, warp: Warp) -> Tensor:
+        """The replay with nothing true fed back. Each round settles one more step."""
+        past = torch.zeros_like(warp.replay)
+        for _ in range(past.shape[1] if self.design.decoding == "autoregressive" else 0):
+            past = self(warp, past)
+        return past
 
 
-def trained(kind: str, positions: str, seed: int) -> Aligner:
+def trained(design: Design, recipe: Recipe, seed: int) -> Replayer:
     torch.manual_seed(seed)
-    model, generator = Aligner(kind, positions), torch.Generator().manual_seed(seed)
-    # A clock's scale is a logarithm with far to go, so it takes larger steps than the weights.
-    groups = [
-        {"params": [value for name, value in model.named_parameters() if ("log_scale" in name) == scale]}
-        for scale in (False, True)
-    ]
-    optimizer = torch.optim.AdamW(groups, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, [1e-2, 5e-2], STEPS)
+    model = Replayer(design, recipe.sharpness)
+    generator, ratios = torch.Generator().manual_seed(seed), random.Random(seed)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, recipe.rate, STEPS)
     for _ in range(STEPS):
-        task = draw(BATCH, 1, generator)
+        warp = draw(BATCH, ratios.uniform(min(TRAINED_RATIOS), max(TRAINED_RATIOS)), generator)
         optimizer.zero_grad()
-        (model(task) - task.target).abs().mean().backward()
+        past = warp.replay + FED_NOISE * torch.randn_like(warp.replay)
+        (model(warp, past) - warp.replay).abs().mean().backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
         schedule.step()
     return model.eval()
 
 
 @torch.no_grad()
-def tested(model: Aligner, task: Task) -> tuple[float, float, Tensor]:
-    """The MAE, the attention's mean distance from the true step, and its maps `[sequence, query, key]`."""
-    scores: list[Tensor] = []
+def tested(model: Replayer, ratio: float, seed: int) -> Result:
+    warp, scores = draw(TESTS, ratio, torch.Generator().manual_seed(seed)), []
+    past = model.own_past(warp)
     with model.attention.scores.register_forward_hook(lambda *call: scores.append(call[-1])):
-        error = (model(task) - task.target).abs().mean()
+        error = (model(warp, past) - warp.replay).abs().mean()
     maps = scores[0][0].softmax(1).permute(2, 0, 1)
-    distance = (maps * (torch.arange(SOURCE) - task.place[..., None]).abs()).sum(-1).mean()
-    return float(error), float(distance), maps
+    distance = (maps * (torch.arange(SOURCE) - warp.place[..., None]).abs()).sum(-1).mean()
+    return Result(float(error), float(distance), maps[0])
 
 
-def compared(by_seed: np.ndarray, form: str) -> str:
-    """`[kind, seed]` to both means, and the paired difference. The table's intervals hold together at 95%."""
-    sdpa, clock = by_seed
-    change = 100 * (clock - sdpa) / sdpa.mean()
-    half = stats.t.ppf(1 - 0.025 / (2 * len(POSITIONS) * len(RATIOS)), SEEDS - 1) * stats.sem(change)
+def tuned(design: Design) -> Recipe:
+    errors = {}
+    for recipe in itertools.starmap(Recipe, itertools.product(RATES, SHARPNESSES)):
+        model = trained(design, recipe, GRID_SEED)
+        errors[recipe] = np.mean([tested(model, ratio, VALIDATION_SEED).error for ratio in TRAINED_RATIOS])
+    best = min(errors, key=errors.__getitem__)
+    print(*design, best, "of", " ".join(f"{error:.3f}" for error in errors.values()), flush=True)
+    return best
+
+
+def compared(sdpa: list[float], clock: list[float], form: str) -> str:
+    """Both means, and the paired difference. The intervals of a column hold together at 95%."""
+    change = 100 * np.subtract(clock, sdpa) / np.mean(sdpa)
+    rows = len(KINDS) * len(POSITIONS) * len(RATIOS)
+    half = stats.t.ppf(1 - 0.025 / rows, SEEDS - 1) * stats.sem(change)
     low, mean, high = change.mean() + np.array([-half, 0, half])
-    return f"{sdpa.mean():{form}} | {clock.mean():{form}} | {mean:+.0f}% ({low:+.0f} to {high:+.0f})"
+    return f"{np.mean(sdpa):{form}} | {np.mean(clock):{form}} | {mean:+.0f}% ({low:+.0f} to {high:+.0f})"
 
 
-def main(out: str | None = None) -> None:
-    tasks = {ratio: draw(TESTS, ratio, torch.Generator().manual_seed(1000)) for ratio in RATIOS}
-    figure = Figure((10.5, 5.6), layout="constrained")
-    panels = figure.subplots(len(RATIOS), len(POSITIONS) * len(KINDS), sharex=True)
-    print("| Positions | Ratio | MAE: SDPA | clock | difference | Steps off: SDPA | clock | difference |")
-    print("|:--|--:|--:|--:|--:|--:|--:|--:|")
-    for group, positions in enumerate(POSITIONS):
-        models = [[trained(kind, positions, seed) for seed in range(SEEDS)] for kind in KINDS]
-        for row, (ratio, task) in enumerate(tasks.items()):
-            results = [[tested(model, task) for model in by_seed] for by_seed in models]
-            errors, distances = np.moveaxis([[each[:2] for each in by_seed] for by_seed in results], 2, 0)
-            figures = (compared(errors, ".3f"), compared(distances, ".2f"))
-            print(f"| {positions} | {ratio} | {' | '.join(figures)} |")
-            for column, (kind, by_seed) in enumerate(zip(KINDS, results, strict=True)):
-                panel = panels[row, group * len(KINDS) + column]
-                panel.imshow(by_seed[0][2][0], aspect="auto", cmap="Blues", vmin=0, vmax=0.6)
-                panel.plot(task.place[0], range(task.place.shape[1]), color="darkorange", linewidth=1)
-                panel.set_title(f"{kind}, {positions}, ratio {ratio}", fontsize=10)
-    figure.supxlabel("step of the source (simulated; the line is the true alignment)", fontsize=10)
-    figure.supylabel("step of the copy", fontsize=10)
+def print_table(results: dict[Design, dict[float, list[Result]]]) -> None:
+    print("| Decoding | Positions | Ratio | MAE: SDPA | clock | change | Steps off: SDPA | clock | change |")
+    print("|:--|:--|--:|--:|--:|--:|--:|--:|--:|")
+    for decoding, positions, ratio in itertools.product(KINDS, POSITIONS, RATIOS):
+        pair = [results[Design(decoding, positions, kind)][ratio] for kind in KINDS[decoding]]
+        errors = compared(*([each.error for each in by_seed] for by_seed in pair), ".3f")
+        steps_off = compared(*([each.steps_off for each in by_seed] for by_seed in pair), ".2f")
+        print(f"| {decoding} | {positions} | {ratio} | {errors} | {steps_off} |")
+
+
+def figure_of(results: dict[Design, dict[float, list[Result]]]) -> Figure:
+    figure = Figure((13, 5.6), layout="constrained")
+    panels = figure.subplots(len(RATIOS), len(results), sharex=True, sharey="row")
+    for row, ratio in zip(panels, RATIOS, strict=True):
+        place = draw(TESTS, ratio, torch.Generator().manual_seed(TEST_SEED)).place[0]
+        row[0].set_ylabel(f"step of the replay, ratio {ratio}", fontsize=9)
+        for panel, by_ratio in zip(row, results.values(), strict=True):
+            panel.imshow(by_ratio[ratio][0].first_map, aspect="auto", cmap="Blues", vmin=0, vmax=0.6)
+            panel.plot(place, range(len(place)), color="darkorange", linewidth=1)
+    for panel, design in zip(panels[0], results, strict=True):
+        panel.set_title(f"{design.decoding}\n{design.kind}, {design.positions}", fontsize=10)
+    figure.supxlabel("step of the signal (simulated; the line is the true alignment)", fontsize=10)
+    return figure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--figure")
+    out, results = parser.parse_args().figure, {}
+    for decoding, positions in itertools.product(KINDS, POSITIONS):
+        for design in (Design(decoding, positions, kind) for kind in KINDS[decoding]):
+            recipe = tuned(design)
+            models = [trained(design, recipe, seed) for seed in range(SEEDS)]
+            results[design] = {ratio: [tested(each, ratio, TEST_SEED) for each in models] for ratio in RATIOS}
+    print_table(results)
     if out:
-        figure.savefig(out, dpi=90)
+        figure_of(results).savefig(out, dpi=90)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
