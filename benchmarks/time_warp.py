@@ -2,11 +2,12 @@
 
     python benchmarks/time_warp.py [--figure FILE]
 
-Both kinds get the same encoder, decoder and grid of settings. Validation chooses from the grid, at the
+Both kinds get the same encoder, decoder and search for settings. Validation guides the search, at the
 length ratios of training, and the winner is trained again with fresh seeds.
 """
 
 import argparse
+import functools
 import itertools
 import math
 import random
@@ -25,10 +26,9 @@ WIDTH, FREQUENCIES = 32, torch.tensor([0.25, 0.5, 1, 2, 4])
 TRAINED_RATIOS, RATIOS = (0.8, 1, 1.25), (0.5, 1, 2)  # of the replay's length to the signal's
 KINDS = {"parallel": ("sdpa", "clock"), "autoregressive": ("sdpa", "clock-causal")}
 POSITIONS = ("index", "share")  # a step knows its number, or how far through its sequence it is
-RATES, SHARPNESSES = (0.003, 0.01, 0.03), (1, 10, 100)
 FED_NOISE = 0.3  # on the true past in training, so that the decoder learns to bear its own errors
 SEEDS, STEPS, BATCH, TESTS = 5, 1000, 32, 512
-VALIDATION_SEED, TEST_SEED, GRID_SEED = 1000, 1001, 1002
+VALIDATION_SEED, TEST_SEED, SEARCH_SEED = 1000, 1001, 1002
 
 
 class Design(NamedTuple):
@@ -38,8 +38,12 @@ class Design(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    rate: float
-    sharpness: float  # what the scores are multiplied by at the start
+    rate: float = 0.01
+    sharpness: float = 10  # what the scores are multiplied by at the start
+
+    def neighbours(self) -> list["Recipe"]:
+        rates = [self._replace(rate=round(self.rate * factor, 9)) for factor in (1 / 4, 4)]
+        return rates + [self._replace(sharpness=self.sharpness * factor) for factor in (1 / 8, 8)]
 
 
 class Result(NamedTuple):
@@ -114,12 +118,18 @@ def tested(model: Replayer, ratio: float, seed: int) -> Result:
 
 
 def tuned(design: Design) -> Recipe:
-    errors = {}
-    for recipe in itertools.starmap(Recipe, itertools.product(RATES, SHARPNESSES)):
-        model = trained(design, recipe, GRID_SEED)
-        errors[recipe] = np.mean([tested(model, ratio, VALIDATION_SEED).error for ratio in TRAINED_RATIOS])
-    best = min(errors, key=errors.__getitem__)
-    print(*design, best, "of", " ".join(f"{error:.3f}" for error in errors.values()), flush=True)
+    """Moves to the best neighbour until none is better, so that no winner is at the edge of a grid."""
+
+    @functools.cache
+    def error(recipe: Recipe) -> float:
+        model = trained(design, recipe, SEARCH_SEED)
+        errors = [tested(model, ratio, VALIDATION_SEED).error for ratio in TRAINED_RATIOS]
+        return np.nan_to_num(np.mean(errors), nan=np.inf)
+
+    best = Recipe()
+    while (better := min(best, *best.neighbours(), key=error)) != best:
+        best = better
+    print(*design, best, f"{error(best):.3f}, of {error.cache_info().currsize} tried", flush=True)
     return best
 
 
