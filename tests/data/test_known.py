@@ -41,6 +41,14 @@ def test_numbers_words_repeats_and_gaps(save):
     np.testing.assert_array_equal(values[:, 0], expected)
 
 
+def test_a_holiday_that_is_named_at_midnight_lasts_all_day():
+    table = counting(hours := steps("2024-12-24", 72)).assign(holiday=None)
+    table.loc["2024-12-25 00:00", "holiday"] = "Christmas"
+    found = known(table)
+    values = found.at(hours)[:, 0, found.columns.features.index("holiday=christmas")]
+    assert values.tolist() == [0] * 24 + [1] * 24 + [0] * 24
+
+
 def test_a_later_table_gives_the_stored_features(save):
     stored = KnownColumns.model_validate_json(known(save(WEATHER)).columns.model_dump_json())
     later = "Open;Sky;Wind;Temp;Time\n1;clear;3;2,5;2024-04-01 08:00\n0;hail;3;1;2024-04-01 09:00\n"

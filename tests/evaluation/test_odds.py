@@ -43,6 +43,7 @@ def test_a_likely_count_of_zero_is_neither_below_nor_above_zero():
 
 def test_the_conformal_quantile_takes_one_more_than_there_are():
     assert conformal_quantile(np.arange(1.0, 20), 0.9) == 18  # ceil((19 + 1) 0.9)
+    assert conformal_quantile(np.arange(1.0, 21), 0.9) == 19  # where ceil(20 0.9) is 18
     assert conformal_quantile(np.arange(1.0, 5), 0.9) == 4
 
 
@@ -69,6 +70,13 @@ def test_a_true_distribution_is_reliable_and_a_regime_is_scored_apart():
     odds.add(normal(target.shape), np.where(wild, 50 + 2 * (target - 50), target), {"wild": wild})
     regime = odds.scores()["regimes"]["wild"]
     assert (regime["share"], regime["coverage"]) == pytest.approx((0.25, 0.589), abs=0.01)
+
+
+def test_a_count_that_is_mostly_zero_is_reliable_at_the_levels_that_say_zero():
+    target = np.random.default_rng(0).normal(size=(6000, 3, 5)).clip(min=0)
+    odds = Odds()
+    odds.add(Forecast(normal(target.shape, mean=0).quantiles.clip(min=0), LEVELS), target, {})
+    assert odds.scores()["reliability"]["observed"] == pytest.approx(LEVELS, abs=0.01)
 
 
 def test_jams_are_scored_by_hand():
