@@ -56,7 +56,8 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("study", sorted(ROOT.glob("configs/studies/*.yaml")), ids=lambda path: path.name)
 def test_every_study_has_variants_of_its_own(study, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
-    variants = read_design(study, tmp_path).variants
+    named = re.findall(r"--model (\S+:\w+)", (ROOT / "docs/findings.md").read_text())
+    variants = read_design(study, tmp_path, tuple(named)).variants
     configs = [candidate.config for variant in variants for candidate in variant.candidates]
     assert len(set(configs)) == len(configs) > 1
 
