@@ -9,6 +9,7 @@ With --text, it compares the CPU time for a long CSV with that for a very wide o
 
 import argparse
 import multiprocessing
+import os
 import resource
 import sys
 import tempfile
@@ -70,6 +71,7 @@ def main() -> None:
             compare_text(Path(folder))
             return
         path = Path(folder, "year.parquet")
+        os.environ["STFORECAST_CACHE"] = str(Path(folder, "cache"))
         for work, given in [(write, (path, arguments.steps, arguments.sensors)), (read, (path,))]:
             process = multiprocessing.get_context("spawn").Process(target=work, args=given)
             process.start()
