@@ -82,7 +82,7 @@ class LearnedMixing(nn.Module):
         self.read = nn.Parameter(torch.randn(sensors, hubs) * 0.3)
 
     def forward(self, x: Tensor) -> Tensor:
-        # The factor lets the weights sharpen within a short run. As an int, torch 2.11 could not export it.
+        # The factor lets the weights sharpen within a short run.
         hubs = (3.0 * self.write).softmax(-1) @ x.flatten(1)
         return ((3.0 * self.read).softmax(-1) @ hubs).view(x.shape)
 

@@ -112,7 +112,15 @@ def test_elsewhere_hour_24_is_the_next_midnight(read):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["ke {} maalis 2024", "mar. {} mars 2024", "Mi., {}. März 2024", "{} de marzo de 2024", "{}-mrt-2024"],
+    [
+        "ke {} maalis 2024",
+        "mar. {} mars 2024",
+        "Mi., {}. März 2024",
+        "sáb. {} de marzo de 2024",
+        "{} de marzo de 2024",
+        "pá {}. března 2024",
+        "{}-mrt-2024",
+    ],
 )
 def test_months_in_other_languages(spelling, save, read):
     rows = [f"{spelling.format(t.day)} {t:%H:%M};{n + 1}" for n, t in enumerate(HOURS)]

@@ -138,7 +138,11 @@ def test_several_targets(names, form, speeds, read):
     channels["speed"].iloc[1, 0] = channels["flow"].iloc[2, 0] = 0
     table = pd.concat(channels, axis=1).swaplevel(axis=1)
     if form != "two levels":
-        table = table["0017"] if form == "one site" else table.stack(0).rename_axis(["time", "sensor"])
+        table = (
+            table["0017"]
+            if form == "one site"
+            else table.stack(0, future_stack=True).rename_axis(["time", "sensor"])
+        )
     series = read(table, value_column=names, input_columns=["rain"])
     assert (series.channels, series.targets) == (("flow", "speed", "rain"), 2)
     first = np.float32(speeds.iloc[0, 0])

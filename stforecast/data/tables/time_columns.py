@@ -11,12 +11,13 @@ from stforecast.data.tables import headings
 from stforecast.data.tables.readings import Request
 from stforecast.data.tables.time_of_day import numbered_clock
 from stforecast.data.tables.value_columns import free_columns
+from stforecast.data.time.languages import MONTH_WORD
 from stforecast.errors import InputError
 from stforecast.io.spelling import COUNTED_TIME, listed, shown
 from stforecast.io.table import Table, lower_text, matches
 
 MIDNIGHT = r"[t ]+(?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?am)$"
-WORDY_DATE = r"\b\d\d?[-./ ]+(?:de )?\pL{3,}[-./ a-z]+(?:19|20)\d\d\b"  # its month may be in any language
+WORDY_DATE = rf"\b\d\d?[-./ ]+(?:de )?{MONTH_WORD}[-./ a-z]+(?:19|20)\d\d\b"  # in any language
 HALF = r"^[ap]\.?m\.?$"
 
 

@@ -6,16 +6,16 @@ import pyarrow.compute as pc
 from stforecast.io.spelling import MONTHS, plain
 
 LANGUAGES = ("de", "fr", "es", "it", "nl", "pt", "da", "sv", "nb", "fi", "pl", "cs")
+MONTH_WORD = r"[\pL\pM]{3,}"  # before version 26, Arrow normalises an accent into a mark of its own
 _DAY = r"^(?P<day>\d\d?)[-./ ]*(?:de )?"
-_WEEKDAY = r"^[\pL-]+[.,]* (\d\d?[-./ ]+(?:\pL|\d\d?[-./]))"
+_WEEKDAY = r"^[\pL\pM-]+[.,]* (\d\d?[-./ ]+(?:\pL|\d\d?[-./]))"
 
 
 def in_english(text: pa.Array) -> pa.Array:
     """Without weekdays. Months stay as they are unless every language that has all of them agrees."""
     text = pc.replace_substring_regex(text, _WEEKDAY, r"\1")
-    words = (
-        pc.extract_regex(text, _DAY + r"(?P<month>\pL{3,})").drop_null().field("month").unique().to_pylist()
-    )
+    found = pc.extract_regex(text, rf"{_DAY}(?P<month>{MONTH_WORD})")
+    words = found.drop_null().field("month").unique().to_pylist()
     if not 0 < len(words) <= 3 * len(MONTHS):
         return text
     readings = {tuple(_month(plain(word), language) for word in words) for language in LANGUAGES}
