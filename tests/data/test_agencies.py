@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from exports import HOURS, QUARTERS, assert_counts, beside, lines
 
@@ -11,8 +12,11 @@ from stforecast.data.graphs.read import read_graph
 from stforecast.data.known import read_known
 from stforecast.data.options import ReadOptions
 from stforecast.data.tables.contents import open_content
+from stforecast.data.tables.time_columns import WORDY_DATE
+from stforecast.data.time.languages import in_english
 from stforecast.errors import InputError
 from stforecast.io.file import FileOptions
+from stforecast.io.table import matches
 
 CLOCKS = {
     "seconds": lambda t: t.hour * 3600 + t.minute * 60,
@@ -125,6 +129,13 @@ def test_elsewhere_hour_24_is_the_next_midnight(read):
 def test_months_in_other_languages(spelling, save, read):
     rows = [f"{spelling.format(t.day)} {t:%H:%M};{n + 1}" for n, t in enumerate(HOURS)]
     assert_counts(read(save("\n".join(["Päivämäärä;Baana", *rows]))), HOURS)
+
+
+def test_an_accent_may_be_a_mark_of_its_own():
+    """As Arrow leaves it before version 26."""
+    dates = pa.array(["pa\u0301 1. br\u030cezna 2024"])
+    assert in_english(dates).to_pylist() == ["1 mar 2024"]
+    assert matches(dates, WORDY_DATE).all()
 
 
 def test_rows_may_leave_out_a_last_column_that_is_empty(save, read):
