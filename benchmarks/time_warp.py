@@ -157,13 +157,14 @@ def figure_of(results: dict[Design, dict[float, list[Result]]]) -> Figure:
     panels = figure.subplots(len(RATIOS), len(results), sharex=True, sharey="row")
     for row, ratio in zip(panels, RATIOS, strict=True):
         place = draw(TESTS, ratio, torch.Generator().manual_seed(TEST_SEED)).place[0]
-        row[0].set_ylabel(f"step of the replay, ratio {ratio}", fontsize=9)
+        row[0].set_ylabel(f"ratio {ratio}")
         for panel, by_ratio in zip(row, results.values(), strict=True):
             panel.imshow(by_ratio[ratio][0].first_map, aspect="auto", cmap="Blues", vmin=0, vmax=0.6)
             panel.plot(place, range(len(place)), color="darkorange", linewidth=1)
     for panel, design in zip(panels[0], results, strict=True):
         panel.set_title(f"{design.decoding}\n{design.kind}, {design.positions}", fontsize=10)
     figure.supxlabel("step of the signal (simulated; the line is the true alignment)", fontsize=10)
+    figure.supylabel("step of the replay", fontsize=10)
     return figure
 
 
