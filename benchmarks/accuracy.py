@@ -22,8 +22,8 @@ MODELS = {
     **{name: ["--model", name] for name in ("stid", "graph-wavenet")},
 }
 OURS = ("tts", "best")
-# Their usual epochs take half an hour or more on these files.
-FEWER_EPOCHS = {("ten-sensors", "graph-wavenet"): 4, ("aarhus", "stid"): 12}
+# Its usual epochs take half an hour or more on this file.
+FEWER_EPOCHS = {("ten-sensors", "graph-wavenet"): 4}
 
 
 def trained(file: str, model: str, seed: int) -> RunFolder:
