@@ -10,6 +10,7 @@ from stforecast.data.batch import Batch, Forecast
 from stforecast.models.base import PLAIN_TRAINING, Cost, Model, Task, filled, linear_weights
 from stforecast.models.options import DiagonalOptions, check_heads
 from stforecast.nn.attention import TemporalAttention, put_batch_last
+from stforecast.nn.dropout import Dropout
 
 EMBEDDING, HOPS = 10, 2  # of the adaptive graph
 TERMS = 1 + 2 * HOPS  # a sensor's own state, and each hop in both directions
@@ -46,7 +47,7 @@ class _OverTime(nn.Module):
         )
         self.time, self.dropout, self.norm = (
             nn.Linear(1, width),
-            nn.Dropout(options.dropout),
+            Dropout(options.dropout),
             nn.LayerNorm(width),
         )
         # As torch's MultiheadAttention begins, which draws queries, keys and values as one matrix.
@@ -76,7 +77,7 @@ class _OverSpace(nn.Module):
         self.combine = nn.Linear(TERMS * width, width)
         self.time, self.dropout, self.norm = (
             nn.Linear(1, width),
-            nn.Dropout(options.dropout),
+            Dropout(options.dropout),
             nn.LayerNorm(width),
         )
 
@@ -102,7 +103,7 @@ class DiagonalPaper(Model):
 
     def __init__(self, task: Task, options: Any) -> None:
         super().__init__(task)
-        self.embed, self.dropout = nn.Linear(task.channels, options.width), nn.Dropout(options.dropout)
+        self.embed, self.dropout = nn.Linear(task.channels, options.width), Dropout(options.dropout)
         self.register_buffer("position", _positions(task.window, options.width), persistent=False)
         self.temporal = nn.ModuleList(_OverTime(options) for _ in range(options.blocks))
         self.spatial = nn.ModuleList(_OverSpace(task.sensors, options) for _ in range(options.blocks))

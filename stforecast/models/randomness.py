@@ -19,7 +19,7 @@ _BORROWING = threading.RLock()
 _TAKE_A_GENERATOR = {
     *(torch.rand, torch.randn, torch.randint, torch.randperm, torch.rand_like, torch.randn_like),
     *(torch.bernoulli, torch.normal, torch.multinomial, Tensor.uniform_, Tensor.normal_, Tensor.bernoulli_),
-    *(nn.init.uniform_, nn.init.normal_, nn.init.kaiming_uniform_),
+    *(Tensor.random_, nn.init.uniform_, nn.init.normal_, nn.init.kaiming_uniform_),
 }
 
 

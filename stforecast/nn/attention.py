@@ -8,6 +8,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from stforecast.errors import InputError
 from stforecast.nn.diagonal import DiagonalControl, never
+from stforecast.nn.dropout import Dropout
 from stforecast.nn.layouts import BATCH_FIRST, BATCH_LAST, Products
 from stforecast.nn.options import ATTENTIONS
 
@@ -70,7 +71,7 @@ class TemporalAttention(nn.Module):
             raise InputError(f"Unknown attention '{kind}'. Choose from {', '.join(ATTENTIONS)}.")
         if not 0 <= dropout < 1:
             raise InputError(f"dropout must be at least 0 and under 1, not {dropout}.")
-        self.heads, self.dropout = heads, dropout
+        self.heads, self.dropout = heads, Dropout(dropout)
         # A bias cancels in the softmax (keys) or in a clock's standardisation, so there is none by default.
         self.query, self.key, self.value = (nn.Linear(dim, dim, bias) for _ in range(3))
         self.out = nn.Linear(dim, dim)
@@ -106,11 +107,11 @@ class TemporalAttention(nn.Module):
         # [head, width, time, batch]
         query, key, value = (each.unflatten(0, (self.heads, -1)) for each in projected)
         bias = self.score_bias(query, key, mask, memory is None)
-        drops = self.training and self.dropout > 0
+        drops = self.training and self.dropout.p > 0
         if short or drops or not isinstance(self.scores, DotScores):
             scores = self.scores(query, key, query_mask, mask, layout.products)
             weights = (scores if bias is None else scores + bias).softmax(2).to(value.dtype)
-            weights = nn.functional.dropout(weights, self.dropout) if drops else weights
+            weights = self.dropout(weights) if drops else weights
             mixed = layout.products(value.transpose(1, 2), weights.transpose(1, 2))
         else:
             mixed = _fused(query, key, value, bias)
