@@ -141,6 +141,10 @@ def put_batch_last(model: nn.Module) -> None:
 
 
 def _fused(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+    if value.is_cpu and value.dtype == torch.bfloat16:  # where the kernel is far faster in float32
+        with torch.autocast("cpu", enabled=False):
+            wide = _fused(query.float(), key.float(), value.float(), None if bias is None else bias.float())
+        return wide.bfloat16()
     query, key, value = (each.permute(3, 0, 2, 1) for each in (query, key, value))
     bias = None if bias is None else bias.permute(3, 0, 1, 2)
     return scaled_dot_product_attention(query, key, value, attn_mask=bias).permute(1, 3, 2, 0)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from stforecast import InputError
-from stforecast.nn import TemporalAttention
+from stforecast.nn import TemporalAttention, attention
 
 KINDS = ["sdpa", "clock", "clock-causal"]
 DIAGONALS = ["none", "mask", "dropout", "penalty"]
@@ -197,3 +197,21 @@ def test_dropout_on_the_weights_acts_in_training_alone_and_keeps_their_mean(step
     assert (dropped.mean(0) - plain).abs().mean() < 0.1 * (dropped - plain).abs().mean() > 1e-4
     with pytest.raises(InputError, match="under 1"):
         build(dropout=1)
+
+
+def test_a_long_window_in_bf16_is_attended_in_float32_and_keeps_its_mask(monkeypatch):
+    fused, seen = attention.scaled_dot_product_attention, []
+
+    def watched(*arguments, **options):
+        out = fused(*arguments, **options)
+        seen.append(out.dtype)
+        return out
+
+    layer, x = build("sdpa", "mask").float(), normal(3, 40, DIM).float()
+    mask = torch.arange(40) < torch.tensor([40, 5, 0])[:, None]
+    expected = layer(x, mask=mask)
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", watched)
+    with torch.autocast("cpu", torch.bfloat16):
+        out = layer(x, mask=mask)
+    assert seen == [torch.float32]
+    torch.testing.assert_close(out.float(), expected, atol=0.02, rtol=0)
