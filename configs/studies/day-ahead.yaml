@@ -4,14 +4,13 @@ seeds: [0, 1, 2]
 grid_seeds: [0]
 config: {horizon: 24, zeros: real, holidays: DE-NW}
 variants:
-  plain: {}
+  # Each kind of attention gets the same search.
+  sdpa: {grid: &rates {train.muon_rate: [0.002, 0.007, 0.02, 0.06]}}
+  clock: {attention: clock, grid: *rates}
+  clock-causal: {attention: clock-causal, grid: *rates}
   mask: {diagonal: mask}
   dropout: {diagonal: dropout}
   penalty: {diagonal: penalty}
-  # Each kind of attention gets the same search.
-  sdpa: {grid: &rates {train.muon_rate: [0.002, 0.007, 0.02, 0.06]}, reference: null}
-  clock: {attention: clock, grid: *rates, reference: sdpa}
-  clock-causal: {attention: clock-causal, grid: *rates, reference: sdpa}
   # Without its residual, all that a block passes on goes through the attention.
   no-residual: {model.residual: false}
   no-residual-mask: {model.residual: false, diagonal: mask, reference: no-residual}
