@@ -21,7 +21,7 @@ def main(folder: str, out: str) -> None:
         panel.xaxis.get_major_locator().set_params(integer=True)
         panel.grid(alpha=0.3)
     panels[0].set_ylabel("validation MAE")
-    panels[0].legend()
+    figure.legend(handles=panels[0].lines, loc="outside right center")
     figure.savefig(out, dpi=100)
 
 
