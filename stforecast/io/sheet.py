@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from stforecast.io.formulas import unescape_formulas
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import tidy
 from stforecast.io.table import matches
@@ -33,6 +34,9 @@ class Sheet:
         self.source, self.separator = source, separator
         self.first = first  # rows of the file before this piece
         self.records = pa.concat_arrays(list(_batches(source, records)))
+        if separator is not None:
+            cells = unescape_formulas(self.records.values)
+            self.records = pa.LargeListArray.from_arrays(self.records.offsets, cells)
         self.starts = self.records.offsets.to_numpy()[:-1]
         self.widths = np.diff(self.records.offsets.to_numpy())
         self.notes: list[str] = []

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Literal, SupportsInt
 
+from stforecast.io.formulas import APOSTROPHE, without_escapes
+
 Kind = Literal["empty", "number", "time", "clock", "text"]
 
 MISSING = frozenset(
@@ -77,7 +79,12 @@ def label(value: object) -> str:
 
 
 def id_key(name: str) -> str:
-    """What is left of an id after a spreadsheet has had it: 01234, 1234.0, 1,234 and 1.234E+03 agree."""
+    """What is left of an id after a spreadsheet has had it: 01234, 1234.0, 1,234 and 1.234E+03 agree.
+
+    So do -E12 and '-E12, since other programs keep the apostrophe that a CSV has before a formula.
+    """
+    if APOSTROPHE in name:
+        name = without_escapes(name)
     name = unicodedata.normalize("NFKC", name).casefold()
     if re.fullmatch(r"[1-9]\d{0,2}(?:[,. ']\d{3})+", name):
         return re.sub(r"\D", "", name)

@@ -1,11 +1,13 @@
 """A table, before it is given a format."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stforecast.formatting import format_number
+from stforecast.io.formulas import escape_formula
+
+__all__ = ["BOLD", "Cell", "Number", "Table", "escape_formula"]
 
 BOLD = "Bold is the lowest in its column, which alone does not make a difference real."
 
@@ -58,9 +60,3 @@ class Table:
     @property
     def numeric(self) -> list[bool]:
         return [any(isinstance(row[at], Number) for row in self.rows) for at in range(len(self.header))]
-
-
-def escape_formula(text: str) -> str:
-    """For CSV: an apostrophe before what a spreadsheet would run as a formula. A plain number is none."""
-    formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-]?\d+(\.\d+)?", text)
-    return f"'{text}" if formula else text

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from stforecast.data.options import ReadOptions
 from stforecast.errors import InputError, warn
+from stforecast.io.formulas import without_escapes
 from stforecast.io.limits import check_memory, check_sensors
 from stforecast.io.spelling import find_name, id_key, listed, plain, shown
 from stforecast.io.table import as_text
@@ -90,7 +91,7 @@ class Request:
 
     def knows(self, sensors: Iterable[str]) -> bool:
         """Whether the run has any of these sensors."""
-        return not set(self.run_sensors).isdisjoint(sensors)
+        return not set(map(without_escapes, self.run_sensors)).isdisjoint(map(without_escapes, sensors))
 
     def wanted(self, names: Sequence[str], flag: str) -> list[str]:
         given = getattr(self.options, flag.removeprefix("--").replace("-", "_")) or ()

@@ -14,6 +14,7 @@ from stforecast.data.tables import headings
 from stforecast.data.tables.measures import quantity
 from stforecast.data.tables.readings import Readings, Request, warn_of_twins
 from stforecast.errors import warn
+from stforecast.io.formulas import without_escapes
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import FRACTION, shown
 from stforecast.io.table import Table
@@ -84,8 +85,9 @@ def _likely(rows: Rows, free: list[int], request: Request, beside_readings: bool
     if beside_readings and len(named) == len(free) and not rows.repeat:  # such as "id 1" and "id 2"
         return []
     if rows.crowd == 1:  # no time repeats, so only a name can show that the table is long
-        known = {part for sensor in request.run_sensors for part in sensor.split("+")} - set(table.names)
-        ours = [i for i in named if known and known.issuperset(table.labels(i)[1])]
+        run_sensors = set(map(without_escapes, request.run_sensors))
+        known = run_sensors.union(*(sensor.split("+") for sensor in run_sensors)) - set(table.names)
+        ours = [i for i in named if known and known.issuperset(map(without_escapes, table.labels(i)[1]))]
         named = [i for i in named if i in ours or _names_sensors(table, i)]
     found = list(filter(rows.fit, named[:8]))
     if not found and rows.repeat and len(free) <= MOST_TRIED:

@@ -1,6 +1,5 @@
 """Forecasts saved as a table with a row for each, as `predict` writes it."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,7 +35,6 @@ LABELS = {
     "sensor": ("sensor", headings.SENSOR.pattern),
     "channel": ("channel", "target name"),
 }
-ESCAPE = re.compile(r"^'(?=\s*[-=+@])")  # as `predict` writes before what a spreadsheet would run
 ENDINGS = (".csv", ".tsv", ".parquet", ".xlsx", ".json", ".gz")  # of the files in a folder
 
 
@@ -146,7 +144,7 @@ def _columns(table: Table, request: Request, dated: bool) -> pd.DataFrame:
                 frame[name] = parse_times(table.column(place), request, table.row_names())
             else:
                 codes, labels = table.labels(place)
-                frame[name] = np.array([ESCAPE.sub("", each) for each in labels], object)[codes]
+                frame[name] = np.array(labels, object)[codes]
             used.add(place)
     request.notes += [
         *table.notes,
