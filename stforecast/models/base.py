@@ -9,6 +9,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from stforecast.data.batch import Batch, Forecast
+from stforecast.data.week import WEEKEND
 from stforecast.errors import InputError
 from stforecast.models.options import ModelOptions
 
@@ -42,6 +43,7 @@ class Task:
     holidays: Mapping[str, Sequence[int]] | None = None  # the dates of each, in days since 1970
     known: int = 0  # features that are known ahead
     untrained: tuple[int, ...] = ()  # sensors that have next to no training readings
+    weekend: tuple[int, ...] = WEEKEND  # Monday is 0, and the main day of rest comes last
 
     @property
     def has_context(self) -> bool:

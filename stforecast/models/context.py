@@ -34,7 +34,7 @@ class Context(nn.Module):
         self.summarise = nn.Linear(summarised, hidden, bias=False) if summarised else None
 
         holidays = None if task.holidays is None else len(task.holidays)
-        self.days = DayEmbedding(width, task.weekly, holidays, task.yearly)
+        self.days = DayEmbedding(width, task.weekly, holidays, task.yearly, task.weekend)
         self.position = nn.Parameter(torch.randn(task.horizon, width) * 0.3)
         self.state = nn.Linear(2 * hidden, width)
         self.embed = nn.Linear(targets * candidates + task.known, width, bias=False)

@@ -61,7 +61,7 @@ class Spread(nn.Module):
         self.shape = task.horizon, task.targets, GAPS
         self.embed = nn.Linear((task.horizon + 5) * task.targets, HIDDEN)
         self.sensor = nn.Parameter(torch.zeros(task.sensors, HIDDEN))
-        self.time = TimeEmbedding(HIDDEN, weekly=False)
+        self.time = TimeEmbedding(HIDDEN, weekly=False, weekend=task.weekend)
         self.head = nn.Sequential(
             nn.ReLU(),
             nn.Linear(HIDDEN, HIDDEN),

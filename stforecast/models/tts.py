@@ -108,12 +108,12 @@ class TimeThenSpace(Model):
         self.reduce = nn.Linear(window * width, hidden)
 
         self.sensor = nn.Parameter(torch.randn(sensors, 1, hidden) * 0.1) if options.embeddings else None
-        self.time = TimeEmbedding(hidden, task.weekly) if options.embeddings else None
+        self.time = TimeEmbedding(hidden, task.weekly, task.weekend) if options.embeddings else None
         self.profile = None
         if options.profile and task.daily:
             # A history of a week tells of this weekday, and more lately than training can.
             weekly = task.weekly and max(task.lags, default=0) < 6.5 * task.steps_per_day
-            self.profile = DailyProfile(sensors * targets, task.slots, weekly)
+            self.profile = DailyProfile(sensors * targets, task.slots, weekly, task.weekend)
             self.embed_profile = nn.Linear(targets * span * self.profile.features, hidden, bias=False)
             self.profile_share = nn.Parameter(torch.zeros(targets * horizon))
 
@@ -124,7 +124,7 @@ class TimeThenSpace(Model):
         )
         # Speeds persist and counts do not, so how much of the last reading to keep is learned.
         self.last_share = nn.Parameter(torch.full((targets * horizon,), 0.5))
-        self.calendar = Calendar(task.steps_per_day, task.slots, task.holidays)
+        self.calendar = Calendar(task.steps_per_day, task.slots, task.holidays, task.weekend)
         self.offsets = OrderedOffsets()
         self.gaps = Gaps(2 * hidden, targets * horizon * GAPS) if options.quantiles else None
         self.context = None

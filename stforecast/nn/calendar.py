@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from stforecast.data.batch import Batch
+from stforecast.data.week import WEEKEND, WORKING_DAY, day_roles, main_rest_day
 
-SATURDAY, SUNDAY = 5, 6
 HARMONICS, SEASONS = 4, 3  # of the day, and of the year
 YEAR = 365.2425  # days
 
@@ -23,10 +23,27 @@ class Times(NamedTuple):
     """Of the steps of a window and its horizon, each `[batch, step]`."""
 
     time_of_day: Tensor
-    weekday: Tensor  # a holiday counts as a Sunday
+    weekday: Tensor  # a holiday counts as the main day of rest
     true_weekday: Tensor
     date: Tensor | None = None  # in days since 1970
     holidays: Tensor | None = None  # [batch, step, (yesterday's, today's, tomorrow's)]: from 1, or 0 for none
+
+
+class Week(nn.Module):
+    """Tells working days from the weekend."""
+
+    roles: Tensor  # [weekday]
+
+    def __init__(self, weekend: Sequence[int]) -> None:
+        super().__init__()
+        self.main_rest_day = main_rest_day(weekend)
+        self.register_buffer("roles", torch.tensor(day_roles(weekend)), persistent=False)
+
+    def role(self, weekday: Tensor) -> Tensor:
+        return self.roles[weekday.long().clamp(0, 6)]
+
+    def rests(self, weekday: Tensor) -> Tensor:
+        return self.role(weekday) != WORKING_DAY
 
 
 class Calendar(nn.Module):
@@ -35,9 +52,14 @@ class Calendar(nn.Module):
     numbers: Tensor | None  # of each date's holiday, from `first`
 
     def __init__(
-        self, steps_per_day: float, slots: int, holidays: Mapping[str, Sequence[int]] | None
+        self,
+        steps_per_day: float,
+        slots: int,
+        holidays: Mapping[str, Sequence[int]] | None,
+        weekend: Sequence[int] = WEEKEND,
     ) -> None:
         super().__init__()
+        self.week = Week(weekend)
         self.steps_per_day, self.slots, numbers = steps_per_day, slots, None
         if holidays is not None:
             dates = [date for each in holidays.values() for date in each] or [0]
@@ -57,16 +79,17 @@ class Calendar(nn.Module):
             return Times(time_of_day, weekday, weekday)
         date = torch.cat([batch.date, batch.date[:, -1:] + days], 1)
         holidays = self._holiday(date[..., None] + torch.arange(-1, 2, device=date.device))
-        return Times(time_of_day, torch.where(holidays[..., 1] > 0, SUNDAY, weekday), weekday, date, holidays)
+        counts_as = torch.where(holidays[..., 1] > 0, self.week.main_rest_day, weekday)
+        return Times(time_of_day, counts_as, weekday, date, holidays)
 
     def unlike(self, times: Times, lags: Sequence[int]) -> Tensor:
-        """`[batch, step, lag]`: whether the day was of another kind, of working day, Saturday and Sunday."""
+        """`[batch, step, lag]`: whether the day had another role, as a Saturday has to a Sunday."""
         back = torch.tensor([round(lag / self.steps_per_day) for lag in lags])
         back = back.to(times.weekday.device, non_blocking=True)  # or else a GPU would wait
         then = (times.true_weekday[..., None].long() - back) % 7
         if times.date is not None:
-            then = torch.where(self._holiday(times.date[..., None] - back) > 0, SUNDAY, then)
-        return then.clamp(min=SATURDAY - 1) != times.weekday[..., None].long().clamp(min=SATURDAY - 1)
+            then = torch.where(self._holiday(times.date[..., None] - back) > 0, self.week.main_rest_day, then)
+        return self.week.role(then) != self.week.role(times.weekday[..., None])
 
     def _holiday(self, date: Tensor) -> Tensor:
         assert self.numbers is not None
@@ -86,14 +109,15 @@ class TimeEmbedding(nn.Module):
     have their own; single days are told apart only if `weekly`, when training saw each more than once.
     """
 
-    def __init__(self, hidden: int, weekly: bool) -> None:
+    def __init__(self, hidden: int, weekly: bool, weekend: Sequence[int]) -> None:
         super().__init__()
+        self.week = Week(weekend)
         self.harmonics = nn.Linear(2 * (2 * HARMONICS + 1), hidden, bias=False)
         self.weekday = nn.Parameter(torch.zeros(7, hidden)) if weekly else None
 
     def forward(self, time_of_day: Tensor, weekday: Tensor) -> Tensor:
         daily = nn.functional.pad(waves(time_of_day, HARMONICS), (0, 1), value=1)
-        weekend = weekday[..., None] >= SATURDAY
+        weekend = self.week.rests(weekday[..., None])
         embedded = self.harmonics(torch.cat([daily * weekend, daily * ~weekend], -1))
         return embedded if self.weekday is None else embedded + self.weekday[weekday.long()]
 
@@ -105,9 +129,11 @@ class DayEmbedding(nn.Module):
     that training never saw counts as any holiday.
     """
 
-    def __init__(self, width: int, weekly: bool, holidays: int | None, yearly: bool) -> None:
+    def __init__(
+        self, width: int, weekly: bool, holidays: int | None, yearly: bool, weekend: Sequence[int]
+    ) -> None:
         super().__init__()
-        self.time = TimeEmbedding(width, weekly)
+        self.time = TimeEmbedding(width, weekly, weekend)
         self.near = self.holiday = self.season = None
         if holidays is not None:
             self.near = nn.Linear(3, width, bias=False)

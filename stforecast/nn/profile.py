@@ -1,11 +1,13 @@
 """Each sensor's usual readings, by the time of day and the kind of day."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from stforecast.nn.calendar import SATURDAY, day_slots
+from stforecast.data.week import WEEKEND
+from stforecast.nn.calendar import Week, day_slots
 
 
 class Usual(NamedTuple):
@@ -36,8 +38,9 @@ class DailyProfile(nn.Module):
     # How many readings a coarser mean is worth, when a finer one is drawn towards it.
     SENSOR_PRIOR, SLOT_PRIOR, KIND_PRIOR = 0.01, 0.05, 2.0
 
-    def __init__(self, sensors: int, slots: int, weekly: bool) -> None:
+    def __init__(self, sensors: int, slots: int, weekly: bool, weekend: Sequence[int] = WEEKEND) -> None:
         super().__init__()
+        self.week = Week(weekend)
         self.features = 3 if weekly else 2
         self.register_buffer("by_kind", torch.zeros(2, slots, sensors, 3))
         self.register_buffer("by_day", torch.zeros(7, slots, sensors, 2) if weekly else None)
@@ -47,7 +50,7 @@ class DailyProfile(nn.Module):
         """Add scaled training rows `[time, sensor]`, NaN where missing. `total` follows the last."""
         slots = self.by_kind.shape[1]
         slot, day, moments = day_slots(time_of_day, slots), weekday.long(), _moments(readings).movedim(0, -1)
-        self.by_kind.flatten(0, 1).index_add_(0, (day >= SATURDAY) * slots + slot, moments)
+        self.by_kind.flatten(0, 1).index_add_(0, self.week.rests(day) * slots + slot, moments)
         if self.by_day is not None:
             self.by_day.flatten(0, 1).index_add_(0, day * slots + slot, moments[..., :2])
 
@@ -66,7 +69,7 @@ class DailyProfile(nn.Module):
         """At the times `[batch, step]`. `hidden` holds the readings at those times, if they trained."""
         slots = self.by_kind.shape[1]
         slot, day = day_slots(time_of_day, slots), weekday.long()
-        kind = (day >= SATURDAY).long()
+        kind = self.week.rests(day).long()
         moments = None if hidden is None else _moments(hidden)
 
         def totals(table: Tensor, group: Tensor) -> Tensor:
