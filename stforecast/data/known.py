@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,8 @@ from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.dates import parse_times
 from stforecast.data.time.grid import JITTER, usual_interval
 from stforecast.data.time.timing import date_rows
-from stforecast.data.time.zones import parse_zone
-from stforecast.errors import InputError, warn
+from stforecast.data.time.zones import is_utc, parse_zone
+from stforecast.errors import InputError
 from stforecast.formatting import format_duration
 from stforecast.io.limits import check_memory
 from stforecast.io.spelling import id_key, listed, plain, shown
@@ -42,6 +43,7 @@ class Known:
     interval: pd.Timedelta  # for which a row holds
     lasting: np.ndarray = field(repr=False)  # [row]: nanoseconds, by its own end or else by `interval`
     notes: tuple[str, ...] = ()
+    zone: ZoneInfo | None = None  # from --timezone: that of times without one, its own or the readings'
 
     def at(self, index: pd.DatetimeIndex) -> np.ndarray:
         """float32 [time, 1 or sensor, feature] at regular steps. One with no row is NaN or, in a list, 0."""
@@ -85,10 +87,15 @@ class Known:
                 return times.asi8, index.asi8
             zone = times.tz if longest == self.interval else index.tz
             times, index = times.tz_convert(zone), index.tz_convert(zone)
-        elif str(times.tz or index.tz) == "UTC":
-            warn(
-                f"{self.source}: of its times and the readings', one is in UTC and the other has no zone. "
-                "Unless that is UTC too, give --timezone."
+        elif self.zone is not None:  # its own times have been converted already
+            index = index.tz_convert(self.zone) if index.tz else index
+        elif is_utc(times) or is_utc(index):
+            sides = "its times are in UTC, and the readings' have no zone"
+            if index.tz:
+                sides = "its times have no zone, and the readings' are in UTC"
+            raise InputError(
+                f"{self.source}: {sides}, so they cannot be matched. Name the road's zone, as in "
+                "--timezone Europe/Paris, or give --timezone UTC if all the times are in UTC."
             )
         return times.tz_localize(None).asi8, index.tz_localize(None).asi8
 
@@ -145,6 +152,7 @@ def read_known(
         interval,
         np.where(np.isnan(minutes), interval.value, (minutes * 60).round() * 1e9).astype(np.int64)[rows],
         tuple(dict.fromkeys(request.notes)),
+        parse_zone(options.timezone) if options.timezone else None,
     )
 
 

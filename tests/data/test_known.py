@@ -148,8 +148,39 @@ def test_zones_are_reconciled():
     assert (known(counting(steps("2024-10-26", 3, "1D", "Europe/Paris"))).at(paris) == 1).all()
     utc, bare = counting(steps("2024-07-01", 9, zone="UTC")), steps("2024-07-01 02:00", 2)
     assert known(utc, timezone="Europe/Paris").at(bare).ravel().tolist() == [0, 1]
-    with pytest.warns(InputWarning, match="--timezone"):
-        known(utc).at(bare)
+    assert known(utc).at(bare.tz_localize("+02:00")).ravel().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("utc", ["UTC", "Etc/UTC", "GMT", "+00:00"])
+def test_utc_beside_bare_times_needs_a_zone(utc):
+    in_utc, bare = steps("2024-07-01", 9, zone=utc), steps("2024-07-01", 9)
+    for own, readings, in_paris in (in_utc, bare, [1, 2]), (bare, in_utc, [5, 6]):
+        with pytest.raises(InputError, match="--timezone"):
+            known(counting(own)).at(readings[3:5])
+        assert known(counting(own), timezone="Europe/Paris").at(readings[3:5]).ravel().tolist() == in_paris
+        assert known(counting(own), timezone="UTC").at(readings[3:5]).ravel().tolist() == [3, 4]
+
+
+@pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
+@pytest.mark.parametrize("in_utc", ["weather", "readings"])
+def test_the_advised_zone_serves_train_and_predict(in_utc, train_quickly):
+    hours = steps("2024-07-01", 400, zone="America/Denver")
+    rain = np.random.default_rng(0).integers(0, 2, len(hours))
+    local = {
+        "readings": pd.DataFrame({"a": 60.0 - 30 * rain + hours.hour}, hours)[:-24].tz_localize(None),
+        "weather": pd.DataFrame({"rain": rain}, hours).tz_localize(None),
+    }
+    mixed = local | {in_utc: local[in_utc].tz_localize(hours.tz).tz_convert("UTC")}
+    with pytest.raises(InputError, match="--timezone"):
+        train_quickly(mixed["readings"], known=mixed["weather"])
+    plain = train_quickly(local["readings"], known=local["weather"])
+    zoned = train_quickly(mixed["readings"], known=mixed["weather"], timezone="America/Denver")
+    expected = plain.predict(local["readings"], known=local["weather"]).forecast
+    np.testing.assert_allclose(zoned.predict(mixed["readings"], known=mixed["weather"]).forecast, expected)
+    with pytest.raises(InputError, match="--timezone"):
+        plain.predict(mixed["readings"], known=mixed["weather"])
+    found = plain.predict(mixed["readings"], known=mixed["weather"], timezone="America/Denver")
+    np.testing.assert_allclose(found.forecast, expected)
 
 
 def test_each_sensor_may_have_its_own():

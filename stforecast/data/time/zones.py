@@ -1,5 +1,6 @@
 """Local time: which zone a file is in, and the two hours a year when its clocks change."""
 
+import datetime
 import zoneinfo
 
 import numpy as np
@@ -19,6 +20,11 @@ def parse_zone(name: str) -> zoneinfo.ZoneInfo:
         return zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         raise InputError(f"--timezone: unknown zone {name!r}. Give a name such as Europe/Paris.") from None
+
+
+def is_utc(times: pd.DatetimeIndex) -> bool:
+    """Under any of its names. Any other offset is taken for the road's, but UTC says nothing of the place."""
+    return times.tz is not None and times.tz.utcoffset(None) == datetime.timedelta(0)
 
 
 def zone_of_offsets(times: pd.DatetimeIndex, offsets: np.ndarray) -> str | None:
