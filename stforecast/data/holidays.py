@@ -1,6 +1,5 @@
 """Public holidays, of a country or from a file."""
 
-import re
 from collections import defaultdict
 from datetime import date
 from pathlib import Path
@@ -9,6 +8,7 @@ import pandas as pd
 
 from stforecast.data.known import HOLIDAY
 from stforecast.data.options import ReadOptions
+from stforecast.data.regions import Region
 from stforecast.data.series import DAY
 from stforecast.data.tables.contents import open_content
 from stforecast.data.tables.known_columns import TRUTH
@@ -18,25 +18,22 @@ from stforecast.data.tables.time_columns import row_times
 from stforecast.data.time.dates import parse_times
 from stforecast.errors import InputError
 from stforecast.io.file import FileOptions
-from stforecast.io.spelling import listed
 from stforecast.io.table import Table
 
 Holidays = dict[str, tuple[date, ...]]  # by name
 YEARS_BEFORE, YEARS_AFTER = 5, 30  # the readings. A run keeps the dates, and so outlives the package's rules
 YES = ("1", "1.0", "x", *(word for word, true in TRUTH.items() if true))
 NO = ("0", "0.0", "none", "", *(word for word, true in TRUTH.items() if not true))
+USUAL_WEEKEND = (5, 6)
 CALENDAR_FROM, LONGEST_BREAK = 3, 100  # rows; days
 MOST_NAMES = 100  # more are descriptions of single events, of which nothing can be learned
 
 
 def find_holidays(place: str, first: date, last: date, options: ReadOptions) -> Holidays:
     """`place` is an ISO 3166 code such as DE-NW, or a file. `first` and `last` span the readings."""
-    path, code = (
-        Path(place).expanduser(),
-        re.fullmatch(r"([A-Z]{2,3})(?:[-_ ](\w{1,3}))?", place.strip().upper()),
-    )
-    if code and not path.is_file():
-        dates = _of_country(code[1], code[2], range(first.year - YEARS_BEFORE, last.year + YEARS_AFTER))
+    path, region = Path(place).expanduser(), Region.named(place)
+    if region:
+        dates = region.holidays(range(first.year - YEARS_BEFORE, last.year + YEARS_AFTER))
     elif path.exists():
         dates = _of_file(path, options)
     else:
@@ -49,18 +46,17 @@ def find_holidays(place: str, first: date, last: date, options: ReadOptions) -> 
     return {name: tuple(days) for name, days in by_name.items()}
 
 
-def _of_country(country: str, subdivision: str | None, years: range) -> dict[date, str]:
-    import holidays
+def tell_of_subdivisions(place: str, first: date, last: date) -> None:
+    """A note, if `place` is a country whose subdivisions have more holidays in these years."""
+    region = Region.named(place)
+    if region:
+        region.tell_of_subdivisions(range(first.year, last.year + 1))
 
-    supported = holidays.list_supported_countries()
-    if country not in supported:
-        raise InputError(
-            f"--holidays: {country} is no country's ISO 3166 code. Give one such as US or DE-NW."
-        )
-    if subdivision and subdivision not in supported[country]:
-        known = f"It has {listed(supported[country], 60)}" if supported[country] else f"Give {country} alone"
-        raise InputError(f"--holidays: {country} has no subdivision {subdivision}. {known}.")
-    return dict(holidays.country_holidays(country, subdivision, years, language="en_US"))
+
+def weekend_of(place: str, day: date) -> tuple[int, ...]:
+    """The days of rest in force on `day`, with Monday as 0. `place` is as for `find_holidays`."""
+    region = Region.named(place)
+    return region.weekend(day) if region else USUAL_WEEKEND
 
 
 def _of_file(path: Path, options: ReadOptions) -> dict[date, str]:
