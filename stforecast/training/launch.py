@@ -1,6 +1,7 @@
 """Whether torchrun or SLURM started this process as one of several. Light, so that any command may ask."""
 
 import os
+import re
 from typing import NamedTuple
 
 from stforecast.errors import InputError
@@ -19,11 +20,7 @@ class Launch(NamedTuple):
         """Where the processes meet."""
         if self.launcher == "torchrun":
             return os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-        from pytorch_lightning.plugins.environments import SLURMEnvironment
-
-        host = os.environ.get("MASTER_ADDR") or SLURMEnvironment.resolve_root_node_address(
-            os.environ["SLURM_STEP_NODELIST"]
-        )
+        host = os.environ.get("MASTER_ADDR") or first_node(os.environ["SLURM_STEP_NODELIST"])
         step = 100 * int(os.environ["SLURM_JOB_ID"]) + int(os.environ.get("SLURM_STEP_ID", 0))
         return host, int(os.environ.get("MASTER_PORT") or FIRST_PORT + step % (PORTS - 1))
 
@@ -31,6 +28,12 @@ class Launch(NamedTuple):
         if self.launcher == "torchrun":
             return "start it without torchrun"
         return f"give srun one task, or put `env -u {SLURM_TASKS}` before the command"
+
+
+def first_node(node_list: str) -> str:
+    """Of a SLURM host list: `r[1-2]n[3,5],gpu7` gives r1n3. Lightning's own rule fails on two brackets."""
+    first_of_each_range = re.sub(r"\[([^],-]*)[^]]*\]", r"\1", node_list)
+    return first_of_each_range.replace(",", " ").split()[0]
 
 
 def find_launch() -> Launch | None:

@@ -138,6 +138,26 @@ def test_only_a_launch_of_several_processes_counts(monkeypatch, variables, expec
     assert find_launch() == expected
 
 
+@pytest.mark.parametrize(
+    ("node_list", "first"),
+    [
+        ("r[1-2]n[3,5]", "r1n3"),
+        ("rack[2]n[03-05]", "rack2n03"),
+        ("a[1,3]b[2-4]c[007,9]-ib", "a1b2c007-ib"),
+        ("gpu-[009-012,015],cpu-[1-2]", "gpu-009"),
+        ("login-a,gpu[1-2]", "login-a"),
+        ("n[1-2].site.example,m[3-4].site.example", "n1.site.example"),
+        ("n7 n8", "n7"),
+        ("n7", "n7"),
+    ],
+)
+def test_the_processes_meet_on_the_first_node(monkeypatch, node_list, first):
+    monkeypatch.delenv("MASTER_ADDR", raising=False)
+    monkeypatch.setenv("SLURM_JOB_ID", "12")
+    monkeypatch.setenv("SLURM_STEP_NODELIST", node_list)
+    assert Launch("srun", 1, 2, 1).address()[0] == first
+
+
 def test_a_batch_script_trains_as_a_plain_run_does(trained, train_quickly, monkeypatch):
     for name, value in {"SLURM_NTASKS": "4", "SLURM_NNODES": "2", "SLURM_PROCID": "0"}.items():
         monkeypatch.setenv(name, value)
