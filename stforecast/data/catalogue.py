@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from stforecast.errors import InputError, warn
+from stforecast.errors import InputError
 
 FOLDER_VARIABLE = "STFORECAST_DATASETS"
 TIMEOUT = 30  # seconds of silence
@@ -124,11 +124,20 @@ def obtain(entry: Entry, file: File) -> Path:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check its permissions.") from None
     if digest != file.sha256:
-        warn(
-            f"{path}: its hash is not the published file's, so scores may not compare with published ones. "
-            "Remove it to download the published file."
+        raise InputError(
+            f"{path}: it is not the published file, as its SHA-256 differs. It may be cut off or edited. "
+            f"Move it out of {folder()}, and the published file will be downloaded. "
+            + _how_to_use(entry, file)
         )
     return path
+
+
+def _how_to_use(entry: Entry, file: File) -> str:
+    if file is entry.graph:
+        return "To use a graph of your own, give its path to --graph."
+    if file is entry.locations:
+        return "To use locations of your own, give their path to --coordinates."
+    return f"To use readings of your own, give their path in place of the name {entry.name}."
 
 
 def _download(entry: Entry, file: File) -> Path:
@@ -147,7 +156,7 @@ def _download(entry: Entry, file: File) -> Path:
         except requests.RequestException:
             failures.append(f"{address} could not be reached, or broke off")
         except ValueError:
-            failures.append(f"{address} sent something else, such as a web page")
+            failures.append(f"{address} sent something with another SHA-256, such as a web page")
         except OSError as error:
             raise InputError(
                 f"{target}: cannot write there ({error.strerror}). Set {FOLDER_VARIABLE} to another folder."
@@ -157,5 +166,5 @@ def _download(entry: Entry, file: File) -> Path:
                 target.rmdir()
     raise InputError(
         f"{entry.name}: could not download {file.name}: {'; '.join(failures)}. "
-        f"Get the file another way, and put it at {folder() / file.name}."
+        f"Get the file another way, and put it at {folder() / file.name}. {_how_to_use(entry, file)}"
     )

@@ -14,7 +14,7 @@ from stforecast.data import catalogue
 from stforecast.data.catalogue import CATALOGUE as PUBLISHED
 from stforecast.data.catalogue import Entry, File
 from stforecast.data.graphs.read import default_graph
-from stforecast.errors import InputError, InputWarning
+from stforecast.errors import InputError
 
 FLOWS = np.arange(1.0, 61).reshape(10, 3, 2)
 np.savez(buffer := io.BytesIO(), data=FLOWS)
@@ -128,16 +128,35 @@ def test_a_failed_download_says_how_to_supply_the_file_and_leaves_nothing(answer
     assert not list(tmp_path.glob("datasets/**/*"))
 
 
-def test_a_file_put_there_by_hand_serves_and_is_never_replaced(
-    offer, server, tmp_path, monkeypatch, save, read
-):
+def test_a_file_put_there_by_hand_serves(offer, server, tmp_path, monkeypatch, save, read):
     offer("404")
     monkeypatch.setenv(catalogue.FOLDER_VARIABLE, str(tmp_path))
     save(FILES["TOY.npz"], "TOY.npz")
-    save("a\nb\nc\n", "TOY.txt")
-    with pytest.warns(InputWarning, match="TOY.txt: its hash is not the published file's"):
-        assert read("toy").sensors == ("a", "b", "c")
+    save(FILES["TOY.txt"], "TOY.txt")
+    assert read("toy").sensors == ("10", "30", "20")
     assert not server.asked
+
+
+@pytest.mark.parametrize("place", ["datasets", "datasets/toy"])
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("TOY.npz", "in place of the name toy"),
+        ("TOY.txt", "in place of the name toy"),
+        ("TOY.csv", "--graph"),
+        ("places.csv", "--coordinates"),
+    ],
+)
+def test_a_file_with_another_hash_is_refused_and_kept(name, remedy, place, offer, command, tmp_path):
+    offer("good")
+    (tmp_path / place).mkdir(parents=True)
+    copy = tmp_path / place / name
+    copy.write_bytes(FILES[name] + b"\n")
+    # The locations serve only the map, so the readings are used without them.
+    reading = command("inspect", "toy").stdout if name == "places.csv" else command.refused("inspect", "toy")
+    for message in reading, command.refused("fetch", "toy"):
+        assert f"{name}: it is not the published file" in message and remedy in message
+    assert copy.read_bytes() == FILES[name] + b"\n"
 
 
 def test_an_unwritable_folder(offer, save):
