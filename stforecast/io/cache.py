@@ -1,7 +1,8 @@
 """The cache: a folder for each large source, whose arrays all processes map. It holds no pickle.
 
 An entry's name follows from the source's files as they are now and from how they were read, so a stale
-one is never found. Each file in it appears whole or not at all, and CONTENTS comes last.
+one is never found. Each file in it appears whole or not at all, and CONTENTS comes last. Each has a
+CRC-32, and one that does not match it counts as absent, so it is written again.
 """
 
 import hashlib
@@ -10,11 +11,12 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -28,10 +30,13 @@ from stforecast.io.scratch import VARIABLE, as_bytes, no_room, writing_in
 from stforecast.io.writing import PARTIAL, write_whole
 from stforecast.progress import tell
 
-VERSION = 2  # raise it when an entry's files change, or the same file would be read differently
+VERSION = 3  # raise it when an entry's files change, or the same file would be read differently
 NAME = re.compile(r"series-[0-9a-f]{32}")  # nothing else in the folder is ever removed
 ORIGIN, CONTENTS = "origin.json", "contents.json"
 MOST_DERIVED = 3  # arrays of one kind that an entry keeps beside its own
+CHECKSUM = "crc32"  # its key in a JSON file
+CHECKSUM_BYTES = 4  # at the end of an array's file, where NumPy does not look
+CHECKED_AT_ONCE = 2**18  # bytes, which stay in the processor's cache
 
 
 def folder() -> Path:
@@ -49,6 +54,26 @@ def state_of(files: Sequence[Path]) -> str:
     return digest(VERSION, stforecast.__version__, marks)
 
 
+def _json_checksum(content: Mapping[str, Any]) -> int:
+    return zlib.crc32(json.dumps(content).encode())
+
+
+def _file_checksum(file: BinaryIO, size: int) -> bytes:
+    """Of the first `size` bytes. They are read and not mapped, so they take none of the process's memory."""
+    file.seek(0)
+    checksum = 0
+    for start in range(0, size, CHECKED_AT_ONCE):
+        checksum = zlib.crc32(file.read(min(CHECKED_AT_ONCE, size - start)), checksum)
+    return checksum.to_bytes(CHECKSUM_BYTES, "little")
+
+
+def _is_intact(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        checksum = _file_checksum(file, path.stat().st_size - CHECKSUM_BYTES)
+        return checksum == file.read()
+    return False
+
+
 @dataclass(frozen=True)
 class Entry:
     path: Path
@@ -58,13 +83,17 @@ class Entry:
         return cls(folder() / f"series-{digest(str(source.resolve()), state, recipe)}")
 
     def read(self, name: str) -> Any:
-        """A JSON file, or None."""
-        with suppress(OSError, ValueError):
-            return json.loads((self.path / name).read_bytes())
+        """A JSON file, or None if it is absent or damaged."""
+        with suppress(OSError, ValueError, TypeError):
+            content = dict(json.loads((self.path / name).read_bytes()))
+            stored = content.pop(CHECKSUM, None)
+            # An older entry's origin has no checksum, and is read so that the entry can be named and removed.
+            if stored == _json_checksum(content) or (stored is None and name == ORIGIN):
+                return content
         return None
 
-    def write(self, name: str, content: Any) -> None:
-        write_whole(self.path / name, json.dumps(content))
+    def write(self, name: str, content: Mapping[str, Any]) -> None:
+        write_whole(self.path / name, json.dumps({**content, CHECKSUM: _json_checksum(content)}))
 
     def size(self) -> int:
         with suppress(OSError):  # another process may be removing it
@@ -78,7 +107,10 @@ class Entry:
         return source if os.path.lexists(source) else f"{source} (no longer there)"
 
     def array(self, name: str) -> np.ndarray | None:
-        """Mapped and read-only. None if it is absent, cut off, or holds Python objects."""
+        """Mapped and read-only. None if it is absent, damaged, or holds Python objects."""
+        return self.unchecked_array(name) if _is_intact(self.path / f"{name}.npy") else None
+
+    def unchecked_array(self, name: str) -> np.ndarray | None:
         with suppress(OSError, ValueError, EOFError):
             return np.asarray(npy.open_memmap(self.path / f"{name}.npy", "r"))
         return None
@@ -93,11 +125,12 @@ class Entry:
                 if needed > free:
                     cause = f"it takes {needed / GIB:,.1f} GiB more, and {free / GIB:,.1f} GiB is free"
                     raise no_room(self.path.parent, cause)
-                with draft.open("wb") as file:
+                with draft.open("w+b") as file:
                     header = {"descr": npy.dtype_to_descr(kind), "fortran_order": False, "shape": shape}
                     npy.write_array_header_1_0(file, header)
                     for block in blocks:
                         file.write(as_bytes(block.astype(kind, copy=False)))
+                    file.write(_file_checksum(file, file.tell()))
                     file.flush()
                     os.fsync(file.fileno())
                 draft.replace(self.path / f"{name}.npy")
@@ -132,6 +165,8 @@ class Entry:
             stale = was.get("source") == origin["source"] and was != origin
             if other != self:
                 other.remove(lambda: stale or not (other.path / CONTENTS).exists())  # noqa: B023
+        if (self.path / CONTENTS).exists():
+            _tell_of_damage(self.path)
         shutil.rmtree(self.path, ignore_errors=True)
         try:
             self.write(ORIGIN, origin)
@@ -154,6 +189,8 @@ class Entry:
         if (array := self.array(name)) is None:
             with self.locked():
                 if self.array(name) is None:
+                    if (self.path / f"{name}.npy").exists():
+                        _tell_of_damage(self.path / f"{name}.npy")
                     earlier = sorted(self.path.glob(f"{kind}-*"), key=os.path.getmtime, reverse=True)
                     for file in [*earlier[MOST_DERIVED - 1 :], *self.path.glob(f"{PARTIAL}*")]:
                         with suppress(OSError):  # Windows keeps a file that is mapped
@@ -162,6 +199,10 @@ class Entry:
                 array = self.array(name)
         assert array is not None
         return array
+
+
+def _tell_of_damage(path: Path) -> None:
+    tell(f"{path} is damaged, so it is written again. If that recurs, check the disk.")
 
 
 def entries() -> list[Entry]:
@@ -197,6 +238,7 @@ class View(NamedTuple):
         return self.file.name, *self[1:]
 
     def open(self) -> np.ndarray:
-        if (whole := self.entry.array(self.file.stem)) is None:
+        """The process that made the view has checked the file."""
+        if (whole := self.entry.unchecked_array(self.file.stem)) is None:
             raise InputError(f"{self.file}: it was removed from the cache while in use. Start again.")
         return np.ndarray(self.shape, whole.dtype, whole, self.offset, self.strides)

@@ -1,5 +1,6 @@
 """The cache is filled once, shared, and never used when it is stale or not whole."""
 
+import json
 import os
 import pickle
 import subprocess
@@ -120,6 +121,49 @@ def test_a_damaged_entry_is_written_again(name, damage, folder, file, read, spee
         part.write_bytes(content[:-4] if damage == "cut off" else pickle.dumps(touch))
     assert_holds(read(file), speeds)
     assert part.read_bytes() == content and not touch.path.exists()
+
+
+@pytest.mark.parametrize("name", ["values.npy", "times.npy", "changed-*", "found-*"])
+@pytest.mark.parametrize("damage", ["a page of zeros", "one bit"])
+def test_an_array_that_was_overwritten_in_place_is_written_again(name, damage, large, tmp_path, read, capsys):
+    times = pd.date_range("2024", periods=1200, freq="5min", name="time")
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(20, 70, (1200, 3)), times, list("abc"))
+    frame.to_parquet(tmp_path / "a.parquet")
+
+    def arrays():
+        series = read(tmp_path / "a.parquet")
+        doubled = derived.changed(series.values, lambda rows: 2 * rows, "doubled")
+        sums = derived.remembered(series.values, lambda: series.values.cumsum(0), "sums")
+        return [np.array(each) for each in (series.values, series.index, doubled, sums)]
+
+    with large(2000) as folder:
+        before = arrays()
+        (part,) = folder.glob(f"*/{name}")
+        content = bytearray(part.read_bytes())
+        if damage == "one bit":
+            content[5000] ^= 1
+        else:
+            content[4096:8192] = bytes(4096)
+        part.write_bytes(content)
+        for found, expected in zip(arrays(), before, strict=True):
+            np.testing.assert_array_equal(found, expected)
+    assert capsys.readouterr().err.count("is damaged, so it is written again") == 1
+
+
+def test_a_changed_letter_in_the_contents_is_not_believed(folder, file, read, speeds, assert_holds):
+    read(file)
+    contents = cache.entries()[0].path / cache.CONTENTS
+    contents.write_text(contents.read_text().replace(f'"{speeds.columns[0]}"', '"another"'))
+    assert_holds(read(file), speeds)
+
+
+def test_an_entry_from_before_checksums_is_removed_as_stale(folder, file, read):
+    older = folder / f"series-{'0' * 32}"
+    older.mkdir()
+    (older / cache.ORIGIN).write_text(json.dumps({"source": str(file.resolve()), "state": "older"}))
+    (older / cache.CONTENTS).write_text("{}")
+    read(file)
+    assert not older.exists()
 
 
 KILLED = """
