@@ -18,6 +18,7 @@ from scipy import sparse
 from stforecast.config import Config, flatten, nest
 from stforecast.errors import InputError
 from stforecast.io.writing import PARTIAL, Content, writable, write_whole
+from stforecast.runs.checksums import BLANK_CHECKSUM, check_safetensors, with_checksum
 from stforecast.runs.migrations import FORMAT_1_DEFAULTS, migrate
 from stforecast.runs.record import FORMAT, Record, Training
 from stforecast.runs.tables import stored_adjacency
@@ -113,7 +114,10 @@ class RunFolder:
 
     def read(self, name: str, parse: Callable[[bytes], T]) -> T:
         with self.reading(name):
-            return parse(self.file(name).read_bytes())
+            content = self.file(name).read_bytes()
+            if name.endswith(".safetensors"):
+                check_safetensors(content)
+            return parse(content)
 
     @contextmanager
     def reading(self, name: str) -> Iterator[None]:
@@ -157,7 +161,8 @@ class RunFolder:
         self.write(name, json.dumps(document, indent=None if name == PROBE else 1, allow_nan=False) + "\n")
 
     def write_arrays(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
-        self.write(name, save({key: np.asarray(array, order="C") for key, array in arrays.items()}))
+        contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+        self.write(name, with_checksum(save(contiguous, BLANK_CHECKSUM)))
 
     def begin(self, config: Config, record: Record) -> None:
         self.write_json(RECORD, record.model_dump(mode="json"))

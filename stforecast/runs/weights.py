@@ -9,10 +9,11 @@ from typing import Any, BinaryIO
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from stforecast.errors import InputError
+from stforecast.runs.checksums import BLANK_CHECKSUM, check_archive, check_safetensors, with_checksum
 from stforecast.runs.folder import CHECKPOINT, RunFolder
 from stforecast.runs.migrations import migrate
 from stforecast.runs.record import FORMAT
@@ -23,13 +24,13 @@ STATE_KEYS = ("state_dict", "model_state_dict", "model", "net")  # where checkpo
 
 def to_bytes(model: nn.Module) -> bytes:
     # Copies, because safetensors refuses tied weights.
-    state = model.state_dict()
-    return save(
-        {
-            name: value.to("cpu", copy=True, memory_format=torch.contiguous_format)
-            for name, value in state.items()
-        }
-    )
+    copies = {
+        name: value.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, value in model.state_dict().items()
+    }
+    content = save(copies, BLANK_CHECKSUM)
+    del copies  # a large model's take hundreds of megabytes
+    return with_checksum(content)
 
 
 def save_checkpoint(folder: RunFolder, state: Checkpoint) -> None:
@@ -47,6 +48,7 @@ def load_checkpoint(folder: RunFolder, module: nn.Module) -> Checkpoint:
     if not folder.has(CHECKPOINT):
         return Checkpoint()
     with folder.reading(CHECKPOINT):
+        check_archive(folder.path / CHECKPOINT)
         try:
             content = torch.load(folder.path / CHECKPOINT, map_location="cpu", weights_only=True)
         except (pickle.UnpicklingError, EOFError):
@@ -63,7 +65,9 @@ def read_tensors(path: Path) -> Any:
         raise InputError(f"{path}: no such file. Check the path.")
     try:
         if path.suffix.lower() == ".safetensors":
-            return load_file(path)
+            content = path.read_bytes()
+            check_safetensors(content)
+            return load(content)
         if path.suffix.lower() not in (".npy", ".npz"):
             return torch.load(path, map_location="cpu", weights_only=True)
         arrays = np.load(path, allow_pickle=False)
