@@ -1,18 +1,30 @@
 """Whether one forecaster is really better than another, given that both seeds and days vary.
 
 The paired differences form a table of seeds by blocks of time, which is read as two crossed random
-effects: difference[seed, block] = mean + seed's effect + block's effect + rest.
+effects: difference[seed, block] = mean + seed's effect + block's effect + rest. Neighbouring blocks may be
+correlated. A difference is relative, since all errors rise and fall with the traffic.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
 
+from stforecast.autocorrelation import Processes, Uncertainty
+from stforecast.formatting import SECONDS
+
 LEVEL = 0.95  # of all the intervals of one table together
 POWER = 0.8  # the chance of finding a difference of the size called detectable
-FEWEST_BLOCKS, USUAL_BLOCKS, MOST_BLOCKS = 3, 10, 30
+FEWEST_BLOCKS, USUAL_BLOCKS, MOST_BLOCKS = 3, 12, 30
+FEWEST_DAYS = 1  # in less, one forecaster may merely suit those hours
+LONGEST_MEMORY_DAYS = 14  # of a good or bad spell that is allowed for
+LONGEST_MEMORY_BLOCKS = 3  # where that is longer
+WIDEST = math.log(10)  # an interval that leaves open a tenfold gain or loss says nothing
+FLOOR = 1e-9  # of the two scores, added to each, so that a perfect forecaster has a logarithm
+SEEDS_QUANTILE = 0.25  # a few seeds may agree by luck, so their spread is taken to lie this low in its range
 
 
 @dataclass(frozen=True)
@@ -61,54 +73,88 @@ def spread(values: Sequence[float | None]) -> Spread | None:
     return Spread(mean, sd, mean - half, mean + half)
 
 
-def block_count(windows: int, window: int, horizon: int, freq_seconds: float) -> int:
-    """Blocks of a day or more where the test period allows, and never short beside the windows' overlap."""
-    days = int(windows * freq_seconds / 86400)
-    shortest = max(window + horizon, 2 * horizon)
-    return max(min(max(days, USUAL_BLOCKS), MOST_BLOCKS, windows // shortest), 1)
+@dataclass(frozen=True)
+class Blocks:
+    """A test period, cut into equal stretches."""
+
+    count: int
+    period_days: float
+
+    @classmethod
+    def of(cls, windows: int, window: int, horizon: int, freq_seconds: float) -> Self:
+        """Of a day or more where the period allows, and never short beside the windows' overlap."""
+        days = windows * freq_seconds / SECONDS["day"]
+        shortest = max(window + horizon, 2 * horizon)
+        count = min(max(int(days), USUAL_BLOCKS), MOST_BLOCKS, windows // shortest)
+        return cls(max(count, 1), days)
+
+    @property
+    def longest_memory(self) -> float:
+        """In blocks."""
+        return max(LONGEST_MEMORY_DAYS * self.count / self.period_days, LONGEST_MEMORY_BLOCKS)
+
+    def totals(self, by_window: np.ndarray) -> np.ndarray:
+        """`[..., window]` to `[..., block]`."""
+        starts = np.arange(self.count) * by_window.shape[-1] // self.count
+        return np.add.reduceat(by_window, starts, axis=-1, dtype=float)
 
 
-def compare(errors: np.ndarray, reference: np.ndarray, blocks: int, comparisons: int = 1) -> Difference:
+def compare(errors: np.ndarray, reference: np.ndarray, blocks: Blocks, comparisons: int = 1) -> Difference:
     """Both are `[seed, sum or count, window]` of a score of each target, on the same seeds and targets.
 
     The interval is one of `comparisons` that hold together (Bonferroni).
     """
-    starts = np.arange(blocks) * errors.shape[2] // blocks
-    counts = np.add.reduceat(reference[0, 1], starts)
-    sums = np.add.reduceat(errors[:, 0] - reference[:, 0], starts, axis=1)[:, counts > 0]
-    counts = counts[counts > 0]
-    seeds, blocks = sums.shape
-    mean = float(sums.sum() / (seeds * counts.sum()))
-    base = float(reference[:, 0].sum() / (seeds * counts.sum()))
-    if blocks < FEWEST_BLOCKS:
-        return Difference(mean, base, seeds, blocks)
-    # The mean score is a ratio of totals. Linearised, a block weighs as many targets as it has.
-    variance, freedom = _variance_of_mean((sums - mean * counts) / counts.mean())
-    error = np.sqrt(variance)
-    critical = special.stdtrit(freedom, 1 - (1 - LEVEL) / (2 * comparisons))
-    p = 2 * special.stdtr(freedom, -abs(mean) / error) if error else float(mean == 0)
-    half, detectable = float(critical * error), float((critical + special.stdtrit(freedom, POWER)) * error)
-    return Difference(
-        mean, base, seeds, blocks, mean - half, mean + half, min(float(p * comparisons), 1.0), detectable
+    counts = blocks.totals(reference[0, 1])
+    observed = np.flatnonzero(counts)
+    counts = counts[observed]
+    ours = blocks.totals(errors[:, 0])[:, observed]
+    theirs = blocks.totals(reference[:, 0])[:, observed]
+    base = float(theirs.mean() / counts.mean())
+    mean = float((ours - theirs).mean() / counts.mean())
+    undecided = Difference(mean, base, seeds=len(ours), blocks=len(observed))
+    if len(observed) < FEWEST_BLOCKS or len(observed) * blocks.period_days < FEWEST_DAYS * blocks.count:
+        return undecided
+
+    floor = FLOOR * (2 * base + mean) or FLOOR
+    ours, theirs = ours + floor * counts, theirs + floor * counts
+    log_ratio = math.log(ours.mean() / theirs.mean())
+    # To first order, the log ratio is off by the mean of this table (the delta method).
+    table = ours / ours.mean() - theirs / theirs.mean()
+    processes = Processes.at(tuple(observed), blocks.longest_memory, blocks.period_days / blocks.count)
+    uncertainty = _uncertainty(table, processes)
+    half = uncertainty.distance_with((1 - LEVEL) / comparisons)
+    if half > max(abs(log_ratio), WIDEST):
+        return undecided
+
+    def as_difference(logarithm: float) -> float:
+        return (base + floor) * math.expm1(logarithm)
+
+    return replace(
+        undecided,
+        low=as_difference(log_ratio - half),
+        high=as_difference(log_ratio + half),
+        p=min(uncertainty.chance_beyond(abs(log_ratio)) * comparisons, 1.0),
+        detectable=as_difference(half + uncertainty.distance_with(2 * (1 - POWER))),
     )
 
 
-def _variance_of_mean(table: np.ndarray) -> tuple[float, float]:
-    """Of a centred `[seed, block]` table, with its degrees of freedom (Satterthwaite).
-
-    In mean squares it is (seeds + blocks - rest) / cells; the blocks' part is never taken as negative.
-    """
+def _uncertainty(table: np.ndarray, processes: Processes) -> Uncertainty:
+    """Of the mean of a centred `[seed, block]` table."""
     seeds, blocks = table.shape
-    by_seed, by_block = table.mean(1, keepdims=True), table.mean(0, keepdims=True)
-    block_square = seeds * (by_block**2).sum() / (blocks - 1)
-    terms = [(block_square, blocks - 1)]
-    if seeds > 1:
-        rest_freedom = (seeds - 1) * (blocks - 1)
-        rest_square = ((table - by_seed - by_block) ** 2).sum() / rest_freedom
-        terms = [*terms, (-rest_square, rest_freedom)] if block_square > rest_square else []
-        terms.append((blocks * (by_seed**2).sum() / (seeds - 1), seeds - 1))
-    total = sum(square for square, _ in terms)
-    if total == 0:
-        return 0.0, blocks - 1
-    freedom = total**2 / sum(square**2 / each for square, each in terms)
-    return total / table.size, max(freedom, min(each for _, each in terms))
+    by_block = table.mean(0, keepdims=True)
+    in_time = processes.uncertainty(by_block[0])
+    if seeds == 1:
+        return in_time
+    over_time = in_time.errors**2
+
+    # What one seed does at one time is in the variance over seeds too, so it must not count twice.
+    over_seeds = table.mean(1).var(ddof=1) / seeds
+    rest = processes.variances(table - by_block) / (seeds - 1)
+    shared = np.maximum(over_time - rest, 0)
+
+    # Satterthwaite's degrees of freedom. With the spread of the seeds as found, two seeds would get too many.
+    cautious = over_seeds * (seeds - 1) / special.chdtri(seeds - 1, 1 - SEEDS_QUANTILE)
+    shared_doubt = np.where(shared > 0, (over_time**2 + rest**2 / (seeds - 1)) / (blocks - 1), 0)
+    doubt = np.maximum(shared_doubt + cautious**2 / (seeds - 1), np.finfo(float).tiny)
+    freedom = np.maximum((shared + cautious) ** 2 / doubt, min(seeds, blocks) - 1)
+    return Uncertainty(in_time.weights, np.sqrt(shared + over_seeds), freedom)

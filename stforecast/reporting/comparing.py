@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from stforecast.evaluation.statistics import Difference, block_count, compare
+from stforecast.evaluation.statistics import Blocks, Difference, compare
 from stforecast.reporting.differences import Comparison
 from stforecast.reporting.scores import BASELINES, spaced
 from stforecast.reporting.targets import Target
@@ -81,12 +81,15 @@ def difference(
     errors, reference = (np.stack([each.errors(key).sum(2) for each in side]) for side, key in sides)
     run = targets[0].run
     protocol = run.config.protocol
-    blocks = block_count(errors.shape[2], protocol.window, protocol.horizon, run.record.freq_seconds)
+    blocks = Blocks.of(errors.shape[2], protocol.window, protocol.horizon, run.record.freq_seconds)
     return compare(errors, reference, blocks, comparisons)
 
 
 def comparisons(targets: Targets, measured: str = "model") -> list[Comparison]:
-    """Each setting against the first, or else the only one's errors against the baselines'."""
+    """Each setting against the first, or else the only one's errors against the baselines'.
+
+    The intervals of settings hold together, since a user picks among them. Each baseline's stands alone.
+    """
     targets = {name: each for name, each in targets.items() if each.has(measured)}
     settings = [
         {each.run.config.train.seed: name for name, each in group.items()}
@@ -110,9 +113,14 @@ def comparisons(targets: Targets, measured: str = "model") -> list[Comparison]:
     found = []
     for ours, theirs, baseline in pairs:
         sides = ([targets[name] for name in names] for names in (ours, theirs))
-        if each := difference(next(sides), next(sides), len(pairs), measured, baseline):
+        together = 1 if baseline else len(pairs)
+        if each := difference(next(sides), next(sides), together, measured, baseline):
             found.append((_pooled(ours), spaced(baseline) if baseline else _pooled(theirs), each))
     return found
+
+
+def is_one_setting(targets: Targets) -> bool:
+    return len(_grouped(targets.items(), _differ_in_seed_alone)) == 1
 
 
 def _differ_in_seed_alone(target: Target, other: Target) -> bool:

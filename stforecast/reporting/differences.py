@@ -43,10 +43,11 @@ def difference_table(comparisons: Sequence[Comparison], measure: str, corrected_
 def _method(found: Sequence[Difference], corrected_for: int) -> list[str]:
     blocks = " or ".join(map(str, sorted({each.blocks for each in found})))
     sources = "seeds and " if any(each.seeds > 1 for each in found) else ""
+    alone = ", each on its own." if found[1:] else "."
     notes = [
         "Below zero is better.",
         f"Low and high bound a {LEVEL:.0%} interval over {sources}{blocks} blocks of time"
-        + (f", corrected for {corrected_for} comparisons." if corrected_for > 1 else "."),
+        + (f", corrected for {corrected_for} comparisons." if corrected_for > 1 else alone),
         f"A true difference of the detectable size would be found {POWER:.0%} of the time.",
     ]
     if any(each.seeds == 1 for each in found):
@@ -55,7 +56,10 @@ def _method(found: Sequence[Difference], corrected_for: int) -> list[str]:
             "so another training could give another verdict."
         )
     if any(each.low is None for each in found):
-        notes.append(f"An interval needs a test period of at least {FEWEST_BLOCKS} blocks.")
+        notes.append(
+            f"An interval needs a test period of a day or more, with at least {FEWEST_BLOCKS} blocks. "
+            "It is left out where it would span a tenfold gain or loss."
+        )
     return notes
 
 

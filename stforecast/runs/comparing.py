@@ -8,7 +8,7 @@ import numpy as np
 from stforecast.data.large.derived import with_sensors_at
 from stforecast.data.windows import Windows
 from stforecast.evaluation.breakdown import window_errors
-from stforecast.evaluation.statistics import block_count, compare
+from stforecast.evaluation.statistics import Blocks, compare
 from stforecast.models.randomness import seeded
 from stforecast.runs.context import windows_of
 from stforecast.runs.matching import places_among
@@ -29,7 +29,7 @@ def compare_runs(old: Run, new: Run, problem: Problem) -> dict[str, Any]:
     before = replace(series, values=with_sensors_at(series.values, places), sensors=old.sensors)
     old_errors = _errors(old, windows_of(before, old._record, old._config, known), starts, shared)
     new_errors = _errors(new, problem.windows(), starts, places[shared])
-    blocks = block_count(len(starts), protocol.window, protocol.horizon, problem.record.freq_seconds)
+    blocks = Blocks.of(len(starts), protocol.window, protocol.horizon, problem.record.freq_seconds)
     update = problem.record.update
     assert update is not None
     return {
@@ -56,7 +56,7 @@ def _errors(run: Run, windows: Windows, starts: range, sensors: np.ndarray) -> n
     return np.concatenate(parts, -1)
 
 
-def _verdict(old: np.ndarray, new: np.ndarray, blocks: int) -> dict[str, Any]:
+def _verdict(old: np.ndarray, new: np.ndarray, blocks: Blocks) -> dict[str, Any]:
     if not old[1].any():
         return dict.fromkeys(("old_mae", "new_mae", "better", "low", "high")) | {"clear": False}
     difference = compare(new[None], old[None], blocks)
