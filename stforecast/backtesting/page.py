@@ -14,13 +14,15 @@ from stforecast.data.batch import LEVEL
 from stforecast.formatting import column_format, format_duration, format_number
 from stforecast.io.spelling import counted
 from stforecast.reporting.breakdown import LISTED
+from stforecast.reporting.causes import causes_by_sensor, winning_baseline
 from stforecast.reporting.changes import DRIFT_HEADER, LEVELS, drift_row
 from stforecast.reporting.document import Block, Document, Download, Figures, Section, write_document
 from stforecast.reporting.figures import COLOURS, SOFT, Figure, axis_label, draw_line, new_axes
 from stforecast.reporting.groups import SIMULATED
+from stforecast.reporting.losses import loss_text
 from stforecast.reporting.scores import BASELINES, data_label, in_unit, spaced
 from stforecast.reporting.table import Cell, Number, Table
-from stforecast.reporting.table_formats import as_text
+from stforecast.reporting.table_formats import as_text, wrapped
 from stforecast.reporting.targets import unit_of
 from stforecast.runs.record import Record
 from stforecast.runs.scoring import target_sections
@@ -55,11 +57,11 @@ def write_page(result: Scores, record: Record, config: Config, out: Path) -> Non
         ]
     sheet = _fold_table(result["overall"], folds, None)
     warnings = [SIMULATED] if record.simulated else []
-    write_document(Document("Backtest", lead, warnings, sections, sheet, findings), out)
+    write_document(Document("Backtest", lead, warnings, sections, sheet, findings, _losses(result)), out)
 
 
 def result_text(result: Scores) -> str:
-    parts = []
+    parts = [wrapped(loss) for loss in _losses(result)]
     for name, overall, folds in _by_target(result):
         title = "MAE and coverage" + ("" if name is None else f" of {name}")
         table = replace(_fold_table(overall, folds, None), title=title, bands=(), notes=())
@@ -80,6 +82,25 @@ def _by_target(result: Scores) -> list[tuple[str | None, Scores, list[Scores]]]:
             result["overall"].get("targets", {None: result["overall"]}).items()
         )
     ]
+
+
+def _losses(result: Scores) -> list[str]:
+    """The causes are those of the fold that added most to the loss."""
+    found = []
+    for name, overall, folds in _by_target(result):
+        baseline = winning_baseline(overall["mae"])
+        if baseline is None:
+            continue
+        behind = [fold["model"]["overall"]["mae"] - fold[baseline]["overall"]["mae"] for fold in folds]
+        worst = folds[np.argmax(np.array(behind) * [fold["count"] for fold in folds])]
+        causes = causes_by_sensor(worst["sensors"], baseline, tuple(result["sensors"]))
+        who = "The model" if name is None else f"For {name}, the model"
+        sentences = [
+            loss_text(who, overall["mae"], ()),
+            f"It lost most in the fold from {_time(worst['start'])}.",
+        ]
+        found.append(" ".join(filter(None, [*sentences, *causes])))
+    return found
 
 
 def _time(stamp: str) -> str:

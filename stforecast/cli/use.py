@@ -34,16 +34,20 @@ def evaluate(
     With DATA, it also names the sensors that have drifted since the run's own test.
     """
     from stforecast.reporting.changes import drift_text
+    from stforecast.reporting.losses import run_losses
+    from stforecast.reporting.table_formats import wrapped
     from stforecast.reporting.terminal import scores_text
     from stforecast.runs.folder import RunFolder
 
     keep_freed_memory()
-    record = RunFolder.open(run).record
+    folder = RunFolder.open(run)
     metrics = stforecast.load(run, model).evaluate(data, whole=whole, **given(flags))
+    for loss in run_losses(folder, metrics):
+        click.echo(f"{wrapped(loss)}\n", err=as_json)
     if as_json:
         print_json(metrics)
     else:
-        click.echo(scores_text(metrics, record, data or record.data.name))
+        click.echo(scores_text(metrics, folder.record, data or folder.record.data.name))
         if "drift" in metrics:
             click.echo(f"\n{drift_text(metrics)}")
 

@@ -72,8 +72,9 @@ def _verdict(own: Mapping[str, Any]) -> str:
     if own["better"] is None:
         return "They cannot be compared, since the sensors that they share have no reading then."
     better, other = ("new", "old") if own["better"] == "new" else ("old", "new")
-    doubt = "" if own["clear"] else " Over so short a period, that may be chance."
+    claim = "is better" if own["clear"] else "is better here"
+    doubt = "" if own["clear"] else " This test cannot tell whether it would on other days too."
     return (
-        f"The {better} run is better, with an MAE of {format_number(own[f'{better}_mae'])} "
+        f"The {better} run {claim}, with an MAE of {format_number(own[f'{better}_mae'])} "
         f"against the {other} run's {format_number(own[f'{other}_mae'])}.{doubt}"
     )

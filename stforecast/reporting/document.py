@@ -58,10 +58,11 @@ class Document:
     sections: Sequence[Section]
     sheet: Table  # for CSV, which can hold only one table
     findings: Sequence[str] = ()  # paragraphs that follow the lead
+    losses: Sequence[str] = ()  # to a baseline, which come before all else
 
     @property
     def opening(self) -> list[str]:
-        return [self.lead, *self.findings, *self.warnings]
+        return [*self.losses, self.lead, *self.findings, *self.warnings]
 
     def tables(self) -> list[Table]:
         """Those that the page shows unfolded."""

@@ -79,7 +79,7 @@ class Contest:
     results: Mapping[str, Mapping[str, Any]]  # by forecaster, each shaped as `Target.result`
     by_error: Sequence[Comparison]
     by_interval_score: Sequence[Comparison]
-    corrected_for: int | None = None  # comparisons of each measure, if there are more than these
+    corrected_for: int | None = None  # comparisons of each measure, if that is not their number here
 
     @property
     def models(self) -> list[ScoreRow]:

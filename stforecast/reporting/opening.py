@@ -106,7 +106,9 @@ def _against_baseline(row: ScoreRow, contest: Contest) -> list[str]:
         return [f"{text}, which is about the same."]
     sentences = [f"{text}, so the model's error is {abs(change):.0%} {'lower' if change < 0 else 'higher'}."]
     verdict = next((found.verdict for _, other, found in contest.by_error if other == rule.name), None)
-    if verdict == "too little data":
+    if change > 0 and verdict in ("too little data", "no difference found"):
+        sentences.append("This test cannot tell whether it would lose on other days too.")
+    elif verdict == "too little data":
         sentences.append("The test period is too short to tell that from chance.")
     elif verdict == "no difference found":
         sentences.append("That difference could be chance.")

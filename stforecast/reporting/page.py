@@ -8,12 +8,14 @@ from stforecast.formatting import joined
 from stforecast.reporting import scores
 from stforecast.reporting.attention import attention_blocks
 from stforecast.reporting.breakdown import breakdown_blocks
+from stforecast.reporting.causes import likely_causes
 from stforecast.reporting.changes import update_lines
-from stforecast.reporting.comparing import comparisons, group_by_targets
+from stforecast.reporting.comparing import comparisons, group_by_targets, is_one_setting
 from stforecast.reporting.document import Block, Document, Figures, Section, write_document
 from stforecast.reporting.examples import CASES, example
 from stforecast.reporting.groups import APART, SIMULATED, Contest, Group, Heading, group_headings, stand_apart
 from stforecast.reporting.health import summary_blocks
+from stforecast.reporting.losses import contest_losses
 from stforecast.reporting.odds import own_odds
 from stforecast.reporting.opening import findings, lead
 from stforecast.reporting.provenance import provenance_blocks
@@ -54,15 +56,16 @@ def report(runs: Sequence[RunFolder]) -> Document:
             csv_rows += contest.sheet_rows()
         sections.append(Section(heading.title, heading.over(blocks)))
     sheet, found = scores.score_sheet(csv_rows), findings(contests, headings)
+    losses = contest_losses(contests, headings)
     if len(named) > 1:
         sections.append(Section("Each run", [Section(name, each, folded=True) for name, each in own.items()]))
         opening = lead(groups, f"The runs are {joined(list(named))}.")
-        return Document(f"{len(named)} runs", opening, warnings, sections, sheet, found)
+        return Document(f"{len(named)} runs", opening, warnings, sections, sheet, found, losses)
     ((name, each),) = own.items()
     if update := runs[0].metrics.get("update"):
         with runs[0].reading(SCORES):
             found = [*found, " ".join(update_lines(update))]
-    return Document(name, lead(groups, ""), warnings, [*sections, *each], sheet, found)
+    return Document(name, lead(groups, ""), warnings, [*sections, *each], sheet, found, losses)
 
 
 def _by_short_name(runs: Sequence[RunFolder]) -> dict[str, RunFolder]:
@@ -79,8 +82,12 @@ def _by_short_name(runs: Sequence[RunFolder]) -> dict[str, RunFolder]:
 
 def _contest(targets: Mapping[str, Target]) -> Contest:
     calendar = holiday_calendar(targets)
-    results = {name: each.result(calendar) for name, each in targets.items()}
-    return Contest(Group.of(targets), results, comparisons(targets), comparisons(targets, "interval_score"))
+    results = {
+        name: each.result(calendar) | {"loss_causes": likely_causes(each)} for name, each in targets.items()
+    }
+    by_error, by_interval_score = comparisons(targets), comparisons(targets, "interval_score")
+    corrected_for = 1 if is_one_setting(targets) else None
+    return Contest(Group.of(targets), results, by_error, by_interval_score, corrected_for)
 
 
 def _forecasts(target: Target) -> list[Block]:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from stforecast.formatting import format_number
+from stforecast.reporting.losses import run_losses
 from stforecast.reporting.odds import REGIMES
 from stforecast.reporting.scores import ScoreRow, data_label, in_unit, terminal_table
 from stforecast.reporting.table import Table
-from stforecast.reporting.table_formats import as_text
+from stforecast.reporting.table_formats import as_text, wrapped
 from stforecast.reporting.targets import Target, all_scores, history_label, unit_of
 from stforecast.runs.folder import RunFolder
 from stforecast.runs.record import Record
@@ -84,7 +85,7 @@ def run_text(run: RunFolder) -> str:
         for each in Target.all_of(run)
     )
     source = data_label(record.data.name, record.simulated)
-    parts = [scores_text(run.metrics, record, source)]
+    parts = [*map(wrapped, run_losses(run)), scores_text(run.metrics, record, source)]
     if run.probe is not None:
         parts.append(sinks_text(run.probe))
     parts.append(

@@ -14,6 +14,7 @@ from stforecast.reporting.differences import Comparison, verdict
 from stforecast.reporting.document import Block, Document, Facts, Figures, Section
 from stforecast.reporting.figures import COLOURS, Figure, draw_line, new_axes
 from stforecast.reporting.groups import APART, SIMULATED, Contest, Group, group_headings, stand_apart
+from stforecast.reporting.losses import contest_losses
 from stforecast.reporting.opening import findings, lead
 from stforecast.reporting.scores import ABOUT, ODDS, OVERALL, sheet_heading
 from stforecast.reporting.table import Cell, Number, Table
@@ -43,7 +44,8 @@ def study_document(summary: Summary) -> Document:
     opening = lead(groups, f"A study of {joined(list(variants))}, with {_seeds(summary['seeds'])}.")
     warnings = [*([APART.format("variants")] if stand_apart(groups) else []), *_warnings(summary)]
     sheet = _sheet(summary, contests)
-    return Document(summary["name"], opening, warnings, sections, sheet, findings(contests, headings))
+    found, losses = findings(contests, headings), contest_losses(contests, headings)
+    return Document(summary["name"], opening, warnings, sections, sheet, found, losses)
 
 
 def _warnings(summary: Summary) -> list[str]:

@@ -11,6 +11,7 @@ from stforecast.evaluation.metrics import METRICS, Scores
 from stforecast.evaluation.statistics import LEVEL, POWER, spread
 from stforecast.io.writing import write_whole
 from stforecast.reporting.attention import EDITS
+from stforecast.reporting.causes import likely_causes
 from stforecast.reporting.comparing import difference, group_by_targets
 from stforecast.reporting.document import REPORT_FORMATS, write_document
 from stforecast.reporting.groups import Group
@@ -38,7 +39,9 @@ def write_results(progress: Progress) -> str:
     for ending in REPORT_FORMATS:
         write_document(document, out / f"report{ending}")
     closing = f"The study is in {out}; open report.html there."
-    return "\n\n".join([*map(as_text, document.tables()), *map(wrapped, document.opening), closing])
+    losses = map(wrapped, document.losses)
+    findings = map(wrapped, [document.lead, *document.findings, *document.warnings])
+    return "\n\n".join([*losses, *map(as_text, document.tables()), *findings, closing])
 
 
 def _finished_runs(progress: Progress) -> dict[str, Runs]:
@@ -137,6 +140,7 @@ def _result(by_seed: Sequence[Target], calendar: Target | None) -> dict[str, Any
             for key in ("intervals", "jams", "holidays")
         },
         "also_reads": results[0]["also_reads"],
+        "loss_causes": next(filter(None, map(likely_causes, by_seed)), []),
     }
 
 

@@ -12,7 +12,6 @@ from stforecast.data.options import ReadOptions
 from stforecast.data.regions import Region
 from stforecast.errors import InputWarning
 
-
 YEAR = date(2024, 1, 1), date(2024, 12, 31)
 
 

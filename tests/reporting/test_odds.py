@@ -90,7 +90,7 @@ def test_a_run_that_knows_no_holidays_is_scored_on_those_of_another(hourly, both
 
 
 def test_the_terminal_gives_each_target_with_its_odds(command, hourly, both):
-    flow, speed = command("evaluate", hourly.both).stdout.split("\n\n")
+    flow, speed = command("evaluate", hourly.both).stdout.split("\n\n")[-2:]  # after any loss
     own = both.metrics["targets"]["speed"]
     assert f"sites.csv, in {hourly.unit}, with 1 week of history" in flow and "Jams" not in flow
     for figure in (
@@ -170,7 +170,7 @@ def test_the_opening_claims_only_what_the_statistics_found(stored, bounds, said)
         contest, results={"a": results["a"]}, by_error=[("a", "historical average", contest.by_error[0][2])]
     )
     error = findings([alone], [Heading("", "")])[0]
-    assert "6% higher" in error and ("chance" in error) == (bounds != (-3, -1))
+    assert "6% higher" in error and ("cannot tell whether it would lose" in error) == (bounds != (-3, -1))
 
 
 @pytest.mark.parametrize(

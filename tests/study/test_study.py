@@ -20,10 +20,11 @@ import sys
 def raises(): raise RuntimeError("a bug in the model")
 def exits(): sys.exit(9)
 """
+OVER_A_DAY = {"protocol.train": 0.6, "protocol.test": 0.3}  # of testing, which an interval needs
 FILE = {
     "seeds": [0, 1],
     "grid_seeds": [0],
-    "config": {"window": 7, "horizon": 3, "epochs": 1, "train.steps_per_epoch": 2},
+    "config": {"window": 7, "horizon": 3, "epochs": 1, "train.steps_per_epoch": 2} | OVER_A_DAY,
     "variants": {"plain": {}, "penalty": {"diagonal": "penalty", "grid": {"model.strength": [0.5, 8]}}},
 }
 GRID = "runs/penalty/model.strength={}/seed-0/metrics.json"
@@ -179,7 +180,7 @@ def test_a_new_metric_is_shown_for_the_runs_that_have_it(command, again, tmp_pat
     assert list(pd.read_csv(tmp_path / "out/report.csv")["bias"]) == pytest.approx(
         [math.nan, bias], nan_ok=True
     )
-    header, plain = text.splitlines()[2:4]
+    header, plain = text.partition("Test errors")[2].splitlines()[2:4]
     assert header.endswith("BIAS") and plain.endswith("n/a")
 
 

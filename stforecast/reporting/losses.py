@@ -1,0 +1,68 @@
+"""What is said before anything else, where a model is worse than a simple rule."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stforecast.formatting import format_number, joined
+from stforecast.reporting.causes import NO_CAUSE, likely_causes, overall_errors, winning_baseline
+from stforecast.reporting.groups import Contest, Heading
+from stforecast.reporting.scores import BASELINES
+from stforecast.reporting.targets import Target
+from stforecast.runs.folder import RunFolder
+from stforecast.runs.scoring import target_sections
+
+MANY_TIMES = 3  # from here a loss is told as a multiple
+
+
+def loss_text(who: str, errors: Mapping[str, float], causes: Sequence[str]) -> str | None:
+    """`errors` has the MAE of `model` and of each baseline. None unless the model is behind one."""
+    baseline = winning_baseline(errors)
+    if baseline is None:
+        return None
+    error, rule = errors["model"], errors[baseline]
+    sentence = (
+        f"{who} is worse than a simple rule, {BASELINES[baseline].meaning}: "
+        f"its MAE is {format_number(error)} against {format_number(rule)}{_how_much(error, rule)}."
+    )
+    if not causes or NO_CAUSE in causes:
+        return " ".join([sentence, *causes])
+    return " ".join([sentence, f"Likely cause{'s' if causes[1:] else ''}:", *causes])
+
+
+def _how_much(error: float, rule: float) -> str:
+    if rule == 0:
+        return ""
+    if error >= MANY_TIMES * rule:
+        return f", or {error / rule:,.1f} times as high"
+    change = error / rule - 1
+    return f", or {change:.0%} higher" if round(change, 2) else ", or less than 1% higher"
+
+
+def run_losses(run: RunFolder, evaluated: Mapping[str, Any] | None = None) -> list[str]:
+    """A paragraph for each target that lost: in the run's own test, or in what `Run.evaluate` returned."""
+    targets, found = Target.all_of(run), []
+    for target, scores in zip(targets, target_sections(dict(evaluated or run.metrics)), strict=True):
+        who = f"For {target.name}, the model" if targets[1:] else "The model"
+        causes = likely_causes(target, scores if "drift" in scores else None)
+        found.append(loss_text(who, overall_errors(scores), causes))
+    return [text for text in found if text]
+
+
+def contest_losses(contests: Sequence[Contest], headings: Sequence[Heading]) -> list[str]:
+    """A paragraph for each group. It spells out the best of the forecasters that lost, and names the rest."""
+    alone = len({name for contest in contests for name in contest.results}) == 1
+    found = []
+    for contest, heading in zip(contests, headings, strict=True):
+        rules = {name: each["overall"]["mae"] for name, each in contest.group.baselines.items()}
+        errors = {row.name: row.overall("mae") or 0.0 for row in contest.models}
+        losers = [
+            name for name in sorted(errors, key=errors.__getitem__) if errors[name] > min(rules.values())
+        ]
+        if not losers:
+            continue
+        best, *others = losers
+        who = "the model" if alone else f"the model {best}"
+        who = f"For {heading.label}, {who}" if heading.label else f"T{who[1:]}"
+        text = loss_text(who, rules | {"model": errors[best]}, contest.results[best]["loss_causes"])
+        found.append(f"{text} Also behind that rule: {joined(others)}." if others else f"{text}")
+    return found
