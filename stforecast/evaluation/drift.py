@@ -12,6 +12,7 @@ from stforecast.evaluation.metrics import ratio, to_json
 WORSE = 1.5  # times the error in the test
 SHIFTED = 1.35  # times the level in the test, up or down, beyond the network's own change
 USUAL = 0.15  # a level so near that of training is no drift, whatever it was in the test
+SURE = 4  # standard errors that a level must have moved by, since a small count swings widely by chance
 FEWEST_TARGETS = 100  # scored for a sensor, before it is judged
 SHORTEST = timedelta(hours=12)  # over less, one long jam looks like drift
 SHORTEST_FOR_ERROR = timedelta(hours=22)  # about a day; until then, the level must have moved too
@@ -21,13 +22,14 @@ NETWORK_FROM = 7  # sensors; among fewer, the median one says little of the netw
 class SensorErrors:
     """Running totals for each sensor, of one target."""
 
-    RUNNING = ("errors", "count", "read", "usual")
+    RUNNING = ("errors", "count", "read", "usual", "products")
 
     def __init__(self) -> None:
         self.errors: dict[str, Any] = defaultdict(float)
         self.count: Any = 0
         self.read: Any = 0.0
         self.usual: Any = 0.0
+        self.products: Any = 0.0  # [read or usual, read or usual, sensor]
 
     def add(self, forecasts: Mapping[str, np.ndarray], target: np.ndarray, holiday: Any = False) -> None:
         """All are `[window, step, sensor]`, and a missing target is NaN.
@@ -37,24 +39,33 @@ class SensorErrors:
         """
         observed = ~np.isnan(target)
 
-        def total(values: np.ndarray, cells: np.ndarray = observed) -> np.ndarray:
-            return np.where(cells, values, 0).sum((0, 1), dtype=np.float64)
-
         for name, forecast in forecasts.items():
-            self.errors[name] += total(np.abs(forecast - target))
+            self.errors[name] += np.where(observed, np.abs(forecast - target), 0).sum(
+                (0, 1), dtype=np.float64
+            )
         self.count += observed.sum((0, 1))
-        self.read += total(target, ordinary := observed & ~np.asarray(holiday))
-        self.usual += total(forecasts["historical_average"], ordinary)
+        ordinary = observed & ~np.asarray(holiday)
+        both = np.where(ordinary, np.stack([target, forecasts["historical_average"]], dtype=np.float64), 0)
+        read, usual = both.sum((1, 2))
+        self.read += read
+        self.usual += usual
+        horizon = target.shape[1]  # a reading is the target of so many windows, and yet varies as one
+        self.products += horizon * np.einsum("iwhs,jwhs->ijs", both, both)
 
     def scores(self) -> dict[str, Any]:
         """A list over sensors for each forecast's MAE, for the count of targets, and for their `level`.
 
-        A level is the mean reading, as a share of the historical average at the same times.
+        A level is the mean reading, as a share of the historical average at the same times. `level_error`
+        is its standard error, if each reading strayed from that share by itself.
         """
+        level = ratio(self.read, self.usual)
+        (read_squares, mixed), (_, usual_squares) = self.products
+        strayed = np.maximum(read_squares - 2 * level * mixed + level**2 * usual_squares, 0)
         return {
             "mae": {name: to_json(ratio(total, self.count)) for name, total in self.errors.items()},
             "count": self.count.tolist(),
-            "level": to_json(ratio(self.read, self.usual)),
+            "level": to_json(level),
+            "level_error": to_json(ratio(np.sqrt(strayed), np.abs(self.usual))),
         }
 
 
@@ -91,7 +102,8 @@ def find_drift(
     changes = ratio(now, then)
     level, known = _beyond_network(changes, judged), changes[judged & (changes > 0)]
     as_trained = np.abs(_beyond_network(now, judged) - 1) < USUAL
-    shifted = judged & ~as_trained & ((level > SHIFTED) | (level < 1 / SHIFTED))
+    moved = (level > SHIFTED) | (level < 1 / SHIFTED)
+    shifted = judged & ~as_trained & moved & ~_may_be_noise(recent, tested.get("sensors", {}), judged)
     worse = judged & _is_worse(mae, before, baseline) & (shifted | (period >= SHORTEST_FOR_ERROR))
     named = np.flatnonzero(worse | shifted)
     named = named[np.argsort(-np.nan_to_num(ratio(mae, before)[named]), kind="stable")]
@@ -112,10 +124,26 @@ def find_drift(
     }
 
 
+def _may_be_noise(recent: Mapping[str, Any], tested: Mapping[str, Any], judged: np.ndarray) -> np.ndarray:
+    """Whether each sensor's level is within chance of where the test and the network's change put it."""
+    now, now_error = (np.array(recent.get(key), float) for key in ("level", "level_error"))
+    then, then_error = (np.array(tested.get(key), float) for key in ("level", "level_error"))
+    network = _network(ratio(now, then), judged)
+    then_error = network * np.nan_to_num(then_error)  # an older run has none
+    # A day of zeros has no scatter of its own, so the test's stands in where it is larger.
+    fewer = ratio(np.array(tested.get("count"), float), np.array(recent["count"]))
+    now_error = np.fmax(now_error, then_error * np.sqrt(fewer))
+    return np.abs(now - network * then) < SURE * np.hypot(now_error, then_error)
+
+
 def _is_worse(mae: Any, before: Any, baseline: Any) -> Any:
     return (mae > WORSE * before) & (mae > WORSE * baseline)
 
 
 def _beyond_network(levels: np.ndarray, judged: np.ndarray) -> np.ndarray:
+    return levels / _network(levels, judged)
+
+
+def _network(levels: np.ndarray, judged: np.ndarray) -> float:
     known = levels[judged & (levels > 0)]
-    return levels / np.median(known) if len(known) >= NETWORK_FROM else levels
+    return float(np.median(known)) if len(known) >= NETWORK_FROM else 1.0

@@ -9,7 +9,7 @@ from stforecast.reporting.changes import drift_text
 SENSORS = "abcdefgh"
 
 
-def scores(error=1.0, baseline=2.0, level=1.0, windows=20):
+def scores(error=1.0, baseline=2.0, level=1.0, windows=200):
     """Each argument is one number for all sensors, or one for each."""
     target, totals = np.full((windows, 6, 8), 50.0) * level, SensorErrors()
     usual = np.full_like(target, 50)
@@ -73,3 +73,35 @@ def test_a_holiday_does_not_move_the_level():
     usual, holiday, totals = np.full((4, 6, 8), 50.0), np.arange(4)[:, None, None] == 2, SensorErrors()
     totals.add({"model": usual, "historical_average": usual}, np.where(holiday, 200, usual), holiday)
     assert totals.scores()["level"] == [1] * 8 and totals.scores()["mae"]["model"] == [37.5] * 8
+
+
+def counted_at(mean, days, rng, level=1.0):
+    """Simulated hourly counts of 400 sensors, in overlapping windows of 12 steps."""
+    counts = rng.poisson(mean * np.broadcast_to(level, 400), (24 * days + 11, 400)).astype(float)
+    target = np.lib.stride_tricks.sliding_window_view(counts, 12, axis=0).swapaxes(1, 2)
+    usual, totals = np.full_like(target, mean), SensorErrors()
+    totals.add({"model": usual, "historical_average": usual}, target)
+    return totals.scores()
+
+
+def named_among_counts(recent, tested):
+    own = {"breakdown": {"sensor": tested["mae"]["model"]}, "test": {"model": {"overall": {"mae": 1}}}}
+    found = find_drift(range(400), recent, own | {"sensors": tested}, timedelta(days=1))
+    return {each["sensor"] for each in found["sensors"]}
+
+
+@pytest.mark.parametrize("mean", [0.1, 0.5, 2])
+@pytest.mark.parametrize("test_days", [2, 60])
+def test_small_counts_do_not_drift_by_chance(mean, test_days):
+    rng = np.random.default_rng(0)
+    assert len(named_among_counts(counted_at(mean, 1, rng), counted_at(mean, test_days, rng))) <= 2
+
+
+def test_a_lost_lane_is_found_where_the_counts_show_it():
+    rng, level = np.random.default_rng(0), np.where(np.arange(400) < 5, 0.6, 1)
+    assert named_among_counts(counted_at(30, 1, rng, level), counted_at(30, 2, rng)) == {0, 1, 2, 3, 4}
+
+
+def test_the_levels_error_is_its_spread_between_sensors_that_are_alike():
+    found = counted_at(5, 10, np.random.default_rng(0))
+    assert np.mean(found["level_error"]) == pytest.approx(np.std(found["level"]), rel=0.1)
