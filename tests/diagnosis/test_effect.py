@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from scipy import stats
+from scipy import signal, stats
 from torch import nn
 
 from stforecast.diagnosis import probe
@@ -83,11 +83,11 @@ def test_the_interval_is_over_windows_wherever_they_lie():
     before = (model(x) - targets).abs().sum((0, 2))[[0, 1, 2, 4]].detach().numpy()
     attention.in_proj_weight.data[:WIDTH] = 0
     after = (model(x) - targets).abs().sum((0, 2))[[0, 1, 2, 4]].detach().numpy()
+    _, low, high = relative_change(after, before)
+    np.testing.assert_allclose(layer.effect_interval["uniform"], [low, high], atol=1e-5)
     ratio = after.sum() / before.sum()
-    expected = stats.ttest_1samp(
-        (after - ratio * before) / before.mean() + ratio - 1, 0
-    ).confidence_interval()
-    np.testing.assert_allclose(layer.effect_interval["uniform"], expected, atol=1e-5)
+    independent = stats.ttest_1samp((after - ratio * before) / before.mean() + ratio - 1, 0)
+    assert low < independent.confidence_interval().low < independent.confidence_interval().high < high
 
 
 def test_the_interval_covers_a_known_change():
@@ -96,7 +96,18 @@ def test_the_interval_covers_a_known_change():
         baseline = random.gamma(4, size=16)
         _, low, high = relative_change(baseline * random.normal(1.05, 0.1, 16), baseline)
         covered.append(low < 0.05 < high)
-    assert 0.92 < np.mean(covered) < 0.97
+    assert 0.94 < np.mean(covered) < 1
+
+
+@pytest.mark.parametrize(("count", "memory"), [(8, 3), (32, 2), (32, 16), (128, 12)])
+def test_windows_that_follow_each_other_closely_claim_no_effect_that_is_not_there(count, memory):
+    kept, random, claims = math.exp(-1 / memory), np.random.default_rng(0), []
+    for _ in range(400):
+        spells = signal.lfilter([math.sqrt(1 - kept**2)], [1, -kept], random.normal(size=100 + count))[100:]
+        baseline = random.gamma(40, size=count)
+        _, low, high = relative_change(baseline * (1 + 0.1 * spells), baseline)
+        claims.append(not low < 0 < high)
+    assert np.mean(claims) < 0.1  # a t-test over the windows has 31 to 75%
 
 
 @pytest.mark.parametrize(

@@ -138,6 +138,17 @@ def test_the_sensors_and_conditions_that_bring_a_sink(order):
     ]
 
 
+def test_sensors_that_sink_together_are_not_each_evidence_for_a_condition():
+    rng, named = np.random.default_rng(0), 0
+    for _ in range(20):
+        x = windows(sensors=40, batch=12)
+        x[rng.random(12) < 0.3, -1, :, 0] = 9
+        conditions = {"weekday": np.arange(12) % 4}
+        (layer,) = probe(Folded((0, 1)), x, conditions=conditions, jacobians=False).layers
+        named += any("is high for weekday" in note for note in layer.notes)
+    assert named <= 1
+
+
 def test_missing_readings_are_a_condition_unasked():
     def forward(m, x):
         gaps, x = x.isnan().any(-1).any(-1), x.nan_to_num()

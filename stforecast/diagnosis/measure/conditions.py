@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
+from scipy.special import bdtrc, stdtr
 
 from stforecast.diagnosis.find.discovery import Attention
 from stforecast.diagnosis.measure.sinks import Maps
@@ -14,7 +14,7 @@ from stforecast.diagnosis.trace.inputs import Inputs
 from stforecast.errors import InputError
 
 SENSOR, MISSING = "sensor", "missing readings"
-_FALSE_ALARMS = 0.01  # the chance of naming a label of one condition, if sequences sank independently
+_FALSE_ALARMS = 0.01  # the chance of naming a label of one condition that brings no sink
 _LEAST_GAP = 0.1  # between two sink rates, to be worth a word
 _MOST_NAMED = 5
 
@@ -43,9 +43,11 @@ class Conditions:
         """The sink rate of each label, as a mean over the heads, and a sentence on those that stand out."""
         real = maps.real.any(1)
         sunk = maps.sunk.mean(1)[real]
+        windows = self._places(attention).get(self._inputs.window_axis, np.zeros_like(real, dtype=np.int64))
         rates, sentences = {}, []
         for name, labels in self._by_sequence(attention).items():
             groups = pd.Series(sunk).groupby(labels[real], sort=True).agg(["mean", "size"])
+            groups["chance"] = _chance_over_windows(sunk, labels[real], windows[real])
             rates[name] = {str(label): float(rate) for label, rate in groups["mean"].items()}
             sentences += _standing_out(name, groups)
         if attention.unit == "sensor":  # here a sequence holds all sensors, and one of them is the sink
@@ -57,12 +59,19 @@ class Conditions:
             }
         return rates, sentences
 
+    def _places(self, attention: Attention) -> dict[int, np.ndarray]:
+        """By axis of the readings, where each sequence lies on it."""
+        order = attention.order
+        if not order:
+            return {}
+        grid = np.indices([self._inputs.readings.shape[axis] for axis in order]).reshape(len(order), -1)
+        return dict(zip(order, grid, strict=True))
+
     def _by_sequence(self, attention: Attention) -> dict[str, np.ndarray]:
         inputs, order = self._inputs, attention.order
         if not order:
             return {}
-        grid = np.indices([inputs.readings.shape[axis] for axis in order]).reshape(len(order), -1)
-        places = dict(zip(order, grid, strict=True))
+        places = self._places(attention)
         labels = {}
         if (gaps := inputs.readings.isnan()).any():
             labels[MISSING] = np.where(sum_to(gaps.float(), order).flatten().cpu() > 0, "some", "none")
@@ -73,12 +82,35 @@ class Conditions:
             index = []
             for axis, size in zip((inputs.window_axis, sensor_axis), array.shape, strict=True):
                 if size == 1:
-                    index.append(np.zeros_like(grid[0]))
+                    index.append(np.zeros_like(places[order[0]]))
                 elif axis in places and inputs.readings.shape[axis] == size:
                     index.append(places[axis])
             if len(index) == 2:
                 labels[name] = array[tuple(index)]
         return labels
+
+
+def _chance_over_windows(sunk: np.ndarray, labels: np.ndarray, windows: np.ndarray) -> pd.Series:
+    """By label, of a rate so far above the rest's, where the sensors of a window may all sink together.
+
+    This is a one-sided t-test with errors clustered by window.
+    """
+    cells = pd.Series(sunk).groupby([labels, windows])
+    table = cells.size().unstack(fill_value=0)
+    size, total = table.to_numpy(), cells.sum().unstack(fill_value=0).to_numpy()  # [label, window]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rate, swing, own_windows = _rate_by_window(total, size)
+        rest, rest_swing, rest_windows = _rate_by_window(total.sum(0) - total, size.sum(0) - size)
+        error = np.sqrt(np.sum((swing - rest_swing) ** 2, 1))
+        chance = stdtr(np.minimum(own_windows, rest_windows) - 1, (rest - rate) / error)
+    return pd.Series(np.nan_to_num(chance, nan=1.0), table.index)
+
+
+def _rate_by_window(total: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's rate, what each window adds to its error, and the number of its windows."""
+    sequences = size.sum(1, keepdims=True)
+    rate = total.sum(1, keepdims=True) / sequences
+    return rate[:, 0], (total - rate * size) / sequences, np.count_nonzero(size, axis=1)
 
 
 def _standing_out(name: str, groups: pd.DataFrame) -> list[str]:
@@ -87,6 +119,7 @@ def _standing_out(name: str, groups: pd.DataFrame) -> list[str]:
     if len(groups) < 2:
         return []
     chance = bdtrc(np.round(sunk) - 1, size, sunk.sum() / size.sum())  # of so many, at the overall rate
+    chance = np.maximum(chance, groups["chance"])  # each test is too bold where the other is not
     rest = (sunk.sum() - sunk) / (size.sum() - size)
     high = rate[(chance * len(groups) < _FALSE_ALARMS) & (rate - rest >= _LEAST_GAP)]
     if high.empty:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy.special import stdtrit
 from torch import Tensor, nn
 
+from stforecast.autocorrelation import Processes
 from stforecast.diagnosis.find.discovery import Attention
 from stforecast.diagnosis.measure.output import Output
 from stforecast.diagnosis.progress import Advance
@@ -21,6 +21,8 @@ from stforecast.diagnosis.trace.recording import Softmax, Trace
 LEVEL = 0.95
 _MATTERS = 0.01  # a smaller change in the error does not
 _IDLE = 0.02  # if the whole interval lies within it
+_MOST_BLOCKS = 32  # of neighbouring windows
+_LONGEST_MEMORY = 1.0  # of a spell in which the effect is high or low, as a share of all the windows
 
 
 @dataclass(eq=False, kw_only=True)
@@ -109,12 +111,15 @@ class Effects:
 
 
 def relative_change(edited: np.ndarray, baseline: np.ndarray) -> np.ndarray:
-    """The change and its interval, from paired sums by window: Student's t on the ratio's residuals."""
+    """The change and its interval, from paired sums by window. Neighbouring windows may be correlated."""
     ratio, windows = edited.sum() / baseline.sum(), len(baseline)
     if windows < 2 or not np.isfinite(ratio):
         return np.array([ratio - 1, np.nan, np.nan])
-    error = np.std(edited - ratio * baseline, ddof=1) / math.sqrt(windows) / baseline.mean()
-    return ratio - 1 + stdtrit(windows - 1, (1 + LEVEL) / 2) * error * np.array([0, -1, 1])
+    blocks = min(windows, _MOST_BLOCKS)
+    residuals = np.add.reduceat(edited - ratio * baseline, np.arange(blocks) * windows // blocks)
+    processes = Processes.at(tuple(range(blocks)), _LONGEST_MEMORY * blocks)
+    half = processes.uncertainty(residuals * blocks / baseline.sum()).distance_with(1 - LEVEL)
+    return ratio - 1 + half * np.array([0, -1, 1])
 
 
 def reliance(effect: float, low: float, high: float) -> str:
