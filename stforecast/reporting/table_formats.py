@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from stforecast.formatting import UNDEFINED
-from stforecast.reporting.table import Cell, Number, Table, escape_formula
+from stforecast.io.formulas import escape_formula
+from stforecast.reporting.table import Cell, Number, Table
 
 NOTE_WIDTH, BAND_WIDTH = 100, 17  # in a terminal
 LATEX = {

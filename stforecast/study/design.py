@@ -69,6 +69,7 @@ class Candidate:
     point: dict[str, Any]
     folder: Path
     config: Config
+    given: frozenset[str]  # the keys that the study file sets
 
     def job(self, seed: int) -> Job:
         config = self.config.model_copy(update={"train": self.config.train.model_copy(update={"seed": seed})})
@@ -158,10 +159,11 @@ def _candidate(
             "If you trust that code, name it again with --model."
         )
     folder = out / "runs" / _folder_name(name)
+    given = frozenset(settings | point)
     if not point:
-        return Candidate(name, point, folder, config)
+        return Candidate(name, point, folder, config, given)
     text = describe_point(point)
-    return Candidate(f"{name} ({text})", point, folder / _folder_name(text.replace(", ", ",")), config)
+    return Candidate(f"{name} ({text})", point, folder / _folder_name(text.replace(", ", ",")), config, given)
 
 
 def _folder_name(name: str) -> str:

@@ -1,22 +1,28 @@
 """Running what a study still lacks."""
 
+import json
 import warnings
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
-from stforecast.errors import InputError, InputWarning
+from stforecast.errors import InputError
 from stforecast.formatting import format_number
 from stforecast.runs.destination import FREE_TO_CHANGE, differences
 from stforecast.runs.folder import RECORD, RunFolder
 from stforecast.runs.problem import prepare
 from stforecast.runs.record import Record
+from stforecast.study.defaults import with_former_defaults
 from stforecast.study.design import Design, Job
 from stforecast.study.progress import Progress
+from stforecast.study.summary import REPORTS, SUMMARY
 from stforecast.study.workers import Setup, Workers
 
 
 def run_study(design: Design, workers: int, say: Callable[[str], None], setup: Setup = None) -> Progress:
     """Train every run that is not finished. `setup` is called once in each worker."""
+    _check_folder(design.out)
+    design = with_former_defaults(design)
     _check_inputs(design)
     progress = Progress(design)
     with RunFolder(design.out).locked(), closing(Workers(design.data, design.graph, setup)) as pool:
@@ -35,12 +41,24 @@ def run_study(design: Design, workers: int, say: Callable[[str], None], setup: S
             say(f"{job.label}: {outcome} ({progress.runs_left()} left)")
 
 
+def _check_folder(out: Path) -> None:
+    """A study replaces its own results, and nothing else."""
+    if (out / RECORD).exists():
+        raise InputError(f"{out}: it holds a single run, not a study. Choose another --out.")
+    with suppress(OSError, ValueError, TypeError):
+        if {"format", "variants", "grid_seeds"} <= set(json.loads((out / SUMMARY).read_bytes())):
+            return
+    for name in SUMMARY, *REPORTS:
+        if (out / name).exists():
+            raise InputError(
+                f"{out / name}: the study would replace it, and finds no study's {SUMMARY} in that folder. "
+                "Move the file, or choose another --out."
+            )
+
+
 def _check_inputs(design: Design) -> None:
     """Bad data stops the study once, not each run. So do runs that were made from something else."""
-    if design.out.joinpath(RECORD).exists():
-        raise InputError(f"{design.out}: it holds a single run, not a study. Choose another --out.")
     records: dict[str, Record] = {}
-    outdated: set[str] = set()
     for candidate in (each for variant in design.variants for each in variant.candidates):
         key = (
             candidate.config.model_dump_json(include={"data", "graph", "protocol", "context"})
@@ -50,27 +68,24 @@ def _check_inputs(design: Design) -> None:
             with warnings.catch_warnings(action="ignore" if records else None):
                 records[key] = prepare(design.data, design.graph, None, candidate.config).record
         for seed in {*design.seeds, *design.grid_seeds}:
-            outdated |= _check_stored(candidate.job(seed), records[key])
-    if outdated:
-        warnings.warn(
-            f"{design.out}: some of its runs have defaults that have changed since, and further runs take "
-            f"today's. To keep them alike, set {', '.join(sorted(outdated))}.",
-            InputWarning,
-            stacklevel=1,
-        )
+            _check_stored(candidate.job(seed), records[key])
 
 
-def _check_stored(job: Job, now: Record) -> set[str]:
-    """Refuse a stored run that is not this job's. Returns the former defaults that it has, as KEY=VALUE."""
+def _check_stored(job: Job, now: Record) -> None:
+    """Refuse a stored run that is not this job's."""
     folder, wanted = RunFolder(job.folder), job.config.flat()
     try:
-        changed = differences(folder, job.config, now)
+        changed, stored = differences(folder, job.config, now), folder.config.flat()
     except InputError:  # it is yet to be trained, or it is damaged and fails alone in its turn
-        return set()
+        return
+    # The study file may ask for today's default, where the run has that of its own day.
+    changed = changed or [
+        f"{key} was {stored[key]} and is now {wanted[key]}"
+        for key in wanted
+        if key not in FREE_TO_CHANGE and stored[key] != wanted[key]
+    ]
     if changed:
         raise InputError(
             f"{job.folder}: it is not the run that the study now asks for: {'; '.join(changed)}. "
             "Undo the change, rename the variant, or choose another --out."
         )
-    stored = folder.config.flat()
-    return {f"{key}={stored[key]}" for key in stored.keys() - FREE_TO_CHANGE if stored[key] != wanted[key]}

@@ -24,6 +24,8 @@ from stforecast.study.page import study_document
 from stforecast.study.progress import Progress
 
 FORMAT = 1
+SUMMARY = "summary.json"  # written before the reports
+REPORTS = tuple(f"report{ending}" for ending in REPORT_FORMATS)
 PROBED = ("diagonal_mass", "diagonal_sensitivity", "off_diagonal_sensitivity", "entropy")
 DIFFERENCES = {"difference": "model", "interval_difference": "interval_score"}  # and what each measures
 SETTINGS = ("level", "levels", "alarm")  # among the scores, and the same for every seed
@@ -34,10 +36,10 @@ Runs = dict[int, RunFolder]  # by seed
 def write_results(progress: Progress) -> str:
     """Returns the tables and what they say as text."""
     out, summary = progress.design.out, summarise(progress)
-    write_whole(out / "summary.json", json.dumps(summary, indent=1, allow_nan=False) + "\n")
+    write_whole(out / SUMMARY, json.dumps(summary, indent=1, allow_nan=False) + "\n")
     document = study_document(summary)
-    for ending in REPORT_FORMATS:
-        write_document(document, out / f"report{ending}")
+    for name in REPORTS:
+        write_document(document, out / name)
     closing = f"The study is in {out}; open report.html there."
     losses = map(wrapped, document.losses)
     findings = map(wrapped, [document.lead, *document.findings, *document.warnings])

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from stforecast.errors import InputError
+from stforecast.io.formulas import escape_formula
 from stforecast.reporting.forecasts import forecast_writer
-from stforecast.reporting.table import Number, Table, escape_formula
+from stforecast.reporting.table import Number, Table
 from stforecast.reporting.table_formats import as_csv, as_latex, as_markdown, as_text
 
 names = st.text(r"""\`*_[]()<>|&~$#!:/=+-@"',;%{}^ab é""", min_size=1).map(str.strip).filter(bool)

@@ -195,9 +195,24 @@ def test_runs_with_a_former_default_are_kept_with_a_note(command, again, tmp_pat
     for config in tmp_path.glob("out/runs/**/config.yaml"):
         config.write_text(config.read_text().replace("clip: 1.0", "clip: 3.0"))
     notes = command(*again()).stderr
-    assert "To keep them alike, set train.clip=3.0." in notes and "Runs to train: 0," in notes
+    assert "begun with: train.clip=3.0." in notes and "Runs to train: 0," in notes
     assert read(tmp_path / "out/summary.json")["variants"]["plain"]["config"]["train.clip"] == 3
     assert "defaults" not in command(*again(config=FILE["config"] | {"train.clip": 3})).stderr
+    assert "train.clip was 3.0 and is now 1.0" in command.refused(
+        *again(config=FILE["config"] | {"train.clip": 1})
+    )
+
+    variants = {"plain": {}, "mask": {"diagonal": "mask"}, "today": {"train.clip": 1}}
+    command(*again(seeds=[2], grid_seeds=[0], variants=variants))
+    clips = [RunFolder(tmp_path / f"out/runs/{name}/seed-2").config.train.clip for name in variants]
+    assert clips == [3, 3, 1]
+
+
+@pytest.mark.parametrize("name", ["report.tex", "report.csv", "summary.json"])
+def test_a_file_of_the_users_is_not_replaced_by_the_results(name, command, again, tmp_path):
+    (tmp_path / name).write_text('{"mine": 1}')
+    assert f"{name}: the study would replace it" in command.refused(*again(), "--out", tmp_path)
+    assert (tmp_path / name).read_text() == '{"mine": 1}'
 
 
 def test_a_damaged_run_fails_alone(again, tmp_path):
