@@ -48,7 +48,7 @@ def _method(found: Sequence[Difference], corrected_for: int) -> list[str]:
         "Below zero is better.",
         f"Low and high bound a {LEVEL:.0%} interval over {sources}{blocks} blocks of time"
         + (f", corrected for {corrected_for} comparisons." if corrected_for > 1 else alone),
-        f"A true difference of the detectable size would be found {POWER:.0%} of the time.",
+        f"A true difference of the detectable size would be found about {POWER:.0%} of the time.",
     ]
     if any(each.seeds == 1 for each in found):
         notes.append(
