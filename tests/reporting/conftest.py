@@ -65,6 +65,7 @@ def edited(trained, tmp_path):
         ids = [f"station-{number:09d}-northbound" for number in range(sensors)]
         run.write_json("run.json", run.record.model_dump(mode="json") | {"sensors": ids})
         run.metrics["breakdown"]["sensor"] = [None, *rng.uniform(1, 9, sensors - 1)]
+        del run.metrics["sensors"]  # which has a figure for each of the sensors that it had
         run.write_json("metrics.json", run.metrics)
         places = rng.normal([36, -119], 1, (sensors, 2))
         places[1] = np.nan
