@@ -55,24 +55,36 @@ class Feed:
             self.row += DAY
 
 
+def processor_seconds(process: psutil.Process) -> float:
+    """Of all its threads."""
+    used = process.cpu_times()
+    return used.user + used.system
+
+
 def a_live_day(feed: Feed, run: stforecast.Run, server: psutil.Process) -> None:
-    """The server and `predict` take turns, so that a busy spell of the machine slows both alike."""
+    """In CPU time. The server and `predict` take turns, so that a busy spell slows both alike."""
     times, window = defaultdict(list), feed.week.tail(12)
+
+    def cost(name: str, route: str, **body: object) -> None:
+        start = processor_seconds(server)
+        feed.timed(route, **body)
+        times[name].append(processor_seconds(server) - start)
+
     for step in range(DAY):
-        times["POST /readings"].append(feed.timed("/readings", json=feed.records(feed.row)))
-        times["GET /forecast"].append(feed.timed("/forecast"))
+        cost("POST /readings", "/readings", json=feed.records(feed.row))
+        cost("GET /forecast", "/forecast")
         feed.row += 1
         run.predict(window)
-        start = time.perf_counter()
+        start = time.process_time()
         run.predict(window)
-        times["predict"].append(time.perf_counter() - start)
+        times["predict"].append(time.process_time() - start)
         if step >= DAY - 9:
             for route in "/accuracy", "/sensors":
-                times[f"GET {route}"].append(feed.timed(route))
+                cost(f"GET {route}", route)
     print(f"After {feed.row * 207:,} readings: {server.memory_info().rss / 1e6:.0f} MB")
     for name, each in times.items():
-        median = statistics.median(each)
-        print(f"  {name:16}{median * 1000:7.1f} ms {median / statistics.median(times['predict']):6.2f}x")
+        mean = statistics.mean(each)  # the system counts in ticks of 10 ms, so a median would be coarse
+        print(f"  {name:16}{mean * 1000:7.1f} ms {mean / statistics.mean(times['predict']):6.2f}x")
 
 
 def under_load(feed: Feed, link: Path) -> None:

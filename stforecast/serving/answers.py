@@ -1,6 +1,5 @@
 """What the routes return, from the state of a `Live`."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,10 +10,11 @@ from stforecast.data.health.faults import find_faults
 from stforecast.data.health.findings import periods
 from stforecast.data.series import DAY
 from stforecast.data.windows import Windows
-from stforecast.errors import InputError
+from stforecast.errors import InputError, warnings_held
 from stforecast.evaluation.drift import find_drift
 from stforecast.runs.scoring import Scorer, by_target, target_sections
-from stforecast.serving.live import NEVER, Live, NoForecast, noting
+from stforecast.serving.live import Live
+from stforecast.serving.news import NEVER
 
 WEEK = 7 * DAY
 RECENT_STEPS = 168  # that are scored, or a day's if that is more
@@ -25,7 +25,7 @@ EXAMINED_CELLS = 2**22  # readings in which faults are looked for
 def forecast_rows(live: Live, sensors: list[str], step: int | None, *asked: Any) -> pd.DataFrame:
     """`asked` is the quantiles, `below` and `above`."""
     served, predictor = live.served, live.served.predictor
-    with noting():
+    with warnings_held():
         try:
             questions = served.questions(*asked)
         except InputError as error:  # here they are parameters, and not flags
@@ -41,53 +41,22 @@ def forecast_rows(live: Live, sensors: list[str], step: int | None, *asked: Any)
     return table
 
 
-def reading_rows(live: Live, sensors: list[str], steps: int | None) -> pd.DataFrame:
-    """A long table with a column for each channel, which `POST /readings` and `update` both take."""
-    places, record = live.find(sensors), live.served.record
-    span = live.kept() if steps is None or live.present is None else live.last(steps)[-steps:]
-    series = live.readings(span)
-    values = series.values[:, places]
-    rows, columns = np.nonzero(~np.isnan(values).all(2))
-    labels = {
-        "timestamp": pd.Categorical.from_codes(rows, [each.isoformat() for each in series.index]),
-        "sensor": np.array(record.sensors, object)[places][columns],
-    }
-    return pd.DataFrame(labels | dict(zip(record.channels, values[rows, columns].T, strict=True)))
-
-
-def feed(live: Live) -> dict[str, Any]:
-    try:
-        notes, problem = live.forecast().notes, None
-    except NoForecast as error:
-        notes, problem = [], str(error)
-    return {
-        "run": live.served.id,
-        "revision": live.revision,
-        "ready": problem is None,
-        "present": None if live.present is None else live.served.clock.spell(live.present),
-        "seconds_since_readings": live.received and round(time.time() - live.received, 1),
-        "problems": [each for each in (problem, live.refusal) if each],
-        "notes": notes,
-    }
-
-
 def statuses(live: Live) -> np.ndarray:
     """`[sensor]`, also where no forecast can be made."""
     if live.present is None:
-        return np.full(len(live.heard), "silent")
-    with noting():
+        return np.full(len(live.served.record.sensors), "silent")
+    with warnings_held():
         return live.recent().status
 
 
 def sensors(live: Live) -> Callable[[], list[dict[str, Any]]]:
     """Takes what it needs from `live`. The rest is slow, and may be called on another thread."""
     record, clock = live.served.record, live.served.clock
-    spelled = {step: None if step == NEVER else clock.spell(step) for step in set(live.heard.tolist())}
+    heard = live.history.heard.tolist()
+    spelled = {step: None if step == NEVER else clock.spell(step) for step in set(heard)}
     rows = [
         {"sensor": name, "status": status, "last_reading": spelled[step], "faults": []}
-        for name, status, step in zip(
-            record.sensors, statuses(live).tolist(), live.heard.tolist(), strict=True
-        )
+        for name, status, step in zip(record.sensors, statuses(live).tolist(), heard, strict=True)
     ]
     steps = min(clock.steps_in(WEEK), EXAMINED_CELLS // len(rows))
     series = None if live.present is None else live.readings(live.last(steps))

@@ -1,34 +1,36 @@
-"""The routes. All work on the feed is done by one thread, in the order of the requests."""
+"""The routes."""
 
 import asyncio
 import json
-import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from importlib.resources import files
 from typing import Annotated, Any, Literal, TypeVar
 
 import pandas as pd
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi.responses import JSONResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from stforecast import __version__
-from stforecast.errors import InputError
+from stforecast.errors import InputError, warn, warnings_held
 from stforecast.io.spelling import listed
-from stforecast.reporting.table import escape_formula
-from stforecast.serving import answers
+from stforecast.serving import answers, health
 from stforecast.serving.access import check_access
 from stforecast.serving.bodies import parse_known, parse_readings
+from stforecast.serving.connections import read_body
+from stforecast.serving.database import StoreFailure
+from stforecast.serving.export import Export
 from stforecast.serving.gauges import Gauges
-from stforecast.serving.live import Live, NoForecast, log, noting
+from stforecast.serving.live import Live, NoForecast
+from stforecast.serving.served import Served
+from stforecast.serving.worker import Worker
 
 T = TypeVar("T")
 Sensors = Annotated[list[str], Query(default_factory=list)]
-LARGEST_BODY = 8 * 2**20
+LARGE_BODY = 2**18  # bytes, from which a body is parsed beside the feed's thread
 WATCH_SECONDS = 1.0  # between looks for an updated run
 PAGES = {
     "/": ("dashboard.html", "text/html"),
@@ -41,40 +43,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-CODES = {NoForecast: 409, InputError: 422, sqlite3.OperationalError: 503}
-
-
-class Worker:
-    """Reports are worked out on a second thread, so that readings and forecasts do not wait for them."""
-
-    def __init__(self, live: Live) -> None:
-        self.live, self._feed, self._slow = live, ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self._reports: dict[Any, tuple[int, Any]] = {}
-        self._reporting = asyncio.Lock()
-
-    async def __call__(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.wrap_future(self._feed.submit(work, *arguments))
-
-    async def report(self, prepare: Callable[[Live], Callable[[], T]]) -> T:
-        """No older than the request. Those that wait together share one."""
-        wanted = self.live.revision
-        async with self._reporting:
-            if self._reports.get(prepare, (-1,))[0] < wanted:
-                revision, finish = await self(lambda: (self.live.revision, prepare(self.live)))
-                self._reports[prepare] = revision, await asyncio.wrap_future(self._slow.submit(finish))
-            return self._reports[prepare][1]
-
-    async def repeat(self, work: Callable[[], object], seconds: float) -> None:
-        while True:
-            await asyncio.sleep(seconds)
-            try:
-                await self(work)
-            except Exception:  # a full disk may be cleared, so the next turn tries again
-                log.exception("The server's own work failed.")
-
-    def close(self) -> None:
-        self._feed.shutdown()
-        self._slow.shutdown()
+CODES = {NoForecast: 409, InputError: 422, StoreFailure: 503}
 
 
 def create_app(
@@ -104,8 +73,10 @@ def create_app(
         app.add_exception_handler(kind, partial(_refusal, code))
 
     @app.get("/healthz")
-    async def healthz() -> dict[str, str]:
-        return {"status": "ok"}
+    async def healthz() -> Response:
+        if live.store.damage:  # this route needs no token, so it names no path
+            return _json({"status": "damaged", "detail": "The store is damaged. GET /feed says more."}, 503)
+        return _json({"status": "ok"})
 
     return app
 
@@ -113,18 +84,31 @@ def create_app(
 def _routes(worker: Worker, gauges: Gauges) -> APIRouter:
     routes, live = APIRouter(), worker.live
 
-    async def noted(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        def with_notes() -> dict[str, Any]:
-            with noting() as notes:
-                answer = work()
-            return answer | {"notes": notes}
+    async def take(
+        request: Request, parse: Callable[[bytes, Served], T], add: Callable[[T], dict[str, Any]]
+    ) -> dict[str, Any]:
+        """The receipt of a post, with its notes."""
+        body = await read_body(request)
 
-        return await worker(with_notes)
+        def parse_now() -> tuple[Served, T, list[str]]:
+            served = live.served
+            with warnings_held() as notes:
+                return served, parse(body, served), notes
+
+        early = await worker.parse(parse_now) if len(body) >= LARGE_BODY else None
+
+        def store() -> dict[str, Any]:
+            _, parsed, earlier_notes = early if early and early[0] is live.served else parse_now()
+            with warnings_held() as notes:
+                for note in earlier_notes:
+                    warn(note)
+                return add(parsed) | {"notes": notes}
+
+        return await worker(store)
 
     @routes.post("/readings")
     async def add_readings(request: Request) -> Response:
-        body = await _body(request)
-        receipt = await noted(lambda: live.add(parse_readings(body, live.served)))
+        receipt = await take(request, parse_readings, live.add)
         gauges.readings.labels("accepted").inc(receipt["accepted"])
         gauges.readings.labels("rejected").inc(receipt["rejected_count"])
         if receipt["rejected"] and not receipt["accepted"]:
@@ -134,8 +118,7 @@ def _routes(worker: Worker, gauges: Gauges) -> APIRouter:
 
     @routes.post("/known")
     async def add_known(request: Request) -> Response:
-        body = await _body(request)
-        return _json(await noted(lambda: live.add_known(parse_known(body, live.served.config.data))))
+        return _json(await take(request, parse_known, live.add_known))
 
     @routes.get("/forecast", dependencies=[_only("sensor", "quantiles", "below", "above", "step")])
     async def forecast(
@@ -148,14 +131,19 @@ def _routes(worker: Worker, gauges: Gauges) -> APIRouter:
         asked = ",".join(quantiles), below, above
         return await worker(lambda: _rows(answers.forecast_rows(live, sensor, step, *asked)))
 
-    @routes.get("/readings", dependencies=[_only("sensor", "steps", "format")])
+    @routes.get("/readings", dependencies=[_only("sensor", "steps", "format", "misdated")])
     async def readings(
         sensor: Sensors,
         steps: Annotated[int | None, Query(ge=1)] = None,
         format: Literal["json", "csv"] = "json",
+        misdated: bool = False,
     ) -> Response:
-        table = await worker(answers.reading_rows, live, sensor, steps)
-        return await asyncio.to_thread(_rows if format == "json" else _csv, table)
+        export = await worker(Export, live, sensor, steps, format, misdated)
+        if len(export.pieces) <= 1:
+            text = "".join([part async for part in _exported(export, worker)])
+            return Response(text, 200, HEADERS, export.media_type)
+        await worker(export.read, export.pieces[0])  # a failure can be answered only before the first byte
+        return StreamingResponse(_exported(export, worker), 200, HEADERS, export.media_type)
 
     @routes.get("/sensors")
     async def sensors() -> Response:
@@ -171,15 +159,21 @@ def _routes(worker: Worker, gauges: Gauges) -> APIRouter:
 
     @routes.get("/feed")
     async def feed() -> Response:
-        return _json(await worker(answers.feed, live))
+        return _json(await worker(health.feed, live))
 
     @routes.get("/metrics")
     async def metrics() -> Response:
-        scores = await worker.report(answers.accuracy)
-        text = await worker(
-            lambda: gauges.text(live.served, answers.feed(live), answers.statuses(live), scores)
-        )
-        return Response(text, media_type=CONTENT_TYPE_LATEST)
+        scores = None
+        with suppress(StoreFailure):  # the gauge of problems names it
+            scores = await worker.report(answers.accuracy)
+
+        def text() -> bytes:
+            statuses = []
+            with suppress(StoreFailure):
+                statuses = answers.statuses(live).tolist()
+            return gauges.text(live.served, health.feed(live), statuses, scores)
+
+        return Response(await worker(text), media_type=CONTENT_TYPE_LATEST)
 
     for path, (name, kind) in PAGES.items():
         routes.add_api_route(path, _page(files(__package__).joinpath(name).read_bytes(), kind))
@@ -203,13 +197,12 @@ def _page(content: bytes, kind: str) -> Callable[[], Any]:
     return page
 
 
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > LARGEST_BODY:
-            raise HTTPException(413, f"The body is over {LARGEST_BODY // 2**20} MiB. Send it in parts.")
-    return bytes(body)
+async def _exported(export: Export, worker: Worker) -> AsyncIterator[str]:
+    """Posts and forecasts get their turns between the pieces."""
+    yield export.opening()
+    for piece in export.pieces:
+        yield await asyncio.to_thread(export.text, await worker(export.read, piece))
+    yield export.closing()
 
 
 def _json(content: Any, code: int = 200) -> Response:
@@ -223,14 +216,8 @@ def _rows(table: pd.DataFrame) -> Response:
     )
 
 
-def _csv(table: pd.DataFrame) -> Response:
-    text = table.assign(sensor=table["sensor"].astype("category").map(escape_formula)).to_csv(index=False)
-    return Response(text, headers=HEADERS, media_type="text/csv")
-
-
 async def _refusal(code: int, _: Request, error: Exception) -> Response:
-    stored = isinstance(error, sqlite3.Error)
-    return _json({"detail": f"The store failed: {error}. Try again." if stored else str(error)}, code)
+    return _json({"detail": str(error)}, code)
 
 
 class _Timed:

@@ -5,9 +5,10 @@ import io
 import json
 import math
 import re
+from collections import defaultdict
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import replace
+from datetime import datetime, timedelta
 from itertools import compress
 from typing import Any
 
@@ -17,7 +18,6 @@ import pyarrow as pa
 
 from stforecast.data.health.limits import LARGEST
 from stforecast.data.options import ReadOptions
-from stforecast.data.series import Series
 from stforecast.data.tables.body import to_table
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.measures import measure_of
@@ -26,54 +26,56 @@ from stforecast.data.time.dates import YEARS, parse_times
 from stforecast.errors import InputError, warn
 from stforecast.io.delimited import read_text
 from stforecast.io.file import FileOptions, OpenFile, refusing_damage
+from stforecast.io.formulas import unescape_formula
 from stforecast.io.spelling import MISSING, label, listed, shown
 from stforecast.io.table import Table
 from stforecast.runs.matching import UNNAMED, reading_attempts
+from stforecast.serving.sent import Sent
 from stforecast.serving.served import Served
 
 BODY = "the body"
 JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
 SHAPE = 'Send a list of {"timestamp", "sensor", "value"}, or a CSV.'
-
-
-@dataclass
-class Sent:
-    """Readings as they came. The arrays are `[reading]`."""
-
-    rows: np.ndarray  # in the body, from 1
-    positions: np.ndarray  # on the run's clock
-    sensors: np.ndarray  # places in `names`
-    channels: np.ndarray
-    values: np.ndarray
-    names: list[str]
-    unreadable: list[tuple[int, str]] = field(default_factory=list)  # the other rows, and why
-    may_leap: bool = False  # the reader has checked the dates, as those of a whole file
-
-    @classmethod
-    def of_grid(
-        cls, values: np.ndarray, positions: np.ndarray, names: list[str], codes: Any = None
-    ) -> "Sent":
-        """From `[row, sensor, channel]`, or `[row, 1, channel]` with each row's sensor in `codes`."""
-        rows, columns, channels = filled = np.nonzero(~np.isnan(values))
-        sensors = columns if codes is None else codes[rows]
-        return cls(rows + 1, positions[rows], sensors, channels, values[filled], names)
-
-    @classmethod
-    def of_series(cls, series: Series, rows: slice, served: Served) -> "Sent":
-        sent = cls.of_grid(series.values[rows], served.clock.position(series.index[rows]), [*series.sensors])
-        return replace(sent, may_leap=True)
+MOST_ROWS = 600_000  # more do not fit a body, if each has a time and a value
+HEAD_BYTES, MANY_ROWS = 2**16, 1000
+FILLED_LINE, DATED_LINE = re.compile(rb"[^\s,;|\0]"), re.compile(rb"(?:\D*\d){6}")
 
 
 def parse_readings(body: bytes, served: Served) -> Sent:
     """Of JSON, or a CSV with the same names, each row stands or falls alone. Other tables do so whole."""
     if JSON_START.match(body):
         return _from_records(_json_list(body), served, 1)
+    _check_lines(body)
     with suppress(UnicodeError, csv.Error):
         records = csv.DictReader(io.StringIO(body.decode("utf-8-sig"), newline=""), strict=True)
-        keys = {"timestamp", "sensor"}
-        if keys < {*map(_key, records.fieldnames or ())} <= _keys(served):
-            return _from_records(list(records), served, 2)
+        records.fieldnames = [unescape_formula(name) for name in records.fieldnames or ()]
+        if {"timestamp", "sensor"} < {*map(_key, records.fieldnames)} <= _keys(served):
+            return _from_records(_unescaped(list(records), records.fieldnames), served, 2)
     return _from_table(_table(body, served.config.data), served)
+
+
+def _unescaped(records: list[dict[str, str]], names: list[str]) -> list[dict[str, str]]:
+    """In place: without the apostrophe that a CSV has before an id like -E12."""
+    for name in names:
+        if _key(name) in ("sensor", "channel"):
+            for record in records:
+                if (record[name] or "").startswith("'"):
+                    record[name] = unescape_formula(record[name])
+    return records
+
+
+def _check_lines(body: bytes) -> None:
+    """Text that cannot be a table of times is refused before any work is done on it."""
+    _check_count(max(body.count(b"\n"), body.count(b"\r")))
+    head = body[:HEAD_BYTES].splitlines()
+    filled = [line for line in head if FILLED_LINE.search(line)]
+    if len(filled) >= MANY_ROWS and 2 * sum(bool(DATED_LINE.match(line)) for line in filled) < len(filled):
+        raise InputError(f"{BODY}: most of its first {len(filled):,} rows have no date and time. {SHAPE}")
+
+
+def _check_count(rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise InputError(f"{BODY} has {rows:,} rows, and the limit is {MOST_ROWS:,}. {SHAPE}")
 
 
 def _key(name: Any) -> Any:
@@ -84,9 +86,10 @@ def _keys(served: Served) -> set[str]:
     return {"timestamp", "sensor", "channel", "value", *map(_key, served.record.channels)}
 
 
-def parse_known(body: bytes, options: ReadOptions) -> pd.DataFrame:
+def parse_known(body: bytes, served: Served) -> pd.DataFrame:
     if not JSON_START.match(body):
-        table = _table(body, options)
+        _check_lines(body)
+        table = _table(body, served.config.data)
         return pd.DataFrame({name: table.column(i).to_pandas() for i, name in enumerate(table.names)})
     rows = _json_list(body)
     if not all(isinstance(row, dict) for row in rows):
@@ -101,6 +104,7 @@ def _json_list(body: bytes) -> list[Any]:
         raise InputError(f"{BODY} is not valid JSON: {error}.") from None
     if not isinstance(rows, list):
         raise InputError(f"{BODY} is one JSON object. Put it in a list.")
+    _check_count(len(rows))
     return rows
 
 
@@ -162,18 +166,21 @@ def _number(value: Any) -> float:
 
 def _stamp_positions(stamps: list[str], served: Served) -> dict[str, float | str]:
     """Or why each has none. Those that are not ISO 8601 are read together, to tell the day from the month."""
-    found: dict[str, float | str] = {}
+    by_offset: dict[timedelta | None, dict[str, datetime]] = defaultdict(dict)
     for stamp in stamps:
         with suppress(ValueError):
             if stamp[4:5] == "-" and YEARS[0] <= (time := datetime.fromisoformat(stamp)).year <= YEARS[1]:
-                found[stamp] = _positions(pd.DatetimeIndex([time]), served)[0]
+                by_offset[time.utcoffset()][stamp] = time
+    found: dict[str, float | str] = {}
+    for alike in by_offset.values():
+        found |= _positions(list(alike), pd.DatetimeIndex(list(alike.values())), served)
     others, why = [stamp for stamp in stamps if stamp not in found], ""
     if others:
         options = ReadOptions.parse({"date_order": served.config.data.date_order or served.record.date_order})
         try:
             times = parse_times(pa.array(others), Request(options), lambda _: "")
             if len(read := times.dropna()):
-                found |= zip(compress(others, times.notna()), _positions(read, served), strict=True)
+                found |= _positions(list(compress(others, times.notna())), read, served)
         except (InputError, UnicodeError):
             why = ", among the body's others" if others[1:] else ""
     return {
@@ -181,10 +188,11 @@ def _stamp_positions(stamps: list[str], served: Served) -> dict[str, float | str
     } | found
 
 
-def _positions(times: pd.DatetimeIndex, served: Served) -> np.ndarray:
-    if served.clock.zone is None and times.tz and not times[0].utcoffset():
-        warn("The run has no time zone, so times in UTC were taken for the road's. If not, send local times.")
-    return served.clock.position(times)
+def _positions(stamps: list[str], times: pd.DatetimeIndex, served: Served) -> dict[str, float | str]:
+    try:
+        return dict(zip(stamps, served.clock.position(times), strict=True))
+    except InputError as error:
+        return {stamp: f"{shown(stamp)}: {error}" for stamp in stamps}
 
 
 def _table(body: bytes, options: ReadOptions) -> Table:
@@ -203,9 +211,11 @@ def _from_table(table: Table, served: Served) -> Sent:
         try:
             readings = from_table(table, request)
             _check_columns(table, readings, served)
-            return _dated(readings, request, served)
+            readings, times = _dated(readings, request)
         except InputError as error:
             errors.append(str(error))
+        else:
+            return _sent(readings, times, served)
     flags = " The server has only the flags of training, so send the layout that it had, or JSON."
     raise InputError(errors[0] + flags * (" --" in errors[0]))
 
@@ -228,14 +238,22 @@ def _check_columns(table: Table, readings: Readings, served: Served) -> None:
                 )
 
 
-def _dated(readings: Readings, request: Request, served: Served) -> Sent:
+def _dated(readings: Readings, request: Request) -> tuple[Readings, pd.DatetimeIndex]:
     if readings.stamps is None or readings.counts_steps:
         raise InputError(f"{BODY} has no dates and times. {SHAPE}")
     times = parse_times(readings.stamps, request, readings.where)
     readings = readings.without(times.isna(), "it has no time. Fill it in, or remove the row.")
     for note in request.notes:
         warn(note)
-    sent = Sent.of_grid(readings.values, _positions(times.dropna(), served), readings.sensors, readings.codes)
+    return readings, times.dropna()
+
+
+def _sent(readings: Readings, times: pd.DatetimeIndex, served: Served) -> Sent:
+    try:
+        positions = served.clock.position(times)
+    except InputError as error:
+        raise InputError(f"{BODY}: {error}") from None
+    sent = Sent.of_grid(readings.values, positions, readings.sensors, readings.codes)
     # The reader names a row as "the body, row 7", counting the header.
     numbers = [int(readings.where(row).rpartition(" ")[2]) for row in range(len(readings.values))]
     return replace(sent, rows=np.array(numbers, int)[sent.rows - 1])

@@ -1,13 +1,29 @@
 """A run's grid of time, with its steps numbered from 1970."""
 
+import time
 from dataclasses import dataclass
+from datetime import timedelta, timezone
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from stforecast.data.series import HOUR, localise_grid
+from stforecast.errors import InputError
 from stforecast.runs.record import Record
+from stforecast.serving.news import Moment
+
+WESTMOST, EASTMOST = -12 * HOUR, 14 * HOUR  # offsets from UTC
+SUMMER_TIME = HOUR
+NO_ZONE = (
+    "the run was trained on local times with no zone, so it cannot place a time in UTC or with an offset. "
+    "Send the road's local time with no offset, or train with --timezone."
+)
+
+
+def machine_seconds() -> float:
+    """Since 1970. The server reads this machine's clock nowhere else."""
+    return time.time()
 
 
 @dataclass(frozen=True)
@@ -18,6 +34,7 @@ class Clock:
     phase: int  # of step 0
     zone: str | None
     on_wall: bool
+    offset: int | None = None  # seconds ahead of UTC, where training's times had that but no named zone
 
     @classmethod
     def of(cls, record: Record) -> Self:
@@ -25,15 +42,24 @@ class Clock:
         wall = start.tz_localize(None).value
         keeps_its_hour = record.freq > HOUR and (end.tz_localize(None).value - wall) % tick == 0
         on_wall = record.timezone is None or keeps_its_hour
-        return cls(tick, (wall if on_wall else start.value) % tick, record.timezone, on_wall)
+        offset = int(end.utcoffset().total_seconds()) if record.timezone is None and end.tz else None
+        return cls(tick, (wall if on_wall else start.value) % tick, record.timezone, on_wall, offset)
+
+    @property
+    def tz(self) -> str | timezone | None:
+        return self.zone if self.offset is None else timezone(timedelta(seconds=self.offset))
+
+    def on_road(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+        """Times that have an offset, converted to the road's. The others are the road's already."""
+        if times.tz is None:
+            return times
+        if self.tz is None:
+            raise InputError(NO_ZONE)
+        return times.tz_convert(self.tz)
 
     def position(self, times: pd.DatetimeIndex) -> np.ndarray:
-        """In steps, with a fraction. NaN for a time without an offset that the clocks skip or repeat.
-
-        Where the run has no zone, an offset is taken for the road's own, as `predict` takes it.
-        """
-        if self.zone and times.tz:
-            times = times.tz_convert(self.zone)
+        """In steps, with a fraction. NaN for a time without an offset that the clocks skip or repeat."""
+        times = self.on_road(times)
         if self.on_wall:
             times = times.tz_localize(None)
         elif times.tz is None:
@@ -45,7 +71,7 @@ class Clock:
         ticks = self.phase + self.tick * np.arange(steps.start, steps.stop, steps.step)
         times = pd.DatetimeIndex(ticks.view("datetime64[ns]"))
         if self.zone is None:
-            return times
+            return times.tz_localize(self.tz)
         local = times.tz_localize("UTC").tz_convert(self.zone)
         return localise_grid(times, local) if self.on_wall else local
 
@@ -56,7 +82,18 @@ class Clock:
         """Rounded up."""
         return int(-(-span.value // self.tick))
 
-    def latest(self) -> float:
-        """The latest position that can have been read by now. Without a zone, a road may be at UTC+14."""
-        now = pd.Timestamp.now("UTC") + (pd.Timedelta(minutes=5) if self.zone else 14 * HOUR)
-        return float(self.position(pd.DatetimeIndex([now]))[0]) + 1
+    def seconds(self, steps: float) -> float:
+        return steps * self.tick / 1e9
+
+    def moment(self) -> Moment:
+        now = int(machine_seconds() * 1e9)
+        if self.zone is not None:
+            wall_offset = pd.Timestamp(now, tz=self.zone).utcoffset() if self.on_wall else timedelta()
+            least = most = pd.Timedelta(wall_offset)
+        elif self.offset is not None:  # a time without an offset may be of the other season
+            least = pd.Timedelta(seconds=self.offset) - SUMMER_TIME
+            most = pd.Timedelta(seconds=self.offset) + SUMMER_TIME
+        else:
+            least, most = WESTMOST, EASTMOST
+        earliest, latest = ((now + offset.value - self.phase) / self.tick for offset in (least, most))
+        return Moment(now / self.tick, earliest, latest)

@@ -160,8 +160,7 @@ async function poll() {
     if (!feed || ($("follow").checked && !document.hidden)) {
       feed = await get("feed");
       if (feed.run !== run?.id) await setUp();
-      const quiet = feed.seconds_since_readings > 3 * run.step_seconds;
-      warn([...feed.problems, ...(quiet ? [`No reading has come for ${duration(feed.seconds_since_readings)}, so this forecast is old.`] : [])]);
+      warn(feed.problems);
       $("present").textContent = (feed.present ? `Readings up to ${moment(feed.present)}.` : "Waiting for readings.")
         + (run.simulated ? " Simulated data, not real traffic." : "");
       const { revision } = feed;

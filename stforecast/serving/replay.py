@@ -9,8 +9,9 @@ from stforecast.data.series import Series
 from stforecast.data.simulate import simulate
 from stforecast.errors import InputError
 from stforecast.runs.matching import read_like
-from stforecast.serving.bodies import Sent
+from stforecast.serving.database import StoreFailure
 from stforecast.serving.live import Live, log
+from stforecast.serving.sent import Sent
 
 DEMO = "demo"
 
@@ -25,7 +26,8 @@ def start_replay(live: Live, data: str, knows: bool) -> Iterator[None]:
     source = simulate()[0] if data == DEMO and record.simulated else data
     series = read_like(source, record, options.model_copy(update={"screen": False}), {})
     first = _first_row(series, live)
-    loaded = live.add(Sent.of_series(series, slice(max(first - live.keep, 0), first), served))
+    earlier = slice(max(first - live.history.time.scales.keep, 0), first)
+    loaded = live.add(Sent.of_series(series, earlier, served))
     if live.present is None:
         why = loaded["rejected"][0]["reason"] if loaded["rejected"] else "its first rows are empty."
         raise InputError(f"{data}: it cannot be replayed: {why}")
@@ -47,6 +49,16 @@ def _first_row(series: Series, live: Live) -> int:
 
 def _play(live: Live, series: Series, first: int) -> Iterator[None]:
     for row in range(first, len(series.index)):
-        live.add(Sent.of_series(series, slice(row, row + 1), live.served))
+        while not _stored(live, Sent.of_series(series, slice(row, row + 1), live.served)):
+            yield
         yield
     log.info("The replay has ended, at %s.", series.index[-1])
+
+
+def _stored(live: Live, sent: Sent) -> bool:
+    """A full disk holds the replay up, and does not end it. `/feed` names the cause."""
+    try:
+        live.add(sent)
+    except StoreFailure:
+        return False
+    return True

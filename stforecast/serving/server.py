@@ -3,7 +3,7 @@
 import socket
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import uvicorn
@@ -12,6 +12,8 @@ from stforecast.data.time.timing import parse_interval
 from stforecast.errors import InputError
 from stforecast.serving.access import is_loopback
 from stforecast.serving.app import create_app
+from stforecast.serving.connections import TimedConnection
+from stforecast.serving.database import StoreFailure
 from stforecast.serving.live import Live
 from stforecast.serving.replay import start_replay
 
@@ -47,13 +49,19 @@ def serve(
             store = Path(opened.enter_context(tempfile.TemporaryDirectory()))
         live = Live(run, store or Path(f"{run.absolute()}-store"), age, model)
         opened.enter_context(closing(live.store))
-        turns = None if replay is None else start_replay(live, replay, known is not None)
+        try:
+            turns = None if replay is None else start_replay(live, replay, known is not None)
+        except StoreFailure as failure:
+            raise InputError(str(failure)) from None
         if known is not None:
-            live.add_known(known)
+            with suppress(StoreFailure):  # the stored inputs are served, and `/feed` names the cause
+                live.add_known(known)
         app = create_app(live, token, turns, pace)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         say(f"Serving {run} at {address}, with its store in {live.store.folder}. Ctrl-C stops it.")
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=GRACE_SECONDS)
+        config = uvicorn.Config(
+            app, http=TimedConnection, log_level="warning", timeout_graceful_shutdown=GRACE_SECONDS
+        )
         uvicorn.Server(config).run([listener])
 
 

@@ -3,6 +3,7 @@ import threading
 import time
 from contextlib import ExitStack
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -10,9 +11,12 @@ pytest.importorskip("fastapi", reason="the extra stforecast[serve] is not instal
 
 import requests
 import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
 
-from stforecast.serving import app
+from stforecast.serving import app, clock
+from stforecast.serving.connections import TimedConnection
 from stforecast.serving.live import Live
+from stforecast.serving.sent import Sent
 
 
 class Client(requests.Session):
@@ -24,7 +28,8 @@ class Client(requests.Session):
         listener = socket.create_server(("127.0.0.1", 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        self.server = uvicorn.Server(uvicorn.Config(app.create_app(self.live, **options), log_config=None))
+        config = uvicorn.Config(app.create_app(self.live, **options), http=TimedConnection, log_config=None)
+        self.server = uvicorn.Server(config)
         self.thread = threading.Thread(target=self.server.run, args=([listener],))
         self.thread.start()
 
@@ -44,6 +49,35 @@ class Client(requests.Session):
         ]
         receipt = self.post("/readings", json=rows).json()
         assert (receipt["accepted"], receipt["rejected"]) == (len(rows), [])
+
+    def play(self, frame, every=1):
+        """A post for `every` so many rows. Without HTTP, which is slower."""
+        positions = self.live.served.clock.position(frame.index)
+        for first in range(0, len(frame), every):
+            rows = slice(first, first + every)
+            sent = Sent.of_grid(frame.to_numpy()[rows, :, None], positions[rows], list(frame))
+            assert self.live.add(sent)["rejected"] == []
+
+    def present(self):
+        return pd.Timestamp(self.json("/feed")["present"])
+
+    def stored(self, **query):
+        """As a wide frame."""
+        rows = pd.DataFrame(self.json("/readings", **query), columns=["timestamp", "sensor", "value"])
+        rows["timestamp"] = pd.to_datetime(rows["timestamp"])
+        return rows.pivot(index="timestamp", columns="sensor", values="value")
+
+    def holds(self, frame):
+        np.testing.assert_allclose(self.stored().reindex_like(frame), frame, rtol=1e-6)
+
+    def gauges(self):
+        """Each sample by its name and the values of its labels."""
+        answer = self.get("/metrics")
+        assert answer.status_code == 200
+        samples = (each for family in text_string_to_metric_families(answer.text) for each in family.samples)
+        return {
+            (each.name.removeprefix("stforecast_"), *each.labels.values()): each.value for each in samples
+        }
 
     def agrees(self, expected, columns=None, **query):
         """With a table that `predict` gave."""
@@ -73,6 +107,23 @@ def serve(trained, tmp_path, monkeypatch):
         yield lambda run=trained.path, store="store", **options: clients.enter_context(
             Client(run, tmp_path / store, **options)
         )
+
+
+class Machine:
+    """Its clock stands still until it is told to wait."""
+
+    def __init__(self):
+        self.seconds = pd.Timestamp("2026-06-01", tz="UTC").timestamp()
+
+    def wait(self, span):
+        self.seconds += pd.Timedelta(span).total_seconds()
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    machine = Machine()
+    monkeypatch.setattr(clock, "machine_seconds", lambda: machine.seconds)
+    return machine
 
 
 @pytest.fixture(scope="session")

@@ -2,13 +2,13 @@
 
 import io
 import json
-import sqlite3
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.serving.app import LARGEST_BODY
+from stforecast.serving.connections import LARGEST_BODY
+from stforecast.serving.news import STANDING
 
 pytestmark = pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
 MEDIANS = ["timestamp", "sensor", "step", "forecast", "status"]  # which adapting the intervals leaves alone
@@ -67,7 +67,6 @@ def test_every_spelling_of_a_body_gives_the_same_forecast(serve, trained, whole)
     bodies = [
         long.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig"),
         long.to_csv(index=False, date_format="%d %b %Y %I:%M %p").encode(),
-        long.assign(timestamp=long["timestamp"].dt.as_unit("s").astype(int)).to_json(orient="records"),
         long.rename(columns=str.title).to_json(orient="records", date_format="iso"),
         recent.to_csv().encode("utf-16"),
         german.to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M").encode(),
@@ -162,7 +161,7 @@ def test_a_sensor_that_outlives_the_others_takes_the_present_along(serve, whole)
     assert server.json("/feed")["present"] == whole.index[419].isoformat()
 
 
-def test_the_store_is_trimmed_and_outlives_the_server(serve, whole, tmp_path):
+def test_the_store_is_trimmed_and_outlives_the_server(serve, whole):
     server = serve(keep="30h")
     for rows in slice(0, 10), slice(10, 11), slice(11, 500), slice(500, 501), slice(501, 503):
         server.feed(whole[rows])
@@ -172,22 +171,12 @@ def test_the_store_is_trimmed_and_outlives_the_server(serve, whole, tmp_path):
     # No test can cut the power, so this asks SQLite whether it syncs each commit.
     assert server.live.store._sql.execute("PRAGMA synchronous").fetchone() == (2,)
     server.close()
-    sql = sqlite3.connect(tmp_path / "store/store.sqlite")
-    assert sql.execute("SELECT count(*) FROM forecasts").fetchone() == (3,)
-    sql.close()
     again = serve(keep="30h")
     assert [again.json(route) for route in ("/forecast", "/accuracy", "/sensors")] == before
-
-
-def test_a_full_disk_acknowledges_nothing(serve, whole):
-    server = serve()
-    server.feed(whole[:10])
-    before = server.json("/readings")
-    server.live.store._sql.execute("PRAGMA max_page_count = 1")
-    assert server.post("/readings", data=whole[10:300].to_csv()).status_code == 503
-    assert server.json("/readings") == before and server.live.present == server.live.store.span()[-1]
-    server.live.store._sql.execute("PRAGMA max_page_count = 100000")
-    server.feed(whole[10:300])
+    assert len(again.live.store.span()) == 503  # the present has not stood for long enough to be trusted
+    again.play(whole[503:560])
+    assert 360 < len(again.live.store.span()) <= 360 + STANDING
+    assert again.live.store.run("SELECT count(*) FROM forecasts") == [(2 + 57,)]
 
 
 def test_history_known_inputs_and_two_targets_across_a_change_of_clocks(serve, train_quickly):

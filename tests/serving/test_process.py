@@ -1,6 +1,7 @@
 """The command, and who may call the server."""
 
 import re
+import socket
 import subprocess
 import sys
 import threading
@@ -71,3 +72,15 @@ def test_without_a_token_other_sites_are_refused(serve):
     )
     assert server.post("/readings", json=[], headers={"Origin": server.url}).ok
     assert all(server.get("/run", headers={"Host": host}).ok for host in ("localhost:8000", "[::1]:8000"))
+
+
+def test_a_proxied_request_needs_a_token(serve):
+    plain, guarded = serve(), serve(store="other", token="correct horse")
+    guarded.auth = "anyone", "correct horse"
+    for name in "Forwarded", "X-Forwarded-For", "X-Forwarded-Proto", "X-Real-IP", "Via":
+        for answer in (plain.get("/run", headers={name: "x"}), plain.post("/readings", headers={name: "x"})):
+            assert answer.status_code == 403 and "STFORECAST_TOKEN" in answer.json()["detail"]
+        assert guarded.get("/run", headers={name: "x"}).ok and plain.get("/healthz", headers={name: "x"}).ok
+    with socket.create_connection(("127.0.0.1", int(plain.url.rpartition(":")[2])), timeout=60) as proxy:
+        proxy.sendall(b"GET /run HTTP/1.0\r\nHost: 127.0.0.1:8000\r\n\r\n")  # as older nginx does by default
+        assert b" 403 " in proxy.recv(100)

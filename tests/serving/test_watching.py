@@ -16,19 +16,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import stforecast
 from stforecast.data.simulate import simulate
-from stforecast.serving.bodies import Sent
 from stforecast.serving.replay import start_replay
 
 pytestmark = pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
-
-
-def play(server, frame, every=1):
-    """Without HTTP, which is slower."""
-    live = server.live
-    positions = live.served.clock.position(frame.index)
-    for first in range(0, len(frame), every):
-        rows = slice(first, first + every)
-        live.add(Sent.of_grid(frame.to_numpy()[rows, :, None], positions[rows], list(frame)))
 
 
 def test_accuracy_is_that_of_the_forecasts_that_were_served(serve, trained, whole):
@@ -56,8 +46,8 @@ def test_intervals_widen_where_they_miss_and_drift_is_named(serve, trained, whol
     named, widths = {}, {}
     for store, frame in ("same", whole), ("changed", changed):
         server = serve(store=store)
-        play(server, frame[:800], 800)
-        play(server, frame[800:], 3)
+        server.play(frame[:800], 800)
+        server.play(frame[800:], 3)
         named[store] = {each["sensor"] for each in server.json("/accuracy")["drift"]["sensors"]}
         served, plain = pd.DataFrame(server.json("/forecast")), trained.predict(frame)
         assert list(served["forecast"]) == pytest.approx(list(plain["forecast"]), abs=1e-4)
@@ -70,8 +60,8 @@ def test_intervals_widen_where_they_miss_and_drift_is_named(serve, trained, whol
 def test_a_jam_just_after_the_start_is_no_drift(serve, whole):
     jammed, server = whole[:900].copy(), serve()
     jammed.iloc[810:, 1] = 15
-    play(server, jammed[:800], 800)
-    play(server, jammed[800:], 2)
+    server.play(jammed[:800], 800)
+    server.play(jammed[800:], 2)
     drift = server.json("/accuracy")["drift"]
     assert drift["sensors"] == [] and drift["judged"] == 0
 

@@ -1,0 +1,36 @@
+"""Readings as they came, before any of them is judged."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from stforecast.data.series import Series
+from stforecast.serving.served import Served
+
+
+@dataclass
+class Sent:
+    """The arrays are `[reading]`."""
+
+    rows: np.ndarray  # in the body, from 1
+    positions: np.ndarray  # on the run's clock
+    sensors: np.ndarray  # places in `names`
+    channels: np.ndarray
+    values: np.ndarray
+    names: list[str]
+    unreadable: list[tuple[int, str]] = field(default_factory=list)  # the other rows, and why
+    may_leap: bool = False  # the reader has checked the dates, as those of a whole file
+
+    @classmethod
+    def of_grid(
+        cls, values: np.ndarray, positions: np.ndarray, names: list[str], codes: np.ndarray | None = None
+    ) -> "Sent":
+        """From `[row, sensor, channel]`, or `[row, 1, channel]` with each row's sensor in `codes`."""
+        rows, columns, channels = filled = np.nonzero(~np.isnan(values))
+        sensors = columns if codes is None else codes[rows]
+        return cls(rows + 1, positions[rows], sensors, channels, values[filled], names)
+
+    @classmethod
+    def of_series(cls, series: Series, rows: slice, served: Served) -> "Sent":
+        sent = cls.of_grid(series.values[rows], served.clock.position(series.index[rows]), [*series.sensors])
+        return replace(sent, may_leap=True)
