@@ -15,7 +15,7 @@ class Leap:
     landed: int  # the first step after that with readings
     jump: int  # how far it moved the present
     at: float  # on this machine's clock
-    on_time: bool  # it came down where this machine's clock is
+    on_time: bool  # it came down where this machine's clock is, or its dates were checked
     steps: int  # that have been sent from there on
     moves: int  # posts that have moved the present, from this one on
     walked: int = 0  # steps that the present has moved since, not counting other gaps

@@ -99,6 +99,8 @@ class Timekeeper:
         if blocks and self.senders.is_shuffled(blocks[-1]):
             self.senders.believe(self._now())
             self._move_on(blocks[-1], moment, ruling, within_post=False)
+        for leap in self.leaps:
+            leap.on_time |= checked and leap.left is not None and leap not in standing
         if self.present != before:
             self._moved(standing if before is not None and self._now() > before else [], moment)
         ruling.takes_any_age |= self._is_thin()
