@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -82,6 +82,12 @@ class Database:
         text = json.dumps(value)
         if not self.run("SELECT 1 FROM state WHERE name = ? AND json = ?", name, text):
             self.run("REPLACE INTO state VALUES (?, ?)", name, text)
+
+    def forget(self, prefix: str, but: Container[str]) -> None:
+        """Of the names that begin with `prefix`."""
+        for (name,) in self.run("SELECT name FROM state WHERE name GLOB ?", f"{prefix}*"):
+            if name not in but:
+                self.run("DELETE FROM state WHERE name = ?", name)
 
     def check_pages(self) -> None:
         ((verdict,),) = self.run("PRAGMA integrity_check(1)")

@@ -24,6 +24,7 @@ from stforecast.serving.served import Served, version_of
 from stforecast.serving.store import Store
 
 KEPT_LEVELS = (LOWER, MEDIAN, UPPER)  # of an issued forecast
+EARLIER = "before a leap: "  # begins the stored name of the intervals as they were then
 log = logging.getLogger("stforecast.serving")
 
 
@@ -122,14 +123,13 @@ class Live:
         if present == before:
             return self.intervals
         name, state = f"intervals {served.id}", self.intervals.state()
-        leaps = {str(leap.left) for leap in post.time.leaps if leap.left is not None}
-        if post.ruling.undone is not None or str(before) in leaps:
-            earlier = self.store.get(f"earlier {name}") or {}
-            if (undone := post.ruling.undone) is not None:  # it has learned from misdated readings
-                state = earlier.get(str(undone.left), state)
-                self.store.withdraw(present if undone.left is None else undone.left)
-            earlier[str(before)] = state
-            self.store.set(f"earlier {name}", {left: earlier[left] for left in leaps & earlier.keys()})
+        if (undone := post.ruling.undone) is not None:  # they have learned from misdated readings
+            state = self.store.get(f"{EARLIER}{name} {undone.left}") or state
+            self.store.withdraw(present if undone.left is None else undone.left)
+        earlier = {f"{EARLIER}{name} {leap.left}" for leap in post.time.leaps}
+        if f"{EARLIER}{name} {before}" in earlier:
+            self.store.set(f"{EARLIER}{name} {before}", state)
+            self.store.forget(EARLIER, but=earlier)
         intervals = _intervals(state, served, present)
         if present > before:
             self._learn(intervals, before, present)

@@ -73,14 +73,16 @@ class News(NamedTuple):
 
     def _block(self, readings: np.ndarray) -> Block:
         steps, sensors = self.steps[readings], self.sensors[readings]
-        senders, oldest = np.unique(sensors, return_index=True)
-        _, newest = np.unique(sensors[::-1], return_index=True)
+        oldest, newest = np.full(sensors.max() + 1, NOWHERE), np.full(sensors.max() + 1, NEVER)
+        np.minimum.at(oldest, sensors, steps)
+        np.maximum.at(newest, sensors, steps)
+        senders = np.flatnonzero(newest > NEVER)
         return Block(
             first=int(steps[0]),
             last=int(steps[-1]),
             sensors=senders,
-            oldest=steps[oldest],
-            newest=steps[::-1][newest],
+            oldest=oldest[senders],
+            newest=newest[senders],
             readings=len(readings),
             corrections=int(self.corrects[readings].sum()),
         )

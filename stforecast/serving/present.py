@@ -5,7 +5,7 @@ machine's clock does not explain is remembered as a leap, and is taken back if t
 left. Readings that the network does not follow are first doubted, and then ruled misdated.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -50,9 +50,9 @@ class Timekeeper:
             "present": self.present,
             "moved_at": self.moved_at,
             "trail": self.trail,
-            "leaps": [asdict(leap) for leap in self.leaps],
+            "leaps": [vars(leap) for leap in self.leaps],
             "senders": self.senders.saved(),
-            "abandoned": [asdict(each) for each in self._abandoned],
+            "abandoned": [vars(each) for each in self._abandoned],
             "rivals": [
                 vars(each) | {"senders": self._places[each.senders].tolist()} for each in self._rivals
             ],

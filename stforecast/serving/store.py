@@ -139,9 +139,13 @@ class Store(Database):
     def find(self, kind: Kind, cells: Cells) -> np.ndarray:
         """`[cell]`: what is stored there now, or NaN."""
         stored = np.full(len(cells.steps), np.nan, CELL)
-        for step, part, chosen in cells.by_row():
-            places = cells.places[chosen]
-            stored[chosen] = self._row(kind, step, part, places.max() + 1)[places]
+        if not len(stored):
+            return stored
+        filled = self.steps(kind, range(int(cells.steps.min()), int(cells.steps.max()) + 1))
+        sought = np.flatnonzero(np.isin(cells.steps, filled))  # most posts are for steps that have no row yet
+        for step, part, chosen in cells.take(sought).by_row():
+            places = cells.places[sought[chosen]]
+            stored[sought[chosen]] = self._row(kind, step, part, places.max() + 1)[places]
         return stored
 
     def write(self, kind: Kind, cells: Cells) -> None:
