@@ -11,13 +11,13 @@ from stforecast.data.options import ReadOptions
 from stforecast.data.regions import Region
 from stforecast.data.series import DAY
 from stforecast.data.tables.contents import open_content
-from stforecast.data.tables.known_columns import TRUTH
 from stforecast.data.tables.periods import durations
 from stforecast.data.tables.readings import Request
 from stforecast.data.tables.time_columns import row_times
 from stforecast.data.time.dates import parse_times
 from stforecast.errors import InputError
 from stforecast.io.file import FileOptions
+from stforecast.io.spelling import TRUTH
 from stforecast.io.table import Table
 
 Holidays = dict[str, tuple[date, ...]]  # by name

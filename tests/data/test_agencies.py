@@ -171,7 +171,8 @@ def test_a_folder_says_each_thing_once_and_passes_over_empty_files(save, read, t
     save("time,Main St,Quay\n", "3.csv")
     save("02/07/2026", "updated.txt")
     assert_counts(series := read(tmp_path), HOURS, 2)
-    status, _, empty = series.notes
+    status, unused, _, empty = series.notes
+    assert "were not used" in unused
     assert "'01-status'" in status and "2 such notes" in status and "'3.csv', 'updated.txt'" in empty
     save("time,Main St,Quay\n2024-03-16 00:00,5,6\n2024-03-16 01:00,five,6\n2024-03-16 02:00,5,6\n", "3.csv")
     with pytest.raises(InputError, match=r"3\.csv, row 3"):

@@ -15,6 +15,7 @@ from stforecast.data.files import file_options, is_folder, kind_of_note, read_ea
 from stforecast.data.large.survey import Survey
 from stforecast.data.stations import lack_names, sensors_by_path
 from stforecast.data.tables.contents import is_graph, open_pieces
+from stforecast.data.tables.flagged import TALLY, Tally
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.layouts.array import from_array
 from stforecast.data.tables.readings import Readings, Request, joint_sensors
@@ -120,8 +121,9 @@ class Spill:
             survey.lead(request)
         for message in warnings:
             warn(message)
-        request.settled = None
         request.notes[first:] = _latest_of_each_kind(request.notes[first:])
+        request.notes.extend(request.once(TALLY, Tally).notes())
+        request.settled = None
         return file
 
     def _read_pieces(self, path: Path, request: Request, survey: Survey) -> File | None:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from stforecast.data.tables.flagged import TALLY
 from stforecast.data.tables.layouts import from_table
 from stforecast.data.tables.readings import Request
 from stforecast.data.tables.sensor_columns import MOST_TRIED
@@ -78,6 +79,8 @@ class Survey:
         )
         with suppress(InputError):  # the pieces will give it again, and name the first row that has it
             from_table(sample, request)
+        if request.settled:
+            request.settled.pop(TALLY, None)  # its rows will be counted when their pieces come
 
     def disagrees(self, request: Request) -> bool:
         """With the answers by which the pieces have been read."""

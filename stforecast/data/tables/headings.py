@@ -2,6 +2,8 @@
 
 import re
 
+from stforecast.io.spelling import plain
+
 _THING = (
     "(?:sensor|station|detector|site|link|node|segment|location|counter|loop|device|vds|tmc|arc|road|series"
     "|det|capteur|detektor|zahlstelle|zaehlstelle|zst|messstelle|meetpunt|estacion)"
@@ -46,3 +48,10 @@ DISTANCE = re.compile(
     r".*(?:cost|dist|length|lange|entfernung|time|duration).*|(?:.* )?(?:k?m|met[er]+s|miles?)"
 )
 WEIGHT = re.compile(r".*(?:weight|similarity|gewicht|poids|adj).*|w")
+UNIT = re.compile(r"\b(?:\d+ (?:m|h|hr|mins?|minutes?|hours?)|(?:km|veh|kfz) h|m s)\b")
+
+
+def words_of(name: str) -> list[str]:
+    """'WindSpeed10m' has the words wind and speed."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=\d)(?=[a-zA-Z])|(?<=[A-Z])(?=\d)", " ", name)
+    return UNIT.sub("", plain(spaced)).split()

@@ -16,12 +16,11 @@ from stforecast.data.tables.sensor_columns import sensor_columns, with_sensors
 from stforecast.data.tables.time_columns import row_times
 from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_memory
-from stforecast.io.spelling import find_name, id_key, listed, shown
+from stforecast.io.spelling import TRUTH, find_name, id_key, listed, shown
 from stforecast.io.table import Table
 from stforecast.settings import Settings
 
 MOST_CATEGORIES = 12
-TRUTH = {"true": 1, "yes": 1, "y": 1, "false": 0, "no": 0, "n": 0}
 
 
 class KnownColumns(Settings):

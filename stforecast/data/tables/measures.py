@@ -12,9 +12,11 @@ from functools import lru_cache
 from typing import Literal, TypeVar
 
 from stforecast.data.tables import headings
+from stforecast.data.tables.flag_columns import COPY, LEADING, find_flags
+from stforecast.data.tables.headings import words_of
 from stforecast.data.tables.readings import NoReadings, Request
 from stforecast.errors import InputError
-from stforecast.io.spelling import listed, plain
+from stforecast.io.spelling import listed
 from stforecast.io.table import Table, matches
 
 T = TypeVar("T")
@@ -51,16 +53,10 @@ WEATHER_QUALIFIERS = _set(
     "cm m in hpa mph kph kmh"
 )
 WEATHER_UNIT = re.compile(r"[(\[ ](?:° ?[CF]|hPa|mbar|mm|(?:W|MJ)/m[2²]|[µμu]g/m[3³])[)\]]?$")
-UNIT = re.compile(r"\b(?:\d+ (?:m|h|hr|mins?|minutes?|hours?)|(?:km|veh|kfz) h|m s)\b")
+VEHICLE_CLASS = re.compile(r"(?:lkw|pkw|plz|lfw|mot|pm ?a|bus|lo ?a|lzg|sat|son)(?: r [12])?")  # BASt's
 SIDE = re.compile(
     r"\b(?:(?:r|richtung|dir|direction|lane|spur) \d+|[nsew]b|(?:north|south|east|west|in|out)(?:bound)?)\b"
 )
-
-
-def _words(name: str) -> list[str]:
-    """'WindSpeed10m' has the words wind and speed."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=\d)(?=[a-zA-Z])|(?<=[A-Z])(?=\d)", " ", name)
-    return UNIT.sub("", plain(spaced)).split()
 
 
 def _alike(judge: Callable[[str], T], names: Iterable[str]) -> list[T]:
@@ -70,7 +66,7 @@ def _alike(judge: Callable[[str], T], names: Iterable[str]) -> list[T]:
 
 
 def _only(name: str, nouns: frozenset[str], others: frozenset[str] = frozenset()) -> bool:
-    words = _words(name)
+    words = words_of(name)
     return not nouns.isdisjoint(words) and all(
         word in nouns or word in others or word in QUALIFIERS for word in words
     )
@@ -78,23 +74,27 @@ def _only(name: str, nouns: frozenset[str], others: frozenset[str] = frozenset()
 
 def quantity(name: str) -> str | None:
     """The word that says what was measured."""
-    return next((word for word in _words(name) if any(word in each for each in QUANTITIES.values())), None)
+    return next((word for word in words_of(name) if any(word in each for each in QUANTITIES.values())), None)
 
 
 def measure_of(name: str) -> str | None:
     """Its key in QUANTITIES: flow, for 'Total Volume'."""
+    if VEHICLE_CLASS.fullmatch(" ".join(words_of(name))):
+        return "flow"
     return next((measure for measure, words in QUANTITIES.items() if quantity(name) in words), None)
 
 
 def side_of(name: str) -> str | None:
     """What a name says besides its direction or lane, if it has one: 'kfz' for KFZ_R1."""
-    rest, found = SIDE.subn("", " ".join(_words(name)))
+    rest, found = SIDE.subn("", " ".join(words_of(name)))
     return rest.strip() if found else None
 
 
 def _role(name: str) -> Literal["status", "surroundings"] | None:
-    words = [word for word in _words(name) if word not in QUALIFIERS] or [""]
-    if words[-1] in STATUS or words[0] in ("status", "qc") or _only(name, _set("flags"), STATUS):
+    words = [word for word in words_of(name) if word not in QUALIFIERS] or [""]
+    if words[-1] in STATUS or words[0] in LEADING or _only(name, _set("flags"), STATUS):
+        return "status"
+    if COPY.search(name) and _role(COPY.sub("", name)) == "status":
         return "status"
     if _only(name, DETAILS, QUANTITIES["speed"]) or (
         words[-1] in ("observed", "imputed") and not quantity(name)
@@ -103,6 +103,10 @@ def _role(name: str) -> Literal["status", "surroundings"] | None:
     return (
         "surroundings" if _only(name, SURROUNDINGS, WEATHER_QUALIFIERS) or WEATHER_UNIT.search(name) else None
     )
+
+
+def is_surroundings(name: str) -> bool:
+    return _role(name) == "surroundings"
 
 
 def reading_columns(table: Table, free: list[int], request: Request) -> list[int]:
@@ -120,11 +124,12 @@ def _reading_columns(table: Table, free: list[int], request: Request) -> list[in
     roles = {
         i: role for i, role in zip(free, _alike(_role, (table.names[i] for i in free)), strict=True) if role
     }
+    roles |= dict.fromkeys(_flags_among(table, free), "status")
     kept = [i for i in free if i not in roles]
     # With nothing else, the weather is to be forecast.
     if not roles or not any(table.kind(i) in ("number", "empty") for i in kept):
         return _without_helpers(table, free, request)
-    if names := [table.names[i] for i in roles if roles[i] == "status"]:
+    if names := [table.names[i] for i in sorted(roles) if roles[i] == "status"]:
         request.notes.append(f"Left out {listed(names)}: status or details, not readings (--keep-columns).")
     if columns := [i for i in roles if roles[i] == "surroundings"]:
         example = max(columns, key=lambda i: table.kind(i) == "number")
@@ -139,6 +144,13 @@ def _reading_columns(table: Table, free: list[int], request: Request) -> list[in
             )
         )
     return _without_helpers(table, kept, request)
+
+
+def _flags_among(table: Table, free: list[int]) -> set[int]:
+    """Those that are plainly about other columns. One like "flow imputed" may hold the flows themselves."""
+    flags = [] if table.channels else find_flags(table)
+    columns = {flag.column for flag in flags if flag.about != frozenset()}
+    return {i for i in columns.intersection(free) if not quantity(table.names[i])}
 
 
 def _without_helpers(table: Table, free: list[int], request: Request) -> list[int]:
@@ -161,7 +173,7 @@ def _without_helpers(table: Table, free: list[int], request: Request) -> list[in
 
 def _is_bare(name: str) -> bool:
     """Whether a name is that of a measure alone. In 'Volume N', N is north."""
-    return _only(name, frozenset().union(*QUANTITIES.values())) and _words(name)[-1] != "n"
+    return _only(name, frozenset().union(*QUANTITIES.values())) and words_of(name)[-1] != "n"
 
 
 def likely_target(names: Sequence[str]) -> str:

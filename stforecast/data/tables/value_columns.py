@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stforecast.data.tables.flagged import blank_flagged
 from stforecast.data.tables.numbers import read_numbers
 from stforecast.data.tables.readings import Request, no_column
 from stforecast.errors import InputError, warn
@@ -32,7 +33,10 @@ def free_columns(table: Table, times: list[int], request: Request) -> list[int]:
 
 
 def gather(table: Table, grid: Sequence[Sequence[int | None]], request: Request) -> np.ndarray:
-    """float32 [row, sensor, channel] from the column of each sensor and channel; None gives NaN."""
+    """float32 [row, sensor, channel] from the column of each sensor and channel.
+
+    None gives NaN, as does a reading that a quality flag rules out.
+    """
     columns = [column for channels in grid for column in channels]
     check_memory(4 * len(table.rows) * len(columns), f"{table.source}: its {len(table.rows):,} rows")
     present = [column for column in columns if column is not None]
@@ -41,7 +45,9 @@ def gather(table: Table, grid: Sequence[Sequence[int | None]], request: Request)
         padded = np.full((len(values), len(columns)), np.nan, np.float32)
         padded[:, [column is not None for column in columns]] = values
         values = padded
-    return values.reshape(len(values), len(grid), -1)
+    values = values.reshape(len(values), len(grid), -1)
+    blank_flagged(values, table, grid, request)
+    return values
 
 
 def named_targets(source: str, names: Sequence[str], request: Request, lapses: bool) -> list[int]:

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from stforecast.data.tables import headings
-from stforecast.data.tables.measures import likely_target, reading_columns, side_of
+from stforecast.data.tables.measures import likely_target, measure_of, reading_columns, side_of
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.tables.sensor_columns import sensor_columns, sensor_ids, with_sensors
 from stforecast.data.tables.time_columns import row_times
@@ -40,7 +40,8 @@ def by_sensor(table: Table, stamps: pa.Array | None, free: list[int], request: R
     if len(sides) < 2:
         return readings
     sensors = [f"{sensor}+{table.names[side]}" for sensor in readings.sensors for side in sides]
-    return replace(readings.melted(), sensors=sensors, channels=["value", *channels[1:]])
+    measure = measure_of(table.names[sides[0]])
+    return replace(readings.melted(), sensors=sensors, channels=[measure or "value", *channels[1:]])
 
 
 def _unnamed_target(table: Table, free: list[int], ids: list[int], request: Request) -> list[int]:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from stforecast.data.series import DAY
 from stforecast.data.tables.clock_headings import clock_columns
+from stforecast.data.tables.numbers import read_numbers
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.tables.sensor_columns import sensor_columns, with_sensors
 from stforecast.data.tables.time_columns import MIDNIGHT, joined, row_times
@@ -39,7 +40,7 @@ def read(table: Table, request: Request) -> Readings | None:
     first, last = (shown(table.names[i]) for i in (clocks.columns[0], clocks.columns[-1]))
     repeated = request.once("days repeat", lambda: 4 * len(days.unique()) <= 3 * len(days))
     if not (clocks.certain or expected_interval(request) or repeated):
-        if _jagged(gather(table, [[column] for column in clocks.columns], request)[..., 0]):
+        if _jagged(read_numbers(table, clocks.columns, request.options.decimal, settled=request.settled)):
             request.notes.append(
                 f"Took {first} to {last} for sensors, since they show no daily pattern (--freq)."
             )
