@@ -15,6 +15,7 @@ from stforecast.data.tables.periods import durations
 from stforecast.data.tables.readings import Request
 from stforecast.data.tables.time_columns import row_times
 from stforecast.data.time.dates import parse_times
+from stforecast.data.time.zones import in_zone
 from stforecast.errors import InputError
 from stforecast.io.file import FileOptions
 from stforecast.io.spelling import TRUTH
@@ -78,15 +79,16 @@ def _listed(path: Path, options: ReadOptions) -> pd.DataFrame:
 
     The file has a column of dates and, optionally, one of last days, one of names, and one of yes or no.
     """
-    request = Request(ReadOptions(date_order=options.date_order))
+    request = Request(ReadOptions(date_order=options.date_order, timezone=options.timezone))
     with open_content(path, FileOptions()) as table:
         stamps, others = row_times(table, request) if isinstance(table, Table) else (None, [])
         if stamps is None or not isinstance(table, Table):
             raise InputError(f"{path}: it holds no dates. Write one holiday on each line, as 2024-12-25.")
-        rows = pd.DataFrame({"start": parse_times(stamps, request, table.row_names()).tz_localize(None)})
-        rows["lasting"] = (
-            DAY if (lasting := durations(table, stamps, request)) is None else lasting.fillna(DAY)
-        )
+        starts = in_zone(parse_times(stamps, request, table.row_names()), options.timezone).tz_localize(None)
+        rows = pd.DataFrame({"start": starts, "lasting": starts.normalize() + DAY - starts})
+        lasting = durations(table, stamps, request)
+        if lasting is not None:
+            rows["lasting"] = pd.Series(lasting).fillna(rows["lasting"])
         cells = {
             i: table.text(i).to_pandas().fillna("") for i in others if table.kind(i) in ("text", "number")
         }

@@ -19,7 +19,7 @@ from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.dates import parse_times
 from stforecast.data.time.grid import JITTER, usual_interval
 from stforecast.data.time.timing import date_rows
-from stforecast.data.time.zones import is_utc, parse_zone
+from stforecast.data.time.zones import in_zone, is_utc, parse_zone
 from stforecast.errors import InputError
 from stforecast.formatting import format_duration
 from stforecast.io.limits import check_memory
@@ -64,10 +64,11 @@ class Known:
                 first = np.minimum(np.searchsorted(starts, times + 2 * slack - step.value), end)
             rows = np.repeat(np.arange(len(times)), end - first)
             slots = np.arange(len(rows)) + (end - np.cumsum(end - first))[rows]
-        means = pd.DataFrame(self.values[rows]).groupby(slots * self.sensors + self.places[rows]).mean()
+        steps = pd.DataFrame(self.values[rows]).groupby(slots * self.sensors + self.places[rows])
+        combined = steps.max() if self.columns.listing else steps.mean()  # no event lessens another
         otherwise = 0 if self.columns.listing else np.nan
         found = np.full((len(starts) * self.sensors, self.values.shape[1]), otherwise, np.float32)
-        found[means.index] = means
+        found[combined.index] = combined
         return found.reshape(len(starts), self.sensors, found.shape[1])[order]
 
     def _ends(self, times: np.ndarray) -> np.ndarray:
@@ -125,7 +126,7 @@ def read_known(
         readings = read_path(Path(source).expanduser(), request, layout.read)
     if not layout.names:
         raise InputError(f"{readings.source}: it holds an array. Give known inputs as a table with times.")
-    readings, times = _dated(readings, request)
+    readings, times = _dated(readings, request, beside_readings=bool(columns))
     _spread_holidays(readings, times, request)
     found, values = layout.features(readings)
     minutes = readings.values[:, 0, -1].astype(np.float64)
@@ -156,13 +157,15 @@ def read_known(
     )
 
 
-def _dated(readings: Readings, request: Request) -> tuple[Readings, pd.DatetimeIndex]:
+def _dated(readings: Readings, request: Request, beside_readings: bool) -> tuple[Readings, pd.DatetimeIndex]:
     """Times without a zone stay so, since a forecast may list the hour that the clocks skip."""
     if readings.stamps is None:
         return date_rows(readings, request)
     times = parse_times(readings.stamps, request, readings.where)
-    if times.tz and request.options.timezone:
-        times = times.tz_convert(parse_zone(request.options.timezone))
+    on_readings_clock = beside_readings and not request.options.timezone
+    if readings.in_utc and times.tz is None and not on_readings_clock:
+        times = times.tz_localize("UTC")
+    times = in_zone(times, request.options.timezone)
     return readings.without(times.isna(), "it has no time. Fill it in, or remove the row."), times.dropna()
 
 
@@ -191,6 +194,9 @@ def _places(
     place = {id_key(sensor): i for i, sensor in enumerate(sensors)} | {s: i for i, s in enumerate(sensors)}
     places = np.array([place.get(name, place.get(id_key(name), -1)) for name in readings.sensors])
     if (places >= 0).any():
+        strangers = [name for name, at in zip(readings.sensors, places, strict=True) if at < 0]
+        if strangers:
+            request.notes.append(f"Left out the rows of {listed(strangers, 3)}, which the data lacks.")
         return places[readings.codes]
     if named and (listing or len(places) > 1):  # one id is a weather station's, say
         raise InputError(

@@ -243,3 +243,19 @@ def test_muenster_as_published(shared, read):
         )
     one = read(shared / "muenster/raw", zeros="real", keep_columns="100034980 *")
     assert one.sensors == ("100034980 (Hammer Straße)",)
+
+
+@pytest.mark.parametrize("order", ["time", "direction"])
+def test_directions_whose_clocks_differ_are_two_sensors(order, read):
+    north = pd.DataFrame({"time": HOURS, "station": 7, "direction": "N", "flow": range(1, 73)})
+    south = north.assign(time=HOURS + pd.Timedelta("20s"), direction="S", flow=north.flow + 1000)
+    table = pd.concat([north, south]).sort_values(order, kind="stable")
+    series = read(table)
+    assert series.sensors == ("7+N", "7+S")
+    np.testing.assert_array_equal(series.values[..., 0].T, [north.flow, south.flow])
+
+
+@pytest.mark.parametrize("zone", ["Asia/Shanghai", "America/Chicago"])
+def test_cst_is_that_of_the_given_zone(zone, save, read):
+    path = save(lines("time,a / 2024-01-01 08:00 CST,1 / 2024-01-01 09:00 CST,2"))
+    assert read(path, timezone=zone).index[0] == pd.Timestamp("2024-01-01 08:00", tz=zone)

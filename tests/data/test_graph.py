@@ -249,3 +249,18 @@ def test_every_sensor_of_the_demo_is_on_the_map():
     series, graph = simulate(days=1)
     places = read_coordinates(lay_out(graph), series.sensors, GraphOptions())
     assert np.isfinite(places).all() and len(np.unique(places, axis=0)) == len(series.sensors)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_distances_under_1_do_not_pass_for_weights(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.uniform(0, 0.7, (8 + 15 * seed, 2))
+    distances = np.linalg.norm(points[:, None] - points, axis=2).round(4)
+    sensors = list(map(str, range(len(points))))
+    with pytest.raises(InputError, match="--graph-kind distances"):
+        read_graph(distances, sensors)
+    nearest = read_graph(distances, sensors, GraphOptions(kind="distances")).adjacency.toarray()
+    np.testing.assert_allclose(nearest, read_graph(1000 * distances, sensors).adjacency.toarray(), rtol=1e-5)
+    for weights in np.exp(-9 * distances**2), rng.uniform(0.01, 1, distances.shape), np.ones_like(distances):
+        np.fill_diagonal(weights, 0)
+        np.testing.assert_allclose(read_graph(weights, sensors).adjacency.toarray(), weights, rtol=1e-6)

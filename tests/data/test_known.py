@@ -243,3 +243,48 @@ def test_i94s_weather(shared):
     found = known(path, ["traffic_volume"], ("temp", "weather_main"))
     values = found.at(expected.index)[:, 0, [0, found.columns.features.index("weather_main=snow")]]
     np.testing.assert_allclose(values, expected, rtol=1e-6)
+
+
+def test_a_heading_may_say_that_the_times_are_in_utc(read):
+    table = counting(bare := steps("2024-07-01", 9)).rename_axis("time_utc").assign(a=5)
+    with pytest.raises(InputError, match="--timezone"):
+        known(table[["x"]]).at(bare)
+    assert known(table[["x"]], timezone="Europe/Paris").at(bare[2:4]).ravel().tolist() == [0, 1]
+    for zone, first in (None, "2024-07-01 00:00:00"), ("Europe/Paris", "2024-07-01 02:00:00+02:00"):
+        series = read(table, timezone=zone, known_columns="x")
+        assert str(series.index[0]) == first and "UTC" in series.notes[0]
+        assert known(table, ["a"], ("x",), timezone=zone).at(series.index).ravel().tolist() == list(range(9))
+    assert read(table.rename_axis("Time (UTC+2)"), timezone="Europe/Paris").index[0].hour == 0
+
+
+def test_events_that_overlap_do_not_lessen_each_other(save):
+    text = "start,end,event,crowd\n2024-03-01 00:00,2024-03-01 03:00,match,900\n"
+    text += "2024-03-01 01:00,2024-03-01 02:00,fair,10\n2024-03-09 01:00,2024-03-09 02:00,fair,10\n"
+    values = known(save(text)).at(steps("2024-03-01", 4))[:, 0]
+    assert values.tolist() == [[0, 1, 900], [1, 1, 900], [0, 1, 900], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "zone"),
+    [
+        (
+            "start,end time,n\n2024-03-31T04:00+02:00,06:00,1\n2024-04-09T08:00+02:00,11:00,1\n",
+            "Europe/Paris",
+        ),
+        ("start,end,n\n2024-03-31T01:00+01:00,2024-03-31T04:00+02:00,1\n2024-04-09T08:00+02:00,,1\n", None),
+    ],
+)
+def test_an_event_with_an_offset_lasts_its_two_hours(text, zone, save):
+    assert known(save(text), timezone=zone).at(steps("2024-03-31", 12, zone="Europe/Paris")).sum() == 2
+
+
+@pytest.mark.parametrize("time", ["2024-12-25 08:00", "2024-12-24T23:00Z"])
+def test_a_holiday_with_a_time_of_day_is_one_day(time, save):
+    path = save(f"time,name\n{time},Christmas\n")
+    (days,) = find_holidays(str(path), None, None, ReadOptions(timezone="Europe/Paris")).values()
+    assert list(map(str, days)) == ["2024-12-25"]
+
+
+def test_a_note_names_the_sensors_that_the_data_lacks():
+    works = pd.DataFrame({"time": steps("2024-03-01", 2), "sensor": ["a", "bb"], "closed": 1})
+    assert any("'bb', which the data lacks" in note for note in known(works).notes)

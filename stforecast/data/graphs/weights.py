@@ -11,16 +11,17 @@ from stforecast.io.spelling import counted
 
 TINY = float(np.finfo(np.float32).tiny)
 FEW_ZEROS = 0.1  # of a distance matrix: so few are sensors at one place, and more mean "no road"
+FEWEST_COMPARED, MOST_COMPARED = 5, 40  # sensors, to tell distances from weights
+ROUNDING = 0.03  # of the longest distance
 
 
 def weigh(links: Links, places: np.ndarray, count: int, options: GraphOptions) -> sparse.csr_array:
     """`places` holds, for each of the file's sensors, its place among the data's `count`, or -1."""
-    kind, why = _kind(links)
-    kind, why = (
-        (kind, f"{why}; --graph-kind overrides")
-        if options.kind == "auto"
-        else (options.kind, "by --graph-kind")
-    )
+    if options.kind == "auto":
+        kind, why = _kind(links)
+        why += "; --graph-kind overrides"
+    else:
+        kind, why = options.kind, "by --graph-kind"
     links.notes.append(f"Read the {links.form} as {kind}, {why}.")
     entries = _with_zeros(links) if kind == "distances" and links.form == "matrix" else links.entries
     if kind == "weights" and (entries.data > np.finfo(np.float32).max).any():
@@ -55,10 +56,29 @@ def _kind(links: Links) -> tuple[str, str]:
     if np.isinf(links.entries.data).any():
         return "distances", "since some are infinite"
     if links.entries.data.max(initial=0) <= 1 + 1e-6:
+        if _like_distances(links.entries):
+            raise InputError(
+                f"{links.source}: none of its numbers exceeds 1, as with weights, but they add up as "
+                "distances do. Give --graph-kind distances or --graph-kind weights."
+            )
         return "weights", "since none exceeds 1"
     if np.count_nonzero(links.entries.diagonal()) > links.entries.shape[0] / 2:
         return "weights", "since a sensor's distance to itself would be 0"
     return "distances", "since some exceed 1"
+
+
+def _like_distances(entries: sparse.coo_array) -> bool:
+    """Whether each sensor is 0 from itself and apart from every other, and no detour is a shortcut."""
+    count = entries.shape[0]
+    if count < FEWEST_COMPARED or np.count_nonzero(entries.data) != count * (count - 1):
+        return False
+    some = np.unique(np.linspace(0, count - 1, MOST_COMPARED).astype(int))
+    direct = entries.tocsr()[some][:, some].toarray()
+    apart = direct[~np.eye(len(some), dtype=bool)]
+    if direct.diagonal().any() or apart.max() <= 2 * apart.min():  # so alike that any numbers would pass
+        return False
+    shortest = (direct[:, :, None] + direct[None]).min(axis=1)
+    return bool((direct <= shortest + ROUNDING * apart.max()).all())
 
 
 def _with_zeros(links: Links) -> sparse.coo_array:

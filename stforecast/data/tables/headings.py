@@ -15,6 +15,7 @@ TIME = re.compile(
     r"(?:.* )?(?:date ?time|time ?stamps?|times?|dates?|epoch|unix|datum|zeit|zeitstempel|fecha|tijd)(?: .*)?"
     "|ts|ds|dt|t|(?:yy)?yymmdd|(?:jj)?jjmmtt"
 )
+UTC = re.compile(r"(?:.* )?(?:date|time|datetime|timestamp)?(?:utc|gmt)(?: \D.*)?")  # but not UTC+1
 YEAR = re.compile("(?:year|yr|yy|yyyy|jahr|annee|ano|anio|jaar)(?: of data)?")
 MONTH = re.compile("(?:month|mon|mo|m|mm|monat|mois|mes|maand)(?: of data)?")
 DAY = re.compile("(?:day|d|dd|tag|jour|dia|dag)(?: of data| of month)?")

@@ -13,7 +13,7 @@ from stforecast.data.tables.numbers import read_numbers
 from stforecast.data.tables.periods import durations
 from stforecast.data.tables.readings import Readings, Request, no_column, split_names
 from stforecast.data.tables.sensor_columns import sensor_columns, with_sensors
-from stforecast.data.tables.time_columns import row_times
+from stforecast.data.tables.time_columns import headed_utc, row_times
 from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_memory
 from stforecast.io.spelling import TRUTH, find_name, id_key, listed, shown
@@ -76,6 +76,7 @@ class KnownLayout:
         request.notes.extend(table.notes)
         values, channels = np.stack(cells, 1, dtype=np.float32)[:, None], [*self.names, "minutes"]
         readings = Readings(table.source, values, ["all"], channels, table.row_names(), stamps)
+        readings = replace(readings, in_utc=headed_utc(table, request))
         if not ids:
             return readings
         self.names_sensors = True

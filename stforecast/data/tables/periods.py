@@ -7,6 +7,7 @@ from stforecast.data.series import DAY
 from stforecast.data.tables.readings import Request
 from stforecast.data.tables.time_columns import joined
 from stforecast.data.time.dates import parse_times
+from stforecast.data.time.zones import in_zone
 from stforecast.errors import InputError
 from stforecast.io.table import Table, lower_text
 
@@ -21,14 +22,16 @@ def durations(table: Table, starts: pa.Array, request: Request) -> pd.TimedeltaI
     count, where = len(starts), table.row_names()
     # Together, so that day and month have one order in both.
     both = pa.concat_arrays([lower_text(starts), table.text(dates[0]) if dates else lower_text(starts)])
-    times = parse_times(both, request, lambda row: where(row % count)).tz_localize(None)
-    first, last = times[:count], times[count:]
+    times = in_zone(parse_times(both, request, lambda row: where(row % count)), request.options.timezone)
+    first, last = times[:count].tz_localize(None), times[count:].tz_localize(None)
     if clocks:
         days = pa.array(last.strftime("%Y-%m-%d"), pa.large_string(), from_pandas=True)
         last = parse_times(joined([days, table.text(clocks[0])], " "), request, where).tz_localize(None)
         last = last.where((last > first) | bool(dates), last + DAY)  # past midnight
     elif first.dropna().is_normalized and last.dropna().is_normalized:
         last += DAY
+    else:  # with their offsets, since the clocks may change in between
+        first, last = times[:count], times[count:]
     if (backwards := last < first).any():
         raise InputError(f"{where(int(backwards.argmax()))}: it ends before it starts. Correct its times.")
     return last - first

@@ -137,6 +137,7 @@ class Readings:
     stamps: pa.Array | None = None  # each row's time, as written
     codes: np.ndarray | None = None  # each row's sensor, in a long table
     date_order: str | None = None  # where the format fixes it
+    in_utc: bool = False  # by their heading, for stamps that name no zone themselves
     counts_steps: bool = False  # the stamps are no times, but number the steps from --start
     targets: int = 1  # the first so many channels are forecast
     stands_for: np.ndarray | None = None  # of an outline: how many of the file's rows each row does
@@ -197,7 +198,7 @@ def joint_sensors(source: str, parts: Sequence[Readings]) -> tuple[list[str], bo
 
     def layout(part: Readings) -> tuple[object, ...]:
         channels = list(map(plain, part.channels)) if part.codes is not None or part.channels[1:] else None
-        return part.codes is None, part.stamps is None, part.counts_steps, channels
+        return part.codes is None, part.stamps is None, part.counts_steps, part.in_utc, channels
 
     for part in parts:
         if layout(part) != layout(first) or (part.stamps is None and part.sensors != first.sensors):

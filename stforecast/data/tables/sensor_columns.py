@@ -13,7 +13,8 @@ import pyarrow as pa
 from stforecast.data.tables import headings
 from stforecast.data.tables.measures import quantity
 from stforecast.data.tables.readings import Readings, Request, warn_of_twins
-from stforecast.errors import warn
+from stforecast.data.time.dates import parse_times
+from stforecast.errors import InputError, warn
 from stforecast.io.formulas import without_escapes
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import FRACTION, shown
@@ -21,6 +22,7 @@ from stforecast.io.table import Table
 
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
 WIND = re.compile("wind|vent|viento")  # its direction is not the traffic's
+FEWEST_TURNS = 3  # a stand-in during a repair makes two
 MOST_TRIED = 64  # columns; a table with more is wide
 
 
@@ -32,8 +34,17 @@ class Rows:
         self.count = len(self.moments)
         self.crowd = int(np.bincount(self.moments).max())  # the most rows at one time
         self.repeat = self.moments.max() + 1 <= 0.75 * self.count
-        self.table = table
+        self.table, self.stamps = table, stamps
         self.fits: dict[tuple[int, ...], float] = {}
+
+    def times(self, request: Request) -> np.ndarray:
+        """Numbers that put the rows in order of time."""
+        if pa.types.is_integer(self.stamps.type):
+            return self.stamps.to_numpy(zero_copy_only=False)
+        try:
+            return parse_times(self.stamps, replace(request, notes=[]), self.table.row_names()).asi8
+        except InputError:  # only the whole source may show the order of day and month
+            return self.moments
 
     def keys(self, columns: Sequence[int], timed: bool = True) -> np.ndarray:
         """Numbers from 0, equal for the rows that agree in these columns."""
@@ -110,24 +121,39 @@ def _likely(rows: Rows, free: list[int], request: Request, beside_readings: bool
     if request.run_sensors and len(choices) > 1:
         best = next((each for each in [best, *choices] if request.knows(sensor_ids(table, each)[1])), best)
     if request.options.repeats != "average" and not request.run_sensors:
-        _warn_of_parts(rows, list(best), parts)
+        best = _with_parts(rows, list(best), parts, request)
     if len(found) > 1 or len(best) > 1 or not headings.SENSOR.fullmatch(table.plain_names[best[0]]):
         names = "+".join(table.names[i] for i in best)
         request.notes.append(f"Took the sensor ids from {shown(names)} (--sensor-column).")
     return list(best)
 
 
-def _warn_of_parts(rows: Rows, columns: list[int], parts: list[int]) -> None:
+def _with_parts(rows: Rows, columns: list[int], parts: list[int], request: Request) -> tuple[int, ...]:
     """Two directions whose clocks differ never share a time. Nor do a detector and its replacement."""
-    table, sensors = rows.table, rows.keys(columns, timed=False)
-    for part in (i for i in parts if i not in columns and not WIND.search(table.plain_names[i])):
+    table = rows.table
+    for part in parts:
+        if part in columns or WIND.search(table.plain_names[part]):
+            continue
         filled = table.text(part).is_valid().to_numpy(zero_copy_only=False)
-        if len(pd.unique(rows.keys([*columns, part], timed=False)[filled])) > len(pd.unique(sensors[filled])):
+        sensors, labels = (rows.keys(each, timed=False)[filled] for each in (columns, [*columns, part]))
+        if len(pd.unique(labels)) == len(pd.unique(sensors)):
+            continue
+        if _take_turns(sensors, labels, rows.times(request)[filled]):
+            columns = [*columns, part]
+        else:
             both = shlex.quote("+".join(table.names[i] for i in [*columns, part]))
             warn(
                 f"{table.source}: the rows of one sensor differ in {shown(table.names[part])}. "
                 f"If they are different sensors, give --sensor-column {both}."
             )
+    return tuple(columns)
+
+
+def _take_turns(sensors: np.ndarray, labels: np.ndarray, times: np.ndarray) -> bool:
+    """Whether a sensor's label keeps coming back, as that of a replaced detector does not."""
+    in_order = labels[np.lexsort((times, sensors))]
+    spells = in_order[np.diff(in_order, prepend=-1) != 0]
+    return bool(np.bincount(spells).max() >= FEWEST_TURNS)
 
 
 def _telling(rows: Rows, columns: list[int], free: list[int]) -> str | None:

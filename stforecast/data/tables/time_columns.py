@@ -32,6 +32,12 @@ def time_columns(table: Table, request: Request) -> list[int]:
     return request.once("time columns", lambda: _time_columns(table, request))
 
 
+def headed_utc(table: Table, request: Request) -> bool:
+    """Whether the name of the times' column says that they are in UTC."""
+    named = set(table.named(headings.UTC))
+    return bool(named) and not named.isdisjoint(time_columns(table, request))
+
+
 def _time_columns(table: Table, request: Request) -> list[int]:
     columns = request.columns(table.source, table.names, "--time-column") or _dates(table, request)
     hours = table.named(headings.HOUR)[:1]

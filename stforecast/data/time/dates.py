@@ -5,7 +5,7 @@ Only the whole column can tell, so pandas reads it strictly in each order, and t
 """
 
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from stforecast.data.tables.readings import Request
 from stforecast.data.time.languages import in_english
-from stforecast.data.time.zones import zone_of_offsets
+from stforecast.data.time.zones import hours_by_abbreviation, zone_of_offsets
 from stforecast.errors import InputError
 from stforecast.io.spelling import COMPACT_TIME, TIME, ZONE_HOURS, shown
 from stforecast.io.table import lower_text, matches
@@ -134,14 +134,15 @@ def _written_times(text: pa.Array, request: Request, refuse: Refuse) -> pd.Datet
         spellings = ["|"]
     if spellings == ["|"]:
         return pd.DatetimeIndex(wall.view("datetime64[ns]"))
-    if any(zone.startswith("cst") for zone in spellings):
-        notes.append("Took CST for US Central time. The time of day is as written in any case.")
+    zone_hours = ZONE_HOURS | hours_by_abbreviation(options.timezone)
+    if any(zone.startswith("cst") for zone in spellings) and zone_hours["cst"] == ZONE_HOURS["cst"]:
+        notes.append("Took CST for US Central time; --timezone Asia/Shanghai takes it for China's.")
     bare = matches(zones, r"^\|$")
     if bare.mean() < 0.5:
         refuse(bare, "has no UTC offset, and other rows have one. Give it one.")
     else:
         refuse(~bare, "has a UTC offset, and other rows have none. Give all rows one, or none.")
-    offsets = np.array([_offset_seconds(*zone.split("|")) for zone in spellings])[coded.indices.to_numpy()]
+    offsets = np.array([_offset_seconds(zone, zone_hours) for zone in spellings])[coded.indices.to_numpy()]
     refuse(np.abs(offsets) > 14 * 3600, "has an impossible UTC offset. Correct it.")
     times = pd.DatetimeIndex((wall - offsets * 10**9).view("datetime64[ns]"), tz="UTC")
     if options.timezone:
@@ -154,11 +155,12 @@ def _written_times(text: pa.Array, request: Request, refuse: Refuse) -> pd.Datet
     return times.tz_convert(zone)
 
 
-def _offset_seconds(zone: str, offset: str) -> int:
+def _offset_seconds(spelling: str, zone_hours: Mapping[str, float]) -> int:
+    zone, offset = spelling.split("|")
     digits = "".join(filter(str.isdigit, offset)) or "0"
     hours, minutes = (digits, "0") if len(digits) <= 2 else (digits[:-2], digits[-2:])
     sign = -1 if offset.startswith("-") else 1
-    return ZONE_HOURS.get(zone, 0) * 3600 + sign * (int(hours) * 3600 + int(minutes) * 60)
+    return round(zone_hours.get(zone, 0) * 3600) + sign * (int(hours) * 3600 + int(minutes) * 60)
 
 
 def _days(parts: pa.StructArray, request: Request, refuse: Refuse) -> np.ndarray:

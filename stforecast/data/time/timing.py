@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.dates import YEARS, parse_times
-from stforecast.data.time.zones import localise, parse_zone
+from stforecast.data.time.zones import is_utc, localise, parse_zone
 from stforecast.errors import InputError
 from stforecast.io.spelling import counted, shown
 
@@ -58,10 +58,13 @@ def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.Dateti
     times = times.dropna()
 
     if options.timezone is None:
-        if str(times.tz) == "UTC" and request.run_freq is None:
+        if (is_utc(times) or (readings.in_utc and times.tz is None)) and request.run_freq is None:
             request.notes.append("The time of day is in UTC; --timezone gives the road's own zone.")
         return readings, times
     zone = parse_zone(options.timezone)
+    if readings.in_utc and times.tz is None:
+        request.notes.append(f"Took the times for UTC, as their heading says, and converted them to {zone}.")
+        times = times.tz_localize("UTC")
     if times.tz is not None:
         return readings, times.tz_convert(zone)
     if (local := localise(times, zone, readings.tracks)) is None:

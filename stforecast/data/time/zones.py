@@ -22,6 +22,19 @@ def parse_zone(name: str) -> zoneinfo.ZoneInfo:
         raise InputError(f"--timezone: unknown zone {name!r}. Give a name such as Europe/Paris.") from None
 
 
+def in_zone(times: pd.DatetimeIndex, name: str | None) -> pd.DatetimeIndex:
+    """Converted to the zone of --timezone, if that is given and they have one of their own."""
+    return times.tz_convert(parse_zone(name)) if name and times.tz else times
+
+
+def hours_by_abbreviation(name: str | None) -> dict[str, float]:
+    """A zone's own names for its winter and summer time. CST is -6 in Chicago, and +8 in Shanghai."""
+    if name is None:
+        return {}
+    seasons = pd.DatetimeIndex(["2024-01-15", "2024-07-15"], tz=parse_zone(name))
+    return {str(time.tzname()).lower(): time.utcoffset() / pd.Timedelta(hours=1) for time in seasons}
+
+
 def is_utc(times: pd.DatetimeIndex) -> bool:
     """Under any of its names. Any other offset is taken for the road's, but UTC says nothing of the place."""
     return times.tz is not None and times.tz.utcoffset(None) == datetime.timedelta(0)

@@ -1,6 +1,7 @@
 """The ways in which a table arranges its readings. A new layout is one file here, and one line in LAYOUTS."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from stforecast.data.tables.layouts import (
     bast,
@@ -12,6 +13,7 @@ from stforecast.data.tables.layouts import (
     wide,
 )
 from stforecast.data.tables.readings import NoReadings, Readings, Request
+from stforecast.data.tables.time_columns import headed_utc
 from stforecast.errors import InputError
 from stforecast.io.table import Table
 
@@ -35,7 +37,7 @@ def from_table(table: Table, request: Request) -> Readings:
         if readings := read(table, request):
             layouts[:] = [read]  # for the file's later pieces
             request.notes.extend(table.notes)
-            return readings
+            return replace(readings, in_utc=headed_utc(table, request))
     raise InputError(
         f"{table.where(0)}: the rows from here on are not laid out as the earlier ones. "
         "Check their dates and times, or name the columns with --time-column and --sensor-column."
