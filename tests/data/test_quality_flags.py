@@ -192,6 +192,16 @@ def test_basts_skipped_hour_is_no_count_of_zero(save, read):
     assert_reads(read(path, zeros="real", timezone="Europe/Berlin"), [50] * 23)
 
 
+def test_one_odd_cell_does_not_switch_a_flag_off(through_file, save, read):
+    table = pd.DataFrame({"a": COUNTS, "% Observed": [255, *flag(100, 0)[1:]]}, TIMES)
+    assert_reads(through_file(table), BLANKED)
+    rows = [
+        f"{time:%m/%d/%Y %H:%M:%S},400001,4,101,N,ML,.4,30,{observed},{count},.05,61"
+        for time, observed, count in zip(TIMES, flag(100, 0), COUNTS, strict=True)
+    ]
+    assert_reads(read(save("\n".join(rows).replace(",N,", ",,", 1))), BLANKED)
+
+
 def test_caltrans_as_published(shared, read):
     path = shared / "caltrans/d04_text_station_5min_2026_04_02.txt"
     series, table = read(path, zeros="real"), pd.read_csv(path, header=None)

@@ -1,7 +1,7 @@
 """What the cells of an agency's quality flag say of a reading. Only plain or documented codes count."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from stforecast.io.spelling import MISSING, TRUTH, plain
@@ -10,8 +10,8 @@ from stforecast.io.spelling import MISSING, TRUTH, plain
 class Verdict(Enum):
     MEASURED = auto()  # or the cell is blank
     NOT_MEASURED = auto()  # missing, faulty or filled in
-    UNKNOWN_WORD = auto()
-    UNKNOWN_NUMBER = auto()
+    UNKNOWN = auto()
+    NO_FLAG = auto()  # the cell shows that its column holds readings
 
 
 def _codes(measured: str, not_measured: str) -> dict[str, Verdict]:
@@ -37,6 +37,7 @@ class Codes:
     words: Mapping[str, Verdict] = field(default_factory=dict)
     not_measured: float | None = None  # the number that says so
     percent: bool = False  # its numbers run from 0 to 100; otherwise they are 0 and 1
+    may_be_readings: bool = False  # a column called "imputed" may hold the imputed counts themselves
 
     def verdict(self, cell: str) -> Verdict:
         if plain(cell) in self.words:
@@ -46,10 +47,10 @@ class Codes:
         try:
             number = float(cell.removesuffix("%").replace(",", "."))
         except ValueError:
-            return Verdict.UNKNOWN_WORD
+            return Verdict.UNKNOWN
         fits = 0 <= number <= 100 if self.percent else number in (0, 1)
         if self.not_measured is None or not fits:
-            return Verdict.UNKNOWN_NUMBER
+            return Verdict.NO_FLAG if self.may_be_readings else Verdict.UNKNOWN
         return Verdict.NOT_MEASURED if number == self.not_measured else Verdict.MEASURED
 
 
@@ -59,10 +60,11 @@ def _yes_or_no(measured: list[str], not_measured: list[str]) -> dict[str, Verdic
 
 # Each agency numbers its states in its own way, so a status counts only in words.
 STATUS = Codes(PLAIN_WORDS)
-VALID = Codes(_yes_or_no(TRUE, FALSE), not_measured=0)
-IMPUTED = Codes(_yes_or_no(FALSE, TRUE), not_measured=1)
+VALID = Codes(_yes_or_no(TRUE, FALSE), not_measured=0, may_be_readings=True)
+IMPUTED = Codes(_yes_or_no(FALSE, TRUE), not_measured=1, may_be_readings=True)
 # A reading that is partly observed rests on some lanes or minutes that were measured, and is kept.
 PERCENT_OBSERVED = Codes(VALID.words, not_measured=0, percent=True)
+OBSERVED = replace(PERCENT_OBSERVED, may_be_readings=True)  # the same, under a name without its unit
 PERCENT_IMPUTED = Codes(IMPUTED.words, not_measured=100, percent=True)
 # From the BASt-Bestandsbandformat, version 2004: - regular, u correct but unusual, a missing, d faulty,
 # s and k estimates in place of those two, z the hour that clocks skip or repeat. In the published files,

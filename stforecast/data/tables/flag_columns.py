@@ -94,8 +94,10 @@ def _flag(column: int, name: str, words: Words, subjects: "_Subjects") -> Flag |
     codes = next(codes for keyword, codes in KEYWORDS.items() if keyword in own)
     if codes is flag_codes.STATE_OF_ROAD:
         return Flag(column, codes, None)
-    if "%" in name or PERCENT.intersection(own) or words == ("observed",):  # as Caltrans has it
+    if "%" in name or PERCENT.intersection(own):
         codes = IN_PERCENT.get(codes, codes)
+    elif words == ("observed",):
+        codes = flag_codes.OBSERVED
     return Flag(
         column, codes, None if WHOLE_ROW.issuperset(subject) else subjects.meant(subject, name, column)
     )

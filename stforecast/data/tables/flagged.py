@@ -92,12 +92,11 @@ def _heeded(table: Table, grid: Sequence[Sequence[int | None]], request: Request
 def _flagged_rows(table: Table, flag: Flag, tally: Tally) -> np.ndarray:
     codes, cells = table.labels(flag.column)
     verdicts = [flag.codes.verdict(cell) for cell in cells]
-    if Verdict.UNKNOWN_WORD in verdicts or Verdict.UNKNOWN_NUMBER in verdicts:
+    if Verdict.UNKNOWN in verdicts or Verdict.NO_FLAG in verdicts:
         tally.unclear.add(flag.column)
-    # A column called "imputed" may hold the imputed counts themselves, and then its 1 is one vehicle.
-    if Verdict.UNKNOWN_NUMBER in verdicts and flag.codes.not_measured is not None:
+    if Verdict.NO_FLAG in verdicts:
         if tally.blanked[flag.column]:
-            row = int(np.argmax(codes == verdicts.index(Verdict.UNKNOWN_NUMBER)))
+            row = int(np.argmax(codes == verdicts.index(Verdict.NO_FLAG)))
             raise InputError(
                 f"{table.where(row, flag.column)}: the earlier rows made it a quality flag, and this number "
                 f"fits none. Correct it, or give --drop-columns {shlex.quote(tally.names[flag.column])}."

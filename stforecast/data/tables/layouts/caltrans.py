@@ -11,14 +11,13 @@ FIELDS = (
     *("timestamp", "station", "district", "freeway", "direction", "lane type", "length"),
     *("samples", "observed", "flow", "occupancy", "speed"),
 )
-LANE_TYPES = {"CD", "CH", "FF", "FR", "HV", "ML", "OR"}
+CODES = {"direction": "^[nsew]$", "lane type": "^(?:cd|ch|ff|fr|hv|ml|or)$"}
 
 
 def read(table: Table, request: Request) -> Readings | None:
     if table.headed or table.typed or len(table.names) < len(FIELDS):
         return None
-    direction, lane_type = (str(table.column(i)[0]).strip().upper() for i in (4, 5))
-    if direction not in ("N", "S", "E", "W") or lane_type not in LANE_TYPES:
+    if any(table.share(FIELDS.index(name), codes) < 0.5 for name, codes in CODES.items()):
         return None
     if (value := request.options.value_column) is None:
         request.notes.append(
