@@ -14,6 +14,7 @@ from stforecast.runs.comparing import compare_runs
 from stforecast.runs.destination import check_vacant, default_folder
 from stforecast.runs.folder import REPORT, SCORES, RunFolder
 from stforecast.runs.problem import Problem, prepare
+from stforecast.runs.resuming import as_begun, stored_settings
 from stforecast.runs.run import Run
 from stforecast.runs.updating import prepare_update
 from stforecast.training.joining import joined
@@ -54,13 +55,14 @@ def train(
         progress: Show progress on standard error.
         callbacks: Callbacks of `pytorch_lightning`, such as `ProbeCallback` or `EarlyStopping("mae/val")`.
         logger: A logger of `pytorch_lightning`, or several, beside the run's own TensorBoard.
-        options: The other flags of `stforecast train`, such as `epochs=5` or `zeros="real"`.
+        options: The other flags of `stforecast train`, such as `epochs=5` or `resample="15min"`.
     """
     with joined() as ranks, showing_progress(progress and ranks.first):
         settings, factory = resolve_model(config, model, known, options)
         folder = RunFolder(out or default_folder(data, resume))
         if ranks.first:
             check_vacant(folder, resume, overwrite)
+        settings = as_begun(settings, _begun(folder, resume, ranks))
         problem = prepare(data, graph, coordinates, settings, known)
         make(problem, folder, factory, progress, callbacks, logger, ranks, resume=resume, overwrite=overwrite)
         return _reported(folder, factory, ranks)
@@ -89,15 +91,19 @@ def update(
     with joined() as ranks, showing_progress(progress and ranks.first):
         if ranks.first:
             check_vacant(folder, resume, overwrite)
-        problem, factory = (
-            prepare_update(old, data, graph, coordinates, known, options, None, ranks),
-            old._factory,
-        )
+        begun = _begun(folder, resume, ranks)
+        problem = prepare_update(old, data, graph, coordinates, known, options, None, ranks, begun)
+        factory = old._factory
         make(problem, folder, factory, progress, callbacks, logger, ranks, resume=resume, overwrite=overwrite)
         if ranks.first:
             new = Run(folder.path, factory)
             folder.write_json(SCORES, new.metrics | {"update": compare_runs(old, new, problem)})
         return _reported(folder, factory, ranks)
+
+
+def _begun(folder: RunFolder, resume: bool, ranks: Ranks) -> dict[str, Any]:
+    """Only the first process need see the folder."""
+    return ranks.from_first(stored_settings([folder]) if resume and ranks.first else {})
 
 
 def resolve_model(

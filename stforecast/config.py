@@ -26,7 +26,11 @@ class ProtocolConfig(Settings):
     test: float | None = Field(
         default=None, gt=0, lt=1, description="Share of windows that test. Default: 0.2, or the catalogue's."
     )
-    purge: bool = Field(default=False, description="Drop windows so that no target is in two splits.")
+    purge: Literal["auto"] | bool = Field(
+        default="auto",
+        description="Drop windows so that no target is in two splits. auto drops training windows, but keeps "
+        "the published split for 12 steps in and 12 out; true drops them from training and validation.",
+    )
 
     def fractions(self, published: tuple[float, float] | None = None) -> tuple[float, float]:
         train, test = published or (0.7, 0.2)

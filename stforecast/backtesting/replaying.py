@@ -10,9 +10,8 @@ import numpy as np
 from stforecast.backtesting.folder import FOLDS, RUNS, BacktestFolder
 from stforecast.backtesting.folds import Fold, before
 from stforecast.data.batch import Forecast
-from stforecast.data.health.limits import blank_impossible
 from stforecast.data.series import Series
-from stforecast.data.windows import require_targets
+from stforecast.data.split import require_targets
 from stforecast.errors import NoReadings, warn
 from stforecast.evaluation.adaptive import AdaptiveIntervals, Replay
 from stforecast.evaluation.drift import find_drift
@@ -74,10 +73,10 @@ class Backtest:
         """Of the forecasts that lie wholly within the fold, so that no later reading can reach it."""
         record, config, series = run._record, run._config, before(self.series, fold.rows.stop)
         if config.data.screen:
-            series, _ = blank_impossible(series, record.channel_limits)
+            series = run._screen.apply(series).series
         known = known_like(record, config.data, series.index, self.data, self.known)
         windows = windows_of(series, record, config, known)
-        replay = Replay(adaptive, series.values[..., : series.targets], record.non_negative)
+        replay = Replay(adaptive, series.values[..., : series.targets], record.bounds)
 
         def adapted(starts: np.ndarray, predicted: Forecast[np.ndarray]) -> Forecast[np.ndarray]:
             return replay.issue(predicted, windows.target_rows(starts))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stforecast.api import make, resolve_model
-from stforecast.backtesting.folder import FORMAT, RESULT, BacktestFolder
+from stforecast.backtesting.folder import FORMAT, RESULT, RUNS, BacktestFolder
 from stforecast.backtesting.folds import before, cut_folds
 from stforecast.backtesting.page import fold_line, write_page
 from stforecast.backtesting.replaying import Backtest, pooled
@@ -21,6 +21,7 @@ from stforecast.models.factories import Factory
 from stforecast.runs.context import known_hash, known_like
 from stforecast.runs.folder import REPORT, RunFolder
 from stforecast.runs.problem import prepare, read, series_hash
+from stforecast.runs.resuming import as_begun, stored_settings
 from stforecast.runs.run import Run
 from stforecast.runs.scoring import by_target, target_sections
 from stforecast.runs.updating import prepare_update
@@ -64,8 +65,11 @@ def backtest(
     probing = {} if "train.probe" in options else {"probe": False}
     settings, factory = resolve_model(config, model, known, probing | options)
     known = settings.context.known if known is None else known
+    chosen = {"model.name", *settings.chosen()}
     folder = BacktestFolder(Path(out))
     folder.check_vacant(resume, overwrite)
+    if resume:
+        settings = as_begun(settings, stored_settings(map(RunFolder, sorted((folder.path / RUNS).glob("*")))))
     series = read(data, settings)
     for note in series.notes:
         warn(note)
@@ -75,7 +79,9 @@ def backtest(
         if old is None:
             problem = prepare(data, graph, coordinates, settings, known, readings)
         else:
-            problem = prepare_update(old, data, None, None, known, {}, readings)
+            problem = prepare_update(
+                old, data, None, None, known, {}, readings, begun=stored_settings([RunFolder(path)])
+            )
         make(problem, RunFolder(path), factory, progress, resume=True)
         return Run(path, factory)
 
@@ -92,7 +98,7 @@ def backtest(
             "readings": series_hash(series),
             "graph": record.graph and record.graph.hash,
             "known inputs": None if inputs is None else known_hash(inputs),
-            **{key: value for key, value in settings.flat().items() if key in {"model.name", *record.chosen}},
+            **{key: value for key, value in settings.flat().items() if key in chosen},
         }
         with RunFolder(folder.path).locked():
             folder.begin(design, resume)

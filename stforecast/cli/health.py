@@ -15,7 +15,7 @@ SHOWN = 40  # periods in a terminal
     epilog="""\b
 Examples:
   stforecast health speeds.csv
-  stforecast health counts.csv --zeros real --out health.png"""
+  stforecast health counts.csv --out health.png"""
 )
 @click.argument("data")
 @as_json

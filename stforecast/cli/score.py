@@ -8,25 +8,19 @@ import click
 from stforecast.cli.flags import PATH, READING, as_json, given, settings_flags
 from stforecast.cli.printing import print_json
 
-OF_DATA = [name for name in READING if name not in ("zeros", "freq", "screen", "input_columns")]
+OF_DATA = [name for name in READING if name not in ("freq", "input_columns")]
 
 
 @click.command(
     epilog="""\b
 Examples:
   stforecast score predictions.npz --freq 5min
-  stforecast score counts.npz --zeros real --out table.tex
+  stforecast score counts.npz --out table.tex
   stforecast score forecast.csv --data speeds.csv --below 35 --unit mph --out scores.html"""
 )
 @click.argument("predictions", type=PATH)
 @click.option("--data", help="The readings that followed, for a table without a column `target`.")
 @as_json
-@click.option(
-    "--zeros",
-    type=click.Choice(["missing", "real"], case_sensitive=False),
-    default="missing",
-    help="Whether a zero target is an outage or a reading. Default: missing.",
-)
 @click.option("--freq", help="Interval between steps, such as 5min, to say how far ahead each is.")
 @click.option(
     "--below", type=float, help="A speed under this is a jam. Adds coverage by regime, and jam scores."
@@ -65,9 +59,7 @@ def score(
     scored = score_saved(predictions, data, ReadOptions.parse(given(flags)), below, channel)
     interval = interval or next(iter(scored.values())).freq
     units = dict(zip(scored, split_units(unit, len(scored)) or (), strict=False))
-    report = SavedReport(
-        predictions, scored, units, interval and interval.total_seconds(), flags["zeros"], below
-    )
+    report = SavedReport(predictions, scored, units, interval and interval.total_seconds(), below)
     if out:
         write_document(report.document(), out)
     if as_json:

@@ -32,7 +32,7 @@ overwrite_flag = click.option("--overwrite", is_flag=True, help="Replace the run
 Examples:
   stforecast train metr-la
   stforecast train speeds.csv --graph roads.csv --out runs/city
-  stforecast train counts.h5 --zeros real --attention clock --set model.width=32
+  stforecast train counts.h5 --attention clock --set model.width=32
   stforecast train speeds.csv --model my_model.py:build --diagonal penalty"""
 )
 @click.argument("data")

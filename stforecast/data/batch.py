@@ -1,6 +1,6 @@
 """What a model is given, and what it answers. Both hold NumPy arrays or torch tensors alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 Array = TypeVar("Array", bound=Any)
@@ -34,15 +34,15 @@ class Batch(NamedTuple, Generic[Array]):
         return Batch._make(None if field is None else change(field) for field in self)
 
 
-def outages(readings: Array, targets: int = 1) -> Array:
-    """Where zeros mean an outage: in the first `targets` channels, wherever they are.
+def outages(readings: Array, rules: Sequence[str]) -> Array:
+    """Where zeros mean an outage: in the targets whose rule is "missing". `readings` are `[..., channel]`.
 
     A further input's zero (no rain, say) is one only where the first target's is.
     """
     zero = readings == 0
-    found = zero & zero[..., :1]
-    if targets > 1:
-        found[..., :targets] = zero[..., :targets]
+    found = zero & zero[..., :1] & (rules[0] == "missing")
+    for target, rule in enumerate(rules[1:], 1):
+        found[..., target] = zero[..., target] & (rule == "missing")
     return found
 
 

@@ -16,6 +16,7 @@ from stforecast.data.tables.readings import Request
 from stforecast.data.tables.time_columns import row_times
 from stforecast.data.time.dates import parse_times
 from stforecast.data.time.zones import in_zone
+from stforecast.data.week import WEEKEND
 from stforecast.errors import InputError
 from stforecast.io.file import FileOptions
 from stforecast.io.spelling import TRUTH
@@ -25,7 +26,6 @@ Holidays = dict[str, tuple[date, ...]]  # by name
 YEARS_BEFORE, YEARS_AFTER = 5, 30  # the readings. A run keeps the dates, and so outlives the package's rules
 YES = ("1", "1.0", "x", *(word for word, true in TRUTH.items() if true))
 NO = ("0", "0.0", "none", "", *(word for word, true in TRUTH.items() if not true))
-USUAL_WEEKEND = (5, 6)
 CALENDAR_FROM, LONGEST_BREAK = 3, 100  # rows; days
 MOST_NAMES = 100  # more are descriptions of single events, of which nothing can be learned
 
@@ -55,9 +55,9 @@ def tell_of_subdivisions(place: str, first: date, last: date) -> None:
 
 
 def weekend_of(place: str, day: date) -> tuple[int, ...]:
-    """The days of rest in force on `day`, with Monday as 0. `place` is as for `find_holidays`."""
+    """The days of rest in force on `day`, as `data.week` lists them. `place` is as for `find_holidays`."""
     region = Region.named(place)
-    return region.weekend(day) if region else USUAL_WEEKEND
+    return region.weekend(day) if region else WEEKEND
 
 
 def _of_file(path: Path, options: ReadOptions) -> dict[date, str]:

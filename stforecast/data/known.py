@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -43,7 +43,7 @@ class Known:
     interval: pd.Timedelta  # for which a row holds
     lasting: np.ndarray = field(repr=False)  # [row]: nanoseconds, by its own end or else by `interval`
     notes: tuple[str, ...] = ()
-    zone: ZoneInfo | None = None  # from --timezone: that of times without one, its own or the readings'
+    zone: tzinfo | None = None  # from --timezone: that of times without one, its own or the readings'
 
     def at(self, index: pd.DatetimeIndex) -> np.ndarray:
         """float32 [time, 1 or sensor, feature] at regular steps. One with no row is NaN or, in a list, 0."""

@@ -18,13 +18,15 @@ class ReadOptions(Settings):
     freq: str | None = Field(
         default=None, description="Interval between rows, such as 5min or 1h. Default: from the timestamps."
     )
-    zeros: Literal["missing", "real"] | None = Field(
+    zeros: Literal["missing", "real", "largest"] | None = Field(
         default=None,
-        description="Whether a zero is an outage or a reading. Default: missing, "
-        "unless the catalogue or a tsl mask says otherwise.",
+        description="Whether every zero is an outage or a reading; largest is LargeST's rule. Default: a "
+        "speed's zeros are outages, and a count's are readings unless a dead detector sent them.",
     )
     screen: bool = Field(
-        default=True, description="Take impossible readings, such as a speed of 255, as missing."
+        default=True,
+        description="Leave out impossible readings, such as a speed of 255, and those of a dead or frozen "
+        "detector.",
     )
     time_column: str | None = Field(
         default=None, description="Column of timestamps, or DATE+TIME for a pair of columns."
@@ -80,6 +82,11 @@ class ReadOptions(Settings):
     encoding: str | None = Field(
         default=None, description="Of a text file that is not UTF-8, UTF-16 or Windows-1252, such as cp1250."
     )
+
+    @property
+    def averages(self) -> bool:
+        """Whether several readings may become one."""
+        return self.resample is not None or self.repeats == "average"
 
     @field_validator("value_column")
     @classmethod

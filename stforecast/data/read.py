@@ -11,6 +11,7 @@ import pandas as pd
 from stforecast.data import catalogue
 from stforecast.data.assembly import to_series
 from stforecast.data.files import read_path
+from stforecast.data.health.raw import RawScreen
 from stforecast.data.large.reading import is_large, read_large
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import Series
@@ -19,7 +20,7 @@ from stforecast.data.tables.layouts.array import from_array
 from stforecast.data.tables.readings import Readings, Request, check_ids
 from stforecast.data.time.feed import Feed
 from stforecast.data.tsl import is_tsl_dataset, tsl_frame, tsl_name
-from stforecast.errors import InputError, warn
+from stforecast.errors import InputError
 from stforecast.io.spelling import counted
 from stforecast.io.table import Array, from_frame
 
@@ -33,14 +34,16 @@ def read_series(
     freq: pd.Timedelta | None = None,
     feed: Feed | None = None,
     sensors: Sequence[str] = (),
+    screen: RawScreen | None = None,
 ) -> Series:
     """Read a file, a folder, a catalogue name, a DataFrame or a tsl dataset.
 
     `freq` is the interval of the trained run that the readings are for. With it, a single row or rows with
     gaps can be placed, and columns that `options` name for the training data need not be there.
-    The run's `sensors` settle how these are named. A `feed` mends the rows that a forecast is to follow.
+    The run's `sensors` settle how these are named, and its `screen` what is no reading. A `feed` mends the
+    rows that a forecast is to follow.
     """
-    request = Request(options, freq, feed=feed, run_sensors=sensors)
+    request = Request(options, freq, feed=feed, run_sensors=sensors, run_screen=screen)
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
@@ -85,8 +88,9 @@ def _series(readings: Readings, request: Request, close_gaps: bool = False) -> S
 def _told_of_zeros(series: Series, options: ReadOptions) -> Series:
     if not (found := series.zeros_found).count or options.zeros:
         return series
-    text = f"{counted(found.count, 'zero')} as missing"
-    if found.look != "real":
-        return replace(series, notes=(*series.notes, f"Took {text}; --zeros real keeps them as readings."))
-    warn(f"{series.source}: took {text}, but they look like readings. If so, give --zeros real.")
-    return series
+    zeros = counted(found.count, "zero")
+    if series.zeros[0] == "missing":
+        note = f"Took {zeros} as missing; --zeros real keeps them as readings."
+    else:
+        note = f"Took {zeros} as readings, as those of a count are; --zeros missing leaves them out."
+    return replace(series, notes=(*series.notes, note))

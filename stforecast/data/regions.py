@@ -1,6 +1,7 @@
 """A country or one of its subdivisions, and what the holidays package knows of it."""
 
 import re
+from calendar import FRIDAY, SUNDAY
 from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -85,7 +86,10 @@ class Region:
 
         def in_week_from(first: date) -> tuple[int, ...]:
             days = (first + timedelta(days=ahead) for ahead in range(WEEK.days))
-            return tuple(sorted(each.weekday() for each in days if calendar.is_weekend(each)))
+            resting = sorted(each.weekday() for each in days if calendar.is_weekend(each))
+            # The package does not say which is the main day of rest.
+            main = FRIDAY if SUNDAY not in resting and self.country != "IL" else resting[-1]
+            return tuple(sorted(resting, key=lambda weekday: weekday == main))
 
         coming = in_week_from(day)
         if coming == in_week_from(day + WEEK):

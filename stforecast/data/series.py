@@ -1,12 +1,19 @@
 """Validated readings on their time grid: what every reader ends in."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from stforecast.data.flat_cells import FlatCells
 from stforecast.io.cache import View
+
+if TYPE_CHECKING:
+    from stforecast.data.health.limits import Limits
+
+ZeroRule = Literal["missing", "real"]  # whether a zero is an outage or a reading
 
 HOUR = pd.Timedelta(hours=1)
 DAY = pd.Timedelta(days=1)
@@ -29,19 +36,28 @@ class Series:
     sensors: tuple[str, ...]
     freq: pd.Timedelta
     channels: tuple[str, ...] = ("value",)
-    zeros: Literal["missing", "real"] = "missing"
+    zeros: tuple[ZeroRule, ...] = ("missing",)  # of each target
     source: str = "the data"
     notes: tuple[str, ...] = ()
     split: tuple[float, float] | None = None  # published (train, test) fractions
     zeros_found: ZeroReport = ZeroReport()
     date_order: str | None = None  # of dates that were written like 01/02/2024
     time_unit: str | None = None  # of times of day that were written as one number
-    targets: int = 1  # so many channels are forecast; the others are further inputs
+    zeros_given: bool = False  # and not found from what was measured. A run of real ones then stays
+    raw_limits: "tuple[Limits, ...] | None" = None  # of the single readings, where they were averaged
+    # The time of each sensor's latest reading that those limits left out, in nanoseconds
+    raw_faults: Mapping[str, int] = field(default_factory=dict)
+    flat: FlatCells | None = None  # once it is screened
 
     def __post_init__(self) -> None:
         shape = (len(self.index), len(self.sensors), len(self.channels))
         if self.values.shape != shape:
             raise ValueError(f"values are {self.values.shape}, but [time, sensor, channel] is {shape}")
+
+    @property
+    def targets(self) -> int:
+        """So many channels are forecast. The others are further inputs."""
+        return len(self.zeros)
 
     def __repr__(self) -> str:
         steps, sensors, channels = self.values.shape

@@ -1,4 +1,4 @@
-"""Windows over a series, and their split into training, validation and test."""
+"""Windows over a series."""
 
 import itertools
 import math
@@ -11,7 +11,6 @@ import numpy as np
 from stforecast.data.batch import Batch
 from stforecast.data.history import history_rows
 from stforecast.data.series import Series
-from stforecast.errors import InputError, NoReadings
 
 CHUNK_CELLS = 2**21
 SCORING_CELLS = 50_000  # of window by sensor in a batch: small enough for the processor's cache
@@ -20,81 +19,11 @@ VALIDATION_CELLS = 6_000_000  # of window by sensor; more tell no more, and take
 FEWEST_VALIDATED = 24  # windows; however many sensors a few moments have, they are not all hours
 
 
-@dataclass(frozen=True)
-class Split:
-    """The first row of each window, by part."""
-
-    train: range
-    val: range
-    test: range
-    span: int  # window + horizon
-
-    @property
-    def training_rows(self) -> slice:
-        """Anything fitted sees only these rows."""
-        return slice(self.train.start, self.train.stop + self.span - 1)
-
-    def parts(self) -> dict[str, range]:
-        return {"train": self.train, "val": self.val, "test": self.test}
-
-
-def cut(steps: int, window: int, horizon: int, fractions: tuple[float, float], purge: bool) -> Split:
-    """Of n windows, the first round(f0 n) train, the last round(f1 n) test, and the rest validate.
-
-    A purge drops windows from the end of the first two parts until no target belongs to two parts.
-    """
-    count = max(steps - window - horizon + 1, 0)
-    train_end, test_start = round(fractions[0] * count), count - round(fractions[1] * count)
-    gap = horizon - 1 if purge else 0
-    return Split(
-        range(train_end - gap), range(train_end, test_start - gap), range(test_start, count), window + horizon
-    )
-
-
 def validation_stride(windows: int, sensors: int) -> int:
     """Validation takes every so many windows: no factor of a day or a week, so that it meets all hours."""
     least = -(-windows * sensors // VALIDATION_CELLS)
     stride = next(each for each in itertools.count(least or 1) if math.gcd(each, 2 * 3 * 7) == 1)
     return stride if windows >= FEWEST_VALIDATED * stride else 1
-
-
-def split_series(
-    series: Series,
-    window: int,
-    horizon: int,
-    fractions: tuple[float, float],
-    purge: bool = False,
-    used: tuple[str, ...] = ("train", "val", "test"),
-) -> Split:
-    """`cut`, refusing a series that leaves a part too short, or a `used` part with no observed target."""
-    steps = len(series.values)
-    # With fewer windows than steps ahead, a part's targets would nearly all be another part's too.
-    least = -(-horizon // 4)
-    shares = (*fractions, 1 - sum(fractions))
-    needed = window + horizon - 1 + int(np.ceil((least + 1 + (horizon - 1) * purge) / min(shares) - 1e-6))
-    if steps < needed:
-        raise InputError(
-            f"{series.source}: too short to split. It has {steps} rows, and a window of {window} with a "
-            f"horizon of {horizon} needs {needed}. Give more rows, or lower --window and --horizon."
-        )
-    split = cut(steps, window, horizon, fractions, purge)
-    for name in used:
-        require_targets(series, split.parts()[name], window, horizon, name)
-    return split
-
-
-def require_targets(series: Series, starts: range, window: int, horizon: int, part: str) -> None:
-    first, stop = starts.start + window, starts.stop + window + horizon - 1
-    targets = series.values[first:stop, :, : series.targets]
-    empty = np.all([np.isnan(targets[rows]).all((0, 1)) for rows in row_chunks(targets)], 0)
-    if empty.any():
-        what = series.channels[empty.argmax()] if series.targets > 1 else "reading"
-        times = series.timestamps()
-        remedy = "Use --zeros real if zeros are readings, or give" if series.zeros == "missing" else "Give"
-        raise NoReadings(
-            f"{series.source}: the {part} split, {times[first]} to {times[stop - 1]}, has no observed "
-            f"{what}. {remedy} a period with readings."
-        )
 
 
 def row_chunks(values: np.ndarray) -> Iterator[slice]:
@@ -145,8 +74,11 @@ class Windows:
         """What is at hand when each window ends. It reads no later row of the series."""
         span = starts[:, None] + np.arange(self.window + self.horizon)
         rows = span[:, : self.window]
+        readings = self.series.values[rows]
+        if self.series.flat is not None:
+            self.series.flat.show_as_known(readings, rows, now=rows[:, -1:])
         return Batch.of(
-            self.series.values[rows],
+            readings,
             self.calendar[rows],
             date=self.dates[rows] if self.dated else None,
             history=self._history(starts) if self.lags else None,
@@ -158,6 +90,8 @@ class Windows:
         rows = starts[:, None, None] + offsets
         unknown = (rows < 0) | ~spanned
         history = self.series.values[np.where(unknown, 0, rows), :, : self.series.targets]
+        if self.series.flat is not None:
+            self.series.flat.show_as_known(history, rows, now=starts[:, None, None] + self.window - 1)
         history[unknown] = np.nan
         return history
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from stforecast.data.batch import LEVEL, Forecast
+from stforecast.data.bounds import Bounds
 from stforecast.evaluation.metrics import ratio
 
 RATE = 1.0  # a day of nothing but misses adds 0.9 of this to a stretch's logarithm
@@ -31,11 +32,11 @@ class AdaptiveIntervals:
         self.stretch = np.ones((sensors, targets))
         self.counted = np.full((sensors, targets), NEVER)  # the time of the last reading that counted
 
-    def widen(self, forecast: Forecast[np.ndarray], non_negative: bool) -> Forecast[np.ndarray]:
+    def widen(self, forecast: Forecast[np.ndarray], bounds: Bounds) -> Forecast[np.ndarray]:
         """Stretch every quantile's distance from the median, so that bounds and chances still agree."""
         median = forecast.median[..., None]
         stretched = median + (forecast.quantiles - median) * self.stretch[..., None].astype(median.dtype)
-        return Forecast(stretched.clip(min=0) if non_negative else stretched, forecast.levels)
+        return Forecast(bounds.clip_quantiles(stretched), forecast.levels)
 
     def observe(
         self, lower: np.ndarray, upper: np.ndarray, readings: np.ndarray, due: np.ndarray, now: int
@@ -74,9 +75,9 @@ class AdaptiveIntervals:
 class Replay:
     """Issues recorded history's forecasts one after another, with only what was known at each time."""
 
-    def __init__(self, adaptive: AdaptiveIntervals, readings: np.ndarray, non_negative: bool) -> None:
+    def __init__(self, adaptive: AdaptiveIntervals, readings: np.ndarray, bounds: Bounds) -> None:
         """`readings` is `[time, sensor, target]`, and a time is a row of it."""
-        self.adaptive, self.readings, self.non_negative = adaptive, readings, non_negative
+        self.adaptive, self.readings, self.bounds = adaptive, readings, bounds
         self.open: deque[tuple[np.ndarray, np.ndarray]] = deque()  # each forecast's rows, and its bounds
         self.covered, self.covered_unadapted = np.zeros((2, *readings.shape[1:]), np.int64)
 
@@ -85,9 +86,7 @@ class Replay:
         issued = []
         for due, quantiles in zip(rows, forecast.quantiles, strict=True):
             self._pass(due[0] - 1)
-            issued.append(
-                wide := self.adaptive.widen(Forecast(quantiles, forecast.levels), self.non_negative)
-            )
+            issued.append(wide := self.adaptive.widen(Forecast(quantiles, forecast.levels), self.bounds))
             self.open.append((due, np.stack([wide.lower, wide.upper], 1)))
         adapted, read = (
             Forecast(np.stack([each.quantiles for each in issued]), forecast.levels),

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from stforecast.data.scaling import SATURDAY, day_slots, slots_per_day
+from stforecast.data.scaling import day_slots, slots_per_day
 from stforecast.data.series import Series
+from stforecast.data.week import WEEKEND
 from stforecast.data.windows import row_chunks
 from stforecast.evaluation.metrics import ratio
 
@@ -21,13 +22,14 @@ class HistoricalAverage:
     """
 
     table: np.ndarray  # [weekday or weekend, slot, sensor]
+    weekend: tuple[int, ...] = WEEKEND
 
     @classmethod
-    def fit(cls, series: Series, rows: slice, target: int = 0) -> Self:
+    def fit(cls, series: Series, rows: slice, target: int = 0, weekend: tuple[int, ...] = WEEKEND) -> Self:
         values, calendar = series.values[rows, :, target], series.calendar()[rows]
         slots = slots_per_day(series.freq)
         sums, counts = np.zeros((2, 2, slots, values.shape[1]))
-        for readings, kind, slot in zip(values, *_place(calendar, slots), strict=True):
+        for readings, kind, slot in zip(values, *_place(calendar, slots, weekend), strict=True):
             observed = ~np.isnan(readings)
             sums[kind, slot] += np.where(observed, readings, 0)
             counts[kind, slot] += observed
@@ -35,15 +37,15 @@ class HistoricalAverage:
         for axes in (0,), (0, 1), (0, 1, 2):
             coarser = ratio(sums.sum(axes, keepdims=True), counts.sum(axes, keepdims=True))
             table = np.where(np.isnan(table), coarser, table)
-        return cls(table.astype(np.float32))
+        return cls(table.astype(np.float32), weekend)
 
     def __call__(self, calendar: np.ndarray) -> np.ndarray:
         """The targets' calendar `[..., 2]` to forecasts `[..., sensor]`."""
-        return self.table[_place(calendar, self.table.shape[1])]
+        return self.table[_place(calendar, self.table.shape[1], self.weekend)]
 
 
-def _place(calendar: np.ndarray, slots: int) -> tuple[np.ndarray, np.ndarray]:
-    return (calendar[..., 1] >= SATURDAY).astype(np.int64), day_slots(calendar[..., 0], slots)
+def _place(calendar: np.ndarray, slots: int, weekend: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    return np.isin(calendar[..., 1], weekend).astype(np.int64), day_slots(calendar[..., 0], slots)
 
 
 @dataclass(frozen=True, eq=False)

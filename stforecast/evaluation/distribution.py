@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from stforecast.data.batch import Forecast
+from stforecast.data.bounds import UNBOUNDED, Bounds
 
 
 def between(levels: tuple[float, ...], level: float) -> tuple[int, float]:
@@ -17,7 +18,7 @@ def between(levels: tuple[float, ...], level: float) -> tuple[int, float]:
     return left, float((logit(level) - odds[left]) / (odds[left + 1] - odds[left]))
 
 
-def quantile(forecast: Forecast[np.ndarray], level: float, non_negative: bool) -> np.ndarray:
+def quantile(forecast: Forecast[np.ndarray], level: float, bounds: Bounds = UNBOUNDED) -> np.ndarray:
     if level in forecast.levels:
         return forecast.at(level)
     left, share = between(forecast.levels, level)
@@ -25,19 +26,23 @@ def quantile(forecast: Forecast[np.ndarray], level: float, non_negative: bool) -
     value = low + share * (high - low)
     if 0 <= share <= 1:  # rounding must not carry it past a neighbour
         value = value.clip(low, high)
-    return value.clip(min=0) if non_negative else value
+    return bounds.clip(value)
 
 
-def chance_below(forecast: Forecast[np.ndarray], limit: float | np.ndarray, non_negative: bool) -> np.ndarray:
+def chance_below(
+    forecast: Forecast[np.ndarray], limit: float | np.ndarray, bounds: Bounds = UNBOUNDED
+) -> np.ndarray:
     """Of a reading strictly under `limit`."""
     chance = _distribution(forecast, np.asarray(limit), np.less)
-    return np.where(np.asarray(limit) <= 0, 0, chance) if non_negative else chance
+    return np.where(limit <= bounds.low, 0, np.where(limit > bounds.high, 1, chance))
 
 
-def chance_above(forecast: Forecast[np.ndarray], limit: float | np.ndarray, non_negative: bool) -> np.ndarray:
+def chance_above(
+    forecast: Forecast[np.ndarray], limit: float | np.ndarray, bounds: Bounds = UNBOUNDED
+) -> np.ndarray:
     """Of a reading strictly over `limit`."""
     chance = 1 - _distribution(forecast, np.asarray(limit), np.less_equal)
-    return np.where(np.asarray(limit) < 0, 1, chance) if non_negative else chance
+    return np.where(limit < bounds.low, 1, np.where(limit >= bounds.high, 0, chance))
 
 
 def _distribution(forecast: Forecast[np.ndarray], limit: np.ndarray, under: np.ufunc) -> np.ndarray:

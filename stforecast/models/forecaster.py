@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stforecast.data.batch import Batch, Forecast, outages
+from stforecast.data.batch import Batch, Forecast
+from stforecast.data.bounds import Bounds
 from stforecast.models.base import Model
 from stforecast.models.odds import FixedWidth, Odds
 
@@ -33,6 +35,7 @@ class Forecaster(nn.Module):
 
     mean: Tensor  # [channel]
     std: Tensor
+    bounds: Tensor  # [low or high, target]
     known_scale: Tensor  # [field of KnownScale, feature]
 
     def __init__(
@@ -40,15 +43,14 @@ class Forecaster(nn.Module):
         model: Model,
         mean: Sequence[float],
         std: Sequence[float],
-        zeros_missing: bool,
-        non_negative: bool,
+        bounds: Bounds,
         known: KnownScale = KnownScale(),  # noqa: B008 - it cannot change
     ) -> None:
         super().__init__()
         self.model = model
         self.odds: Odds | FixedWidth | None = None
-        self.zeros_missing = zeros_missing
-        self.non_negative = non_negative
+        limits = np.broadcast_to(np.array(bounds, np.float32).reshape(2, -1), (2, model.task.targets))
+        self.register_buffer("bounds", torch.tensor(limits), persistent=False)
         for name, values in ("mean", mean), ("std", std), ("known_scale", known):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
 
@@ -63,9 +65,6 @@ class Forecaster(nn.Module):
     def scale(self, batch: Batch[Tensor]) -> Batch[Tensor]:
         """What the model is given."""
         readings, history, known = batch.readings, batch.history, batch.known
-        if self.zeros_missing:
-            readings = torch.where(outages(readings, self.model.task.targets), torch.nan, readings)
-            history = None if history is None else torch.where(history == 0, torch.nan, history)
         if known is not None:
             low, high, mean, std = self.known_scale
             known = (torch.where(known < low, low, torch.where(known > high, high, known)) - mean) / std
@@ -89,14 +88,16 @@ class Forecaster(nn.Module):
         forecast: Forecast[Tensor] = self.model(scaled := self.scale(batch))
         mean, std = self.target_mean[:, None], self.target_std[:, None]
         if self.odds is None:
-            return forecast.map(lambda values: self.floored(torch.addcmul(mean, values.float(), std)))
-        median = self.floored(torch.addcmul(mean, forecast.median[..., None], std))
+            return forecast.map(lambda values: self.bounded(torch.addcmul(mean, values.float(), std)))
+        median = self.bounded(torch.addcmul(mean, forecast.median[..., None], std))
         return Forecast(
-            self.floored(torch.addcmul(median, self.odds(forecast, scaled), std)), self.odds.levels
+            self.bounded(torch.addcmul(median, self.odds(forecast, scaled), std)), self.odds.levels
         )
 
-    def floored(self, values: Tensor) -> Tensor:
-        """Not in training, where it would cut the gradient. An infinity stays, to be reported."""
-        if self.training or not self.non_negative:
+    def bounded(self, values: Tensor) -> Tensor:
+        """Of `[..., target, level]`. Not in training, where it would cut the gradient."""
+        if self.training:
             return values
-        return torch.where(values.isinf(), values, values.clamp(min=0))
+        low, high = self.bounds[..., None]
+        # An infinity stays, to be reported.
+        return torch.where(values.isinf(), values, values.clamp(low, high))

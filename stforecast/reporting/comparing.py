@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 def same_readings(target: Target, other: Target) -> bool:
     """Whether both are the same readings under the same protocol, whatever else each run took as input."""
-    if _protocol(target.run) != _protocol(other.run):
+    if _protocol(target) != _protocol(other):
         return False
     ours, theirs = target.run.record, other.run.record
     if ours.data.hash == theirs.data.hash:  # yet one may have screened out what the other scores
@@ -50,9 +50,9 @@ def _grouped(named: Iterable[tuple[str, T]], belong: Callable[[T, T], bool]) -> 
     return groups
 
 
-def _protocol(run: RunFolder) -> tuple:
-    protocol = run.metrics["protocol"]
-    with run.reading(SCORES):
+def _protocol(target: Target) -> tuple:
+    protocol = target.protocol
+    with target.run.reading(SCORES):
         windows = [int(protocol["windows"][part]) for part in ("train", "val", "test")]
         return protocol["window"], protocol["horizon"], protocol["zeros"], windows
 

@@ -56,9 +56,7 @@ class Group:
                 sensors=len(record.sensors),
                 target=first.name,
                 unit=next(filter(None, (each.unit for each in targets.values())), None),
-                protocol={
-                    key: value for key, value in first.run.metrics["protocol"].items() if key != "history"
-                },
+                protocol={key: value for key, value in first.protocol.items() if key != "history"},
                 zero_targets=int(first.metrics["zero_targets"]),
                 holidays=calendar.run.config.context.holidays if calendar else None,
                 baselines=baselines,

@@ -56,7 +56,7 @@ def write_health(series: Series, faults: pd.DataFrame, out: Path) -> None:
     sheet = Table(list(named), rows, f"All {counted(len(rows), 'period')}")
     blocks = [
         Figures([calendar(series, faults, width=560)]),
-        *summary_blocks(FaultSummary.of_each(series, faults), zeros_missing=series.zeros == "missing"),
+        *summary_blocks(FaultSummary.of_each(series, faults), zeros_missing=series.zeros[0] == "missing"),
         Download("faults.csv", sheet),
     ]
     lead = f"{counted(len(series.sensors), 'sensor')} in {series.source}."

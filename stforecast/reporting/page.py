@@ -123,6 +123,6 @@ def _run_sections(run: RunFolder) -> list[Section]:
         Section("Forecasts and their odds", _of_each_target(run, _forecasts)),
         Section("Where the error falls", _of_each_target(run, _breakdown)),
         Section("Attention", attention),
-        Section("Detectors", summary_blocks(record.faults, record.untrained, record.zeros == "missing")),
+        Section("Detectors", summary_blocks(record.faults, record.untrained, record.zeros[0] == "missing")),
         Section("Protocol and cost", provenance_blocks(run)),
     ]

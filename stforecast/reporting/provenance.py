@@ -5,6 +5,7 @@ from pathlib import Path
 
 import yaml
 
+from stforecast.data.split import shares_targets
 from stforecast.formatting import format_duration, joined
 from stforecast.reporting.document import Block, Code, Facts, Figures, Section
 from stforecast.reporting.figures import COLOURS, Figure, draw_line, new_axes
@@ -17,7 +18,8 @@ from stforecast.runs.record import Source, Training
 def provenance_blocks(run: RunFolder) -> list[Block]:
     record, training, config = run.record, run.training, run.config
     train, test = record.fractions
-    borders = "no target is in two parts" if config.protocol.purge else "targets overlap at the borders"
+    overlap = shares_targets(config.protocol.window, config.protocol.horizon, config.protocol.purge)
+    borders = "targets overlap at the borders" if overlap else "no target is in two parts"
     interval = format_duration(record.freq_seconds)
     data = [
         ("size", f"{len(record.sensors):,} sensors, {record.steps:,} steps of {interval}"),

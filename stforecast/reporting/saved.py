@@ -23,7 +23,6 @@ class SavedReport:
     scored: Mapping[str, Scored]  # by channel
     units: Mapping[str, str]
     freq_seconds: float | None
-    zeros: str
     below: float | None
 
     def _row(self, channel: str) -> scores.ScoreRow:
@@ -61,7 +60,7 @@ class SavedReport:
             findings += opening.paragraphs(
                 channel and f"For {channel}:", opening.on_its_own(row, unit, self.freq_seconds)
             )
-            source = str(self.path), f"horizon {row.horizon}, zeros {self.zeros}; {own.extent[0]}"
+            source = str(self.path), f"horizon {row.horizon}, zeros {own.zeros}; {own.extent[0]}"
             sheet += scores.sheet_rows(row, self.freq_seconds, source, [channel, unit or "", ""])
         lead = (
             f"The forecasts saved in {self.path}: {', '.join(next(iter(self.scored.values())).extent)}. "

@@ -38,6 +38,12 @@ class Target:
             return metrics["targets"][self.name] if self.index else metrics
 
     @property
+    def protocol(self) -> dict[str, Any]:
+        """That of `metrics.json`, which has the first target's rule for zeros, with this one's."""
+        protocol = self.run.metrics["protocol"]
+        return protocol | {"zeros": self.run.record.zeros[self.index]} if self.index else protocol
+
+    @property
     def details(self) -> dict[str, np.ndarray]:
         prefix = details_prefix(self.index)
         return {

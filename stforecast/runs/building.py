@@ -39,6 +39,7 @@ def task_of(config: Config, record: Record, adjacency: sparse.csr_array | None) 
         lags=context.lags,
         drifts=context.drifts,
         holidays=None if context.holidays is None else context.numbered_holidays(),
+        weekend=context.weekend,
         known=0 if context.known is None else len(context.known.mean),
         untrained=tuple(place for place, sensor in enumerate(record.sensors) if sensor in untrained),
     )
@@ -64,9 +65,7 @@ def build_forecaster(
             raise InputError("train.members works with the built-in models alone. Leave it out.")
         else:
             model = UserModel(task, config.model, find_factory(factory))
-        forecaster = Forecaster(
-            model, record.mean, record.std, record.zeros == "missing", record.non_negative, scale
-        )
+        forecaster = Forecaster(model, record.mean, record.std, record.bounds, scale)
         if isinstance(model, UserModel):
             model.try_out(forecaster.scale(sample))
     return forecaster.eval()

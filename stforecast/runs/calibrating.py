@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from stforecast.data.batch import LEVELS, Batch
-from stforecast.data.windows import Split, Windows, validation_stride
+from stforecast.data.split import Split
+from stforecast.data.windows import Windows, validation_stride
 from stforecast.evaluation.breakdown import window_errors
 from stforecast.evaluation.calibration import MOST_CELLS, Calibration
 from stforecast.evaluation.metrics import Errors, Scores

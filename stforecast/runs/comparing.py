@@ -26,7 +26,8 @@ def compare_runs(old: Run, new: Run, problem: Problem) -> dict[str, Any]:
     known = problem.known
     if known is not None and known.shape[1] > 1:
         known = with_sensors_at(known, places)
-    before = replace(series, values=with_sensors_at(series.values, places), sensors=old.sensors)
+    flat = None if series.flat is None else series.flat.with_sensors_at(places)
+    before = replace(series, values=with_sensors_at(series.values, places), sensors=old.sensors, flat=flat)
     old_errors = _errors(old, windows_of(before, old._record, old._config, known), starts, shared)
     new_errors = _errors(new, problem.windows(), starts, places[shared])
     blocks = Blocks.of(len(starts), protocol.window, protocol.horizon, problem.record.freq_seconds)

@@ -9,10 +9,11 @@ import pandas as pd
 
 from stforecast.config import Config
 from stforecast.data.history import choose_lags
-from stforecast.data.holidays import find_holidays
+from stforecast.data.holidays import find_holidays, tell_of_subdivisions, weekend_of
 from stforecast.data.known import Known, read_known
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import DAY, Series
+from stforecast.data.week import WEEKEND
 from stforecast.data.windows import Windows, rows_heard
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import listed
@@ -51,9 +52,11 @@ def fit_context(series: Series, rows: slice, data: Any, known: Any, config: Conf
     seen = series.index[rows]
     holidays = None
     if asked.holidays is not None:
-        holidays = find_holidays(asked.holidays, series.index[0].date(), series.index[-1].date(), config.data)
+        first, last = series.index[0].date(), series.index[-1].date()
+        holidays = find_holidays(asked.holidays, first, last, config.data)
+        tell_of_subdivisions(asked.holidays, first, last)
         if not any(seen[0].date() <= day <= seen[-1].date() for days in holidays.values() for day in days):
-            warn(f"No holiday of {asked.holidays} falls in training, so the model takes each for a Sunday.")
+            warn(f"No holiday of {asked.holidays} falls in training, so the model takes each for a day off.")
     inputs = values = None
     if columns or known is not None:
         table = read_known(data if columns else known, series.sensors, config.data, columns)
@@ -62,10 +65,17 @@ def fit_context(series: Series, rows: slice, data: Any, known: Any, config: Conf
     context = Context(
         lags=choose_lags(asked.history, series.freq, config.protocol.horizon, len(seen)),
         holidays=holidays,
+        weekend=weekend_in(series, rows, config),
         yearly=seen[-1] - seen[0] >= YEARLY_FROM,
         known=inputs,
     )
     return Fitted(context, values)
+
+
+def weekend_in(series: Series, rows: slice, config: Config) -> tuple[int, ...]:
+    """That of the holidays' country, as it was at the end of the training `rows`."""
+    place = config.context.holidays
+    return WEEKEND if place is None else weekend_of(place, series.index[rows][-1].date())
 
 
 def _fit_known(table: Known, values: np.ndarray, rows: slice, series: Series) -> KnownInputs:
@@ -124,6 +134,8 @@ def known_like(
         raise InputError(
             f"The run was trained with {listed(names)} known ahead. Give their table with --known."
         )
+    if index.tz is None and options.timezone is None:  # bare readings are on the clock of training
+        options = options.model_copy(update={"timezone": record.timezone})
     values = np.full((len(index), inputs.sensors, len(inputs.mean)), np.nan, np.float32)
     for source, columns in (known, ()), (data if options.known_columns else None, names):
         if source is None or not np.isnan(values).any():

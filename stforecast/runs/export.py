@@ -19,6 +19,7 @@ from stforecast.io.writing import write_whole
 from stforecast.models.base import Task
 from stforecast.models.factories import blaming
 from stforecast.models.forecaster import Forecaster
+from stforecast.runs.onnx_screen import OnnxScreen
 from stforecast.runs.record import Record
 
 MOST_BYTES = 2 * GIB  # of a protocol buffer
@@ -30,14 +31,19 @@ class Signature(NamedTuple):
 
 
 class _Served(nn.Module):
-    """The forecaster, with the plain tensors that ONNX has. With a history, `readings` goes further back."""
+    """The forecaster, with the plain tensors that ONNX has. `readings` may begin before the window."""
 
     rows: Tensor
     spanned: Tensor
 
-    def __init__(self, forecaster: Forecaster, levels: tuple[float, ...]) -> None:
+    def __init__(self, forecaster: Forecaster, screen: OnnxScreen, levels: tuple[float, ...]) -> None:
         super().__init__()
-        self.forecaster, self.task, self.levels = forecaster, forecaster.model.task, levels
+        self.forecaster, self.task, self.screen, self.levels = (
+            forecaster,
+            forecaster.model.task,
+            screen,
+            levels,
+        )
         if self.task.lags:
             rows, spanned = history_rows(self.task.lags, self.task.window, self.task.horizon)
             self.register_buffer("rows", torch.tensor(np.where(spanned, rows - self.task.window, -1)))
@@ -47,16 +53,17 @@ class _Served(nn.Module):
         self, readings: Tensor, calendar: Tensor, date: Tensor | None = None, known: Tensor | None = None
     ) -> tuple[Tensor, ...]:
         task, history = self.task, None
+        readings = self.screen(readings[:, -self.screen.reach :], calendar)
+        padded = nn.functional.pad(readings, (0, 0, 0, 0, max((task.window, *task.lags)), 0), value=torch.nan)
+        readings = padded[:, torch.arange(-task.window, 0)]
         if task.lags:
-            padded = nn.functional.pad(readings, (0, 0, 0, 0, task.lags[-1], 0), value=torch.nan)
             history = torch.where(self.spanned, padded[:, self.rows, :, : task.targets], torch.nan)
-            readings = padded[:, torch.arange(-task.window, 0)]
         forecast = self.forecaster(Batch.of(readings, calendar, date=date, history=history, known=known))
-        forecast = forecast.of_target(0) if task.targets == 1 else forecast
-        if not self.levels:
-            return forecast.median, forecast.lower, forecast.upper
-        quantiles = torch.stack([_quantile(forecast, level) for level in self.levels], -1)
-        return forecast.median, forecast.lower, forecast.upper, self.forecaster.floored(quantiles)
+        outputs = [forecast.median, forecast.lower, forecast.upper]
+        if self.levels:
+            quantiles = torch.stack([_quantile(forecast, level) for level in self.levels], -1)
+            outputs.append(self.forecaster.bounded(quantiles))
+        return tuple(each[:, :, :, 0] if task.targets == 1 else each for each in outputs)
 
 
 def _quantile(forecast: Forecast[Tensor], level: float) -> Tensor:
@@ -66,7 +73,12 @@ def _quantile(forecast: Forecast[Tensor], level: float) -> Tensor:
 
 
 def export_onnx(
-    forecaster: Forecaster, record: Record, windows: Batch[Tensor], out: Path, levels: tuple[float, ...]
+    forecaster: Forecaster,
+    screen: OnnxScreen,
+    record: Record,
+    windows: Batch[Tensor],
+    out: Path,
+    levels: tuple[float, ...],
 ) -> Signature:
     """The file is written only if onnxruntime agrees with torch on these `windows`."""
     if out.suffix.lower() != ".onnx":
@@ -80,14 +92,13 @@ def export_onnx(
         )
     import onnxruntime
 
-    served = _Served(forecaster, levels).eval()
+    served = _Served(forecaster, screen, levels).eval()
     sample = _inputs(windows, served.task)
     # A batch of 1 would be taken for a fixed size.
     traced = {name: part[[0, 0]] for name, part in sample.items()}
     batch = torch.export.Dim("batch")
     shapes: dict[str, Any] = {name: {0: batch} for name in sample}
-    if served.task.lags:
-        shapes["readings"][1] = torch.export.Dim("rows")
+    shapes["readings"][1] = torch.export.Dim("rows")
     outputs = ["forecast", "lower", "upper", *(["quantiles"] if levels else [])]
     with (
         libraries_hushed("torch", "onnxscript", "onnx_ir", "copyreg", "contextlib"),
@@ -105,10 +116,11 @@ def export_onnx(
         assert program is not None
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with the paths of this machine
-        described = record.model_dump(
-            include={"sensors", "channels", "freq_seconds", "timezone", "zeros", "targets"}
-        )
+        described = record.model_dump(include={"sensors", "channels", "freq_seconds", "timezone", "targets"})
         described |= {
+            "zeros": record.zeros[0],
+            "window": served.task.window,
+            "rows": screen.reach,
             "interval_level": LEVEL,
             "quantile_levels": levels,
             "history": max(served.task.lags, default=0),

@@ -81,7 +81,10 @@ class RunFolder:
 
     @cached_property
     def config(self) -> Config:
-        return self.read(CONFIG, lambda content: _stored_config(_settings(content)))
+        stored, record = self.read(RECORD, self._versioned)["format"], self.record
+        settings = self.read(CONFIG, _settings)
+        with self.reading(CONFIG):
+            return _stored_config(migrate(CONFIG, settings, stored, record))
 
     @cached_property
     def training(self) -> Training:

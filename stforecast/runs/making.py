@@ -199,13 +199,15 @@ def _finish(
         if isinstance(forecaster.odds, Odds) and problem.carried and problem.carried.factors is not None:
             steady(forecaster.odds, problem.carried.factors)
         rows, targets = split.training_rows, range(series.targets)
+        weekend = problem.record.context.weekend
         tables = Tables(
-            historical_averages=[HistoricalAverage.fit(series, rows, target) for target in targets],
+            historical_averages=[HistoricalAverage.fit(series, rows, target, weekend) for target in targets],
             congested_below=np.stack([congestion_thresholds(series, rows, target) for target in targets]),
             odds={name: each.cpu().numpy() for name, each in forecaster.odds.state_dict().items()},
             sample=problem.sample(),
             adjacency=problem.adjacency,
             coordinates=problem.coordinates,
+            zero_evidence=problem.screen.flat.zero_evidence,
         )
         tested = score_beside_baselines(forecaster, windows, split.test, tables, problem.record, ranks=ranks)
     if not ranks.first:
@@ -231,7 +233,7 @@ def _finish(
     protocol = {
         "window": config.protocol.window,
         "horizon": config.protocol.horizon,
-        "zeros": series.zeros,
+        "zeros": series.zeros[0],
         "windows": {name: len(starts) for name, starts in split.parts().items()},
     }
     if lags := problem.record.context.lags:

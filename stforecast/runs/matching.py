@@ -3,21 +3,20 @@
 from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import tzinfo
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from stforecast.data.health.limits import blank_impossible
 from stforecast.data.large.derived import with_sensors_at
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
 from stforecast.data.time.feed import Feed
 from stforecast.errors import InputError, warn
-from stforecast.io.spelling import id_key, label
-from stforecast.runs.problem import zone_name
+from stforecast.io.spelling import id_key, label, shown
 from stforecast.runs.record import Record
 
 UNNAMED = ("value",)  # the channels of a wide table
@@ -27,46 +26,36 @@ ALIKE = 250  # ids on either side of a misspelt one, in the order of the alphabe
 
 
 class Matched(NamedTuple):
-    series: Series
+    series: Series  # not yet screened, but for what had to be before averaging
     absent: np.ndarray  # [sensor]: not in the source at all
-    impossible: (
-        np.ndarray
-    )  # [reading, (row, sensor, channel)]: each sensor's latest that was taken as missing
-
-
-def read_like(source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any]) -> Series:
-    return match(source, record, trained, given).series
+    options: ReadOptions  # that it was read with
 
 
 def read_network(source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any]) -> Series:
-    """With the sensors that `source` has, whether or not the run knows them, and not yet screened."""
-    series, _ = _read(source, record, trained, given, None)
+    """With the sensors that `source` has, whether or not the run knows them."""
+    series, options = _read(source, record, trained, given, None)
     _require_shared(series, record.sensors, places_among(series.sensors, record.sensors))
-    return replace(_in_zone(series, record), channels=record.channels)
+    return replace(_in_zone(series, record, options), channels=record.channels)
 
 
 def match(
     source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any], feed: Feed | None = None
 ) -> Matched:
-    """Screened by the run's limits. Each note is a warning; only a forecast repeats those of training."""
+    """With the run's sensors. Each note is a warning; only a forecast repeats those of training."""
     series, options = (
         (source, trained) if isinstance(source, Series) else _read(source, record, trained, given, feed)
     )
     series, absent = _by_id(series, record.sensors)
-    series, impossible = _in_zone(series, record), np.empty((0, 3), int)
+    series = _in_zone(series, record, options)
     for note in series.notes:
         if feed or note not in record.data.notes:
             warn(note)
-    if options.screen:
-        series, impossible = blank_impossible(series, record.channel_limits)
-        if len(impossible):
-            warn(series.notes[-1])
-    return Matched(series, absent, impossible)
+    return Matched(replace(series, notes=()), absent, options)
 
 
 def reading_attempts(record: Record, trained: ReadOptions) -> list[dict[str, Any]]:
     """The options to try in turn. The last are for a plain wide table."""
-    inherited = trained.model_dump(exclude={"start"}, exclude_none=True) | {"zeros": record.zeros}
+    inherited = trained.model_dump(exclude={"start"}, exclude_none=True)
     attempts = [inherited]
     if settled := record.model_dump(include={"date_order", "time_unit"}, exclude_none=True):
         attempts.append(inherited | settled)
@@ -78,13 +67,14 @@ def _read(
     source: Any, record: Record, trained: ReadOptions, given: Mapping[str, Any], feed: Feed | None
 ) -> tuple[Series, ReadOptions]:
     """`given` overrides the options of training, which lapse for a plain wide table that they do not fit."""
+    _check_zeros(given, record, trained)
     attempts = reading_attempts(record, trained)
     errors: dict[ReadOptions, InputError] = {}
     for attempt in attempts:
         if (options := ReadOptions.parse(attempt | dict(given))) in errors:
             continue
         try:
-            series = read_series(source, options, freq=record.freq, feed=feed, sensors=record.sensors)
+            series = _read_on_runs_clock(source, record, options, feed)
         except InputError as error:
             errors[options] = error
             continue
@@ -103,24 +93,49 @@ def _read(
     raise next(iter(errors.values()))
 
 
+def _read_on_runs_clock(source: Any, record: Record, options: ReadOptions, feed: Feed | None) -> Series:
+    def read(options: ReadOptions) -> Series:
+        screen = record.raw_screen(options)
+        return read_series(
+            source, options, freq=record.freq, feed=feed, sensors=record.sensors, screen=screen
+        )
+
+    series = read(options)
+    zone = _conversion(series, record, options) if options.resample else None
+    if zone is None or series.index[-1].tz_convert(zone).utcoffset() == series.index[-1].utcoffset():
+        return series
+    # A mean is over a step of the road's clock, such as its day, so the times are converted first.
+    return read(options.model_copy(update={"timezone": str(zone)}))
+
+
+def _check_zeros(given: Mapping[str, Any], record: Record, trained: ReadOptions) -> None:
+    zeros = given.get("zeros")
+    if zeros is not None and zeros != trained.zeros and {zeros} != set(record.zeros):
+        raise InputError(
+            f"The run was trained with --zeros {trained.zeros or record.zeros[0]}, and that cannot change. "
+            "Leave it out."
+        )
+
+
 def _check_meaning(series: Series, record: Record) -> None:
     if series.freq != record.freq:
         raise InputError(
             f"{series.source}: its readings are {series.freq.total_seconds() / 60:g} min apart, and the "
             f"run's are {record.freq_seconds / 60:g} min. Give readings at that interval, or use --resample."
         )
-    if len(series.channels) != len(record.channels):
+    if (len(series.channels), series.targets) != (len(record.channels), record.targets):
         raise InputError(
             f"{series.source}: it gives {', '.join(series.channels)}, and the run reads "
             f"{', '.join(record.channels)}. Name them with --value-column and --input-columns."
         )
-    for found, wanted in zip(series.channels, record.channels, strict=True):
+    for channel, (found, wanted) in enumerate(zip(series.channels, record.channels, strict=True)):
+        if other := record.other_measure(channel, found):
+            raise InputError(
+                f"{series.source}: it gives {shown(found)}, and the run reads {other}. "
+                "Give those readings, or name their column with --value-column."
+            )
         if UNNAMED[0] not in (found, wanted) and found.casefold() != wanted.casefold():
             warn(f"{series.source}: its {found} is taken for the run's {wanted}.")
-    if series.zeros != record.zeros:
-        raise InputError(
-            f"The run was trained with --zeros {record.zeros}, and that cannot change. Leave it out."
-        )
 
 
 def places_among(found: tuple[str, ...], sensors: tuple[str, ...]) -> np.ndarray:
@@ -158,7 +173,12 @@ def _by_id(series: Series, sensors: tuple[str, ...]) -> tuple[Series, np.ndarray
             f"{series.source}: {len(unknown)} of its sensors are not in the run, and are ignored: "
             f"{_some(unknown)}."
         )
-    return replace(series, values=with_sensors_at(series.values, columns), sensors=sensors), columns < 0
+    own_id = {
+        series.sensors[column]: sensor for sensor, column in zip(sensors, columns, strict=True) if column >= 0
+    }
+    raw_faults = {own_id[sensor]: time for sensor, time in series.raw_faults.items() if sensor in own_id}
+    values = with_sensors_at(series.values, columns)
+    return replace(series, values=values, sensors=sensors, raw_faults=raw_faults), columns < 0
 
 
 def find_sensors(wanted: Any, sensors: tuple[str, ...]) -> list[str]:
@@ -183,23 +203,19 @@ def _nearest(name: str, sensors: tuple[str, ...]) -> list[str]:
     return get_close_matches(name, alike, 3)
 
 
-def _in_zone(series: Series, record: Record) -> Series:
-    """The model knows the time of day in the zone of its training data."""
-    zone = record.timezone
-    if series.index.tz is None or (zone and zone_name(series) == zone):
-        return series
-    if zone is None:
-        now, then = series.index[-1], pd.Timestamp(record.end)
-        # An offset beside bare training times is that of the road, unless it is UTC's.
-        if now.utcoffset() != then.utcoffset() and (then.tz or not now.utcoffset()):
-            warn(
-                f"{series.source}: its times are in UTC{now:%z}, and training's were not. Unless that is the "
-                "road's time of day as training had it, give --timezone."
-            )
+def _conversion(series: Series, record: Record, options: ReadOptions) -> tzinfo | None:
+    if options.timezone and record.timezone is None:  # the user says what the run could not know
+        return None
+    return record.clock.conversion(series.index[-1], f"{series.source}: its times are")
+
+
+def _in_zone(series: Series, record: Record, options: ReadOptions) -> Series:
+    if (zone := _conversion(series, record, options)) is None:
         return series
     index = series.index.tz_convert(zone)
     if not index.tz_localize(None).equals(series.index.tz_localize(None)):
-        warn(f"{series.source}: its times are converted to {zone}, the zone of the run's training data.")
+        advice = "" if record.timezone else " If the road's clocks have changed since, give --timezone."
+        warn(f"{series.source}: its times are converted to {zone}, as in training.{advice}")
     return replace(series, index=index)
 
 

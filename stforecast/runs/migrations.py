@@ -5,9 +5,15 @@ A new option, metric or default needs no step here. A step is for a file whose l
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from stforecast.config import flatten
+from stforecast.data.large.derived import with_sensors_at
+from stforecast.data.series import Series
+from stforecast.io.formulas import without_escapes
 from stforecast.models.options import FORMAT_1_OPTIONS
 from stforecast.runs.record import FORMAT, Record
 
@@ -68,6 +74,16 @@ def _tables_from_1(tables: dict[str, Any], record: Record) -> dict[str, Any]:
     return tables | {"odds.half_width": (tables["half_width"][:, None] / record.std[0]).astype("float32")}
 
 
+def _record_from_2(record: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 had one rule for the zeros of all targets."""
+    return record | {"zeros": [record["zeros"]] * record.get("targets", 1)}
+
+
+def _config_from_2(config: dict[str, Any], record: Record) -> dict[str, Any]:
+    """Format 2 did not go by what was measured, so its rule for zeros stands as if it had been given."""
+    return config | {"data": config["data"] | {"zeros": record.zeros[0]}}
+
+
 # From each format to the next, by file. A step takes the content, and what its reader knows of the run.
 STEPS: dict[int, dict[str, Callable[[Any, Any], Any]]] = {
     1: {
@@ -75,7 +91,17 @@ STEPS: dict[int, dict[str, Callable[[Any, Any], Any]]] = {
         "checkpoint.pt": _checkpoint_from_1,
         "tables.safetensors": _tables_from_1,
     },
+    2: {"run.json": _record_from_2, "config.yaml": _config_from_2},
 }
+
+
+def with_stored_ids(series: Series, sensors: tuple[str, ...]) -> Series:
+    """A run's own training data. An older run's ids may hold the apostrophe that a CSV puts before -E12."""
+    place = {without_escapes(sensor): column for column, sensor in enumerate(series.sensors)}
+    columns = [place.get(without_escapes(sensor), -1) for sensor in sensors]
+    if series.sensors == sensors or sorted(columns) != list(range(len(series.sensors))):
+        return series
+    return replace(series, values=with_sensors_at(series.values, np.array(columns)), sensors=sensors)
 
 
 def migrate(name: str, content: Any, stored_format: int, context: Any) -> Any:

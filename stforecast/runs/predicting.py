@@ -11,6 +11,7 @@ import pandas as pd
 
 from stforecast.config import Config
 from stforecast.data.batch import Forecast
+from stforecast.data.bounds import Bounds
 from stforecast.data.series import Series
 from stforecast.errors import InputError
 from stforecast.evaluation.distribution import chance_above, chance_below, quantile
@@ -18,6 +19,7 @@ from stforecast.evaluation.metrics import require_finite
 from stforecast.io.spelling import shown
 from stforecast.models.forecaster import Forecaster
 from stforecast.runs.context import check_known, known_like, warn_of_short_context, windows_of
+from stforecast.runs.recent import rows_read
 from stforecast.runs.record import Record
 from stforecast.runs.scoring import forecast
 
@@ -44,13 +46,13 @@ class Questions(NamedTuple):
         )
         return cls(levels, *limits)
 
-    def answers(self, predicted: Forecast[np.ndarray], non_negative: bool) -> dict[str, np.ndarray]:
+    def answers(self, predicted: Forecast[np.ndarray], bounds: Bounds) -> dict[str, np.ndarray]:
         columns = {"forecast": predicted.median, "lower": predicted.lower, "upper": predicted.upper}
-        columns |= {f"q{level}": quantile(predicted, level, non_negative) for level in self.levels}
+        columns |= {f"q{level}": quantile(predicted, level, bounds) for level in self.levels}
         if self.below is not None:
-            columns["p_below"] = chance_below(predicted, self.below, non_negative)
+            columns["p_below"] = chance_below(predicted, self.below, bounds)
         if self.above is not None:
-            columns["p_above"] = chance_above(predicted, self.above, non_negative)
+            columns["p_above"] = chance_above(predicted, self.above, bounds)
         return {name: values.flatten() for name, values in columns.items()}
 
 
@@ -87,7 +89,7 @@ class Predictor:
         """The times of the steps after `series`, and their forecast."""
         record, window, horizon = self.record, self.config.protocol.window, self.config.protocol.horizon
         warn_of_short_context(series, record, self.config)
-        rows = max((window, *record.context.lags))
+        rows = rows_read(record, self.config)
         series = replace(series, values=series.values[-rows:], index=series.index[-rows:])
         times = series.timestamps(horizon)
         if (known := known_at(times)) is not None:
@@ -103,7 +105,7 @@ class Predictor:
         columns = {
             "timestamp": times.take(self.steps),
             **{name: values.copy() for name, values in self.labels.items()},
-            **questions.answers(predicted, self.record.non_negative),
+            **questions.answers(predicted, self.record.bounds),
             **{name: values.copy() for name, values in self.channels.items()},
         }
         return pd.DataFrame(columns, copy=False)

@@ -4,7 +4,7 @@ import hashlib
 import platform
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,17 +16,19 @@ import stforecast
 from stforecast.config import Config
 from stforecast.data.batch import Batch
 from stforecast.data.graphs.read import graph_for, read_coordinates
-from stforecast.data.health.training import screen_training
+from stforecast.data.health.screen import Screen
+from stforecast.data.health.training import screen_training, untrained_note
 from stforecast.data.read import read_series
 from stforecast.data.scaling import Scaler, steps_per_day
 from stforecast.data.series import Series
 from stforecast.data.simulate import SIMULATED
-from stforecast.data.windows import Split, Windows, require_targets, row_chunks, split_series
+from stforecast.data.split import Split, require_targets, split_series
+from stforecast.data.windows import Windows, row_chunks
 from stforecast.errors import InputWarning
 from stforecast.formatting import split_units
 from stforecast.models import check_size
 from stforecast.runs.carrying import Carried
-from stforecast.runs.context import fit_context, windows_of
+from stforecast.runs.context import fit_context, weekend_in, windows_of
 from stforecast.runs.record import Record, Source
 
 # Days of training rows. A profile needs another day to compare each one with, and a weekday another week.
@@ -45,6 +47,7 @@ class Problem:
     adjacency: sparse.csr_array | None
     coordinates: np.ndarray | None
     known: np.ndarray | None  # [time, sensor or 1, feature]
+    screen: Screen
     carried: Carried | None = None  # of an update
 
     def windows(self) -> Windows:
@@ -94,7 +97,12 @@ def prepare(
     elif roads is not None:
         coordinates = roads.coordinates
     content = series_hash(series)  # as read, so that the file can be known again
-    series, health = screen_training(series, split.training_rows, config.data.screen)
+    screen = Screen.fit(series, split.training_rows)
+    weekend = weekend_in(series, split.training_rows, config)
+    series, health = screen_training(series, split.training_rows, screen, config.data.screen, weekend)
+    if health["untrained"]:
+        note = untrained_note(health["untrained"], "sensor", series.index[split.training_rows][-1])
+        series = replace(series, notes=(*series.notes, note))
     for name, starts in split.parts().items():  # screening may have emptied one
         require_targets(series, starts, protocol.window, protocol.horizon, name)
     for note in (*series.notes, *(roads.notes if roads else ())):
@@ -121,6 +129,7 @@ def prepare(
         date_order=series.date_order,
         time_unit=series.time_unit,
         zeros=series.zeros,
+        raw_limits=series.raw_limits,
         fractions=fractions,
         mean=scaler.mean,
         std=scaler.std,
@@ -136,7 +145,7 @@ def prepare(
     if all(map(record.is_speed, range(series.targets))):
         record = record.model_copy(update={"context": context.model_copy(update={"drifts": False})})
     adjacency = None if roads is None else roads.adjacency
-    return Problem(config, record, series, split, adjacency, coordinates, known_values)
+    return Problem(config, record, series, split, adjacency, coordinates, known_values, screen)
 
 
 def versions() -> dict[str, str]:

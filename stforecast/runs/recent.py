@@ -10,6 +10,7 @@ import pandas as pd
 from stforecast.config import Config
 from stforecast.data.health.coverage import hour_of_week, spell_hour
 from stforecast.data.health.limits import UNSEEN
+from stforecast.data.health.screen import Screen
 from stforecast.data.health.track import steps_in
 from stforecast.data.series import DAY, Series
 from stforecast.data.time.feed import Feed, parse_at
@@ -23,6 +24,7 @@ STATUSES = np.array(
     ["ok", "late", "silent", "suspect", "untrained"], object
 )  # a later one outranks an earlier
 LATE_FROM = pd.Timedelta(minutes=15)  # for a warning. Most feeds miss a step here and there
+ZERO_DAY = 24, 7  # (hours, steps), of which the longer counts: zeros for so long are suspect anywhere
 LONGEST_WAIT = 7 * DAY  # from the last row to `at`
 
 
@@ -32,40 +34,81 @@ class Recent:
     status: np.ndarray  # [sensor], of STATUSES
 
 
+def rows_read(record: Record, config: Config) -> int:
+    """How many of the latest rows the model reads."""
+    return max((config.protocol.window, *record.context.lags))
+
+
+def reach(record: Record, config: Config, screen: Screen) -> int:
+    """How many of the latest rows bear on a forecast and its sensors' status."""
+    screened = rows_read(record, config) + screen.flat.lookback(record.freq)
+    return max(screened, steps_in(record.freq, *ZERO_DAY))
+
+
 def read_recent(
-    source: Any, record: Record, config: Config, options: Mapping[str, Any], at: Any = None
+    source: Any, record: Record, config: Config, screen: Screen, options: Mapping[str, Any], at: Any = None
 ) -> Recent:
     """`at` is the time of the last reading to use. Each doubt is one warning, for all its sensors."""
     window, step = config.protocol.window, pd.Timestamp(record.start).tz_localize(None)
-    reach = max(
-        window + max(record.context.lags, default=0), record.stuck_steps or 0, steps_in(record.freq, 24, 7)
+    feed = Feed(
+        record.freq, step, record.clock, None if at is None else parse_at(at), reach(record, config, screen)
     )
-    feed = Feed(record.freq, step, record.timezone, None if at is None else parse_at(at), reach)
-    read, absent, impossible = match(source, record, config.data, options, feed)
+    read, absent, reading = match(source, record, config.data, options, feed)
     series = _filled_out(read, feed, window)
-    rejected = np.zeros(len(record.sensors), bool)
-    if len(impossible):
-        rejected[impossible[read.index[impossible[:, 0]] >= series.index[-window], 1]] = True
+    frozen = _frozen(series, record)
+    rejected = _rejected_before_averaging(series, window)
+    if reading.screen:
+        series, impossible, flat = _screened(series, screen, rows_read(record, config), window)
+        rejected, frozen = rejected | impossible, frozen | flat
     missing = np.isnan(series.values[-window:, :, : series.targets])
     silent = missing.all(0).any(1)
     age, sparse = missing[::-1].argmin(0).max(1), (missing.mean(0) > 0.5).any(1) & ~silent
-    frozen, fast = _frozen(series, record), _too_fast(series, record, window)
+    fast = _too_fast(series, record, window)
     untrained = pd.Index(record.sensors).isin(record.untrained) if record.untrained else np.zeros_like(silent)
 
-    if missing.all():
+    if missing.all() and not frozen.any():
         warn(f"{series.source}: its last {window} rows are empty, so the forecast rests on the time.")
     else:
-        _name(series, silent & ~absent & ~untrained, f"no reading in the last {counted(window, 'step')}")
-    if (overdue := (age >= min(-(-LATE_FROM // record.freq), 3)) & ~silent).any():
+        _name(
+            series,
+            silent & ~absent & ~untrained & ~frozen,
+            f"no reading in the last {counted(window, 'step')}",
+        )
+    if (overdue := (age >= min(-(-LATE_FROM // record.freq), 3)) & ~silent & ~frozen).any():
         longest = format_duration(age[overdue].max() * record.freq_seconds)
         _name(series, overdue, f"late, by up to {longest}")
-    _name(series, sparse & ~overdue, f"most of the last {window} steps are missing")
+    _name(series, sparse & ~overdue & ~frozen, f"most of the last {window} steps are missing")
     _name(series, frozen, "the reading has not changed for longer than was usual in training")
     _name(series, fast, "speeds well above any in training; check their unit")
     _name(series, untrained, "untrained, having had next to no readings in training")
     _warn_of_unseen_hours(series, record, config.protocol.horizon)
     ranks = np.stack([(age > 0) | sparse, silent, rejected | frozen | fast, untrained], 1) * np.arange(1, 5)
     return Recent(series, STATUSES[ranks.max(1)])
+
+
+def _rejected_before_averaging(series: Series, window: int) -> np.ndarray:
+    """`[sensor]`: whether an impossible reading was left out of a mean in the window."""
+    since = series.index[-window].as_unit("ns").value
+    lately = [sensor for sensor, time in series.raw_faults.items() if time >= since]
+    return np.isin(series.sensors, lately) if lately else np.zeros(len(series.sensors), bool)
+
+
+def _screened(
+    series: Series, screen: Screen, rows: int, window: int
+) -> tuple[Series, np.ndarray, np.ndarray]:
+    """As a forecast from its last row reads its last `rows`.
+
+    Also returns which sensors have an impossible reading in the window, and which a flat run.
+    """
+    steps = len(series.index)
+    series, last_impossible, last_flat = screen.apply(series, since=max(steps - rows, 0))
+    for note in series.notes:
+        warn(note)
+    if series.flat is not None:
+        values = series.values.copy()
+        series.flat.show_as_known(values, np.arange(steps), now=np.array(steps - 1))
+        series = replace(series, values=values, flat=None)
+    return series, last_impossible >= steps - window, last_flat >= steps - window
 
 
 def _filled_out(series: Series, feed: Feed, window: int) -> Series:
@@ -98,7 +141,7 @@ def _padded(series: Series, index: pd.DatetimeIndex, rows: tuple[int, int]) -> S
 def _frozen(series: Series, record: Record) -> np.ndarray:
     """`[sensor]`. Zeros must last a day, since a quiet night is no fault."""
     frozen = np.zeros((len(series.sensors), series.targets), bool)
-    day = steps_in(series.freq, 24, 7)
+    day = steps_in(series.freq, *ZERO_DAY)
     for steps, zero in (record.stuck_steps or day, False), (day, True):
         if len(last := series.values[-steps:, :, : series.targets]) == steps:
             low, high = np.fmin.reduce(last), np.fmax.reduce(last)

@@ -7,19 +7,26 @@ import re
 from datetime import date
 from typing import Literal, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
 from stforecast.config import TrainConfig
+from stforecast.data.bounds import Bounds
 from stforecast.data.health.findings import FaultSummary
-from stforecast.data.health.limits import Limits
-from stforecast.data.series import HOUR
+from stforecast.data.health.limits import SPEED_SPREAD, USUAL_SPEEDS, Limits
+from stforecast.data.health.raw import RawScreen
+from stforecast.data.options import ReadOptions
+from stforecast.data.series import HOUR, ZeroRule
 from stforecast.data.tables.known_columns import KnownColumns
-from stforecast.data.tables.measures import measure_of
+from stforecast.data.tables.measures import measure_of, quantity
+from stforecast.data.time.road_clock import RoadClock
+from stforecast.data.week import WEEKEND
 from stforecast.settings import Settings
 
-FORMAT = 2
+FORMAT = 3
 SCORES_FORMAT = 1  # metrics.json has its own, since programs read it apart from the run
+PERCENT = ("%", "percent", "pct")
 SPEED_UNIT = re.compile(
     r"mph|kph|kmh|knots?|(?:km|m|mi|miles|kilomet\w+) ?(?:/|per|an) ?(?:h|hr|hour|s)", re.IGNORECASE
 )
@@ -52,6 +59,7 @@ class Context(Settings):
     lags: tuple[int, ...] = ()  # rows back to each earlier day of the history
     drifts: bool = True  # they are read against their recent level, which speeds are not
     holidays: dict[str, tuple[date, ...]] | None = None  # by name
+    weekend: tuple[int, ...] = WEEKEND  # of the holidays' country
     yearly: bool = False  # training was long enough to tell the seasons apart
     known: KnownInputs | None = None
 
@@ -93,7 +101,7 @@ class Record(Settings):
     timezone: str | None  # only a named zone, since a bare offset says nothing of other seasons
     date_order: str | None = None  # settles a recent file that covers too few days to show its own
     time_unit: str | None = None  # likewise, for a time of day that is one number
-    zeros: Literal["missing", "real"]
+    zeros: tuple[ZeroRule, ...]  # of each target
     fractions: tuple[float, float]  # of the windows, that train and that test
     mean: tuple[float, ...]  # of each channel, over the training rows
     std: tuple[float, ...]
@@ -107,6 +115,7 @@ class Record(Settings):
     update: Update | None = None
     # Of the training rows. Runs that were stored without these have the defaults.
     limits: tuple[Limits, ...] | None = None  # of each channel; see `channel_limits`
+    raw_limits: tuple[Limits, ...] | None = None  # of single readings, where several are averaged
     untrained: tuple[str, ...] = ()  # sensors with next to no readings
     unseen_hours: tuple[int, ...] = ()  # of the week, from Monday's first, with next to no readings
     stuck_steps: int | None = Field(default=None, ge=2)  # so many equal readings in a row are suspect
@@ -118,6 +127,8 @@ class Record(Settings):
             raise ValueError("its mean and std do not fit its channels")
         if self.limits is not None and len(self.limits) != len(self.channels):
             raise ValueError("its limits do not fit its channels")
+        if len(self.zeros) != self.targets:
+            raise ValueError("its zeros do not fit its targets")
         return self
 
     @property
@@ -125,15 +136,63 @@ class Record(Settings):
         """A run that has none stored gets rough ones from its scaler."""
         if self.limits is not None:
             return self.limits
-        counts = self.zeros == "real" or self.freq > HOUR
+        counts = self.zeros[0] == "real" or self.freq > HOUR
         target = Limits.from_moments(self.mean[0], self.std[0], len(self.sensors), self.non_negative, counts)
         return (target, *map(Limits.of_input, self.mean[1:], self.std[1:]))
+
+    def raw_screen(self, options: ReadOptions) -> RawScreen:
+        """For readings that are read with these `options`."""
+        if not (options.screen and options.averages):
+            return RawScreen(self.zeros)
+        if self.raw_limits is None:
+            return RawScreen.from_means(self.zeros, self.channel_limits)
+        return RawScreen(self.zeros, self.raw_limits)
 
     def is_speed(self, target: int) -> bool:
         """By its unit or, where none was given, by its name or how it behaves."""
         if self.units is None:
             return self.channel_limits[target].speed or measure_of(self.channels[target]) == "speed"
         return bool(SPEED_UNIT.fullmatch(self.units[target].strip()))
+
+    @property
+    def bounds(self) -> Bounds:
+        """Of each target's forecasts."""
+        low = np.full(self.targets, 0 if self.non_negative else -np.inf, np.float32)
+        return Bounds(low, np.array([self._ceiling(target) for target in range(self.targets)], np.float32))
+
+    def _ceiling(self, target: int) -> float:
+        """An occupancy is a share of the time, out of 1 or in percent."""
+        if self.limits is None or not self.non_negative:
+            return np.inf
+        name, unit = self.channels[target], self.units[target].strip().lower() if self.units else None
+        highest = max(each[target].highest for each in (self.limits, self.raw_limits) if each)
+        occupancy = measure_of(name) == "occupancy" and quantity(name) != "density"
+        if unit in PERCENT:
+            return 100 if highest <= 100 else np.inf
+        if not occupancy and (measure_of(name) or unit):
+            return np.inf
+        if 0 < highest <= 1:
+            return 1
+        return 100 if occupancy and highest <= 100 and unit is None else np.inf
+
+    def other_measure(self, channel: int, name: str) -> str | None:
+        """What the run reads in this channel, if a column of that `name` plainly holds something else."""
+        found, own = measure_of(name), measure_of(self.channels[channel])
+        if own is None and channel < self.targets and self.is_speed(channel):
+            own = "speed"
+        if own is None and channel < self.targets and self.zeros[channel] == "real":
+            # Only the readings' behaviour says so, which cannot tell a flow from an occupancy.
+            return "counts" if found == "speed" and not self._may_be_speed(channel) else None
+        return own if found and own and found != own else None
+
+    def _may_be_speed(self, channel: int) -> bool:
+        """Under `--zeros real`, whole speeds are not known for speeds."""
+        mean, std = self.mean[channel], self.std[channel]
+        return USUAL_SPEEDS[0] <= mean <= USUAL_SPEEDS[1] and std < SPEED_SPREAD * mean
+
+    @property
+    def clock(self) -> RoadClock:
+        return RoadClock(self.timezone, pd.Timestamp(self.end))
 
     @property
     def freq(self) -> pd.Timedelta:

@@ -13,11 +13,10 @@ from safetensors.torch import load
 from torch import nn
 
 from stforecast.data.batch import Batch
-from stforecast.data.health.limits import blank_impossible
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
-from stforecast.data.windows import require_targets, split_series
+from stforecast.data.split import require_targets, split_series
 from stforecast.diagnosis import Diagnosis
 from stforecast.errors import InputError, warn
 from stforecast.evaluation.drift import find_drift
@@ -27,12 +26,13 @@ from stforecast.models.randomness import seeded
 from stforecast.runs.building import build_forecaster, restore_odds
 from stforecast.runs.context import known_hash, known_like, warn_of_gaps, windows_of
 from stforecast.runs.folder import TABLES, WEIGHTS, RunFolder
-from stforecast.runs.matching import find_sensors, read_like
+from stforecast.runs.matching import find_sensors, match
+from stforecast.runs.migrations import with_stored_ids
 from stforecast.runs.outputs import check_output
 from stforecast.runs.predicting import Predictor, Questions
 from stforecast.runs.probing import probe_run
 from stforecast.runs.problem import series_hash
-from stforecast.runs.recent import read_recent
+from stforecast.runs.recent import read_recent, rows_read
 from stforecast.runs.scoring import by_target, score_beside_baselines, target_sections
 from stforecast.runs.tables import Tables
 from stforecast.runs.weights import load_weights
@@ -58,6 +58,7 @@ class Run:
         arrays = folder.tables
         with folder.reading(TABLES):
             self._tables = tables = Tables.from_arrays(arrays, record, config.protocol)
+        self._screen = tables.screen(record)
         self._sample = tables.sample.map(torch.tensor)
         self._factory = factory = model if config.model.foreign else None
         self._forecaster = build_forecaster(config, record, tables.adjacency, factory, self._sample)
@@ -133,7 +134,7 @@ class Run:
     ) -> tuple[pd.DataFrame, Series]:
         """With the readings that the forecast follows."""
         chosen = None if sensor is None else find_sensors(sensor, self.sensors)
-        latest = read_recent(recent, self._record, self._config, options, at)
+        latest = read_recent(recent, self._record, self._config, self._screen, options, at)
         table = self._predictor.table(latest.series, recent, known, self._reading(options), questions)
         if status:
             table["status"] = latest.status[self._predictor.sensors]
@@ -156,7 +157,11 @@ class Run:
         """
         record, protocol, is_new = self._record, self._config.protocol, data is not None
         if data is not None:
-            series = read_like(data, record, self._config.data, options)
+            series, _, reading = match(data, record, self._config.data, options)
+            series = self._screen.apply(series).series if reading.screen else series
+            for note in series.notes:
+                if note not in record.data.notes:
+                    warn(note)
         elif whole or options:
             raise InputError("--whole and the reading options apply to DATA. Name the data too.")
         elif (own := self._own_series(known)) is not None:
@@ -229,17 +234,21 @@ class Run:
             series = read_series(source.location, self._config.data)
         except InputError:
             return None
+        series = with_stored_ids(series, self._record.sensors)
         if series_hash(series) != source.hash:
             return None
         inputs, table = self._record.context.known, self._config.context.known
         if inputs and known is None and not self._config.data.known_columns:
             if not (table and Path(table).exists()):
                 return None
-            values = known_like(self._record, self._config.data, series.index, None, table)
+            try:
+                values = known_like(self._record, self._config.data, series.index, None, table)
+            except InputError:
+                return None
             if values is None or known_hash(values) != inputs.hash:
                 return None
-        limits = self._record.limits if self._config.data.screen else None
-        return blank_impossible(series, limits)[0] if limits else series
+        screened = self._config.data.screen and self._record.limits is not None
+        return self._screen.apply(series).series if screened else series
 
     def probe(
         self,
@@ -279,7 +288,9 @@ class Run:
             return None
         val = split_series(series, protocol.window, protocol.horizon, record.fractions, protocol.purge).val
         if warns and count > (apart := (len(val) - 1) // protocol.horizon + 1):
-            warn(f"Only {apart} validation windows have separate targets, so the intervals are too narrow.")
+            warn(
+                f"Only {apart} validation windows have separate targets, so more do not narrow the intervals."
+            )
         known = known_like(record, config.data, series.index, record.data.location, config.context.known)
         return windows_of(series, record, config, known).spread_over(val, count)
 
@@ -293,10 +304,14 @@ class Run:
 
     def _export(self, out: Path, quantiles: Any) -> "Signature":
         from stforecast.runs.export import export_onnx
+        from stforecast.runs.onnx_screen import OnnxScreen
 
         levels = self._questions(quantiles).levels
         check_output(out, runs=[self.path])
-        return export_onnx(self._forecaster, self._record, self._sample, out, levels)
+        screen = self._screen if self._config.data.screen else None
+        rows = rows_read(self._record, self._config) + self._screen.flat.lookback(self._record.freq)
+        entry = OnnxScreen(self._record, screen, rows)
+        return export_onnx(self._forecaster, entry, self._record, self._sample, out, levels)
 
     def _questions(self, quantiles: Any, below: Any = None, above: Any = None) -> Questions:
         questions = Questions.parse(quantiles, below, above)

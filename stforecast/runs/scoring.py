@@ -89,7 +89,7 @@ class Scorer:
         self.holidays = (
             None if record.context.holidays is None else np.isin(windows.dates, [*record.context.days()])
         )
-        self.starts, self.target, self.non_negative = starts, target, record.non_negative
+        self.starts, self.target, self.bounds = starts, target, record.bounds.of_target(target)
         self.errors: dict[str, Errors] = defaultdict(lambda: Errors(windows.horizon))
         self.on_holidays: dict[str, Errors] = defaultdict(lambda: Errors(windows.horizon))
         self.by_window: dict[str, list[np.ndarray]] = defaultdict(list)
@@ -117,7 +117,7 @@ class Scorer:
         else:
             regimes |= traffic_regimes(last, targets, self.threshold)
             jammed, free = targets < self.threshold, regimes["free_flow"]
-            chance = chance_below(predicted, self.threshold, self.non_negative)
+            chance = chance_below(predicted, self.threshold, self.bounds)
             self.jams.add(chance, jammed, ~np.isnan(targets + self.threshold), free)
         self.by_window["interval_score"].append(self.odds.add(predicted, targets, regimes))
         self.breakdown.add(median, targets, calendar)

@@ -9,6 +9,8 @@ from scipy import sparse
 
 from stforecast.config import ProtocolConfig
 from stforecast.data.batch import Batch
+from stforecast.data.health.flat_runs import HOURS_IN_WEEK, FlatRule
+from stforecast.data.health.screen import Screen
 from stforecast.data.scaling import slots_per_day
 from stforecast.evaluation.baselines import HistoricalAverage
 from stforecast.runs.record import Record
@@ -24,6 +26,7 @@ class Tables:
     sample: Batch[np.ndarray]  # a few validation windows
     adjacency: sparse.csr_array | None
     coordinates: np.ndarray | None
+    zero_evidence: np.ndarray | None  # see `FlatRule`
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {
@@ -41,30 +44,38 @@ class Tables:
         if self.adjacency is not None:
             edges = self.adjacency.tocoo()
             arrays |= {"graph.from": edges.row, "graph.to": edges.col, "graph.weight": edges.data}
-        return arrays if self.coordinates is None else arrays | {"coordinates": self.coordinates}
+        optional = {"coordinates": self.coordinates, "zero_evidence": self.zero_evidence}
+        return arrays | {name: each for name, each in optional.items() if each is not None}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], record: Record, protocol: ProtocolConfig) -> Self:
         sensors, channels = len(record.sensors), len(record.channels)
-        shapes = {
+        shapes: dict[str, tuple[int, ...]] = {
             "congested_below": (record.targets * sensors,),
             "historical_average": (2, slots_per_day(record.freq), record.targets * sensors),
             "sample.readings": (protocol.window, sensors, channels),
             "sample.calendar": (protocol.window, 2),
         }
+        if "zero_evidence" in arrays:
+            shapes["zero_evidence"] = sensors, record.targets, HOURS_IN_WEEK
         for name, shape in shapes.items():
             if arrays[name].shape[-len(shape) :] != shape:
                 raise ValueError(f"its {name} does not fit run.json and config.yaml")
         odds = {name.removeprefix("odds."): each for name, each in arrays.items() if name.startswith("odds.")}
         optional = {name: arrays.get(f"sample.{name}") for name in OPTIONAL}
+        averages = np.split(arrays["historical_average"], record.targets, -1)
         return cls(
-            [HistoricalAverage(each) for each in np.split(arrays["historical_average"], record.targets, -1)],
+            [HistoricalAverage(each, record.context.weekend) for each in averages],
             arrays["congested_below"].reshape(record.targets, sensors),
             odds,
             Batch.of(arrays["sample.readings"], arrays["sample.calendar"], **optional),
             None if record.graph is None else stored_adjacency(arrays, sensors),
             arrays.get("coordinates"),
+            arrays.get("zero_evidence"),
         )
+
+    def screen(self, record: Record) -> Screen:
+        return Screen(record.channel_limits, FlatRule(record.stuck_steps, self.zero_evidence))
 
 
 def details_prefix(target: int) -> str:

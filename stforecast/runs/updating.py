@@ -14,12 +14,14 @@ from stforecast.config import SHORTHANDS, Config, TrainConfig, flatten, nest
 from stforecast.data.batch import Batch
 from stforecast.data.graphs.read import read_coordinates, read_graph
 from stforecast.data.health.coverage import untrained_sensors
-from stforecast.data.health.limits import blank_impossible
-from stforecast.data.health.training import screen_training
+from stforecast.data.health.flat_runs import FlatRule
+from stforecast.data.health.screen import Screen
+from stforecast.data.health.training import Remembered, screen_training, untrained_note
 from stforecast.data.large.derived import by_sensor
 from stforecast.data.scaling import steps_per_day
 from stforecast.data.series import Series
-from stforecast.data.windows import Split, cut, require_targets, row_chunks
+from stforecast.data.split import Split, cut, fewest_windows, require_targets
+from stforecast.data.windows import row_chunks
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import counted, listed
 from stforecast.models import check_size
@@ -30,6 +32,7 @@ from stforecast.runs.folder import WEIGHTS
 from stforecast.runs.matching import places_among, read_network
 from stforecast.runs.problem import Problem, graph_source, location, series_hash, versions
 from stforecast.runs.record import Record, Source, Update
+from stforecast.runs.resuming import as_begun
 from stforecast.runs.run import Run
 from stforecast.training.plan import Plan, make_plan
 from stforecast.training.ranks import ALONE, Ranks
@@ -53,11 +56,19 @@ def prepare_update(
     options: Mapping[str, Any],
     series: Series | None = None,
     ranks: Ranks = ALONE,
+    begun: Mapping[str, Any] | None = None,
 ) -> Problem:
-    """`options` are flags and settings. A `series` stands for `data` as already read."""
+    """`options` are flags and settings. A `series` stands for `data` as already read.
+
+    `begun` holds the `stored_settings` of the update that is being resumed.
+    """
     was, given = old._record, {SHORTHANDS.get(key, key): value for key, value in flatten(options).items()}
     recipe = was.update.recipe if was.update else old._config.train
-    config = _with(old._config.model_copy(update={"train": recipe}), given)
+    protocol = old._config.protocol
+    if "protocol.purge" not in was.chosen:  # the update makes a split of its own
+        protocol = protocol.model_copy(update={"purge": "auto"})
+    config = _with(old._config.model_copy(update={"train": recipe, "protocol": protocol}), given)
+    config = as_begun(config, begun or {})
     table = config.context.model_copy(update={"known": location(known)})
     config = config.model_copy(update={"context": table})
     if series is None:
@@ -73,7 +84,12 @@ def prepare_update(
 
     _check_unit(series, was, split)
     content, began = series_hash(series), was.update.since if was.update else was.start
-    series, health = _screened(series, split, recent, was, newcomers, config.data.screen)
+    rows, old_places = split.training_rows, np.where(newcomers, -1, places)
+    screen = _screen(series, rows, old._screen, old_places)
+    series, health = screen_training(series, rows, screen, config.data.screen, was.context.weekend)
+    for note in series.notes:
+        warn(note)
+    health = _with_old_knowledge(health, series, rows, recent, was, newcomers)
     for name, starts in split.parts().items():
         require_targets(series, starts, config.protocol.window, config.protocol.horizon, name)
     whole = _rows_before(series, began) > 0 or _wall(series.index[0]) == _wall(began)
@@ -87,7 +103,7 @@ def prepare_update(
             "steps": len(series.index),
             "start": series.index[0].isoformat(),
             "end": series.index[-1].isoformat(),
-            "fractions": (split.val.start / split.test.stop, len(split.test) / split.test.stop),
+            "fractions": _fractions(len(split.test), split.test.stop),
             "non_negative": was.non_negative and not _any_negative(series, split),
             "versions": versions(),
             "update": Update(
@@ -104,10 +120,10 @@ def prepare_update(
     anew = make_plan(config, task_of(config, record, adjacency), len(split.train), ranks)
     config = _with(config.model_copy(update={"train": _brief(recipe, anew)}), given)
     record = record.model_copy(update={"chosen": config.chosen()})
-    problem = Problem(config, record, series, split, adjacency, located, known_values)
+    problem = Problem(config, record, series, split, adjacency, located, known_values, screen)
 
-    trained_until = _rows_before(series, _time_of(was, _split_of(was, config).training_rows.stop))
-    weights = _weights(old, problem, np.where(newcomers, -1, places), totals=not whole)
+    trained_until = _rows_before(series, _time_of(was, _split_of(was, old._config).training_rows.stop))
+    weights = _weights(old, problem, old_places, totals=not whole)
     factors = old._tables.odds.get("factors")
     counted_rows = 0 if whole else trained_until
     return replace(
@@ -147,7 +163,7 @@ def _split(series: Series, was: Record, config: Config, newcomers: np.ndarray) -
     # The old run was fitted or calibrated on all before its own test, so no fair comparison can lie there.
     tested_from = _time_of(was, _split_of(was, config).test.start + window)
     unseen = count - max(_rows_before(series, tested_from) - window, 0)
-    least = -(-horizon // 4) + (horizon - 1) * purge
+    least = fewest_windows(horizon) + (horizon - 1) * (purge is True)
     if unseen < 3 * least:
         lacking = 3 * least - unseen + max((tested_from - _wall(series.index[-1])) // series.freq - 1, 0)
         raise InputError(
@@ -162,8 +178,18 @@ def _split(series: Series, was: Record, config: Config, newcomers: np.ndarray) -
     ages = steps - np.array([first for some in read for first in some.argmax(1)[some.any(1)]], int)
     new = int(ages[ages >= 3 * FEWEST_DAYS * day].min(initial=new))
     held = max(min(round(np.clip(HELD_OUT * new, FEWEST_DAYS * day, MOST_DAYS * day)), unseen // 3), least)
-    split = cut(steps, window, horizon, (1 - 2 * held / count, held / count), purge)
+    split = cut(steps, window, horizon, _fractions(held, count), purge)
+    if (lacking := fewest_windows(horizon) - split.train.stop) > 0:
+        raise InputError(
+            f"{series.source}: too short to split, by {counted(lacking, 'row')} or more. "
+            "Give the earlier readings too."
+        )
     return split, max(new, round(MOST_DAYS * day))
+
+
+def _fractions(held: int, windows: int) -> tuple[float, float]:
+    """The shares that train and that test, where `held` windows test and as many validate."""
+    return 1 - 2 * held / windows, held / windows
 
 
 def _check_unit(series: Series, was: Record, split: Split) -> None:
@@ -203,33 +229,33 @@ def _lessons(train: range, recent: int) -> np.ndarray:
     return np.concatenate([np.array(train), np.tile(latest, repeats)])
 
 
-def _screened(
-    series: Series, split: Split, recent: int, was: Record, newcomers: np.ndarray, screen: bool
-) -> tuple[Series, dict[str, Any]]:
-    """The new readings may be one quiet month, so what the old run knew to be possible stays so."""
-    rows = split.training_rows
-    _, health = screen_training(series, rows, screen=False)
-    limits = tuple(old.widened(new) for old, new in zip(was.channel_limits, health["limits"], strict=True))
-    if screen:
-        series, _ = blank_impossible(series, limits)
+def _screen(series: Series, rows: slice, old: Screen, places: np.ndarray) -> Screen:
+    """The new readings may be one quiet month, so what the old run knew to be sound stays so.
+
+    `places` holds each sensor's among the old run's, or -1 for one of which that run learned nothing.
+    """
+    new = Screen.fit(replace(series, zeros_given=old.flat.zero_evidence is None), rows)
+    limits = tuple(before.widened(now) for before, now in zip(old.limits, new.limits, strict=True))
+    evidence = new.flat.zero_evidence
+    if evidence is not None and old.flat.zero_evidence is not None:
+        known = places >= 0
+        evidence[known] = np.minimum(evidence[known], old.flat.zero_evidence[places[known]])
+    stuck_steps = max(new.flat.stuck_steps or 0, old.flat.stuck_steps or 0)
+    return Screen(limits, FlatRule(stuck_steps, evidence))
+
+
+def _with_old_knowledge(
+    health: Remembered, series: Series, rows: slice, recent: int, was: Record, newcomers: np.ndarray
+) -> Remembered:
+    """A sensor or an hour is unknown only if the old run did not learn it either."""
     lately = untrained_sensors(series, slice(max(rows.stop - recent, 0), rows.stop))
     few = {*health["untrained"]} & {*lately} & {*np.array(series.sensors)[newcomers].tolist()}
     untrained = tuple(sensor for sensor in series.sensors if sensor in few)
-    for note in series.notes:
-        warn(note)
     earlier = {*was.untrained}
     if fresh := [sensor for sensor in untrained if sensor not in earlier]:
-        warn(
-            f"{counted(len(fresh), 'new sensor')} had next to no readings in the training period, up to "
-            f"{series.index[rows][-1]}, and will be marked untrained: {listed(fresh)}."
-        )
-    return series, {
-        **health,
-        "limits": limits,
-        "untrained": untrained,
-        "unseen_hours": tuple(hour for hour in health["unseen_hours"] if hour in was.unseen_hours),
-        "stuck_steps": max(health["stuck_steps"], was.stuck_steps or 0),
-    }
+        warn(untrained_note(fresh, "new sensor", series.index[rows][-1]))
+    unseen_hours = tuple(hour for hour in health["unseen_hours"] if hour in was.unseen_hours)
+    return {**health, "untrained": untrained, "unseen_hours": unseen_hours}
 
 
 def _any_negative(series: Series, split: Split) -> bool:

@@ -190,7 +190,9 @@ class Live:
 
     def recent(self) -> Recent:
         served = self.served
-        return read_recent(self.readings(self.last(served.reach)), served.record, served.config, {})
+        return read_recent(
+            self.readings(self.last(served.reach)), served.record, served.config, served.screen, {}
+        )
 
     def forecast(self) -> Issued:
         """It is made once for each state of the store, and kept there if the disk allows."""

@@ -24,7 +24,7 @@ def start_replay(live: Live, data: str, knows: bool) -> Iterator[None]:
     served = live.served
     record, options = served.record, served.config.data
     source = simulate()[0] if data == DEMO and record.simulated else data
-    series = read_like(source, record, options.model_copy(update={"screen": False}), {})
+    series = match(source, record, options, {}).series
     first = _first_row(series, live)
     earlier = slice(max(first - live.history.time.scales.keep, 0), first)
     loaded = live.add(Sent.of_series(series, earlier, served))

@@ -34,6 +34,7 @@ class Served:
             run._tables,
             run.metrics,
         )
+        self.screen = run._screen
         self.predictor, self.questions = run._predictor, run._questions
         self.id = run._folder.read(WEIGHTS, lambda weights: hashlib.sha256(weights).hexdigest()[:16])
         if version_of(path) != self.version:
@@ -65,7 +66,6 @@ class Served:
             names,
             record.zeros,
             "The feed",
-            targets=record.targets,
         )
 
     def describe(self) -> dict[str, Any]:

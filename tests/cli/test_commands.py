@@ -185,8 +185,8 @@ def test_a_damaged_run_is_named(trained, command, tmp_path, name, damage):
 
 def test_a_newer_format_is_refused(trained, command, tmp_path):
     record = shutil.copytree(trained.path, tmp_path / "run") / "run.json"
-    record.write_text(json.dumps({"format": 3, "new": "key"}))
-    assert "format 3, and this stforecast reads up to 2. Upgrade" in command.refused(
+    record.write_text(json.dumps({"format": 4, "new": "key"}))
+    assert "format 4, and this stforecast reads up to 3. Upgrade" in command.refused(
         "evaluate", record.parent
     )
     assert "no such folder" in command.refused("probe", tmp_path / "absent")

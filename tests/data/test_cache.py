@@ -13,8 +13,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stforecast.data.health.screen import Screen
 from stforecast.data.health.training import screen_training
 from stforecast.data.large import derived, reading
+from stforecast.data.week import WEEKEND
 from stforecast.errors import InputError
 from stforecast.io import cache, formats
 
@@ -50,7 +52,7 @@ def test_many_at_once_fill_it_once(folder, file, fills, read, speeds, assert_hol
     with ThreadPoolExecutor(4) as threads:
         for series in threads.map(read, [file] * 4):
             assert_holds(series, speeds)
-    read(file, zeros="missing", screen=False)
+    read(file, screen=False)
     assert len(fills) == 1 and not series.values.flags.writeable
 
 
@@ -237,6 +239,7 @@ def test_reading_and_screening_hold_a_part_of_the_series(name, large, tmp_path, 
     values = np.random.default_rng(0).normal(60, 2, (3000, 300)).astype(np.float32)
     values[::70, ::3] = 255
     monkeypatch.setattr("stforecast.data.health.limits.STRETCHES", 9)
+    monkeypatch.setattr("stforecast.data.assembly.SAMPLE_CELLS", 24_000)
     frame = pd.DataFrame(values, pd.date_range("2024", periods=3000, freq="5min", name="time")).add_prefix(
         "s"
     )
@@ -245,7 +248,8 @@ def test_reading_and_screening_hold_a_part_of_the_series(name, large, tmp_path, 
     with large(24_000):
         read(tmp_path / name, resample="1h")  # which imports all that it takes
         tracemalloc.start()
-        series, _ = screen_training(read(tmp_path / name), slice(2000), screen=True)
+        series, rows = read(tmp_path / name), slice(2000)
+        series, _ = screen_training(series, rows, Screen.fit(series, rows), True, WEEKEND)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert np.isnan(series.values).sum() == (values == 255).sum()

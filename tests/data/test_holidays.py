@@ -62,7 +62,8 @@ def test_no_countrys_names_carry_a_mark():
         ("il", (4, 5)),
         ("IR", (4,)),
         ("BN", (4, 6)),
-        ("MY-03", (4, 5)),
+        ("MY-03", (5, 4)),
+        ("EG", (5, 4)),
         ("days.csv", (5, 6)),
     ],
 )
@@ -72,7 +73,7 @@ def test_the_weekend(place, weekend):
 
 @pytest.mark.parametrize(
     ("place", "change", "before", "after"),
-    [("AE", date(2022, 1, 1), (4, 5), (5, 6)), ("SA", date(2013, 6, 28), (3, 4), (4, 5))],
+    [("AE", date(2022, 1, 1), (5, 4), (5, 6)), ("SA", date(2013, 6, 28), (3, 4), (5, 4))],
 )
 def test_a_weekend_that_changed(place, change, before, after):
     found = [weekend_of(place, change + timedelta(days)) for days in range(-20, 20)]

@@ -240,11 +240,12 @@ def test_the_first_rows_do_not_decide_the_roles_of_a_long_tables_columns(kind, s
     alike(path, cells=400, repeats="average")
 
 
-def test_directions_that_never_share_a_time_get_a_warning(alike, read, tmp_path):
+def test_directions_that_never_share_a_time(alike, read, tmp_path):
     north = long(counts().fillna(1) + 1).assign(direction="N", **{"wind direction": ["E", "W"] * 600})
     south = north.assign(direction="S", time=north.time + pd.Timedelta("20s"))
     pd.concat([north, south]).to_csv(path := tmp_path / "a.csv", index=False)
-    alike(path, cells=500, resample="2h")
+    assert len(alike(path, cells=500, resample="2h").sensors) == 10
+    pd.concat([north, south.assign(time=north.time + pd.Timedelta("240h"))]).to_csv(path, index=False)
     with pytest.warns(InputWarning, match=r"give --sensor-column sensor\+direction\.") as caught:
         read(path, resample="2h")
     assert len(caught) == 1 and len(read(path, resample="2h", sensor_column="sensor+direction").sensors) == 10

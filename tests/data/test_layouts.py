@@ -91,11 +91,10 @@ def test_zeros_are_missing_unless_real(speeds, read):
     assert speeds.iloc[2, 0] == 0
 
 
-def test_zeros_that_look_real_are_pointed_out(read):
+def test_zeros_look_real_where_traffic_is_light_beside_them(read):
     index = pd.date_range("2024-01-01", periods=24 * 14, freq="1h")
     counts = pd.DataFrame({"a": np.round(50 - 50 * np.cos(index.hour / 12 * np.pi))}, index)
-    with pytest.warns(InputWarning, match="--zeros real"):
-        assert read(counts).zeros_found.look == "real"
+    assert read(counts).zeros_found.look == "real"
     outages = pd.DataFrame({"a": np.where(index.hour == 9, 0, 60.0)}, index)
     assert read(outages).zeros_found.look == "outages"
 
@@ -147,7 +146,9 @@ def test_several_targets(names, form, speeds, read):
     assert (series.channels, series.targets) == (("flow", "speed", "rain"), 2)
     first = np.float32(speeds.iloc[0, 0])
     np.testing.assert_allclose(series.values[0, 0], [10 * first, first, 0])
-    assert np.isnan(series.values[1:3, 0]).tolist() == [[False, True, False], [True, False, True]]
+    assert np.isnan(series.values[1:3, 0]).tolist() == [[False, True, False], [False, False, False]]
+    outages = read(table, value_column=names, input_columns=["rain"], zeros="missing")
+    assert np.isnan(outages.values[1:3, 0]).tolist() == [[False, True, False], [True, False, True]]
     with pytest.raises(InputError, match="no 'flow' for --value-column"):
         read(table.rename(columns={"flow": "value"}), "5min", value_column=["speed", "flow"])
 

@@ -81,7 +81,9 @@ def test_pems04(shared, read):
 def test_caltrans(shared, read, assert_holds):
     path = shared / "caltrans/d04_text_station_5min_2026_04_02.txt"
     series = read(path, value_column="speed")
-    speeds = pd.read_csv(path, header=None).pivot(index=0, columns=1, values=11).rename(columns=str)
+    table = pd.read_csv(path, header=None)
+    table[11] = table[11].where(table[8] > 0)  # the percentage that was observed
+    speeds = table.pivot(index=0, columns=1, values=11).rename(columns=str)
     assert_holds(series, speeds.set_axis(pd.to_datetime(speeds.index, format="%m/%d/%Y %H:%M:%S")))
     with pytest.warns(InputWarning, match="lacks 276"):
         graph = read_graph(shared / "caltrans/d04_text_meta_2021_10_16.txt", series.sensors)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from stforecast.data.scaling import slots_per_day
-from stforecast.data.windows import split_series
+from stforecast.data.split import split_series
 from stforecast.errors import InputError, InputWarning
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")

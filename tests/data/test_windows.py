@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from stforecast import InputError
@@ -9,7 +9,8 @@ from stforecast.data.history import choose_lags
 from stforecast.data.scaling import Scaler
 from stforecast.data.series import Series
 from stforecast.data.simulate import simulate
-from stforecast.data.windows import Windows, cut, split_series
+from stforecast.data.split import cut, split_series
+from stforecast.data.windows import Windows
 
 STANDARD = (0.7, 0.2)
 LENGTHS = st.integers(1, 20)
@@ -23,7 +24,7 @@ def counting(steps):
 
 @pytest.mark.parametrize(("steps", "sizes"), [(34272, [23974, 3425, 6850]), (2016, [1395, 199, 399])])
 def test_the_published_split(steps, sizes):
-    assert [len(part) for part in cut(steps, 12, 12, STANDARD, False).parts().values()] == sizes
+    assert [len(part) for part in cut(steps, 12, 12, STANDARD, "auto").parts().values()] == sizes
 
 
 @given(st.integers(400, 5000), LENGTHS, LENGTHS)
@@ -37,7 +38,28 @@ def test_the_parts_hold_every_window_once_and_a_purge_shares_no_target(steps, wi
     assert max(train) + 1 == min(val) and max(val) + 1 == min(test)
 
 
-@given(st.integers(1, 300), LENGTHS, LENGTHS, st.booleans())
+def targets_of(split, window, horizon):
+    return [
+        {start + window + step for start in part for step in range(horizon)}
+        for part in split.parts().values()
+    ]
+
+
+@given(st.integers(120, 2000), LENGTHS, st.integers(1, 30))
+@example(2016, 12, 288)
+@example(336, 12, 24)
+@example(80, 12, 12)
+def test_by_default_no_later_target_is_trained_on_and_the_test_is_the_same(steps, window, horizon):
+    split, plain = (cut(steps, window, horizon, STANDARD, purge) for purge in ("auto", False))
+    train, val, test = targets_of(split, window, horizon)
+    assert split.test == plain.test and len(split.val) == len(plain.val)
+    assert not train & test
+    if (window, horizon) != (12, 12):
+        assert not train & val and not val & test
+        assert max(train) + 1 == min(val) == split.training_rows.stop  # and no window is dropped in vain
+
+
+@given(st.integers(1, 300), LENGTHS, LENGTHS, st.sampled_from(["auto", True, False]))
 def test_a_series_is_refused_or_fills_every_part(steps, window, horizon, purge):
     try:
         split = split_series(counting(steps), window, horizon, STANDARD, purge)

@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import norm
 
 from stforecast.data.batch import LEVELS, Forecast
+from stforecast.data.bounds import UNBOUNDED, Bounds
 from stforecast.evaluation.adaptive import RATE, AdaptiveIntervals, Replay
 from stforecast.evaluation.distribution import chance_below
 
@@ -25,7 +26,7 @@ def test_each_sensor_comes_to_cover_its_level():
     rng, spreads, adaptive = np.random.default_rng(0), np.array([0.7, 1, 3]), AdaptiveIntervals(3, 1, HOUR)
     covered = []
     for time in range(3000):
-        issued, read = adaptive.widen(standard(3), False), rng.normal(0, spreads)[None, :, None]
+        issued, read = adaptive.widen(standard(3), UNBOUNDED), rng.normal(0, spreads)[None, :, None]
         adaptive.observe(issued.lower[0], issued.upper[0], read, np.array([time]), time)
         covered.append((issued.lower[0] <= read) & (read <= issued.upper[0]))
     assert np.mean(covered[1000:], 0).ravel() == pytest.approx(0.9, abs=0.01)
@@ -44,17 +45,17 @@ def test_a_reading_counts_once_and_only_when_due():
 def test_widened_bounds_and_chances_agree():
     adaptive = AdaptiveIntervals(2, 1, HOUR)
     adaptive.stretch[:, 0] = 1.5, 5
-    wide = adaptive.widen(standard(2, median=4.0), non_negative=True)
+    wide = adaptive.widen(standard(2, median=4.0), Bounds(low=0))
     assert wide.median.ravel() == pytest.approx(4)
     assert wide.lower.ravel() == pytest.approx([4 - 1.5 * 1.645, 0], abs=1e-3)
-    assert chance_below(wide, wide.upper, True).ravel() == pytest.approx(0.95)
+    assert chance_below(wide, wide.upper, Bounds(low=0)).ravel() == pytest.approx(0.95)
 
 
 def test_a_replay_learns_each_miss_at_its_time_and_no_sooner():
     readings, rows = np.zeros((12, 1, 1)), np.arange(1, 10)[:, None] + np.arange(3)
     readings[5] = 9
     forecast = standard(1).map(lambda each: np.tile(each, (9, 3, 1, 1, 1)))
-    replay = Replay(adaptive := AdaptiveIntervals(1, 1, HOUR), readings, non_negative=False)
+    replay = Replay(adaptive := AdaptiveIntervals(1, 1, HOUR), readings, UNBOUNDED)
     upper = replay.issue(forecast, rows).upper[:, 0].ravel()
     # The forecast that is issued at time t knows the t readings from 1 on, of which the fifth was missed.
     expected = [RATE / 24 * ((time >= 5) - 0.1 * time) for time in range(9)]

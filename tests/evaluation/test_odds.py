@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from stforecast.data.batch import LEVELS, Forecast
+from stforecast.data.bounds import UNBOUNDED, Bounds
 from stforecast.evaluation.calibration import Calibration, conformal_quantile
 from stforecast.evaluation.distribution import chance_above, chance_below, quantile
 from stforecast.evaluation.odds import Jams, Odds, crps, interval_score
@@ -29,16 +30,16 @@ def test_the_crps_is_near_the_closed_form_for_a_normal():
 def test_a_logistic_distribution_is_recovered_exactly(level):
     forecast = Forecast(stats.logistic.ppf(LEVELS, 50, 2)[None], LEVELS)
     value = stats.logistic.ppf(level, 50, 2)
-    assert quantile(forecast, level, False) == pytest.approx(value)
-    assert chance_below(forecast, value, False) == pytest.approx(level, abs=1e-5)
-    assert chance_above(forecast, value, False) == pytest.approx(1 - level, abs=1e-5)
+    assert quantile(forecast, level, UNBOUNDED) == pytest.approx(value)
+    assert chance_below(forecast, value, UNBOUNDED) == pytest.approx(level, abs=1e-5)
+    assert chance_above(forecast, value, UNBOUNDED) == pytest.approx(1 - level, abs=1e-5)
 
 
 def test_a_likely_count_of_zero_is_neither_below_nor_above_zero():
     forecast = normal((1,), mean=-0.1).map(lambda each: each.clip(min=0))
-    assert chance_below(forecast, 0, True) == 0 == quantile(forecast, 0.001, True)
-    assert chance_above(forecast, 0, True) == pytest.approx(0.5, abs=0.05)
-    assert chance_above(forecast, -1, True) == 1
+    assert chance_below(forecast, 0, Bounds(low=0)) == 0 == quantile(forecast, 0.001, Bounds(low=0))
+    assert chance_above(forecast, 0, Bounds(low=0)) == pytest.approx(0.5, abs=0.05)
+    assert chance_above(forecast, -1, Bounds(low=0)) == 1
 
 
 def test_the_conformal_quantile_takes_one_more_than_there_are():

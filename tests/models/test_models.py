@@ -6,6 +6,7 @@ from scipy import sparse
 from stforecast import InputWarning
 from stforecast.config import resolve
 from stforecast.data.batch import Batch
+from stforecast.data.bounds import Bounds
 from stforecast.models import MODELS, find_model
 from stforecast.models.base import Task
 from stforecast.models.forecaster import Forecaster
@@ -38,7 +39,7 @@ def build(window=WINDOW, horizon=HORIZON, channels=1, adjacency=CHAIN, **options
     task = Task(SENSORS, window, horizon, channels, adjacency, SLOTS, SLOTS, daily=True, weekly=True)
     torch.manual_seed(0)
     model = find_model(config.name).build(task, config)
-    forecaster = Forecaster(model, [50.0] * channels, [10.0] * channels, True, True).eval()
+    forecaster = Forecaster(model, [50.0] * channels, [10.0] * channels, Bounds(low=0)).eval()
     model.observe([forecaster.scale(windows(1, 400, channels))])
     return forecaster
 

@@ -108,4 +108,5 @@ def speed_alone(stored, train_quickly, tmp_path_factory):
     """The folder of a new run on the file of the stored `further-input`, without that input."""
     table = pd.read_csv(stored("run").path.with_name("simulated-long.csv"), parse_dates=["timestamp"])
     with pytest.warns(InputWarning, match="3 zeros"):
-        return train_quickly(table.drop(columns="flow"), tmp_path_factory.mktemp("alone") / "run").path
+        out = tmp_path_factory.mktemp("alone") / "run"
+        return train_quickly(table.drop(columns="flow"), out, {"protocol.purge": False}).path

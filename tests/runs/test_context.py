@@ -109,7 +109,7 @@ def test_doubtful_known_inputs_are_named(run, city, spoil, doubt):
 
 def test_an_offset_that_cannot_be_obeyed_is_named(run, city):
     with pytest.warns(InputWarning, match="its offset is ignored"):
-        run.predict(city.counts, known=city.known, at="2024-05-01T08:00Z")
+        run.predict(city.counts, known=city.known, at="2024-05-01T08:00+02:00")
 
 
 def test_evaluate_notices_that_the_known_inputs_changed(city, train_quickly, tmp_path):

@@ -101,10 +101,12 @@ def test_recent_readings_in_utc_are_put_on_the_clock_of_training(train_quickly, 
         pd.testing.assert_frame_equal(run.predict(local.tz_convert("UTC")), run.predict(local))
 
 
-def test_utc_beside_bare_training_times_gets_a_warning(trained, roads):
+def test_utc_beside_bare_training_times_is_refused_until_a_zone_is_given(trained, roads):
     utc = roads.frame.tz_localize("Europe/Berlin").tz_convert("UTC")
-    with pytest.warns(InputWarning, match=r"UTC\+0000.*--timezone"):
+    with pytest.raises(InputError, match=r"in UTC.*--timezone"):
         trained.predict(utc)
+    with pytest.raises(InputError, match=r"--at is in UTC.*--timezone"):
+        trained.predict(roads.frame, at=utc.index[-2])
     assert trained.predict(utc, timezone="Europe/Berlin")["forecast"].equals(
         trained.predict(roads.frame)["forecast"]
     )

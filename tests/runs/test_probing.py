@@ -15,7 +15,8 @@ from stforecast import InputError, InputWarning
 def validation_error(run, frame):
     """Through `evaluate`, on the rows of all validation windows."""
     windows = run.metrics["protocol"]["windows"]
-    rows = frame.iloc[windows["train"] : windows["train"] + windows["val"] + 7 + 3 - 1]
+    first = windows["train"] + 3 - 1  # after the windows that share a target with training
+    rows = frame.iloc[first : first + windows["val"] + 7 + 3 - 1]
     return run.evaluate(rows, whole=True)["test"]["model"]["overall"]["mae"]
 
 

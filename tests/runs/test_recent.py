@@ -33,7 +33,7 @@ def reader(data, **options):
 
     def read(source, at=None, **options):
         with noting() as notes:
-            recent = read_recent(source, problem.record, problem.config, options, at)
+            recent = read_recent(source, problem.record, problem.config, problem.screen, options, at)
         return recent, notes
 
     return read

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import stforecast
 from stforecast import InputError, InputWarning
 from stforecast.config import resolve
+from stforecast.data import split
 from stforecast.data import windows as windowing
 from stforecast.models.base import Task
 from stforecast.runs import making, problem
@@ -25,7 +26,7 @@ def test_a_run_folder_is_complete(trained):
         *("weights.safetensors", "tables.safetensors", "details.safetensors", "tensorboard"),
     }
     metrics = json.loads((trained.path / "metrics.json").read_text())
-    windows = {"train": 800, "val": 114, "test": 229}  # of 1152 - 7 - 3 + 1
+    windows = {"train": 796, "val": 114, "test": 229}  # of 1152 - 7 - 3 + 1, less 2 at each border
     assert metrics["protocol"] == {"window": 7, "horizon": 3, "zeros": "missing", "windows": windows}
     assert list(metrics["test"]) == ["model", "last_value", "historical_average"] and metrics["format"] == 1
     board = EventAccumulator(str(trained.path / "tensorboard")).Reload()
@@ -56,8 +57,8 @@ def fitted(run):
 
 @pytest.mark.parametrize("start", [0, 100])
 def test_nothing_is_fitted_to_a_row_outside_training(train_quickly, roads, monkeypatch, start):
-    cut = windowing.cut
-    monkeypatch.setattr(windowing, "cut", lambda *given: replace(cut(*given), train=range(start, 800)))
+    cut = split.cut
+    monkeypatch.setattr(split, "cut", lambda *given: replace(cut(*given), train=range(start, 800)))
     stop = 800 + 7 + 3 - 1
 
     def with_other(*rows):

@@ -1,9 +1,10 @@
 """What some rows hold too few readings of: which sensors, and which hours of the week."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from stforecast.data.scaling import SATURDAY
 from stforecast.data.series import DAY, HOUR, Series
 from stforecast.data.windows import row_chunks
 
@@ -26,7 +27,7 @@ def untrained_sensors(series: Series, rows: slice) -> tuple[str, ...]:
     return tuple(series.sensors[sensor] for sensor in np.flatnonzero(few.any(1)))
 
 
-def unseen_hours(series: Series, rows: slice) -> tuple[int, ...]:
+def unseen_hours(series: Series, rows: slice, weekend: Sequence[int]) -> tuple[int, ...]:
     """The hours of the week that these rows say nothing of.
 
     Under two weeks of them, any working day stands for the others, and so does either day of the weekend.
@@ -39,7 +40,9 @@ def unseen_hours(series: Series, rows: slice) -> tuple[int, ...]:
     if series.freq > HOUR:  # a reading stands for more than its own hour
         week[:] = week.mean(1, keepdims=True)
     if times[-1] - times[0] < 14 * DAY:
-        week[:SATURDAY], week[SATURDAY:] = week[:SATURDAY].max(0), week[SATURDAY:].max(0)
+        resting = np.isin(np.arange(7), weekend)
+        for kind in resting, ~resting:
+            week[kind] = week[kind].max(0)
     return tuple(np.flatnonzero(week <= FEW * week.max()).tolist())
 
 

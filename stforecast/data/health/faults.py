@@ -11,7 +11,8 @@ import pandas as pd
 
 from stforecast.data.health import shifts
 from stforecast.data.health.coverage import hour_of_week
-from stforecast.data.health.flatlines import freezes, silences, zero_runs
+from stforecast.data.health.dead_zeros import zero_runs
+from stforecast.data.health.flatlines import freezes, silences
 from stforecast.data.health.limits import Limits, fit_limits
 from stforecast.data.health.spikes import spiking
 from stforecast.data.health.track import Span, Track, runs_of
@@ -57,6 +58,7 @@ class _Channel:
     series: Series
     channel: int
     limits: Limits
+    week: np.ndarray  # [time]: the hour of the week
     hours: np.ndarray  # [time], as a track has them
     due: np.ndarray  # the rows at which a reading can be expected
     blocks: shifts.Blocks
@@ -66,7 +68,7 @@ class _Channel:
         week = hour_of_week(series.index)
         hours = week % 24 + 24 * (week // 24 >= SATURDAY)
         blocks = shifts.Blocks.of(series.index, limits.speed)
-        return cls(series, channel, limits, hours, _due(series.values[:, :, channel], week), blocks)
+        return cls(series, channel, limits, week, hours, _due(series.values[:, :, channel], week), blocks)
 
     def faults(self) -> Iterator[Fault]:
         """A piece of the sensors at a time. Only their levels are kept, to compare each with the network."""
@@ -101,7 +103,7 @@ class _Channel:
         """What one sensor's own readings show, and the sound ones. Each test gets what the last left."""
         rows = np.flatnonzero(~np.isnan(readings))
         track = Track(rows, readings[rows].astype(float), self.hours[rows], self.series.freq)
-        found = {"silent": silences(track, self.due), "zero": zero_runs(track)}
+        found = {"silent": silences(track, self.due), "zero": zero_runs(track, self.week[rows])}
         track = track.without(found["zero"])
         found["stuck"] = freezes(track)
         track = track.without(found["stuck"])

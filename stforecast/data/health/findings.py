@@ -1,7 +1,6 @@
 """Faults as a user is given them: a table of periods, and its summary."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
@@ -10,8 +9,6 @@ from stforecast.data.health.faults import FAULTS, find_faults
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
 from stforecast.data.series import Series
-from stforecast.data.tsl import is_tsl_dataset
-from stforecast.errors import warnings_held
 from stforecast.io.spelling import counted
 from stforecast.settings import Settings
 
@@ -29,18 +26,8 @@ def health(data: Any, **options: Any) -> pd.DataFrame:
 
 
 def read_for_health(data: Any, options: Mapping[str, Any]) -> Series:
-    """As for training, but zeros that look like readings are taken for readings unless `zeros` is given."""
-    given = ReadOptions.parse(options)
-    if given.zeros or given.resample or is_tsl_dataset(data):
-        return read_series(data, given)
-    series = read_series(data, given.model_copy(update={"zeros": "missing"}))
-    if series.zeros_found.look == "real":
-        with warnings_held():  # they have been given
-            series = read_series(data, given.model_copy(update={"zeros": "real"}))
-        note = "Took zeros as readings, since traffic is light beside them."
-    else:
-        note = "Took zeros as missing, so a run of them is silent; with --zeros real it is zero."
-    return replace(series, notes=series.notes + (note,) * bool(series.zeros_found.count))
+    """As for training."""
+    return read_series(data, ReadOptions.parse(options))
 
 
 def periods(series: Series, faults: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Stretches in which a sensor says nothing, says zero, or says the same again and again."""
+"""Stretches in which a sensor says nothing, or says the same again and again."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,6 @@ from stforecast.data.large.derived import by_sensor
 
 # Each is (hours, steps), and the longer of the two counts.
 SILENT_FROM = 2, 3
-ZERO_FROM, ALWAYS_ZERO = (1, 3), (7 * 24, 7)
 STUCK_FROM, ALWAYS_STUCK = (2, 5), (72, 12)
 SUSPECT_FROM = 1, 6
 SURPRISE = 12  # in nats: a run must be less likely than exp(-12), were its readings independent
@@ -22,12 +21,6 @@ def silences(track: Track, due: np.ndarray) -> list[Span]:
     starts, stops = due.searchsorted(heard[gaps] + 1), due.searchsorted(heard[gaps + 1])
     long = stops - starts >= min(steps_in(track.freq, *SILENT_FROM), max(len(due), 1))
     return list(map(Span, due[starts[long]].tolist(), due[stops[long] - 1].tolist()))
-
-
-def zero_runs(track: Track) -> list[Span]:
-    """Zeros at hours in which this sensor usually sees traffic."""
-    least, always = steps_in(track.freq, *ZERO_FROM), steps_in(track.freq, *ALWAYS_ZERO)
-    return track.spans(*_unlikely_runs(track.values == 0, track.hours, least, always))
 
 
 def freezes(track: Track) -> list[Span]:
@@ -68,8 +61,12 @@ def _unlikely_runs(
     rate = (np.bincount(hours, flat & sound) + overall) / (np.bincount(hours, sound) + 1)
     total = np.concatenate([[0], np.cumsum(-np.log(rate)[hours[flat]])])
     surprise = np.diff(total[np.concatenate([[0], np.cumsum(lengths)])])
-    # What it does on one day in five is a habit. The count leaves room for a few faults in a short file.
-    days = np.count_nonzero(np.diff(hours % 24) < 0) + 1
-    habit = np.sort(surprise)[::-1][max(days // 5, 3) :][:1].sum()
-    unlikely = certain | ((lengths >= least) & (surprise > max(SURPRISE, HABIT * habit)))
+    enough = max(SURPRISE, HABIT * usual_surprise(surprise, hours))
+    unlikely = certain | ((lengths >= least) & (surprise > enough))
     return starts[unlikely], stops[unlikely]
+
+
+def usual_surprise(of_runs: np.ndarray, hours: np.ndarray) -> float:
+    """What a sensor does on one day in five is a habit. A short file has room for a few faults too."""
+    days = np.count_nonzero(np.diff(hours % 24) < 0) + 1
+    return float(np.sort(of_runs)[::-1][max(days // 5, 3) :][:1].sum())

@@ -28,6 +28,7 @@ UNSEEN = 1.25  # times the highest sound reading: above this a code is no coinci
 SPEED_REACH, REACH, SPARSE_REACH = 1.75, 8, 50
 # These hold in mph and in km/h: a busy road's usual speed, and the lowest and highest limit.
 USUAL_SPEEDS, SPEED_LIMITS = (15, 160), (125, 250)
+SPEED_SPREAD = 0.35  # of their mean: the standard deviation of speeds is smaller
 COUNT_NAMES = re.compile("flow|count|vol", re.IGNORECASE)
 VARIED = 8  # changes of value that a sensor needs before anything is learned from it
 SAMPLE_CELLS, STRETCHES = 2**21, 61
@@ -60,7 +61,7 @@ class Limits(Settings):
             and len(median)
             and negative.size < 0.05 * observed
             and median.max() <= USUAL_SPEEDS[1]
-            and _days_of_speeds(values, day)
+            and behave_as_speeds(values, day)
         )
         if speed:
             sizes[sizes > SPEED_LIMITS[1]] = np.nan
@@ -80,7 +81,12 @@ class Limits(Settings):
     @classmethod
     def from_moments(cls, mean: float, std: float, sensors: int, non_negative: bool, counts: bool) -> Self:
         """For a target of which only the mean and the standard deviation are known."""
-        if non_negative and not counts and USUAL_SPEEDS[0] <= mean <= USUAL_SPEEDS[1] and std < 0.35 * mean:
+        if (
+            non_negative
+            and not counts
+            and USUAL_SPEEDS[0] <= mean <= USUAL_SPEEDS[1]
+            and std < SPEED_SPREAD * mean
+        ):
             highest = mean + 4 * std
             return cls(low=0, high=_speed_limit(highest), highest=highest, speed=True)
         # One sensor of n can lie sqrt(n) standard deviations from the mean of all.
@@ -99,10 +105,22 @@ class Limits(Settings):
         high, highest = max(self.high, other.high), max(self.highest, other.highest)
         return self.model_copy(update={"low": min(self.low, other.low), "high": high, "highest": highest})
 
+    def stretched(self, factor: float) -> Self:
+        """For readings that may be so many times as large. No speed is."""
+        if self.speed:
+            return self
+        high = min(self.high * factor, LARGEST)
+        return self.model_copy(update={"low": -high if self.low < 0 else self.low, "high": high})
+
+    @property
+    def codes(self) -> np.ndarray:
+        """The loggers' codes that are too large to be readings."""
+        return CODES[min(UNSEEN * self.highest, LARGEST) < CODES]
+
     def impossible(self, values: np.ndarray) -> np.ndarray:
         beyond = (values < self.low) | (values > self.high)
         if (unseen := np.abs(values) > min(UNSEEN * self.highest, LARGEST)).any():
-            beyond[unseen] |= np.isin(np.abs(values[unseen]), CODES)
+            beyond[unseen] |= np.isin(np.abs(values[unseen]), self.codes)
         return beyond
 
 
@@ -111,7 +129,8 @@ def fit_limits(series: Series, rows: slice = slice(None)) -> tuple[Limits, ...]:
     limits = []
     for channel, name in enumerate(series.channels):
         values = series.values[rows, :, channel]
-        counts = COUNT_NAMES.search(name) or (series.zeros == "real" and are_whole(_stretches(values)))
+        real_zeros = series.zeros[channel if channel < series.targets else 0] == "real"
+        counts = COUNT_NAMES.search(name) or (real_zeros and are_whole(_stretches(values)))
         day = None if counts or series.freq > HOUR else DAY // series.freq
         limits.append(Limits.fit(values, channel < series.targets, day))
     return tuple(limits)
@@ -119,11 +138,11 @@ def fit_limits(series: Series, rows: slice = slice(None)) -> tuple[Limits, ...]:
 
 def without_impossible(values: np.ndarray, limits: Sequence[Limits]) -> np.ndarray:
     """`[..., channel]`, with NaN for what is impossible."""
-    beyond = _impossible(values, limits)
+    beyond = impossible_readings(values, limits)
     return np.where(beyond, np.nan, values) if beyond.any() else values
 
 
-def _impossible(values: np.ndarray, limits: Sequence[Limits]) -> np.ndarray:
+def impossible_readings(values: np.ndarray, limits: Sequence[Limits]) -> np.ndarray:
     return np.stack([each.impossible(values[..., channel]) for channel, each in enumerate(limits)], -1)
 
 
@@ -137,7 +156,7 @@ class Impossible(NamedTuple):
 def find_impossible(series: Series, limits: Sequence[Limits]) -> Impossible:
     count, last = 0, np.full(series.values.shape[1:], -1)
     for rows in row_chunks(series.values):
-        if (beyond := _impossible(series.values[rows], limits)).any():
+        if (beyond := impossible_readings(series.values[rows], limits)).any():
             count += int(np.count_nonzero(beyond))
             last = np.where(beyond.any(0), rows.stop - 1 - beyond[::-1].argmax(0), last)
     cells = np.column_stack([last[last >= 0], np.argwhere(last >= 0)])
@@ -149,28 +168,51 @@ def blank_impossible(series: Series, limits: Sequence[Limits]) -> tuple[Series, 
     if not (found := find_impossible(series, limits)).readings:
         return series, found.latest
     values = changed(series.values, lambda rows: without_impossible(rows, limits), tuple(limits))
-    note = f"Took {describe_readings(series, found)} as missing; --no-screen keeps such readings."
+    note = impossible_note(describe_readings(series, found))
     return replace(series, values=values, notes=(*series.notes, note)), found.latest
+
+
+class Example(NamedTuple):
+    """An impossible reading, for a note."""
+
+    time: pd.Timestamp
+    sensor: str
+    channel: str | None  # None where there is only one
+    value: float
 
 
 def describe_readings(series: Series, found: Impossible) -> str:
     """The latest of each of the first few sensors."""
-    named = [
-        (f"{series.channels[channel]} " if len(series.channels) > 1 else "")
-        + f"{_spelled(series.values[row, sensor, channel])} from {shown(series.sensors[sensor])} "
-        + f"at {series.index[row]:%Y-%m-%d %H:%M}"
+    names = series.channels if len(series.channels) > 1 else [None]
+    examples = [
+        Example(
+            series.index[row], series.sensors[sensor], names[channel], series.values[row, sensor, channel]
+        )
         for row, sensor, channel in found.latest[:NAMED]
     ]
-    more = f", and {found.readings - len(named):,} more" if found.readings > len(named) else ""
-    return f"{counted(found.readings, 'impossible reading')} ({', '.join(named)}{more})"
+    return describe_examples(found.readings, examples)
 
 
-def _spelled(value: np.float32) -> str:
+def describe_examples(readings: int, examples: Sequence[Example]) -> str:
+    named = [
+        (f"{each.channel} " if each.channel else "")
+        + f"{_spelled(each.value)} from {shown(each.sensor)} at {each.time:%Y-%m-%d %H:%M}"
+        for each in examples
+    ]
+    more = f", and {readings - len(named):,} more" if readings > len(named) else ""
+    return f"{counted(readings, 'impossible reading')} ({', '.join(named)}{more})"
+
+
+def impossible_note(described: str) -> str:
+    return f"Took {described} as missing; --no-screen keeps such readings."
+
+
+def _spelled(value: float) -> str:
     """float32 rounds 4294967295 up, and the user will search the file for it."""
     return str(int(value) - 1) if value in (2.0**31, 2.0**32) else f"{value:.7g}"
 
 
-def _days_of_speeds(values: np.ndarray, day: int) -> bool:
+def behave_as_speeds(values: np.ndarray, day: int) -> bool:
     """Judged on some sensors' single days, so that a change of level midway does no harm."""
     day = min(day, len(values))
     days = values[: len(values) // day * day, :: -(-values.shape[1] // STRETCHES)]
@@ -183,11 +225,11 @@ def _days_of_speeds(values: np.ndarray, day: int) -> bool:
         and np.median(usual) >= USUAL_SPEEDS[0]
         and np.median(low / usual) >= 0.5  # counts fall at night
         and np.median(peak - median) <= 2 * np.median(median - least)  # travel times rise in a jam
-        and not _scatter_as_counts(sound)
+        and not scatter_as_counts(sound)
     )
 
 
-def _scatter_as_counts(values: np.ndarray) -> bool:
+def scatter_as_counts(values: np.ndarray) -> bool:
     """From one step to the next, a Poisson count typically moves by 0.95 times its square root."""
     moves = np.abs(np.diff(values, axis=0)) / np.sqrt(values[1:])
     moves = moves[~np.isnan(moves)]

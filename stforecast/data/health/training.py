@@ -1,13 +1,15 @@
 """A series screened for training, and what its run is to remember of the detectors."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import TypedDict
+
+import pandas as pd
 
 from stforecast.data.health.coverage import unseen_hours, untrained_sensors
 from stforecast.data.health.faults import find_faults
 from stforecast.data.health.findings import FaultSummary
-from stforecast.data.health.flatlines import stuck_steps
-from stforecast.data.health.limits import Limits, blank_impossible, fit_limits
+from stforecast.data.health.limits import Limits
+from stforecast.data.health.screen import Screen
 from stforecast.data.series import Series
 from stforecast.io.spelling import counted, listed
 
@@ -18,25 +20,28 @@ class Remembered(TypedDict):
     limits: tuple[Limits, ...]
     untrained: tuple[str, ...]
     unseen_hours: tuple[int, ...]
-    stuck_steps: int
+    stuck_steps: int | None
     faults: tuple[FaultSummary, ...]
 
 
-def screen_training(series: Series, rows: slice, screen: bool) -> tuple[Series, Remembered]:
-    """All that can reach a forecast is learned from the training `rows`. Notes say what was done."""
-    limits, faults = fit_limits(series, rows), FaultSummary.of_each(series, find_faults(series))
-    if screen:
-        series, _ = blank_impossible(series, limits)
-    if untrained := untrained_sensors(series, rows):
-        note = (
-            f"{counted(len(untrained), 'sensor')} had next to no readings in the training period, up to "
-            f"{series.index[rows][-1]}, and will be marked untrained: {listed(untrained)}."
-        )
-        series = replace(series, notes=(*series.notes, note))
+def screen_training(
+    series: Series, rows: slice, screen: Screen, applied: bool, weekend: Sequence[int]
+) -> tuple[Series, Remembered]:
+    """All that can reach a forecast is learned from the training `rows`, as the `screen` was."""
+    faults = FaultSummary.of_each(series, find_faults(series))
+    if applied:
+        series = screen.apply(series).series
     return series, Remembered(
-        limits=limits,
-        untrained=untrained,
-        unseen_hours=unseen_hours(series, rows),
-        stuck_steps=max(stuck_steps(series.values[rows, :, at], series.freq) for at in range(series.targets)),
+        limits=screen.limits,
+        untrained=untrained_sensors(series, rows),
+        unseen_hours=unseen_hours(series, rows, weekend),
+        stuck_steps=screen.flat.stuck_steps,
         faults=faults,
+    )
+
+
+def untrained_note(sensors: Sequence[str], kind: str, until: pd.Timestamp) -> str:
+    return (
+        f"{counted(len(sensors), kind)} had next to no readings in the training period, up to {until}, "
+        f"and will be marked untrained: {listed(sensors)}."
     )

@@ -15,13 +15,35 @@ def changed(values: np.ndarray, change: Callable[[np.ndarray], np.ndarray], reci
     """`change(values)`, for a change that takes each row by itself. The `recipe` says all that it does."""
     if (view := View.of(values)) is None:
         return change(values)
-    shape, entry = (len(values), *change(values[:1]).shape[1:]), view.entry
+    shape = len(values), *change(values[:1]).shape[1:]
+    return _kept(view, values, shape, lambda rows: change(values[rows]), recipe)
 
+
+def edited(values: np.ndarray, edit: Callable[[np.ndarray, int], None], recipe: object) -> np.ndarray:
+    """A copy on which `edit(block, its first row)` has worked. The `recipe` says all that it does."""
+
+    def block(rows: slice) -> np.ndarray:
+        copy = np.array(values[rows])
+        edit(copy, rows.start)
+        return copy
+
+    if (view := View.of(values)) is None:
+        return block(slice(0, None))
+    return _kept(view, values, values.shape, block, recipe)
+
+
+def _kept(
+    view: View,
+    values: np.ndarray,
+    shape: tuple[int, ...],
+    block: Callable[[slice], np.ndarray],
+    recipe: object,
+) -> np.ndarray:
     def save(name: str) -> None:
-        blocks = (change(values[rows]) for rows in tracked([*row_chunks(values)], "writing the cache"))
-        entry.save(name, shape, values.dtype, blocks)
+        blocks = map(block, tracked([*row_chunks(values)], "writing the cache"))
+        view.entry.save(name, shape, values.dtype, blocks)
 
-    return entry.derived("changed", (view.recipe, recipe), save)
+    return view.entry.derived("changed", (view.recipe, recipe), save)
 
 
 def remembered(values: np.ndarray, find: Callable[[], np.ndarray], recipe: object) -> np.ndarray:

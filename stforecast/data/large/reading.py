@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from stforecast.data.assembly import Assembly, from_dated
+from stforecast.data.assembly import Assembly, Stretch, from_dated
 from stforecast.data.files import files_of
-from stforecast.data.health.screening import screen
+from stforecast.data.health.limits import Limits
+from stforecast.data.health.raw import RawScreen, check_values
 from stforecast.data.large.outline import Outline, Stretches
 from stforecast.data.large.spill import Spill
-from stforecast.data.series import Series, ZeroReport
+from stforecast.data.series import Series, ZeroReport, ZeroRule
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.feed import CLOCK_ERROR, Feed
 from stforecast.data.time.grid import Grid, find_grid
@@ -34,7 +35,9 @@ class Contents(Settings):
     file: str  # the source, as a path in the folder that was given; "." for what was given
     sensors: tuple[str, ...]
     channels: tuple[str, ...]
-    targets: int
+    zeros: tuple[ZeroRule, ...]
+    raw_limits: tuple[Limits, ...] | None
+    raw_faults: dict[str, int]
     freq: int  # nanoseconds
     zone: str | float | None  # a name, or seconds ahead of UTC
     notes: tuple[str, ...]
@@ -80,19 +83,21 @@ def _state(path: Path) -> str:
 
 
 def _entry(path: Path, state: str, request: Request) -> Entry:
-    """`screen` acts after the reading, and zeros are missing whether or not that is said."""
-    options = request.options.model_dump(exclude={"screen"}) | {"zeros": request.options.zeros == "real"}
-    return Entry.of(path, state, (options, request.run_freq, tuple(request.run_sensors)))
+    """`screen` acts after the reading, unless readings are averaged."""
+    options = request.options.model_dump(exclude=set() if request.options.averages else {"screen"})
+    return Entry.of(path, state, (options, request.run_freq, tuple(request.run_sensors), request.run_screen))
 
 
 def _as_trained(path: Path, state: str, request: Request) -> tuple[Series, Contents] | None:
-    """A run takes the series that training read, if that has the run's step and sensors."""
+    """A run takes the series that training read, if that has the run's step, sensors and screening."""
     if request.run_freq is None:
         return None
     found = _open(_entry(path, state, Request(request.options)), path, request)
     if not found or (found[0].freq, found[0].sensors) != (request.run_freq, tuple(request.run_sensors)):
         return None
     series, contents = found
+    if RawScreen(series.zeros, series.raw_limits) != request.run_screen:
+        return None
     return replace(series, zeros_found=ZeroReport()), contents.model_copy(update={"warnings": ()})
 
 
@@ -113,13 +118,15 @@ def _open(entry: Entry, path: Path, request: Request) -> tuple[Series, Contents]
             contents.sensors,
             pd.Timedelta(contents.freq),
             contents.channels,
-            request.options.zeros or "missing",
+            contents.zeros,
             str(path / contents.file),
             contents.notes,
             zeros_found=contents.zeros_found,
             date_order=contents.date_order,
             time_unit=contents.time_unit,
-            targets=contents.targets,
+            zeros_given=request.options.zeros is not None,
+            raw_limits=contents.raw_limits,
+            raw_faults=contents.raw_faults,
         ), contents
     return None
 
@@ -131,18 +138,19 @@ def _fill(entry: Entry, path: Path, request: Request) -> None:
         shape = len(grid.index), len(outline.readings.sensors), len(outline.readings.channels)
         size = _steps_at_once(outline, len(grid.index))
         stretches = Stretches(outline, grid.slots // size, -(-len(grid.index) // size))
-        assembly = Assembly(request, screen(stretches.sort(), request))
+        tally = check_values(stretches.sort(), request)
 
-        def blocks() -> Iterator[np.ndarray]:
-            for stretch in tracked(range(stretches.count), "writing the cache"):
+        def in_turn(doing: str) -> Iterator[Stretch]:
+            for stretch in tracked(range(stretches.count), doing):
                 (readings, at), first = stretches[stretch], stretch * size
                 index, slots = grid.index[first : first + size], grid.slots[at] - first
                 own = Grid(index, grid.freq, slots, grid.moments[at], grid.averages)
-                yield assembly.values(readings, outline.times[at], own)
+                yield Stretch(readings, outline.times[at], own)
 
-        entry.save("values", shape, np.float32, blocks())
+        assembly = Assembly(request, outline.readings, grid, tally, in_turn("sampling the readings"))
+        entry.save("values", shape, np.float32, map(assembly.values, in_turn("writing the cache")))
     entry.save("times", grid.index.shape, np.int64, [grid.index.asi8])
-    series = assembly.series(np.broadcast_to(np.float32(0), shape), outline.readings, grid)
+    series = assembly.series(np.broadcast_to(np.float32(0), shape))
     zone = grid.index.tz
     offset = zone and zone.utcoffset(None)
     on_steps = np.array_equal(grid.index.asi8[grid.slots], outline.times.asi8)
@@ -150,7 +158,9 @@ def _fill(entry: Entry, path: Path, request: Request) -> None:
         file=str(Path(series.source).relative_to(path)),
         sensors=series.sensors,
         channels=series.channels,
-        targets=series.targets,
+        zeros=series.zeros,
+        raw_limits=series.raw_limits,
+        raw_faults=dict(series.raw_faults),
         freq=series.freq.value,
         zone=zone and (offset.total_seconds() if offset and not hasattr(zone, "key") else str(zone)),
         notes=series.notes,
@@ -158,7 +168,7 @@ def _fill(entry: Entry, path: Path, request: Request) -> None:
         zeros_found=series.zeros_found,
         date_order=series.date_order,
         time_unit=series.time_unit,
-        as_written=on_steps and not assembly.merged.averaged,
+        as_written=on_steps and not (assembly.merged.averaged or assembly.impossible),
     )
     entry.write(CONTENTS, contents.model_dump(mode="json"))
 

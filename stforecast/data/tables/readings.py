@@ -20,6 +20,7 @@ from stforecast.io.spelling import find_name, id_key, listed, plain, shown
 from stforecast.io.table import as_text
 
 if TYPE_CHECKING:
+    from stforecast.data.health.raw import RawScreen
     from stforecast.data.time.feed import Feed
 
 T = TypeVar("T")
@@ -41,6 +42,7 @@ class Request:
     time_unit: str | None = None  # once it is settled, for a time of day that is one number
     feed: "Feed | None" = None
     run_sensors: Sequence[str] = ()  # a few rows may not show how training's were named
+    run_screen: "RawScreen | None" = None  # nor what its zeros mean
     lenient: bool = False  # the options are those of another file, as they are for a run
     matched: set[str] = field(default_factory=set)  # the patterns that some column of some file has matched
     telling_ids: str | None = None  # columns that tell the rows of one time apart, if the ids do not

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from stforecast.data.batch import outages
 from stforecast.data.options import ReadOptions
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.dates import parse_times
+from stforecast.data.time.road_clock import RoadClock
 from stforecast.errors import InputError
 from stforecast.io.spelling import counted, listed, shown
 
@@ -23,7 +25,7 @@ Rows = tuple[Readings, pd.DatetimeIndex]
 class Feed:
     freq: pd.Timedelta
     step: pd.Timestamp  # any one of training's, on the road's clock
-    zone: str | None
+    clock: RoadClock
     at: pd.Timestamp | None = None  # the time of the last reading to use
     reach: int = 0  # the last so many steps bear on the forecast; of a large file, no others are kept
     shortened: bool = False  # rows were set aside
@@ -32,12 +34,16 @@ class Feed:
         """`at`, comparable with `times`. Without an offset, either is on the road's clock."""
         assert self.at is not None
         if times.tz is None:
-            return (self.at.tz_convert(self.zone) if self.at.tz and self.zone else self.at).tz_localize(None)
-        return self.at if self.at.tz else self.at.tz_localize(self.zone or times.tz, True, "shift_forward")
+            zone = self.clock.conversion(self.at, "--at is")
+            return (self.at.tz_convert(zone) if zone else self.at).tz_localize(None)
+        if self.at.tz:
+            return self.at
+        zone = self.clock.conversion(times[-1], "The readings are") if self.clock.zone else None
+        return self.at.tz_localize(zone or times.tz, True, "shift_forward")
 
     def mend(self, readings: Readings, times: pd.DatetimeIndex, request: Request) -> Rows:
         if self.at is not None:
-            if self.at.tz and not (times.tz or self.zone):
+            if self.at.tz and not (times.tz or self.clock.zone):
                 request.notes.append(
                     f"The readings have no time zone, so --at counts as {self.until(times)} on their clock, "
                     "and its offset is ignored. Give --timezone to convert it."
@@ -54,7 +60,8 @@ class Feed:
             times = self._snapped(readings, times, request)
         if self.at is None:
             readings, times = self._without_rows_ahead(readings, times, request)
-        _correct(readings, times, request)
+        if request.options.repeats != "average":
+            _correct(readings, times, request)
         return readings, times
 
     def _snapped(self, readings: Readings, times: pd.DatetimeIndex, request: Request) -> pd.DatetimeIndex:
@@ -122,7 +129,8 @@ def parse_at(at: Any) -> pd.Timestamp:
 def _read(readings: Readings, request: Request) -> np.ndarray:
     """`[row, column]`: where there is a reading of a target."""
     targets = readings.values[:, :, : readings.targets]
-    return ~(np.isnan(targets) | ((targets == 0) & (request.options.zeros != "real"))).all(2)
+    assert request.run_screen is not None
+    return ~(np.isnan(targets) | outages(targets, request.run_screen.fitted_to(readings).zeros)).all(2)
 
 
 def _only(kept: np.ndarray, readings: Readings, times: pd.DatetimeIndex) -> Rows:

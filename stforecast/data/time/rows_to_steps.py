@@ -81,6 +81,21 @@ def _hint(readings: Readings, times: pd.DatetimeIndex, rows: np.ndarray, request
     return "If two columns name a sensor together, give --sensor-column FIRST+SECOND."
 
 
+def one_of_each_step(readings: Readings, grid: Grid, sensors: np.ndarray) -> np.ndarray:
+    """As `place` for these `sensors`, but with a single reading where that would average several."""
+    rows = np.arange(len(readings.values))
+    if readings.codes is not None:
+        rows = rows[np.isin(readings.codes, sensors)]
+    if grid.averages:  # the last one stands, and must not always be that from the end of its step
+        rows = rows[np.argsort(pd.util.hash_array(grid.moments[rows]), kind="stable")]
+    placed = np.full((len(grid.index), len(sensors), readings.values.shape[2]), np.nan, np.float32)
+    if readings.codes is None:
+        placed[grid.slots[rows]] = readings.values[rows[:, None], sensors]
+    else:
+        placed[grid.slots[rows], sensors.searchsorted(readings.codes[rows])] = readings.values[rows, 0]
+    return placed
+
+
 def place(readings: Readings, grid: Grid) -> np.ndarray:
     """float32 [time, sensor, channel]. A table that is already on its grid is not copied."""
     values, steps = readings.values, len(grid.index)

@@ -1,6 +1,7 @@
 """Local time: which zone a file is in, and the two hours a year when its clocks change."""
 
 import datetime
+import re
 import zoneinfo
 
 import numpy as np
@@ -13,10 +14,15 @@ FAMILIAR = (
     *("Europe/Paris", "Europe/London", "Europe/Helsinki", "Australia/Sydney", "Pacific/Auckland"),
     *("America/Los_Angeles", "America/Denver", "America/Chicago", "America/New_York"),
 )
+OFFSET = re.compile(r"UTC[+-]\d\d:\d\d")
+NO_OFFSET = datetime.timedelta(0)
 
 
-def parse_zone(name: str) -> zoneinfo.ZoneInfo:
+def parse_zone(name: str) -> datetime.tzinfo:
+    """A name such as Europe/Paris, or a fixed offset such as UTC-08:00."""
     try:
+        if OFFSET.fullmatch(name):
+            return datetime.timezone(datetime.datetime.strptime(name, "UTC%z").utcoffset() or NO_OFFSET)
         return zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         raise InputError(f"--timezone: unknown zone {name!r}. Give a name such as Europe/Paris.") from None
@@ -37,7 +43,7 @@ def hours_by_abbreviation(name: str | None) -> dict[str, float]:
 
 def is_utc(times: pd.DatetimeIndex) -> bool:
     """Under any of its names. Any other offset is taken for the road's, but UTC says nothing of the place."""
-    return times.tz is not None and times.tz.utcoffset(None) == datetime.timedelta(0)
+    return times.tz is not None and times.tz.utcoffset(None) == NO_OFFSET
 
 
 def zone_of_offsets(times: pd.DatetimeIndex, offsets: np.ndarray) -> str | None:
@@ -52,7 +58,7 @@ def zone_of_offsets(times: pd.DatetimeIndex, offsets: np.ndarray) -> str | None:
     )
 
 
-def localise(wall: pd.DatetimeIndex, zone: zoneinfo.ZoneInfo, tracks: np.ndarray) -> pd.DatetimeIndex | None:
+def localise(wall: pd.DatetimeIndex, zone: datetime.tzinfo, tracks: np.ndarray) -> pd.DatetimeIndex | None:
     """Wall-clock times in `zone`, with NaT for those that spring skips.
 
     The hour that autumn repeats is told apart by the order of the rows within each track (a sensor).

@@ -9,7 +9,7 @@ import pandas as pd
 
 from stforecast.data.batch import MEDIAN
 from stforecast.errors import InputError
-from stforecast.evaluation.saved.parts import FLATTER, Saved, quantile_levels, unused_note
+from stforecast.evaluation.saved.parts import FLATTER, Saved, Tracks, quantile_levels, unused_note
 from stforecast.io.arrays import NamedArrays, check_layout, read_npz
 from stforecast.io.file import FileOptions, OpenFile, refusing_damage
 from stforecast.io.limits import MOST_STEPS, check_sensors
@@ -46,9 +46,25 @@ def read_arrays(path: Path) -> Saved:
         parts = {name: arrays.load(name).reshape(windows, -1, sensors) for name in names}
     _refuse_not_finite(path, parts)
     saved = Saved.of(str(path), parts, [f"{windows:,} windows", f"{steps:,} steps", f"{sensors:,} sensors"])
-    return replace(
-        saved, windowed=True, notes=saved.notes + unused_note([name for name in layouts if name not in names])
-    )
+    notes = saved.notes + unused_note([name for name in layouts if name not in names])
+    return replace(saved, windowed=True, notes=notes, tracks=_tracks(saved.target))
+
+
+def _tracks(target: np.ndarray) -> Tracks:
+    windows, steps, sensors = target.shape
+    columns = np.arange(sensors)[None, None]
+    if _slides(target):
+        values = np.concatenate([target[:, 0], target[-1, 1:]])
+        return Tracks(
+            values, np.add.outer(range(windows), range(steps))[..., None], columns, consecutive=True
+        )
+    rows = np.arange(windows * steps).reshape(windows, steps, 1)
+    return Tracks(target.reshape(-1, sensors), rows, columns, consecutive=steps == 1)
+
+
+def _slides(target: np.ndarray) -> bool:
+    """Whether each window starts one step after the one before."""
+    return min(target.shape[:2]) >= 2 and np.array_equal(target[1:, 0], target[:-1, 1], equal_nan=True)
 
 
 def last_from_windows(target: np.ndarray, missing: np.ndarray) -> np.ndarray | None:
@@ -56,7 +72,7 @@ def last_from_windows(target: np.ndarray, missing: np.ndarray) -> np.ndarray | N
 
     `missing` marks the targets of the first step that are no readings.
     """
-    if min(target.shape[:2]) < 2 or not np.array_equal(target[1:, 0], target[:-1, 1], equal_nan=True):
+    if not _slides(target):
         return None
     return pd.DataFrame(np.where(missing, np.nan, target[:, 0])).ffill().shift().to_numpy()[:, None]
 

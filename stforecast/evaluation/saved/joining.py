@@ -5,9 +5,10 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from stforecast.data.health.screen import Screen
 from stforecast.data.options import ReadOptions
 from stforecast.data.read import read_series
-from stforecast.data.series import Series
+from stforecast.data.series import Series, ZeroRule
 from stforecast.data.windows import row_chunks
 from stforecast.errors import InputError
 from stforecast.formatting import format_duration
@@ -18,12 +19,17 @@ KEYS = ("timestamp", "sensor", "step")
 
 def with_readings(
     source: str, frame: pd.DataFrame, data: str, options: ReadOptions, notes: list[str]
-) -> tuple[pd.DataFrame, pd.Timedelta]:
-    """With the columns `target` and `last`, NaN where `data` has none. Also returns its interval."""
+) -> tuple[pd.DataFrame, pd.Timedelta, dict[str, ZeroRule]]:
+    """With the columns `target` and `last`, NaN where `data` has no sound reading.
+
+    Also returns its interval, and the rule for the zeros of each channel.
+    """
     if lacking := [key for key in KEYS if key not in frame]:
         raise InputError(f"{source}: it has no column '{lacking[0]}' to find its readings by. Add one.")
     names = [*frame["channel"].unique()] if "channel" in frame else []
     series = _read_channels(data, names, options)
+    if options.screen:
+        series = Screen.fit(series).apply(series).series
     notes += series.notes
     if series.targets != max(len(names), 1):
         raise InputError(
@@ -38,10 +44,15 @@ def with_readings(
         notes.append(f"{series.source} has no row for the time of {counted(outside.sum(), 'forecast')}.")
     found, before = ~outside & (columns >= 0), rows - frame["step"].to_numpy()
     last = _last_readings(series, before, columns, channels)
-    return frame.assign(
-        target=np.where(found, series.values[rows, columns, channels], np.nan).astype(float),
-        last=np.where(found, last, np.nan),
-    ), series.freq
+    zeros = {name: series.zeros[channel or 0] for name, channel in (order or {"": 0}).items()}
+    return (
+        frame.assign(
+            target=np.where(found, series.values[rows, columns, channels], np.nan).astype(float),
+            last=np.where(found, last, np.nan),
+        ),
+        series.freq,
+        zeros,
+    )
 
 
 def _last_readings(series: Series, rows: np.ndarray, sensors: np.ndarray, channels: np.ndarray) -> np.ndarray:
@@ -51,7 +62,6 @@ def _last_readings(series: Series, rows: np.ndarray, sensors: np.ndarray, channe
     rising = rows[order]
     for part in row_chunks(series.values[: max(rows.max() + 1, 0)]):
         readings = np.concatenate([carried, series.values[part]])
-        readings[(readings == 0) & (series.zeros != "real")] = np.nan
         latest = pd.DataFrame(readings.reshape(len(readings), -1)).ffill().to_numpy().reshape(readings.shape)
         here, carried = order[slice(*rising.searchsorted([part.start, part.stop]))], latest[-1:]
         last[here] = latest[rows[here] - part.stop, sensors[here], channels[here]]
@@ -59,8 +69,6 @@ def _last_readings(series: Series, rows: np.ndarray, sensors: np.ndarray, channe
 
 
 def _read_channels(data: str, names: list[str], options: ReadOptions) -> Series:
-    if not options.resample:  # zeros are kept for the scoring to count, unless they would be averaged in
-        options = options.model_copy(update={"zeros": "real"})
     if not names or options.value_column is not None:
         return read_series(data, options)
     try:

@@ -3,15 +3,27 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from stforecast.data.batch import LEVEL, LOWER, MEDIAN, UPPER
+from stforecast.data.series import ZeroRule
 from stforecast.errors import InputError
 
 QUANTILE = re.compile(r"(?:q|quantile)?[ _]?(0?\.\d*[1-9]\d*)|q(\d*(?:\.\d+)?e-\d+)", re.IGNORECASE)
 FLATTER = "Mend the model: leaving them out would flatter it."
+
+
+class Tracks(NamedTuple):
+    """Each sensor's targets in order, and where each cell of the saved arrays lies among them."""
+
+    values: np.ndarray  # [row, sensor]
+    rows: np.ndarray  # these two broadcast to [window, step, sensor]
+    columns: np.ndarray
+    consecutive: bool  # each row is one step after the row before
+    times: pd.DatetimeIndex | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +40,9 @@ class Saved:
     notes: list[str] = field(default_factory=list)
     windowed: bool = False  # the arrays' windows and sensors are the file's own, in its order
     freq: pd.Timedelta | None = None
+    # The targets were taken from readings, whose zeros have been judged; or else they are the file's own.
+    zeros: ZeroRule | None = None
+    tracks: Tracks | None = None
 
     @classmethod
     def of(cls, source: str, parts: dict[str, np.ndarray], extent: list[str], padding: int = 0) -> "Saved":

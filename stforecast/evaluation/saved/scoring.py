@@ -10,6 +10,7 @@ import pandas as pd
 
 from stforecast.data.batch import LEVEL, MEDIAN, Forecast
 from stforecast.data.options import ReadOptions
+from stforecast.data.series import ZeroRule
 from stforecast.data.windows import row_chunks
 from stforecast.errors import InputError
 from stforecast.evaluation.distribution import chance_below
@@ -18,6 +19,7 @@ from stforecast.evaluation.odds import CRPS_FROM, Jams, Odds, traffic_regimes
 from stforecast.evaluation.saved.arrays import SAVE, last_from_windows, read_arrays
 from stforecast.evaluation.saved.parts import Saved
 from stforecast.evaluation.saved.tables import read_tables
+from stforecast.evaluation.saved.zeros import judge_zeros
 from stforecast.io.spelling import counted, listed
 
 # A zero that was scaled and unscaled in float32 comes back within about 2e-7 of the mean.
@@ -30,6 +32,7 @@ class Scored:
 
     extent: list[str]
     freq: pd.Timedelta | None
+    zeros: ZeroRule
     scores: Scores
     intervals: dict[str, Any] | None  # these two as in metrics.json
     jams: dict[str, Any] | None
@@ -60,24 +63,23 @@ def score_saved(
             f"{path}: it forecasts {listed([*found])}. Say which --below is for, with --channel."
         )
     return {
-        name: _score(
-            f"{path}, channel {name}" if name else str(path), saved, options.zeros or "missing", below
-        )
+        name: _score(f"{path}, channel {name}" if name else str(path), name, saved, options, below)
         for name, saved in found.items()
     }
 
 
-def _score(source: str, saved: Saved, zeros: str, below: float | None) -> Scored:
-    """A target that is NaN is missing, and so is a zero unless `zeros` is "real"."""
+def _score(source: str, channel: str, saved: Saved, options: ReadOptions, below: float | None) -> Scored:
+    """A target that is NaN is missing, and a zero may be."""
     target, count = saved.target, saved.target.size - saved.padding
     with np.errstate(over="ignore", invalid="ignore"):
         size = sum(float(np.nansum(np.abs(target[rows], dtype=np.float64))) for rows in row_chunks(target))
         nothing = ROUNDING * size / count
+        zeros, dead, notes_on_zeros = judge_zeros(saved, channel, nothing, options)
         errors, odds = (
             Errors(target.shape[1]),
             _OddsScorer.of(source, saved, below, nothing if zeros == "missing" else -1),
         )
-        blank, exact, near = -saved.padding, 0, 0
+        blank, exact, near, in_runs = -saved.padding, 0, 0, 0
         for rows in row_chunks(target):
             targets = target[rows].astype(np.float64)
             zero = np.abs(targets) <= nothing
@@ -85,6 +87,11 @@ def _score(source: str, saved: Saved, zeros: str, below: float | None) -> Scored
             exact += (targets == 0).sum()
             near += zero.sum()
             targets[zero] = np.nan if zeros == "missing" else 0
+            if dead is not None and saved.tracks is not None:
+                places = np.broadcast_arrays(saved.tracks.rows, saved.tracks.columns)
+                left_out = zero & dead[places[0][rows], places[1][rows]]
+                targets[left_out] = np.nan
+                in_runs += left_out.sum()
             errors.add(saved.prediction[rows], targets)
             if odds:
                 odds.add(rows, targets)
@@ -93,15 +100,18 @@ def _score(source: str, saved: Saved, zeros: str, below: float | None) -> Scored
         raise InputError(
             f"{source}: its values are too large to square and sum. Save them in the data's units."
         )
-    if not (scored := count - blank - (near if zeros == "missing" else 0)):
-        remedy = "If the zeros are readings, add --zeros real." if near else SAVE
+    if not (scored := count - blank - (near if zeros == "missing" else in_runs)):
+        remedy = "If the zeros are readings, add --zeros real." if near or saved.zeros == "missing" else SAVE
         raise InputError(f"{source}: every target is missing, so there is nothing to score. {remedy}")
 
-    notes = [
-        f"Took {near:,} zero targets as missing; --zeros real scores them."
-        if zeros == "missing"
-        else f"Took {near:,} zero targets as readings; MAPE leaves them out."
-    ]
+    notes = []
+    if zeros == "real":
+        notes.append(f"Took {near - in_runs:,} zero targets as readings; MAPE leaves them out.")
+    elif saved.zeros is None:  # or else the notes on the readings say so
+        notes.append(f"Took {near:,} zero targets as missing; --zeros real scores them.")
+    if in_runs:
+        notes.append(f"Took {in_runs:,} zero targets for a dead detector's; --zeros real scores them.")
+    notes += notes_on_zeros
     if near > exact:
         notes.append(f"Of those, {near - exact:,} are within {nothing:.1g} of zero, as unscaling leaves one.")
     if blank:
@@ -113,13 +123,15 @@ def _score(source: str, saved: Saved, zeros: str, below: float | None) -> Scored
             if saved.quantiles.keys() - {MEDIAN}
             else []
         )
-        return Scored(saved.extent, saved.freq, errors.scores(), None, None, notes)
+        return Scored(saved.extent, saved.freq, zeros, errors.scores(), None, None, notes)
     if odds.crossed > scored / 2:
         raise InputError(
             f"{source}: in most forecasts a lower bound lies above a higher one. Check their names."
         )
     jams = None if below is None else odds.jams.scores()
-    return Scored(saved.extent, saved.freq, errors.scores(), odds.odds.scores(), jams, notes + odds.notes())
+    return Scored(
+        saved.extent, saved.freq, zeros, errors.scores(), odds.odds.scores(), jams, notes + odds.notes()
+    )
 
 
 class _OddsScorer:
@@ -160,7 +172,7 @@ class _OddsScorer:
             last = np.nan if self.last is None else self.last[rows]
             regimes = traffic_regimes(np.broadcast_to(last, targets.shape), targets, self.below)
             given = self.saved.p_below
-            chance = chance_below(forecast, self.below, False) if given is None else given[rows]
+            chance = chance_below(forecast, self.below) if given is None else given[rows]
             self.jams.add(
                 chance.astype(float), targets < self.below, ~np.isnan(targets), regimes["free_flow"]
             )

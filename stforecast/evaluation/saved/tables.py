@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from stforecast.data.batch import MEDIAN
 from stforecast.data.options import ReadOptions
+from stforecast.data.series import ZeroRule
 from stforecast.data.tables import headings
 from stforecast.data.tables.contents import open_content
 from stforecast.data.tables.numbers import read_numbers
@@ -15,7 +17,7 @@ from stforecast.data.tables.readings import Request
 from stforecast.data.time.dates import parse_times
 from stforecast.errors import InputError
 from stforecast.evaluation.saved.joining import KEYS, with_readings
-from stforecast.evaluation.saved.parts import FLATTER, Saved, quantile_levels, unused_note
+from stforecast.evaluation.saved.parts import FLATTER, Saved, Tracks, quantile_levels, unused_note
 from stforecast.io.file import FileOptions, refusing_damage
 from stforecast.io.limits import MOST_STEPS, check_memory
 from stforecast.io.spelling import counted, find_name, listed
@@ -35,6 +37,7 @@ LABELS = {
     "sensor": ("sensor", headings.SENSOR.pattern),
     "channel": ("channel", "target name"),
 }
+SPARSEST = 10  # steps for each time that has a target
 ENDINGS = (".csv", ".tsv", ".parquet", ".xlsx", ".json", ".gz")  # of the files in a folder
 
 
@@ -76,12 +79,13 @@ def read_tables(path: Path, data: str | None, options: ReadOptions, channel: str
             "Give each model a file of its own, and each forecast one row."
         )
     freq = None
+    zeros: dict[str, ZeroRule] = {}
     if data is not None:
-        frame, freq = with_readings(str(path), frame, data, options, notes)
+        frame, freq, zeros = with_readings(str(path), frame, data, options, notes)
     channels = frame.groupby("channel", sort=False) if "channel" in frame else [("", frame)]
-    found = {str(name): _as_arrays(str(path), rows) for name, rows in channels}
+    found = {str(name): _as_arrays(str(path), rows, options) for name, rows in channels}
     return {
-        name: replace(each, notes=[*each.notes, *dict.fromkeys(notes)], freq=freq)
+        name: replace(each, notes=[*each.notes, *dict.fromkeys(notes)], freq=freq, zeros=zeros.get(name))
         for name, each in found.items()
     }
 
@@ -153,7 +157,7 @@ def _columns(table: Table, request: Request, dated: bool) -> pd.DataFrame:
     return frame
 
 
-def _as_arrays(source: str, rows: pd.DataFrame) -> Saved:
+def _as_arrays(source: str, rows: pd.DataFrame, options: ReadOptions) -> Saved:
     """Each step's rows stand for windows of one sensor, since every score pools both."""
     steps, places = rows["step"].to_numpy() - 1, rows.groupby("step").cumcount().to_numpy()
     shape, numbers = (places.max() + 1, steps.max() + 1, 1), rows.select_dtypes("float")
@@ -164,4 +168,36 @@ def _as_arrays(source: str, rows: pd.DataFrame) -> Saved:
         filled[places, steps, 0] = cells
     extent = [counted(len(rows), "forecast"), counted(shape[1], "step")]
     extent += [counted(rows["sensor"].nunique(), "sensor")] if "sensor" in rows else []
-    return Saved.of(source, parts, extent, shape[0] * shape[1] - len(rows))
+    saved = Saved.of(source, parts, extent, shape[0] * shape[1] - len(rows))
+    tracks = _tracks(rows, options)
+    cells = np.zeros((2, *shape), int)
+    cells[:, places, steps, 0] = tracks.rows, tracks.columns
+    return replace(saved, tracks=tracks._replace(rows=cells[0], columns=cells[1]))
+
+
+def _tracks(rows: pd.DataFrame, options: ReadOptions) -> Tracks:
+    """With a place for each row of the table."""
+    columns = pd.factorize(rows["sensor"])[0] if "sensor" in rows else np.zeros(len(rows), int)
+    dated = _steps_in_time(rows["timestamp"], options) if {"timestamp", "sensor"} <= {*rows} else None
+    places, times = dated or (rows.groupby(columns).cumcount().to_numpy(), None)
+    check_memory(4 * (int(places.max()) + 1) * (int(columns.max()) + 1), "The span of the targets")
+    values = np.full((places.max() + 1, columns.max() + 1), np.nan, np.float32)
+    with np.errstate(over="ignore"):
+        values[places, columns] = rows["target"]
+    return Tracks(values, places, columns, consecutive=dated is not None, times=times)
+
+
+def _steps_in_time(stamps: pd.Series, options: ReadOptions) -> tuple[np.ndarray, pd.DatetimeIndex] | None:
+    """Each row's step, and the steps' times. None unless the stamps are times that fill most such steps."""
+    codes, labels = pd.factorize(stamps.astype(str))
+    try:
+        times = parse_times(pa.array(labels), Request(options), str).as_unit("ns")
+    except InputError:
+        return None
+    if times.hasnans or times.nunique() < 2:
+        return None
+    steps, step = times.asi8 - times.asi8.min(), int(np.gcd.reduce(times.asi8 - times.asi8.min()))
+    count = int(steps.max()) // step + 1
+    if count > SPARSEST * len(times):
+        return None
+    return steps[codes] // step, pd.date_range(times.min(), periods=count, freq=pd.Timedelta(step))
