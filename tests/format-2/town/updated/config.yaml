@@ -1,0 +1,86 @@
+data:
+  start: null
+  freq: null
+  zeros: null
+  screen: true
+  time_column: null
+  sensor_column: null
+  value_column:
+  - flow
+  - speed
+  input_columns: []
+  known_columns: []
+  keep_columns: []
+  drop_columns: []
+  repeats: null
+  resample: null
+  timezone: null
+  date_order: null
+  time_unit: null
+  decimal: null
+  table: null
+  header: null
+  separator: null
+  encoding: null
+graph:
+  match: id
+  kind: auto
+  threshold: null
+  neighbours: 8
+  absent: auto
+  column: null
+  table: null
+  decimal: null
+protocol:
+  window: 5
+  horizon: 3
+  train: null
+  test: null
+  purge: false
+context:
+  history: 2d
+  holidays: DE-NW
+  known: null
+  unit: null
+model:
+  name: tts
+  quantiles: true
+  diagonal: none
+  strength: null
+  attention: sdpa
+  residual: true
+  constant_variance: false
+  width: 4
+  heads: 2
+  blocks: 1
+  feedforward: 4
+  hidden: 8
+  space: diffusion
+  graph_layers: 1
+  graph_dropout: null
+  learned_graph: 2
+  embeddings: true
+  profile: true
+  profile_noise: 0.35
+  ahead: 4
+  dropout: 0.2
+train:
+  epochs: 2
+  seed: 0
+  batch_size: 3
+  steps_per_epoch: 6
+  optimizer: muon
+  learning_rate: 0.00032
+  muon_rate: 0.0016
+  schedule: linear
+  warm_up: 0.02
+  weight_decay: 0.1
+  clip: 1.0
+  averaging: 0.1
+  patience: 10
+  members: 1
+  probe: false
+  device: auto
+  devices: 1
+  precision: float32
+  compile: auto
