@@ -63,11 +63,11 @@ SHIFT_DAYS = {"missing": (1, 14), "real": (4, 28)}  # for speeds and for counts
 
 def plant(series: Series, sensor: int, kind: str, rng: np.random.Generator) -> np.ndarray | None:
     """Changes the series, and returns the rows. None if the place that was drawn has too few readings."""
-    track, steps, speed = series.values[:, sensor, 0], len(series.index), series.zeros == "missing"
+    track, steps, speed = series.values[:, sensor, 0], len(series.index), series.zeros[0] == "missing"
     if kind == "spike":
         length = int(rng.integers(1, 3))
     elif kind == "shift":
-        shortest, longest = np.array(SHIFT_DAYS[series.zeros]) * (DAY / series.freq)
+        shortest, longest = np.array(SHIFT_DAYS[series.zeros[0]]) * (DAY / series.freq)
         if 2 * shortest > steps:
             return None
         length = int(rng.uniform(shortest, min(longest, steps / 2)))
@@ -155,7 +155,7 @@ def main() -> None:
         for name, (file, flags) in GROUPS[group].items():
             series = read_series(DATA / file, ReadOptions(**flags))
             tally = measure(series, arguments.each, arguments.seed)
-            totals["counts" if series.zeros == "real" else "speeds"].update(tally)
+            totals["counts" if series.zeros[0] == "real" else "speeds"].update(tally)
             rows.append(spelled(name, tally))
         rows += [spelled(f"all {group} {kind}", tally) for kind, tally in totals.items()]
     print(tabulate(rows, "keys", "github"))

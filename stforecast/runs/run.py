@@ -288,9 +288,7 @@ class Run:
             return None
         val = split_series(series, protocol.window, protocol.horizon, record.fractions, protocol.purge).val
         if warns and count > (apart := (len(val) - 1) // protocol.horizon + 1):
-            warn(
-                f"Only {apart} validation windows have separate targets, so more do not narrow the intervals."
-            )
+            warn(f"Only {apart} validation windows have separate targets, so more add little.")
         known = known_like(record, config.data, series.index, record.data.location, config.context.known)
         return windows_of(series, record, config, known).spread_over(val, count)
 

@@ -170,3 +170,11 @@ def test_a_counts_zeros_are_averaged_in_and_largest_has_its_own_rule(read):
     # As in the authors' notebook and their masked metrics.
     theirs = flows.resample("15min").mean().round(0).replace(0, np.nan)
     np.testing.assert_array_equal(read(flows, resample="15min", zeros="largest").values[..., 0], theirs)
+
+
+def test_a_week_without_traffic_is_no_fault_at_a_stop_that_few_use(read):
+    frame = quiet_nights(40, "1h")
+    frame["b"] = 0.0
+    frame.iloc[[10, 85, 130, 420, 500, 590, 900], 1] = 1
+    frame.loc["2024-01-20":"2024-01-28", "c"] = 0
+    assert (np.isnan(screened(read(frame)).values).sum(0).ravel() > 0).tolist() == [False, False, True]

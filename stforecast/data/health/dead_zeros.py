@@ -28,7 +28,8 @@ def zero_evidence(readings: np.ndarray, hours: np.ndarray, freq: pd.Timedelta) -
     # The rates are learned without the likeliest faults, which would else explain themselves.
     starts, stops = runs_of(zero)
     lengths = stops - starts
-    certain = (lengths >= always) | (lengths == len(zero))
+    busy = _would_have_counted(zero, lengths, always)
+    certain = ((lengths >= always) & busy) | (lengths == len(zero))
     longest = np.arange(len(lengths)) == np.argmax(np.append(lengths * ~certain, 0))
     alive, sound = np.ones((2, len(zero)), bool)
     alive[zero] = ~np.repeat(certain, lengths)
@@ -41,8 +42,14 @@ def zero_evidence(readings: np.ndarray, hours: np.ndarray, freq: pd.Timedelta) -
     total = np.append(0, np.cumsum(surprise[hours[zero]]))
     surprise_of_runs = np.diff(total[np.append(0, np.cumsum(lengths))])
     enough = max(SURPRISE, HABIT * usual_surprise(surprise_of_runs, hours))
-    evidence = np.clip(PROOF * surprise / enough, evidence_of_each(always), evidence_of_each(least))
-    return evidence.astype(np.uint16)
+    floor = evidence_of_each(always) if busy else 0
+    return np.clip(PROOF * surprise / enough, floor, evidence_of_each(least)).astype(np.uint16)
+
+
+def _would_have_counted(zero: np.ndarray, lengths: np.ndarray, steps: int) -> bool:
+    """Whether so many `steps` are sure to see traffic, as they are not at a bus stop that few people use."""
+    others = len(zero) - lengths[lengths >= steps].sum()  # `lengths` are those of the runs of zeros
+    return bool(np.count_nonzero(~zero) * steps >= SURPRISE * others)
 
 
 def zero_runs(track: Track, hours: np.ndarray) -> list[Span]:
