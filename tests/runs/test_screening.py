@@ -179,3 +179,10 @@ def test_means_are_taken_over_the_roads_own_steps(train_quickly, roads):
     local = roads.frame.tz_localize("+05:30")
     run = train_quickly(local, resample="1h", probe=False)
     pd.testing.assert_frame_equal(run.predict(local.tz_convert("UTC")), run.predict(local))
+
+
+def test_a_counter_that_died_by_day_is_still_dead_in_the_quiet_night(counted):
+    frame = quiet_nights()[:"2024-01-11 04:45"]
+    dead, blank = (counted.predict(with_last(frame, 40, value)) for value in (0, np.nan))
+    pd.testing.assert_frame_equal(dead, blank)
+    assert not counted.predict(frame).equals(blank)

@@ -78,8 +78,11 @@ class FlatRule:
     def repeat_evidence(self) -> int:
         return 0 if self.stuck_steps is None else evidence_of_each(self.stuck_steps)
 
+    @property
+    def frozen_lookback(self) -> int:
+        return 2 * (self.stuck_steps or 0)  # with room for gaps
+
     def lookback(self, freq: pd.Timedelta) -> int:
         """The rows before those that a forecast reads in which a run's proof may lie."""
-        frozen = 2 * (self.stuck_steps or 0)  # with room for gaps
         dead = 0 if self.zero_evidence is None else steps_in(freq, *ZERO_LOOKBACK)
-        return max(frozen, dead)
+        return max(self.frozen_lookback, dead)

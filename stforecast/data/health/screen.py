@@ -73,7 +73,7 @@ def without_dead_zeros(series: Series) -> Series:
 def _without_flat_runs(series: Series, rule: FlatRule, since: int) -> tuple[Series, np.ndarray]:
     """Also returns the last row of each sensor's latest one, or -1."""
     last_flat = np.full(len(series.sensors), -1)
-    first = max(since - rule.lookback(series.freq), 0)
+    first = _earliest_start(series, rule, since)
     cells, dead = [], []
     for flat in _flat_runs(series, rule, first, since):
         faulty = flat.proved_at >= 0
@@ -89,6 +89,18 @@ def _without_flat_runs(series: Series, rule: FlatRule, since: int) -> tuple[Seri
     if cells:
         series = _without(replace(series, flat=_in_order(cells)), np.concatenate(dead))
     return series, last_flat
+
+
+def _earliest_start(series: Series, rule: FlatRule, since: int) -> int:
+    """The first row to look at. Most runs of zeros that reach the row `since` began soon before it."""
+    furthest = max(since - rule.lookback(series.freq), 0)
+    nearest = max(since - rule.frozen_lookback, 0)
+    if furthest == nearest:
+        return nearest
+    zeroed = (series.values[since:, :, : series.targets] == 0).any(0)
+    traffic = np.abs(series.values[furthest:nearest, :, : series.targets][:, zeroed]) > 0
+    rows_back = np.where(traffic.any(0), traffic[::-1].argmax(0), len(traffic))
+    return nearest - int(rows_back.max(initial=0))
 
 
 def _flat_runs(series: Series, rule: FlatRule, first: int, since: int) -> Iterator[_Flat]:
