@@ -172,8 +172,8 @@ class Heading(NamedTuple):
 
 
 def stand_apart(groups: Sequence[Group]) -> bool:
-    """Whether they are more than the several targets of one file."""
-    sources = {(group.data, scores.protocol_label(group.protocol)) for group in groups}
+    """Whether they are more than the several targets of one file, which each have their rule for zeros."""
+    sources = {(group.data, scores.protocol_label(group.protocol | {"zeros": ""})) for group in groups}
     return len(sources) > 1 or len({group.target for group in groups}) < len(groups)
 
 

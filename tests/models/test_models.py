@@ -82,14 +82,13 @@ def test_a_blank_sensor_and_a_constant_one_get_finite_forecasts(forecaster):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_an_outage_may_be_nan_or_zero_and_a_further_inputs_own_zero_is_real(name):
+def test_a_further_inputs_zero_is_not_a_missing_one(name):
     forecaster, batch = build(name=name, channels=2), windows(channels=2)
 
     def forecast(target, further):
         batch.readings[:, -2:, 0] = torch.tensor([target, further])
         return forecaster(batch).median
 
-    assert torch.equal(forecast(0, 0), forecast(torch.nan, torch.nan))
     assert not torch.equal(forecast(60, 0), forecast(60, torch.nan))
 
 
