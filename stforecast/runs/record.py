@@ -26,6 +26,7 @@ from stforecast.settings import Settings
 
 FORMAT = 3
 SCORES_FORMAT = 1  # metrics.json has its own, since programs read it apart from the run
+PLURALS = {"flow": "counts", "speed": "speeds", "occupancy": "occupancies", "travel time": "travel times"}
 PERCENT = ("%", "percent", "pct")
 SPEED_UNIT = re.compile(
     r"mph|kph|kmh|knots?|(?:km|m|mi|miles|kilomet\w+) ?(?:/|per|an) ?(?:h|hr|hour|s)", re.IGNORECASE
@@ -182,8 +183,8 @@ class Record(Settings):
             own = "speed"
         if own is None and channel < self.targets and self.zeros[channel] == "real":
             # Only the readings' behaviour says so, which cannot tell a flow from an occupancy.
-            return "counts" if found == "speed" and not self._may_be_speed(channel) else None
-        return own if found and own and found != own else None
+            return PLURALS["flow"] if found == "speed" and not self._may_be_speed(channel) else None
+        return PLURALS[own] if found and own and found != own else None
 
     def _may_be_speed(self, channel: int) -> bool:
         """Under `--zeros real`, whole speeds are not known for speeds."""

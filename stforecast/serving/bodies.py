@@ -20,7 +20,6 @@ from stforecast.data.health.limits import LARGEST
 from stforecast.data.options import ReadOptions
 from stforecast.data.tables.body import to_table
 from stforecast.data.tables.layouts import from_table
-from stforecast.data.tables.measures import measure_of
 from stforecast.data.tables.readings import Readings, Request
 from stforecast.data.time.dates import YEARS, parse_times
 from stforecast.errors import InputError, warn
@@ -226,8 +225,8 @@ def _check_columns(table: Table, readings: Readings, served: Served) -> None:
     if len(found) != len(wanted) or (found != wanted and UNNAMED[0] not in (found[0], wanted[0])):
         raise InputError(f"{BODY} gives {listed(found)}, and the run reads {listed(wanted)}. Name them so.")
     if found[0] not in (wanted[0], *UNNAMED):
-        if served.record.is_speed(0) and measure_of(readings.channels[0]) not in (None, "speed"):
-            raise InputError(f"{BODY} gives {listed(found[:1])}, and the run forecasts speeds. Send those.")
+        if other := served.record.other_measure(0, readings.channels[0]):
+            raise InputError(f"{BODY} gives {listed(found[:1])}, and the run forecasts {other}. Send those.")
         warn(f"Took {listed(found[:1])} for the readings.")
     if readings.codes is None:  # in a wide table, a column of nothing but words is left out
         for column, name in enumerate(table.names):

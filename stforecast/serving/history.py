@@ -12,7 +12,7 @@ from stforecast.formatting import format_duration
 from stforecast.io.spelling import counted, listed
 from stforecast.runs.record import SPEED_UNIT
 from stforecast.serving.admission import Admission
-from stforecast.serving.averaging import series_of
+from stforecast.serving.averaging import series_of, with_repeats_averaged
 from stforecast.serving.leaps import Leap
 from stforecast.serving.migration import recall_present
 from stforecast.serving.news import NEVER, NOWHERE, News, Scales
@@ -91,8 +91,12 @@ class History:
         offered, sensors = Cells(admission.steps, admission.parts, places, sent.values), admission.sensors
         cells, senders = offered.take(admission.taken), sensors[admission.taken]
 
+        stored = self._store.find("readings", cells)
+        if self._served.config.data.repeats == "average":
+            cells = with_repeats_averaged(cells, sent.channels[admission.taken], stored, self._served)
+
         # A poller that sends the same rows again says nothing of the time.
-        stored, values = self._store.find("readings", cells), cells.values.astype(np.float32)
+        values = cells.values.astype(np.float32)
         before = NOWHERE if time.present is None else time.present
         is_ahead = cells.steps > before + time.scales.near
         is_aside = np.zeros(len(values), bool)

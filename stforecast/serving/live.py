@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from stforecast.data.batch import LOWER, MEDIAN, UPPER, Forecast
-from stforecast.data.health.limits import without_impossible
 from stforecast.data.series import Series
 from stforecast.errors import InputError, warnings_held
 from stforecast.evaluation.adaptive import AdaptiveIntervals
@@ -172,14 +171,18 @@ class Live:
         return range(min(max(stop - count, self.history.kept().start), stop - self.served.window), stop)
 
     def readings(self, steps: range) -> Series:
-        """As they were sent, but for zeros that mean an outage."""
+        """As they were sent, but for zeros that mean an outage and, in a mean, impossible readings."""
         return self.history.readings(steps)
 
     def sound(self, steps: range) -> Series:
         """The readings that a forecast is scored against."""
-        series, limits = self.readings(steps), self.served.record.channel_limits
-        screen = self.served.config.data.screen
-        return replace(series, values=without_impossible(series.values, limits)) if screen else series
+        served = self.served
+        if not served.config.data.screen:
+            return self.readings(steps)
+        earlier = served.screen.flat.lookback(served.record.freq)
+        series = self.readings(range(steps.start - earlier, steps.stop))
+        series = served.screen.apply(series, since=earlier).series
+        return replace(series, values=series.values[earlier:], index=series.index[earlier:], flat=None)
 
     def issued(self, steps: range) -> tuple[np.ndarray, Forecast[np.ndarray]]:
         """Those of `steps` that this run issued a forecast from, and the forecasts."""
@@ -204,7 +207,7 @@ class Live:
                     times, forecast = served.predictor.distribution(recent.series, self._known_at)
                 except InputError as error:
                     raise NoForecast(str(error).replace("Give --known", "Send POST /known")) from None
-            forecast = self.intervals.widen(forecast, served.record.non_negative)
+            forecast = self.intervals.widen(forecast, served.record.bounds)
             quantiles = np.stack([forecast.at(level)[0] for level in KEPT_LEVELS], -1)
             try:
                 with self.store.transaction():

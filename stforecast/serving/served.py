@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from stforecast.data.health.track import steps_in
 from stforecast.data.series import Series
 from stforecast.errors import InputError
 from stforecast.io.spelling import id_key, label
 from stforecast.runs.folder import SCORES, WEIGHTS, RunFolder
+from stforecast.runs.recent import reach
 from stforecast.runs.run import Run
 from stforecast.serving.clock import Clock
 
@@ -41,10 +41,8 @@ class Served:
             raise InputError(f"{path}: it was replaced while it was read. Try again.")
         record, protocol = self.record, self.config.protocol
         self.clock, self.window, self.horizon = Clock.of(record), protocol.window, protocol.horizon
-        # Steps that a forecast reads. A day of them shows a frozen detector.
-        self.reach = max(
-            self.window, steps_in(record.freq, 24, 7), record.stuck_steps or 0, *record.context.lags
-        )
+        self.reach = reach(record, self.config, self.screen)
+        self.raw_screen = record.raw_screen(self.config.data)
         self._exact = {sensor: place for place, sensor in enumerate(record.sensors)}
         self._folded: dict[str, int] = {}
         for key, place in zip(map(id_key, record.sensors), self._exact.values(), strict=True):

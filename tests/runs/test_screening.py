@@ -133,7 +133,7 @@ def test_an_update_keeps_the_rule_of_its_run(counted, train_quickly, tmp_path):
 
 @pytest.mark.parametrize("name", ["flow", "Volume", "occupancy"])
 def test_another_measure_is_refused_for_a_run_of_speeds(trained, roads, name):
-    with pytest.raises(InputError, match=f"gives '{name}', and the run reads speed"):
+    with pytest.raises(InputError, match=f"gives '{name}', and the run reads speeds"):
         trained.predict(as_long(roads.frame.tail(20), name))
     trained.predict(as_long(roads.frame.tail(20), "speed"))
 
