@@ -22,6 +22,7 @@ from stforecast.runs.record import Record
 UNNAMED = ("value",)  # the channels of a wide table
 LAYOUT = ("time_column", "sensor_column", "value_column", "input_columns", "table")
 SPELLING = ("date_order", "decimal")  # a file may be misread by these, and give no sign of it
+TEXT = ("separator", "encoding", "header")  # what we write, such as the server's CSV, needs none of these
 ALIKE = 250  # ids on either side of a misspelt one, in the order of the alphabet
 
 
@@ -59,7 +60,7 @@ def reading_attempts(record: Record, trained: ReadOptions) -> list[dict[str, Any
     attempts = [inherited]
     if settled := record.model_dump(include={"date_order", "time_unit"}, exclude_none=True):
         attempts.append(inherited | settled)
-    attempts.append({key: value for key, value in inherited.items() if key not in LAYOUT + SPELLING})
+    attempts.append({key: value for key, value in inherited.items() if key not in LAYOUT + SPELLING + TEXT})
     return attempts
 
 

@@ -33,3 +33,9 @@ def test_known_inputs_in_utc_are_converted_to_the_runs_zone(train_quickly):
 def test_training_names_the_subdivisions_with_more_holidays(train_quickly):
     with pytest.warns(InputWarning, match="Easter Monday.*GB-ENG"):
         train_quickly(pd.DataFrame({"a": 50.0 + HOURS.hour}, HOURS), holidays="GB")
+
+
+def test_a_plain_csv_is_read_though_training_named_another_separator(train_quickly, roads, tmp_path):
+    roads.frame.to_csv(path := tmp_path / "speeds.csv", sep=";", encoding="utf-16")
+    run = train_quickly(path, separator="semicolon", encoding="utf-16", probe=False)
+    pd.testing.assert_frame_equal(run.predict(roads.csv), run.predict(path))
