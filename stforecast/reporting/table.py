@@ -5,9 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stforecast.formatting import format_number
-from stforecast.io.formulas import escape_formula
-
-__all__ = ["BOLD", "Cell", "Number", "Table", "escape_formula"]
 
 BOLD = "Bold is the lowest in its column, which alone does not make a difference real."
 
