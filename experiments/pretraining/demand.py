@@ -1,0 +1,59 @@
+"""Simulated demand for travel: days with peaks, weekends, holidays and slow random change."""
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from scipy.signal import lfilter
+
+from experiments.pretraining.days import FRIDAY, HOLIDAY, KINDS, SATURDAY, SUNDAY, YEAR_END, kinds_of_days
+from experiments.pretraining.network import Floats, step_minutes
+
+HOLIDAYS = "US"  # the simulated places' calendar
+
+
+def drift(random: Generator, shape: tuple[int, ...], memory: float) -> Floats:
+    """Noise of variance 1 that forgets along the first axis, by 1/e in `memory` steps."""
+    keep = np.exp(-1 / memory)
+    shocks = random.standard_normal(shape, np.float32)
+    shocks[1:] *= np.sqrt(1 - keep**2)
+    return lfilter([1], [1, -keep], shocks, axis=0).astype(np.float32)
+
+
+def rain(random: Generator, times: pd.DatetimeIndex) -> Floats:
+    """From 0 to 1. It rains about a tenth of the time, for hours on end."""
+    return (drift(random, (len(times),), 360 / step_minutes(times)) - 1.2).clip(0, 1)
+
+
+def daily_demand(random: Generator, times: pd.DatetimeIndex, places: int, peakiness: float = 1) -> Floats:
+    """`[time, place]`, about 1 at an ordinary weekday's peak. Motorways have a `peakiness` near 1."""
+    hours = (times.hour + times.minute / 60).to_numpy(np.float32)[:, None]
+    days = times.normalize()
+    day = (days - days[0]).days.to_numpy()
+    kinds = kinds_of_days(pd.date_range(days[0], days[-1]), HOLIDAYS)[day]
+
+    def between(low: float, high: float) -> Floats:
+        return random.uniform(low, high, places).astype(np.float32)
+
+    def peak(hour: Floats, width: Floats) -> Floats:
+        return np.exp(-0.5 * (((hours - hour + 12) % 24 - 12) / width) ** 2)
+
+    shift = np.float32(random.uniform(-0.7, 0.7))
+    morning = between(0, 1)
+    wakes = 1 / (1 + np.exp((shift + between(5, 6.8) - hours) * between(1.5, 3)))
+    stays_up = 1 / (1 + np.exp((hours - shift - between(19, 22)) * between(0.6, 1.1)))
+    night = between(0.03, 0.1) + 0.08 * peak(between(23, 24), between(1, 2))
+    early = shift + between(7, 8.3), between(0.7, 1.5) / np.float32(peakiness**0.4)
+    late = shift + between(16, 18), between(1, 2.2) / np.float32(peakiness**0.4)
+    commute = (0.05 + 0.35 * morning) * peak(*early) + (0.4 - 0.35 * morning) * peak(*late)
+    workday = night + between(0.5, 0.75) * wakes * stays_up + peakiness * commute
+    leisure = night + between(0.45, 0.85) * peak(shift + between(13, 16), between(3.5, 5))
+    leisure += between(0, 0.15) * peak(between(21, 24), between(1.5, 2.5))
+
+    working = np.ones((KINDS, places), np.float32)  # how far each kind of day is a workday
+    working[FRIDAY], working[SATURDAY], working[YEAR_END] = between(0.7, 1), between(0, 0.2), 0.5
+    working[SUNDAY], working[HOLIDAY] = 0, between(0, 0.3)
+    volume = 1 + 0.02 * random.standard_normal((KINDS, places), np.float32)
+    volume[FRIDAY] += 0.03
+    volume[SUNDAY:] -= 0.08
+    demand = volume[kinds] * (working[kinds] * workday + (1 - working[kinds]) * leisure)
+    return demand / workday.max(0)

@@ -1,0 +1,147 @@
+"""Each sensor's neighbours, along the road and from the readings. Nothing is quadratic in sensors."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from experiments.pretraining.days import SATURDAY
+from experiments.pretraining.network import Floats, Integers, Network
+
+# `alike` and `region` are the same sensors, weighted sharply and evenly.
+RELATIONS = ("downstream", "upstream", "alike", "leading", "region")
+ROAD_RELATIONS = 2
+PLACES = 12  # neighbours in each relation, at most
+LEADERS = 4
+NEAREST_ROADS = 3  # links followed from each sensor, so that dense and sparse graphs look the same
+HOP_WEIGHTS = (1.0, 0.4, 0.15)
+SEARCH_ROWS = 2016  # a week at 5 minutes, 12 weeks at an hour
+FEWEST_ROWS = 48  # correlations over fewer are mostly chance
+LEAD_MINUTES = 15
+BUCKET = 512  # sensors that are all compared with each other
+
+
+class Neighbours(NamedTuple):
+    """Both are `[sensor, relation, place]`. An empty place has weight 0."""
+
+    sensors: Integers
+    weights: Floats
+
+
+def strongest(matrix: sparse.csr_array, count: int) -> tuple[Integers, Floats]:
+    """The columns and values of each row's largest entries, `[row, count]`, padded with zeros."""
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    order = np.lexsort((-matrix.data, rows))
+    rank = np.arange(matrix.nnz) - matrix.indptr[rows]
+    kept = rank < count
+    columns = np.zeros((matrix.shape[0], count), np.int64)
+    values = np.zeros(columns.shape, np.float32)
+    columns[rows[kept], rank[kept]] = matrix.indices[order][kept]
+    values[rows[kept], rank[kept]] = matrix.data[order][kept]
+    return columns, values
+
+
+def as_matrix(columns: Integers, values: Floats) -> sparse.csr_array:
+    """The inverse of `strongest`. Entries in the same place add up."""
+    size = len(columns)
+    rows = np.repeat(np.arange(size), columns[0].size)
+    return sparse.csr_array((values.ravel(), (rows, columns.ravel())), shape=(size, size))
+
+
+def road_neighbours(roads: sparse.csr_array | None, sensors: int) -> Neighbours:
+    """Up to three hops with and against the traffic. `roads[i, j] > 0` is a road from i to j."""
+    shape = (sensors, ROAD_RELATIONS, PLACES)
+    found = Neighbours(np.zeros(shape, np.int64), np.zeros(shape, np.float32))
+    if roads is None:
+        return found
+    for relation, links in enumerate((roads, roads.T)):
+        columns, weights = strongest(_without_loops(links), NEAREST_ROADS)
+        total = weights.sum(1, keepdims=True)
+        hop = as_matrix(columns, weights / np.where(total > 0, total, 1))
+        walk, reach = hop, HOP_WEIGHTS[0] * hop
+        for weight in HOP_WEIGHTS[1:]:
+            walk = walk @ hop
+            reach = reach + weight * walk
+        found.sensors[:, relation], found.weights[:, relation] = strongest(_without_loops(reach), PLACES)
+    return found
+
+
+def find_neighbours(network: Network, on_road: Neighbours, origin: int) -> Neighbours:
+    """Adds to `on_road` the sensors whose departures from the usual go with, or precede, each one's.
+
+    It reads no row after `origin`.
+    """
+    shape = (network.sensors, len(RELATIONS), PLACES)
+    found = Neighbours(np.zeros(shape, np.int64), np.zeros(shape, np.float32))
+    found.sensors[:, :ROAD_RELATIONS] = on_road.sensors
+    found.weights[:, :ROAD_RELATIONS] = on_road.weights
+    if origin + 1 < FEWEST_ROWS:
+        return found
+
+    departures = _departures(network, origin)
+    lead = max(1, round(LEAD_MINUTES / network.minutes))
+    now, later = departures[:, :-lead], departures[:, lead:]
+    surprises = _unit_rows(later - now * (now * later).sum(1, keepdims=True))
+    chance = 2 / np.sqrt(departures.shape[1])  # two standard errors of a correlation
+    for members in _buckets(departures, np.arange(network.sensors)):
+        alike, likeness = _best(departures[members] @ departures[members].T - chance, PLACES)
+        leaders, leading = _best(surprises[members] @ now[members].T - chance, LEADERS)
+        chosen = {
+            "alike": (alike, likeness**4),
+            "leading": (leaders, (3 * leading) ** 2),  # these correlations are seldom over a third
+            "region": (alike, likeness),
+        }
+        for name, (columns, weights) in chosen.items():
+            place = members, RELATIONS.index(name), slice(columns.shape[1])
+            found.sensors[place] = members[columns]
+            found.weights[place] = weights
+    return found
+
+
+def _without_loops(matrix: sparse.sparray) -> sparse.csr_array:
+    return sparse.csr_array(sparse.triu(matrix, 1) + sparse.tril(matrix, -1))
+
+
+def _departures(network: Network, origin: int) -> Floats:
+    """`[sensor, row]`, each of length 1: the readings less their mean at that time on such days."""
+    rows = np.arange(max(0, origin + 1 - SEARCH_ROWS), origin + 1)
+    readings = network.readings[:, rows[0] : origin + 1]
+    seen = ~np.isnan(readings)
+    values = np.where(seen, readings, 0)
+    # A slot spans enough rows that its mean is not just the reading itself.
+    slots_a_day = int(np.clip(len(rows) / 12, 1, min(network.rows_a_day, 96)))
+    slots = (network.time_of_day(rows) * slots_a_day + 1e-6).astype(np.int64)
+    slots = 2 * slots + (network.kind_of_day(rows) >= SATURDAY)
+    membership = sparse.csr_array((np.ones(len(rows), np.float32), (np.arange(len(rows)), slots)))
+    means = (values @ membership) / np.maximum(seen.astype(np.float32) @ membership, 1)
+    departures = (values - means[:, slots]) * seen
+    departures *= np.abs(departures) > 1e-5 * np.abs(values)  # rounding error is no departure
+    limit = 4 * departures.std(1, keepdims=True)  # so that one shared spike makes no neighbours
+    return _unit_rows(np.clip(departures, -limit, limit))
+
+
+def _unit_rows(matrix: Floats) -> Floats:
+    lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
+    return matrix / np.where(lengths > 0, lengths, 1)
+
+
+def _best(correlations: Floats, count: int) -> tuple[Integers, Floats]:
+    np.fill_diagonal(correlations, 0)
+    count = min(count, len(correlations))
+    columns = np.argpartition(-correlations, count - 1, axis=1)[:, :count]
+    return columns, np.take_along_axis(correlations, columns, 1).clip(min=0)
+
+
+def _buckets(departures: Floats, members: Integers) -> Iterator[Integers]:
+    """Halves the sensors along their first principal direction until each part is small."""
+    if len(members) <= BUCKET:
+        yield members
+        return
+    centred = departures[members] - departures[members].mean(0)
+    positions = np.random.default_rng(0).standard_normal(len(members), np.float32)
+    for _ in range(4):  # power iteration
+        positions = centred @ (positions @ centred)
+        positions /= np.linalg.norm(positions) or 1
+    for half in np.array_split(members[np.argsort(positions)], 2):
+        yield from _buckets(departures, half)

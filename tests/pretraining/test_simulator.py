@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from experiments.pretraining import freeways
+from experiments.pretraining.simulated import simulate_freeways
+
+TUESDAY = pd.date_range("2024-03-05", periods=288, freq="5min")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_vehicles_are_conserved_and_fit_on_the_road(seed):
+    random = np.random.default_rng(seed)
+    roads = freeways.random_roads(random, pairs=2)
+    traffic = freeways.drive(random, roads, TUESDAY[:220])  # it ends in the evening's peak
+    assert traffic.remaining > 1000
+    assert traffic.arrived - traffic.departed == pytest.approx(traffic.remaining, rel=2e-3)
+    assert traffic.flow.min() >= 0
+    assert (traffic.vehicles <= roads.jam).all()
+
+
+def test_a_queue_forms_upstream_of_a_bottleneck_and_lowers_its_flow(monkeypatch):
+    monkeypatch.setattr(freeways, "INCIDENTS", 0)
+    random = np.random.default_rng(0)
+    roads = freeways.random_roads(random, pairs=1)
+    ordinary = roads.capacity[0, 0]
+    roads.capacity[0] = ordinary
+    roads.capacity[0, 20] = 0.5 * ordinary
+    roads.entering[:] = roads.leaving[:] = 0
+    roads.entering[0, 0] = 0.9 * ordinary
+    roads.drop[:] = 0.2
+    traffic = freeways.drive(random, roads, TUESDAY)
+    afternoon = slice(14 * 12, 17 * 12)
+    flow = traffic.flow[afternoon, 0].mean(0)
+    freedom = flow / traffic.vehicles[afternoon, 0].mean(0) / roads.free_speed[0]
+    assert freedom[15:20].max() < 0.5 < 0.85 < freedom[21:].min()
+    assert flow[20] == pytest.approx(0.8 * 0.5 * ordinary, rel=0.08)
+
+
+def test_detectors_are_labelled_and_their_graph_runs_with_the_traffic():
+    tables, roads = simulate_freeways(seed=0, pairs=1, days=1)
+    assert set(tables) == {"speed", "flow", "occupancy"}
+    assert all(table.columns.str.startswith("simulated").all() for table in tables.values())
+    starts, ends = roads.nonzero()
+    assert (ends > starts).mean() > 0.8  # all but those from the merging road to the first
+    assert not roads.multiply(roads.T).count_nonzero()
