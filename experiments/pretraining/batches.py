@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.random import Generator
+from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
@@ -58,7 +59,7 @@ class Prepared:
         self.neighbours = Neighbours(*map(np.stack, zip(*found, strict=True)))
         self.groups = np.stack([_groups(each) for each in found])
         self.units = _typical_errors(network)
-        read = ~np.isnan(network.readings).all(0)
+        read = np.isfinite(network.readings).sum(0)
         self.origins = WINDOW + np.flatnonzero(read[WINDOW + 1 :])
 
     def draw(self, random: Generator, groups: int, sampling: Sampling, days: int) -> Batch:
@@ -67,7 +68,7 @@ class Prepared:
         search = np.searchsorted(self.searched, origin, side="right") - 1
         sensors = self.groups[search, random.integers(network.sensors, size=groups), : sampling.group]
 
-        def sometimes(chance: float) -> Integers:
+        def sometimes(chance: float) -> NDArray[np.bool_]:
             return random.random(groups) < chance
 
         def log_uniform(low: float, high: float) -> Integers:
@@ -80,7 +81,8 @@ class Prepared:
         later = sometimes(sampling.later_block * (2 if network.minutes >= 30 else 1))
         lead = later * BLOCK * log_uniform(1, blocks)
 
-        neighbours = Neighbours(*(each[search[:, None], sensors] for each in self.neighbours))
+        chosen = search[:, None], sensors
+        neighbours = Neighbours(self.neighbours.sensors[chosen], self.neighbours.weights[chosen])
         neighbours.weights[sometimes(sampling.no_graph), :, :ROAD_RELATIONS] = 0
         neighbours.weights[origin + 1 - first < FEWEST_ROWS, :, ROAD_RELATIONS:] = 0
         inputs = make_inputs(network, Queries(sensors, origin, first, lead, neighbours), days)

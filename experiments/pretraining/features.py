@@ -118,7 +118,7 @@ def _mean_and_scale(network: Network, queries: Queries, recent: Floats) -> tuple
     start = np.maximum(queries.first[:, None], stop - round(SCALE_DAYS * network.rows_a_day))
     totals = network.totals(queries.sensors, start, stop)
     precise = recent.astype(np.float64)
-    count = totals.count + (~np.isnan(recent)).sum(-1)
+    count = totals.seen + (~np.isnan(recent)).sum(-1)
     count[count == 0] = np.nan
     mean = (totals.sum + np.nansum(precise, -1)) / count
     variance = (totals.squares + np.nansum(precise**2, -1)) / count - mean**2
@@ -159,8 +159,8 @@ def _daily_means(network: Network, queries: Queries, lags: Integers) -> Floats:
     stop = (queries.origin[:, None] + 1 - lags)[:, None]
     start = np.maximum(queries.first[:, None, None], stop - round(network.rows_a_day))
     totals = network.totals(queries.sensors[..., None], start, stop)
-    enough = totals.count >= 0.7 * network.rows_a_day
-    return (totals.sum / np.where(enough, totals.count, np.nan)).astype(np.float32)
+    enough = totals.seen >= 0.7 * network.rows_a_day
+    return (totals.sum / np.where(enough, totals.seen, np.nan)).astype(np.float32)
 
 
 def _calendar(network: Network, queries: Queries) -> Floats:

@@ -45,7 +45,7 @@ def inputs_after(
         origin=np.full(blocks, origin),
         first=np.zeros(blocks, np.int64),
         lead=BLOCK * np.arange(blocks),
-        neighbours=Neighbours(*(np.broadcast_to(each, (blocks, *each.shape)) for each in neighbours)),
+        neighbours=Neighbours._make(np.broadcast_to(each, (blocks, *each.shape)) for each in neighbours),
     )
     return make_inputs(network, queries, days)
 

@@ -58,7 +58,7 @@ def road_neighbours(roads: sparse.csr_array | None, sensors: int) -> Neighbours:
     for relation, links in enumerate((roads, roads.T)):
         columns, weights = strongest(_without_loops(links), NEAREST_ROADS)
         total = weights.sum(1, keepdims=True)
-        hop = as_matrix(columns, weights / np.where(total > 0, total, 1))
+        hop = as_matrix(columns, weights / total.clip(min=1e-30))
         walk, reach = hop, HOP_WEIGHTS[0] * hop
         for weight in HOP_WEIGHTS[1:]:
             walk = walk @ hop
@@ -123,7 +123,7 @@ def _departures(network: Network, origin: int) -> Floats:
 
 def _unit_rows(matrix: Floats) -> Floats:
     lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
-    return matrix / np.where(lengths > 0, lengths, 1)
+    return matrix / lengths.clip(min=1e-30)
 
 
 def _best(correlations: Floats, count: int) -> tuple[Integers, Floats]:

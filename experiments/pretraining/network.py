@@ -22,7 +22,7 @@ CHUNK = 4  # rows that share one running total
 
 
 class Totals(NamedTuple):
-    count: NDArray[np.float64]
+    seen: NDArray[np.float64]
     sum: NDArray[np.float64]
     squares: NDArray[np.float64]
 

@@ -91,7 +91,7 @@ def simulate_streets(seed: int, places: int = 60, days: int = 56, minutes: int =
 
     expected = load * minutes * np.exp(random.uniform(0, 3.5) + between(-1.2, 1.2))
     bunching = between(0.01, 1.5)
-    counts = random.poisson(random.gamma(expected / bunching, bunching))
+    counts = random.poisson(random.gamma(expected / bunching, bunching)).astype(np.float32)
     timed = random.poisson(load * minutes * np.exp(between(-1.5, 1.5)))
     speed = between(30, 80) / (1 + between(0.05, 1) * load ** between(1, 5))
     speed *= np.exp(between(0.08, 0.3) * drift(random, shape, 4 / minutes) / np.sqrt(1 + timed / 3))

@@ -67,7 +67,8 @@ def loss_of(quantiles: Tensor, batch: Batch, median_weight: float) -> Tensor:
 
 def make_optimisers(model: Pretrained, settings: Settings) -> list[torch.optim.Optimizer]:
     """Muon for the matrices before the head, and Adam for the rest."""
-    matrices, others = [], []
+    matrices: list[Tensor] = []
+    others: list[Tensor] = []
     for name, parameter in model.named_parameters():
         is_matrix = parameter.ndim == 2 and name.endswith("weight") and not name.startswith("head")
         (matrices if is_matrix else others).append(parameter)
@@ -94,12 +95,13 @@ def pretrain(settings: Settings, out: Path, corpus: list[tuple[Prepared, float]]
     model = Pretrained(settings.model)
     put_batch_last(model)
     optimisers = make_optimisers(model, settings)
+    parts: list[torch.nn.Module | torch.optim.Optimizer] = [model, *optimisers]
     checkpoint = out / "checkpoint.pt"
     done, seconds = 0, 0.0
     if checkpoint.exists():
         saved = torch.load(checkpoint, weights_only=True)
         done, seconds = saved["steps"], saved["seconds"]
-        for part, state in zip([model, *optimisers], saved["states"], strict=True):
+        for part, state in zip(parts, saved["states"], strict=True):
             part.load_state_dict(state)
 
     for start in range(done, settings.steps, ROUND):
@@ -110,7 +112,7 @@ def pretrain(settings: Settings, out: Path, corpus: list[tuple[Prepared, float]]
         steps = range(start, min(start + ROUND, settings.steps))
         losses = [_step(model, optimisers, batches[step - start], step, settings) for step in steps]
         seconds += time.process_time() - began
-        states = [part.state_dict() for part in (model, *optimisers)]
+        states = [part.state_dict() for part in parts]
         torch.save({"steps": steps.stop, "seconds": seconds, "states": states}, out / "partial.pt")
         (out / "partial.pt").replace(checkpoint)
         print(f"step {steps.stop}  loss {np.mean(losses):.4f}  {seconds:.0f} CPU s", flush=True)
