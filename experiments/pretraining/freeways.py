@@ -19,8 +19,9 @@ CELL_KM = 0.7
 TICKS_A_MINUTE = 3  # so that no vehicle under 126 km/h crosses a whole cell in a tick
 TICKS_AN_HOUR = 60 * TICKS_A_MINUTE
 KMH = CELL_KM * TICKS_AN_HOUR  # one cell in a tick
-INCIDENTS = 0.04  # in a cell in a day at full demand
+INCIDENTS = 0.06  # in a cell in a day at full demand
 RAMP_CAPACITY = 0.3  # of the road's
+DIVERSION = 0.25  # the share of drivers who would stay away from a road that is one long queue
 PATIENCE_TICKS = 60  # drivers stay away from an on-ramp whose queue takes so long to clear
 
 
@@ -58,16 +59,17 @@ def random_roads(random: Generator, pairs: int) -> Roads:
     junction = random.integers(CELLS // 3, CELLS - 4, pairs)
     lanes = np.floor(by_road(2, 6))
     merged = np.arange(CELLS) >= junction[:, None]
-    lanes[0::2] += merged * (lanes[1::2] - random.integers(0, 2, (pairs, 1)))
+    lanes[0::2] += merged * lanes[1::2]
     ordinary = lanes * by_road(1800, 2200) / TICKS_AN_HOUR
     bottleneck = random.random(shape) < 0.09
     bottleneck[:, :4] = False
-    capacity = ordinary * np.where(bottleneck, random.uniform(0.76, 0.95, shape), 1)
+    bottleneck[np.arange(0, shape[0], 2), junction] = True  # weaving
+    capacity = ordinary * np.where(bottleneck, random.uniform(0.8, 0.95, shape), 1)
     free_speed = by_road(95, 120) * random.uniform(0.97, 1.03, shape) / KMH
     wave_speed = by_road(14, 24) / KMH
 
     # Each on-ramp brings the road back to about the load that it had before the off-ramps.
-    load = by_road(0.68, 1.02) * random.uniform(0.93, 1.07, shape)
+    load = by_road(0.9, 1.25) * random.uniform(0.93, 1.07, shape)
     leaving = (random.random(shape) < 0.35) * random.uniform(0.03, 0.16, shape)
     leaving[1::2, -1] = 0
     has_ramp = random.random(shape) < 0.4
@@ -81,7 +83,7 @@ def random_roads(random: Generator, pairs: int) -> Roads:
         carried = (carried + entering[:, cell]) * (1 - leaving[:, cell])
 
     jam = ordinary / free_speed + ordinary / wave_speed
-    fields = lanes, capacity, free_speed, wave_speed, jam, by_road(0.03, 0.14), entering, leaving
+    fields = lanes, capacity, free_speed, wave_speed, jam, by_road(0.02, 0.1), entering, leaving
     return Roads._make([*(each.astype(np.float32) for each in fields), junction])
 
 
@@ -109,6 +111,7 @@ def drive(random: Generator, roads: Roads, times: pd.DatetimeIndex) -> Traffic:
         critical = 1.1 * capacity / speed
         discharge = capacity * (1 - roads.drop)
         arriving = arrivals[time] * (1 - queues / (PATIENCE_TICKS * ramp_capacity)).clip(min=0)
+        arriving *= 1 - DIVERSION * (vehicles > critical).mean(1, keepdims=True, dtype=np.float32)
         for _ in range(ticks):
             queues += arriving
             sending = np.minimum(speed * vehicles, np.where(vehicles > critical, discharge, capacity))

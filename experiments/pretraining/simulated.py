@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from scipy import sparse
+from scipy.ndimage import gaussian_filter
 from scipy.sparse.csgraph import dijkstra
 
 from experiments.pretraining.demand import daily_demand, drift, rain
@@ -39,13 +40,15 @@ def simulate_freeways(seed: int, pairs: int = 12, days: int = 28, minutes: int =
 
     flow, vehicles = detected(traffic.flow), detected(traffic.vehicles)
     free_speed = detected(roads.free_speed * traffic.free_speed)
-    freedom = ((flow + 1e-6) / (vehicles * free_speed + 1e-6)).clip(0.03, 1)
+    # Lanes break down at different places and times, which blurs the ends of a queue.
+    freedom = (traffic.flow + 1e-6) / (traffic.vehicles * roads.free_speed * traffic.free_speed + 1e-6)
+    freedom = detected(gaussian_filter(freedom.clip(0.03, 1), (2 / minutes, 0, 0.7)))
     load = flow / detected(roads.capacity)
     expected = flow * minutes * TICKS_A_MINUTE
     counts = np.round(expected + between(0.5, 1.3) * np.sqrt(expected) * drift(random, shape, 0.3)).clip(0)
 
     # Drivers slow down before a road is full, and stop and go within a queue.
-    speed = KMH * free_speed * between(0.9, 1.05) * freedom ** between(0.8, 1.4)
+    speed = KMH * free_speed * between(0.9, 1.05) * freedom ** between(0.6, 1.3)
     speed *= 1 - between(0.02, 0.2) * load.clip(max=1.1) ** between(2, 4)
     speed *= 1 - between(-0.02, 0.08) * np.exp(-6 * load)  # lorries weigh more at night
     speed *= np.exp(between(0.04, 0.2) * (3 * (1 - freedom)).clip(max=1) * drift(random, shape, 6 / minutes))
