@@ -13,7 +13,7 @@ from torch import Tensor
 from experiments.pretraining.corpus import Source, load
 from experiments.pretraining.features import BLOCK, RECENT, WINDOW, Inputs, Queries, join, make_inputs
 from experiments.pretraining.neighbours import (
-    FEWEST_ROWS,
+    FEWEST_DAYS,
     ROAD_RELATIONS,
     SEARCH_ROWS,
     Neighbours,
@@ -26,12 +26,15 @@ from experiments.pretraining.network import LONGEST_HORIZON_DAYS, Floats, Intege
 
 LARGEST_GROUP = 32
 LONGEST_CUT_DAYS = 28
+CANDIDATES = 8  # windows looked at for each one drawn
 
 
 @dataclass(frozen=True)
 class Sampling:
     rows: int = 1024  # in a batch, on average
-    group: int = 16
+    group: int = 4  # sensors; in larger groups the rows of a batch are too much alike
+    speed_group: int = 8  # jams travel, so speeds have more to learn from neighbours
+    focus: float = 1  # how strongly windows in which speeds vary are preferred; 0 for not at all
     # The chances, for a group, of:
     short_history: float = 0.25
     later_block: float = 0.2  # doubled where the step is half an hour or more
@@ -50,8 +53,9 @@ class Prepared:
 
     def __init__(self, source: Source) -> None:
         frame, roads = load(source)
+        self.is_speed = source.name.endswith("speed")
         self.network = network = Network(frame, source.holidays)
-        early = [0, FEWEST_ROWS, SEARCH_ROWS // 8, SEARCH_ROWS // 4, SEARCH_ROWS // 2]
+        early = [0, SEARCH_ROWS // 32, SEARCH_ROWS // 8, SEARCH_ROWS // 4, SEARCH_ROWS // 2]
         self.searched = np.array([*early, *range(SEARCH_ROWS, network.rows, SEARCH_ROWS)])
         self.searched = self.searched[self.searched < network.rows]
         on_road = road_neighbours(roads, network.sensors)
@@ -62,11 +66,14 @@ class Prepared:
         read = np.isfinite(network.readings).sum(0)
         self.origins = WINDOW + np.flatnonzero(read[WINDOW + 1 :])
 
+    def group_size(self, sampling: Sampling) -> int:
+        return min(sampling.speed_group if self.is_speed else sampling.group, self.groups.shape[-1])
+
     def draw(self, random: Generator, groups: int, sampling: Sampling, days: int) -> Batch:
         network = self.network
-        origin = random.choice(self.origins, groups)
+        centre, origin = self._choose_windows(random, groups, sampling.focus if self.is_speed else 0)
         search = np.searchsorted(self.searched, origin, side="right") - 1
-        sensors = self.groups[search, random.integers(network.sensors, size=groups), : sampling.group]
+        sensors = self.groups[search, centre, : self.group_size(sampling)]
 
         def sometimes(chance: float) -> NDArray[np.bool_]:
             return random.random(groups) < chance
@@ -84,7 +91,8 @@ class Prepared:
         chosen = search[:, None], sensors
         neighbours = Neighbours(self.neighbours.sensors[chosen], self.neighbours.weights[chosen])
         neighbours.weights[sometimes(sampling.no_graph), :, :ROAD_RELATIONS] = 0
-        neighbours.weights[origin + 1 - first < FEWEST_ROWS, :, ROAD_RELATIONS:] = 0
+        days_read = (origin + 1 - first) / network.rows_a_day
+        neighbours.weights[days_read < FEWEST_DAYS, :, ROAD_RELATIONS:] = 0
         inputs = make_inputs(network, Queries(sensors, origin, first, lead, neighbours), days)
         lost = sometimes(sampling.outage) * log_uniform(1, 2 * RECENT)
         hidden = np.arange(RECENT) >= RECENT - np.repeat(lost, sensors.shape[1])[:, None]
@@ -92,9 +100,22 @@ class Prepared:
 
         targets = network.stretches(sensors, (origin + 1 + lead)[:, None], BLOCK)
         # Errors from a history of under a day are many times larger, and would drown the others.
-        handicap = np.where(origin + 1 - first < network.rows_a_day, 3, 1).astype(np.float32)
+        handicap = np.where(days_read < 1, 3, 1).astype(np.float32)
         unit = self.units[sensors] * handicap[:, None]
         return Batch(inputs, torch.from_numpy(targets).flatten(0, 1), torch.from_numpy(unit).flatten())
+
+    def _choose_windows(self, random: Generator, count: int, focus: float) -> tuple[Integers, Integers]:
+        """Sensors and origins. The choice reads only the past, so it does not bias what is learned."""
+        network = self.network
+        sensors = random.integers(network.sensors, size=CANDIDATES * count)
+        origins = random.choice(self.origins, len(sensors))
+        day = round(network.rows_a_day)
+        starts = origins[:, None] + 1 - np.array([WINDOW, day, 7 * day])
+        readings = np.ma.masked_invalid(network.stretches(sensors[:, None], starts, BLOCK))
+        variation = readings.reshape(len(sensors), -1).std(1).filled(0) / self.units[sensors]
+        appeal = variation.clip(0.2, 5).astype(np.float64) ** focus
+        chosen = random.choice(len(sensors), count, replace=False, p=appeal / appeal.sum())
+        return sensors[chosen], origins[chosen]
 
 
 def draw_batches(
@@ -105,7 +126,7 @@ def draw_batches(
     turn = 0
     for index in random.permutation(len(corpus)):
         prepared, share = corpus[index]
-        members = min(sampling.group, prepared.groups.shape[-1])
+        members = prepared.group_size(sampling)
         groups = int(count * sampling.rows * share / members + random.random())
         if not groups:
             continue

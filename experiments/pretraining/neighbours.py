@@ -17,7 +17,7 @@ LEADERS = 4
 NEAREST_ROADS = 3  # links followed from each sensor, so that dense and sparse graphs look the same
 HOP_WEIGHTS = (1.0, 0.4, 0.15)
 SEARCH_ROWS = 2016  # a week at 5 minutes, 12 weeks at an hour
-FEWEST_ROWS = 48  # correlations over fewer are mostly chance
+FEWEST_DAYS = 2  # correlations over fewer are mostly chance
 LEAD_MINUTES = 15
 BUCKET = 512  # sensors that are all compared with each other
 
@@ -76,7 +76,7 @@ def find_neighbours(network: Network, on_road: Neighbours, origin: int) -> Neigh
     found = Neighbours(np.zeros(shape, np.int64), np.zeros(shape, np.float32))
     found.sensors[:, :ROAD_RELATIONS] = on_road.sensors
     found.weights[:, :ROAD_RELATIONS] = on_road.weights
-    if origin + 1 < FEWEST_ROWS:
+    if origin + 1 < FEWEST_DAYS * network.rows_a_day:
         return found
 
     departures = _departures(network, origin)

@@ -26,7 +26,7 @@ from stforecast.nn.quantiles import pinball
 ROUND = 50  # steps whose batches are drawn together; a checkpoint follows each round
 WARM_UP = 50
 FARTHEST = 40  # typical errors between a target and the mean, beyond which it teaches nothing more
-SHARES = {"speeds": 0.28, "flows": 0.22, "towns": 0.18, "freeways": 0.22, "streets": 0.1, "held_out": 0}
+SHARES = {"speeds": 0.3, "flows": 0.26, "towns": 0.2, "freeways": 0.16, "streets": 0.08, "held_out": 0}
 
 
 class Settings(BaseModel):
