@@ -36,9 +36,9 @@ def random_model(**sizes):
     return model
 
 
-@pytest.mark.parametrize("minutes", [7, 60])
+# Past the first block, the same hours a day earlier lie partly after the origin.
+@pytest.mark.parametrize(("minutes", "lead"), [(7, 0), (7, 204), (45, 24), (60, 0), (60, 24)])
 @pytest.mark.parametrize("origin", [11, 100, 701, 702])
-@pytest.mark.parametrize("lead", [0, 12, 36])
 def test_features_read_nothing_after_the_origin(minutes, origin, lead):
     frame = readings(900, minutes)
     whole, on_road = Network(frame, "DE-NW"), road_neighbours(ROAD, SENSORS)
