@@ -96,6 +96,6 @@ def test_an_epoch_sees_each_window_once_and_the_next_has_another_order(train_qui
             self.epochs[trainer.current_epoch].extend(batch.readings[:, 0, 0, 0].tolist())
 
     numbered = roads.frame.assign(**{"sim-000": range(1, 1153)})
-    train_quickly(numbered, batch_size=200, callbacks=Seen())
+    train_quickly(numbered, batch_size=199, callbacks=Seen())
     first, second = Seen.epochs
-    assert first != second and sorted(first) == sorted(second) == list(range(1, 801))
+    assert first != second and sorted(first) == sorted(second) == list(range(1, 797))
