@@ -67,6 +67,6 @@ $(TSL)/.installed: setup.cfg
 
 $(OLDEST)/.installed: setup.cfg
 	$(PYTHON) -m venv $(OLDEST)
-	$(call requirements,onnx serve) | sed 's/>=/==/' > $(OLDEST)/requirements.txt
+	$(call requirements,onnx serve) | sed 's/>=/==/; s/,<.*//' > $(OLDEST)/requirements.txt
 	$(OLDEST)/bin/pip install -q --no-compile -r $(OLDEST)/requirements.txt -e . pytest hypothesis markdown-it-py playwright
 	touch $@

@@ -2,13 +2,16 @@
 
 import io
 import pickle
+import signal
+import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import pytorch_lightning as pl
 import torch
 
+from stforecast.errors import Terminated
 from stforecast.training.checkpoint import Checkpoint, trainable
 from stforecast.training.module import Learner
 
@@ -90,6 +93,21 @@ class Saving(pl.callbacks.Checkpoint):
         states = {callback.state_key: callback.state_dict() for callback in self.users}
         state.callbacks = {key: value for key, value in states.items() if value and _is_plain(value)}
         return state
+
+
+class StopOnSigterm(pl.Callback):
+    """Lightning's handler tells the other processes, which hangs if they are in another exchange.
+
+    Lightning puts the earlier handler back when training ends.
+    """
+
+    def on_train_start(self, *_: Any, **__: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, _terminate)
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise Terminated
 
 
 def restore_callbacks(callbacks: Sequence[pl.Callback], state: Checkpoint) -> None:

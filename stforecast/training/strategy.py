@@ -35,23 +35,26 @@ class JoinedDDP(DDPStrategy):
     """What each step exchanges between GPUs goes through NCCL, and all else through gloo."""
 
     def __init__(self, ranks: Ranks, device: torch.device, foreign: bool) -> None:
+        self.group = dist.new_group(backend="nccl") if device.type == "cuda" else None
         super().__init__(
             parallel_devices=[device],
             cluster_environment=OneDeviceEach(ranks.rank),
             broadcast_buffers=False,
             find_unused_parameters=foreign,
             bucket_cap_mb=ONE_BUCKET,
+            process_group=self.group,
         )
         self.foreign = foreign
 
-    def _configure_launcher(self) -> None:
+    @property
+    def launcher(self) -> None:
         """There is nothing to start. Lightning's launcher would also give each process all the cores."""
 
     def setup_distributed(self) -> None:
-        self.group = dist.new_group(backend="nccl") if self.root_device.type == "cuda" else None
-        self._ddp_kwargs["process_group"] = self.group
+        """They have joined already."""
 
-    def _register_ddp_hooks(self) -> None:
+    def configure_ddp(self) -> None:
+        super().configure_ddp()
         if not self.foreign:  # while DDP looks for unused parameters, it keeps their order itself
             self.model.register_comm_hook(None, self._mean_in_one_order)  # type: ignore[union-attr,operator]
 

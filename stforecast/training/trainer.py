@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import pytorch_lightning as pl
 from pytorch_lightning.loggers import Logger
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from stforecast.errors import InputError, Terminated
 from stforecast.host import libraries_hushed
-from stforecast.training.callbacks import Averaging, BestEpoch, Saving, restore_callbacks
+from stforecast.training.callbacks import Averaging, BestEpoch, Saving, StopOnSigterm, restore_callbacks
 from stforecast.training.checkpoint import Checkpoint
 from stforecast.training.data import WindowData
 from stforecast.training.module import Learner
@@ -52,6 +52,8 @@ def _listed(argument: str, given: Any, kind: type) -> list[Any]:
 
 
 class _Trainer(pl.Trainer):
+    """The only use of Lightning's private parts, for which setup.cfg caps its version."""
+
     def _run_stage(self) -> None:
         """Lightning's own saves and restores the global generators, which undoes other threads' draws."""
         self.strategy.barrier("run-stage")
@@ -64,14 +66,8 @@ class _Trainer(pl.Trainer):
         loop.epoch_loop.automatic_optimization.optim_progress.optimizer.step.total.completed = state.step
         loop.epoch_loop._batches_that_stepped = state.step
 
-    def stop_at_once_on_sigterm(self) -> None:
-        """Lightning would tell the other processes from inside the signal's handler, which hangs if they are
-        in another exchange. It also asks them before each step, which makes a GPU wait."""
-
-        def terminate(*_: object) -> NoReturn:
-            raise Terminated
-
-        self._signal_connector._sigterm_notifier_fn = terminate  # type: ignore[method-assign,assignment]
+    def never_ask_about_sigterm(self) -> None:
+        """Lightning asks the other processes before each step, which makes a GPU wait."""
         self.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
 
 
@@ -91,6 +87,7 @@ def fit(
     callbacks += [AttentionMaps(logger, sample)] if learner.config.probe else []
     callbacks += [Progress()] if observers.progress else []
     ranks = data.ranks
+    callbacks += [StopOnSigterm()] if ranks.size > 1 else []
     device = ranks.device(plan.device)
     with libraries_hushed(*TALKATIVE):
         trainer = _Trainer(
@@ -112,7 +109,7 @@ def fit(
         )
         trainer.go_on_from(learner.state)
         if ranks.size > 1:
-            trainer.stop_at_once_on_sigterm()
+            trainer.never_ask_about_sigterm()
         try:
             trainer.fit(learner, data)
         except SystemExit as stop:
