@@ -39,6 +39,10 @@ class Calibration:
         by_step = (step[~np.isnan(step)] for step in errors.T)
         return np.array([conformal_quantile(step if len(step) else pooled, LEVEL) for step in by_step])
 
+    def observed(self, situation: int) -> int:
+        """How many targets were kept."""
+        return sum(int((~np.isnan(errors)).sum()) for errors, _ in self.kept[situation])
+
     def factors(self, situation: int, levels: tuple[float, ...]) -> np.ndarray | None:
         """`[level]`: by how much to stretch each quantile's distance from the median, if enough was seen.
 

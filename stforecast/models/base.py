@@ -44,6 +44,8 @@ class Task:
     known: int = 0  # features that are known ahead
     untrained: tuple[int, ...] = ()  # sensors that have next to no training readings
     weekend: tuple[int, ...] = WEEKEND  # Monday is 0, and the main day of rest comes last
+    by_sensor: bool = False  # each sensor is read on a scale of its own
+    zero: tuple[float, ...] = ()  # a reading of 0 in each channel, scaled
 
     @property
     def has_context(self) -> bool:
@@ -100,7 +102,14 @@ class Model(nn.Module):
         return self.forecast(self.from_tensor(x)._replace(**context)).median
 
     def observe(self, rows: Iterable[Batch[Tensor]]) -> None:
-        """Before training, see the scaled training rows: stretches of them, each as one long window."""
+        """Before training, see the scaled training rows: stretches of them, each as one long window.
+
+        `rows` can be gone through more than once.
+        """
+
+    def error_units(self) -> Tensor | float:
+        """What the loss measures errors in, as a multiple of the scaled units: `[sensor, target]`."""
+        return 1.0
 
     def hidden_matrices(self) -> list[Tensor]:
         """For Muon: the weights between hidden layers, and not those of the input or the output."""

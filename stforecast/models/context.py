@@ -9,6 +9,8 @@ from stforecast.nn.calendar import DayEmbedding, Times
 from stforecast.nn.history import History
 from stforecast.nn.quantiles import GAPS
 
+MOST_DRIFT = 0.5  # in a sensor's own spreads. Training seldom shows more, so more would mislead
+
 
 class Context(nn.Module):
     """Keeps one vector for each step ahead, which corrects the forecast and sets its quantiles' gaps.
@@ -57,7 +59,8 @@ class Context(nn.Module):
             alike = ~departures.isnan() & ~history.unlike.transpose(1, 2)[:, None]
             departures, days = torch.where(alike, departures, 0), alike.sum(3) + 1
             parts += [(each.sum(3) / days).flatten(2) for each in (departures, departures.abs())]
-            parts += [history.lately.mean[..., 0], history.lately.spread[..., 0].log()]
+            drift = torch.cat([history.lately.mean[..., 0], history.lately.spread[..., 0].log()], -1)
+            parts.append(drift.clamp(-MOST_DRIFT, MOST_DRIFT) if self.task.by_sensor else drift)
         if known is not None:
             parts.append(_by_sensor(known, len(hidden)).flatten(2))
         return hidden if self.summarise is None else hidden + self.summarise(torch.cat(parts, -1))

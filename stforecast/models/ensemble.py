@@ -24,6 +24,9 @@ class Ensemble(Model):
         quantiles = torch.stack([each.quantiles for each in forecasts])
         return Forecast(quantiles if batch.targets is not None else quantiles.mean(0), forecasts[0].levels)
 
+    def error_units(self) -> Tensor | float:
+        return next(iter(self._each())).error_units()
+
     def hidden_matrices(self) -> list[Tensor]:
         return [matrix for member in self._each() for matrix in member.hidden_matrices()]
 

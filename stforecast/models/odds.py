@@ -1,12 +1,18 @@
 """From a model's forecast to the distribution that a user gets. All is in scaled units."""
 
+from copy import deepcopy
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from stforecast.data.batch import LEVELS, LOWER, MEDIAN, UPPER, Batch, Forecast
-from stforecast.models.base import Task, filled
-from stforecast.nn.calendar import TimeEmbedding
+from stforecast.models.base import Model, Task, filled
+from stforecast.nn.calendar import Calendar, TimeEmbedding
+from stforecast.nn.familiarity import Familiarity
+from stforecast.nn.history import Level
 from stforecast.nn.quantiles import GAPS, OrderedOffsets
+from stforecast.nn.scale import SensorScale, containing
 
 # A sensor's situation. An untrained one's is that plus UNTRAINED.
 FRESH, LATE, SILENT, UNTRAINED = range(4)
@@ -18,17 +24,23 @@ class Odds(nn.Module):
     """Gives each quantile's distance from the median, stretched to what validation showed for its situation.
 
     The distances are the model's own or, for a model that forecasts one number, those of a `Spread`.
+    A model that knows which hours training lacked has a second set of factors for those, after the first.
     """
 
     levels: tuple[float, ...] = LEVELS
     factors: Tensor  # [situation, target, level]
     untrained: Tensor  # [sensor, 1]
 
-    def __init__(self, task: Task, spread: bool) -> None:
+    def __init__(self, model: Model, quantiles: bool = True) -> None:
         super().__init__()
-        self.targets = task.targets
-        self.spread = Spread(task) if spread else None
-        self.register_buffer("factors", torch.ones(SITUATIONS, task.targets, len(LEVELS)))
+        task = model.task
+        self.targets, self.horizon = task.targets, task.horizon
+        self.spread = Spread(task) if quantiles and not model.forecasts_quantiles else None
+        self.calendar = Calendar(task.steps_per_day, task.slots, task.holidays, task.weekend)
+        found = (module for module in model.modules() if isinstance(module, Familiarity))
+        self.familiarity = deepcopy(next(found, None))
+        sets = 1 if self.familiarity is None else 2
+        self.register_buffer("factors", torch.ones(sets * SITUATIONS, task.targets, len(LEVELS)))
         untrained = torch.zeros(task.sensors, 1, dtype=torch.long)
         untrained[list(task.untrained)] = UNTRAINED
         self.register_buffer("untrained", untrained, persistent=False)
@@ -38,19 +50,43 @@ class Odds(nn.Module):
         missing = readings[..., : self.targets].isnan().long()
         return missing[:, -1] + missing.amin(1) + self.untrained
 
+    def unfamiliar(self, batch: Batch[Tensor]) -> Tensor:
+        """`[batch, horizon]`."""
+        if self.familiarity is None:
+            return torch.zeros_like(batch.weekday[:, :1], dtype=torch.bool).expand(-1, self.horizon)
+        return ~self.familiarity.familiar(self.calendar(batch, self.horizon))[:, -self.horizon :]
+
     def forward(self, forecast: Forecast[Tensor], batch: Batch[Tensor]) -> Tensor:
         if self.spread is None:
             offsets = forecast.quantiles - forecast.median[..., None]
         else:
-            offsets = self.spread(*self.spread.features(forecast.median, batch)).transpose(1, 2)
-        target = torch.arange(self.targets, device=offsets.device)
-        offsets = offsets * self.factors[self.situations(batch.readings), target][:, None]
+            features = self.spread.features(forecast.median, batch)
+            offsets = (self.spread(features) * features.unit[..., None]).transpose(1, 2)
+        target, situations = (
+            torch.arange(self.targets, device=offsets.device),
+            self.situations(batch.readings),
+        )
+        factors = self.factors[situations, target][:, None]
+        if self.familiarity is not None:
+            otherwise = self.factors[situations + SITUATIONS, target][:, None]
+            factors = torch.where(self.unfamiliar(batch)[..., None, None, None], otherwise, factors)
+        offsets = offsets * factors
         # Each has its own factor, so one may overtake the next. The outer one gives way.
         each, middle = list(offsets.unbind(-1)), LEVELS.index(MEDIAN)
         for away in range(1, middle + 1):
             each[middle - away] = torch.minimum(each[middle - away], each[middle - away + 1])
             each[middle + away] = torch.maximum(each[middle + away], each[middle + away - 1])
         return torch.stack(each, -1)
+
+
+class Features(NamedTuple):
+    """Of a `Spread`. Each is `[batch, sensor, ...]`."""
+
+    numbers: Tensor
+    sensor: Tensor
+    time_of_day: Tensor
+    weekday: Tensor
+    unit: Tensor  # [batch, sensor, 1, target]: of the numbers, and of the quantiles
 
 
 class Spread(nn.Module):
@@ -69,19 +105,30 @@ class Spread(nn.Module):
             nn.Linear(HIDDEN, task.horizon * task.targets * GAPS),
         )
         self.offsets = OrderedOffsets()
+        self.scale = None
+        if task.by_sensor:
+            self.scale = SensorScale(task.sensors, task.zero[: task.targets], task.untrained)
 
-    def features(self, median: Tensor, batch: Batch[Tensor]) -> tuple[Tensor, ...]:
-        """The arguments of `forward`, each `[batch, sensor, ...]`."""
-        readings = batch.readings[..., : self.shape[1]]
+    def features(self, median: Tensor, batch: Batch[Tensor]) -> Features:
+        readings, unit = batch.readings[..., : self.shape[1]], torch.ones_like(median[:, :1])
+        if self.scale is not None:
+            own = self.scale(readings)
+            wide_enough = containing(own.relative(torch.cat([readings, median], 1)).movedim(1, -1))
+            level = Level(*(each.movedim(-1, 1) for each in wide_enough)).within(own)
+            readings, median, unit = level.relative(readings), level.relative(median), level.spread
         missing, departure = readings.isnan().to(median.dtype), filled(readings - median[:, :1])
         window = departure[:, -1], departure.mean(1), departure.abs().mean(1), missing[:, -1], missing.mean(1)
         numbers = torch.cat([median, torch.stack(window, 1)], 1).transpose(1, 2).flatten(2)
         sensor = torch.arange(median.shape[2], device=median.device)
-        return numbers, *torch.broadcast_tensors(sensor, batch.time_of_day[:, -1:], batch.weekday[:, -1:])
+        sensor, time_of_day, weekday = torch.broadcast_tensors(
+            sensor, batch.time_of_day[:, -1:], batch.weekday[:, -1:]
+        )
+        return Features(numbers, sensor, time_of_day, weekday, unit.transpose(1, 2))
 
-    def forward(self, numbers: Tensor, sensor: Tensor, time_of_day: Tensor, weekday: Tensor) -> Tensor:
-        """`[..., horizon, target, level]`."""
-        hidden = self.embed(numbers) + self.sensor[sensor] + self.time(time_of_day, weekday)
+    def forward(self, features: Features) -> Tensor:
+        """`[..., horizon, target, level]`, in the features' `unit`."""
+        hidden = self.embed(features.numbers) + self.sensor[features.sensor]
+        hidden = hidden + self.time(features.time_of_day, features.weekday)
         return self.offsets(self.head(hidden).unflatten(-1, self.shape))
 
 

@@ -30,6 +30,10 @@ class ModelOptions(Settings):
         default=True,
         description="Forecast a distribution that depends on the situation. If not, one width for each step.",
     )
+    sensor_scale: Annotated[bool, Before(False)] = Field(
+        default=True,
+        description="Give each sensor a scale of its own, unless all targets are speeds.",
+    )
 
     @classmethod
     def for_model(cls, values: Mapping[str, Any]) -> Self:

@@ -1,79 +1,27 @@
 """The Time-then-Space model: attention over each sensor's window, then graph convolution over sensors."""
 
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import torch
-from pydantic import Field, model_validator
 from scipy import sparse
 from torch import Tensor, nn
 
 from stforecast.data.batch import LEVELS, MEDIAN, Batch, Forecast
-from stforecast.errors import warn
-from stforecast.models.base import NAMED_CHANNELS, Cost, Model, Task, filled, linear_weights
+from stforecast.models.base import NAMED_CHANNELS, Cost, Task, linear_weights
 from stforecast.models.context import Context
-from stforecast.models.options import AttentionOptions, check_heads
+from stforecast.models.tts_inputs import Inputs, ProfiledModel
+from stforecast.models.tts_options import SHORT_DATA_SKIPS, Options
 from stforecast.nn.attention import SHORT_WINDOW, TemporalAttention, TemporalBlock, put_batch_last
-from stforecast.nn.calendar import Calendar, TimeEmbedding, Times
+from stforecast.nn.calendar import TimeEmbedding
+from stforecast.nn.familiarity import Caution
 from stforecast.nn.graph import CONVOLUTIONS, OPERATORS, FixedMixing, GraphLayer, LearnedMixing
-from stforecast.nn.history import History, Level, levels, thinned
-from stforecast.nn.profile import DailyProfile, Usual
 from stforecast.nn.quantiles import GAPS, Gaps, OrderedOffsets
-from stforecast.settings import Before
 
-SHORT_DATA_SKIPS = 0.15  # on a few days the graph layers learn single jams by heart; on more, skipping costs
-
-
-class Options(AttentionOptions):
-    """The Time-then-Space model."""
-
-    residual: bool = Field(default=True, description="Keep the residual around attention.")
-    constant_variance: bool = Field(default=False, description="Give a clock one variance at every step.")
-    width: int = Field(default=16, ge=2, le=4096, description="Channels for each step of a window.")
-    heads: int = Field(default=2, ge=1, description="Attention heads; must divide `width`.")
-    blocks: int = Field(default=1, ge=1, le=100, description="Temporal attention blocks.")
-    feedforward: int = Field(default=32, ge=1, le=16384, description="Inner channels of a temporal block.")
-    hidden: int = Field(default=64, ge=2, le=4096, description="Channels for each sensor, after time.")
-    space: Literal[*OPERATORS, *CONVOLUTIONS] = Field(  # type: ignore[valid-type]
-        default="diffusion",
-        description="Diffusion with and against the traffic, or a layer of PyTorch Geometric.",
-    )
-    graph_layers: int = Field(default=3, ge=0, le=100, description="Graph convolution layers.")
-    graph_dropout: Annotated[float | None, Before(0.0)] = Field(
-        default=None,
-        ge=0,
-        lt=1,
-        description="Chance in training that a sensor skips a graph layer. "
-        f"Default: {SHORT_DATA_SKIPS} with under 14 days of training rows, and otherwise 0.",
-    )
-    learned_graph: int = Field(
-        default=16, ge=0, le=1024, description="Rank of the learned adjacency; 0 turns it off."
-    )
-    embeddings: bool = Field(default=True, description="Embed the sensor, time of day and day of week.")
-    profile: bool = Field(default=True, description="Read each sensor's usual readings around this time.")
-    profile_noise: Annotated[float, Before(0.0)] = Field(
-        default=0.35,
-        ge=0,
-        le=10,
-        description="Shift the profile in training by about this share of its spread.",
-    )
-    ahead: int = Field(
-        default=32, ge=2, le=4096, description="Channels for each step ahead, with history or known inputs."
-    )
-    dropout: float = Field(
-        default=0.2,
-        ge=0,
-        lt=1,
-        description="Chance in training of hiding an embedding; half that for a window.",
-    )
-
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        check_heads(self.width, self.heads)
-        return self
+SMALL_START = 0.1  # of its usual first weights, for a head that begins as a correction
 
 
-class TimeThenSpace(Model):
+class TimeThenSpace(ProfiledModel):
     """Attention over each sensor's window, then graph convolution over sensors.
 
     Maps `[batch, window, sensor, channel]` to `[batch, horizon, sensor, 1]`, in scaled units. The
@@ -97,8 +45,9 @@ class TimeThenSpace(Model):
         _task: Task | None = None,
     ) -> None:
         task = _task or Task(sensors, window, horizon, 1 + max(channels - NAMED_CHANNELS, 0))
-        super().__init__(task)
-        self.options = options = Options.parse(config or {})
+        options = Options.parse(config or {})
+        # Built by itself, it is never shown the training rows, so it cannot tell which hours they lack.
+        super().__init__(task, options, tracks_hours=options.caution and _task is not None)
         self.tensor_channels = channels
         width, hidden, span, targets = options.width, options.hidden, window + horizon, task.targets
 
@@ -109,11 +58,7 @@ class TimeThenSpace(Model):
 
         self.sensor = nn.Parameter(torch.randn(sensors, 1, hidden) * 0.1) if options.embeddings else None
         self.time = TimeEmbedding(hidden, task.weekly, task.weekend) if options.embeddings else None
-        self.profile = None
-        if options.profile and task.daily:
-            # A history of a week tells of this weekday, and more lately than training can.
-            weekly = task.weekly and max(task.lags, default=0) < 6.5 * task.steps_per_day
-            self.profile = DailyProfile(sensors * targets, task.slots, weekly, task.weekend)
+        if self.profile is not None:
             self.embed_profile = nn.Linear(targets * span * self.profile.features, hidden, bias=False)
             self.profile_share = nn.Parameter(torch.zeros(targets * horizon))
 
@@ -124,110 +69,81 @@ class TimeThenSpace(Model):
         )
         # Speeds persist and counts do not, so how much of the last reading to keep is learned.
         self.last_share = nn.Parameter(torch.full((targets * horizon,), 0.5))
-        self.calendar = Calendar(task.steps_per_day, task.slots, task.holidays, task.weekend)
+        if task.by_sensor and task.lags and self.profile is not None and not task.yearly:
+            self._start_from_the_profile()
         self.offsets = OrderedOffsets()
         self.gaps = Gaps(2 * hidden, targets * horizon * GAPS) if options.quantiles else None
         self.context = None
         if task.has_context:
             features = self.profile.features if self.profile else 0
             self.context = Context(task, hidden, features, _temporal_block(options, options.ahead))
+        self.caution = None
+        if self.familiarity is not None:
+            self.caution = Caution(window, horizon, task.steps_per_day, hidden)
+
+    @torch.no_grad()
+    def _start_from_the_profile(self) -> None:
+        """Hours ahead, a count is best told by its profile. A few weeks give too few steps to learn that."""
+        self.last_share.zero_()
+        self.profile_share.fill_(1)
+        for parameter in self.head[-1].parameters():
+            parameter.mul_(SMALL_START)
 
     def forecast(self, batch: Batch[Tensor]) -> Forecast[Tensor]:
-        window, targets, horizon = self.task.window, self.task.targets, self.task.horizon
-        # Sensors come first throughout, so that a graph product is one matrix's.
-        readings = batch.readings.permute(2, 0, 3, 1)  # [sensor, batch, channel, time]
-        reading, further = readings[:, :, :targets], filled(readings[:, :, targets:])
-        times = self.calendar(batch, horizon)
-        usual, any_day = self._usual(batch, times)  # [sensor, batch, target, window + horizon, feature]
-        if (history := self._history(batch, times, any_day)) is not None:
-            reading = history.lately.relative(reading)
-            usual = None if usual is None else history.as_lately(usual)
-        observed = self._observed(reading)
-        last = _last_observed(reading, observed, 0 if usual is None else usual[..., window - 1, :1])
-
-        # Time
-        steps = torch.cat([torch.where(observed, reading, last), observed.to(reading.dtype), further], 2)
-        steps = self.embed(steps.flatten(0, 1).transpose(1, 2)) + self.position
-        hidden = self.reduce(self.temporal(steps).flatten(1)).unflatten(0, reading.shape[:2])
-
-        # What is known of this sensor and this hour
-        anchor = self.last_share.view(targets, horizon) * last
-        if usual is not None:
-            hidden = hidden + self.embed_profile(usual.flatten(2))
-            anchor = anchor + self.profile_share.view(targets, horizon) * usual[..., window:, 0]
-        if self.sensor is not None and self.time is not None:
-            now = self.time(times.time_of_day[:, window - 1], times.weekday[:, window - 1])
-            hidden = hidden + self._sometimes(self.sensor, hidden) + self._sometimes(now, hidden)
+        inputs = self.inputs(batch)
+        hidden = self._through_time(inputs)  # [sensor, batch, hidden]
+        hidden = self._with_what_is_usual(hidden, inputs)
         if self.context is not None:
-            hidden = self.context.summary(hidden, usual, history, batch.known)
-
-        # Space
+            hidden = self.context.summary(hidden, inputs.usual, inputs.history, batch.known)
         for layer in self.spatial:
             hidden = layer(hidden, self.mixings)
-
-        # The steps ahead
-        state = self.head[:2](hidden)
-        median = anchor + self.head[2](state).unflatten(-1, (targets, horizon))
-        gaps: Tensor | float = 0.0
-        if self.context is not None:
-            median, gaps = self.context(state, median, last, usual, times, history, batch.known)
-        quantiles = median[..., None]
-        if self.gaps is not None:
-            gaps = self.gaps(state).unflatten(-2, (targets, horizon)) + gaps
-            quantiles = quantiles + self.offsets(gaps)
-        if history is not None:
-            quantiles = history.lately.widened().absolute(quantiles)
+        quantiles = self._read_out(hidden, inputs, batch.known)  # [sensor, batch, target, horizon, level]
+        if inputs.level is not None:
+            quantiles = inputs.level.widened().absolute(quantiles)
         return Forecast(quantiles.permute(1, 3, 0, 2, 4), LEVELS if self.options.quantiles else (MEDIAN,))
 
-    def _usual(self, batch: Batch[Tensor], times: Times) -> Usual | tuple[None, Tensor]:
-        if self.profile is None:
-            return None, torch.arange(2.0, device=times.weekday.device).expand(times.weekday.shape[1], 2)
-        own = None
-        if batch.targets is not None:
-            own = torch.cat([batch.readings[..., : self.task.targets], batch.targets], 1).flatten(2)
-        usual = self.profile(times.time_of_day, times.weekday, own)
-        if self.training and self.options.profile_noise:
-            usual = usual.shifted(self.options.profile_noise)
-        return Usual(*(each.unflatten(2, (-1, self.task.targets)).permute(2, 0, 3, 1, 4) for each in usual))
+    def _through_time(self, inputs: Inputs) -> Tensor:
+        steps = torch.cat([inputs.reading, inputs.observed.to(inputs.reading.dtype), inputs.further], 2)
+        steps = self.embed(steps.flatten(0, 1).transpose(1, 2)) + self.position
+        return self.reduce(self.temporal(steps).flatten(1)).unflatten(0, inputs.reading.shape[:2])
 
-    def _history(self, batch: Batch[Tensor], times: Times, any_day: Tensor) -> History | None:
-        if batch.history is None:
-            return None
-        past, lags = batch.history.permute(3, 0, 4, 1, 2), self.task.lags
-        past = thinned(past) if self.training else past
-        trained = lately = Level(torch.zeros_like(past[..., 0, :1]), torch.ones_like(past[..., 0, :1]))
-        if self.task.drifts:
-            trained, lately = levels(past, any_day)
-        return History(lately.widened().relative(past), self.calendar.unlike(times, lags), trained, lately)
+    def _with_what_is_usual(self, hidden: Tensor, inputs: Inputs) -> Tensor:
+        """Adds what is known of this sensor and this hour."""
+        times, now = inputs.times, self.task.window - 1
+        if inputs.usual is not None:
+            hidden = hidden + self.embed_profile(inputs.usual.flatten(2))
+        if self.sensor is not None and self.time is not None:
+            hour = self.time(times.time_of_day[:, now], times.weekday[:, now])
+            if times.familiar is not None:
+                hour = hour * times.familiar[:, now, None]
+            hidden = hidden + self._sometimes(self.sensor, hidden) + self._sometimes(hour, hidden)
+        if self.caution is not None:
+            hidden = hidden + self.caution(times.familiar)
+        return hidden
 
-    def _observed(self, reading: Tensor) -> Tensor:
-        """In training some sensors fall silent, and some are late, as they will in a live feed."""
-        observed, chance, steps = ~reading.isnan(), self.options.dropout / 2, reading.shape[-1]
-        if not (self.training and chance):
-            return observed
-        draw = torch.rand_like(reading[:, :, 0, :1], dtype=torch.float32)[..., None]
-        if not self.options.quantiles:
-            return observed & (draw >= chance)
-        return observed & ((2 * draw / chance - 1) * steps >= torch.arange(1, steps + 1, device=draw.device))
+    def _read_out(self, hidden: Tensor, inputs: Inputs, known: Tensor | None) -> Tensor:
+        ahead = self.task.targets, self.task.horizon
+        last, usual, times = inputs.last, inputs.usual, inputs.times
+        anchor = self.last_share.view(ahead) * last
+        if usual is not None:
+            anchor = anchor + self.profile_share.view(ahead) * usual[..., self.task.window :, 0]
+        state = self.head[:2](hidden)
+        median = anchor + self.head[2](state).unflatten(-1, ahead)
+        gaps: Tensor | float = 0.0
+        if self.context is not None:
+            median, gaps = self.context(state, median, last, usual, times, inputs.history, known)
+        # Even a staged day goes on as the training days do, so training would learn to undo the hedge.
+        if self.caution is not None and self.familiarity is not None and not self.training:
+            median = self.caution.hedged(median, last, self.familiarity.doubt(times))
+        if self.gaps is None:
+            return median[..., None]
+        return median[..., None] + self.offsets(self.gaps(state).unflatten(-2, ahead) + gaps)
 
     def _sometimes(self, embedding: Tensor, hidden: Tensor) -> Tensor:
         """Training hides an embedding now and then, so that no forecast rests on it."""
         if not (self.training and self.options.dropout):
             return embedding
         return embedding * (torch.rand_like(hidden[..., :1], dtype=torch.float32) >= self.options.dropout)
-
-    def observe(self, rows: Iterable[Batch[Tensor]]) -> None:
-        if self.profile is not None:
-            for each in rows:
-                readings = each.readings[0, ..., : self.task.targets].flatten(1)
-                self.profile.observe(readings, each.time_of_day[0], self.calendar(each, 0).weekday[0])
-            self.profile.total()
-            if 0 < len(self.task.untrained) < self.task.sensors:
-                borrowers = torch.zeros(self.task.sensors, self.task.targets, dtype=torch.bool)
-                borrowers[list(self.task.untrained)] = True
-                self.profile.lend(borrowers.flatten())
-        elif self.options.profile:
-            warn("The model does without a daily profile, which needs two days of training rows.")
 
     def from_tensor(self, x: Tensor) -> Batch[Tensor]:
         self.check_shape(x, self.tensor_channels)
@@ -296,11 +212,3 @@ def _graph_layers(task: Task, adjacency: Any, options: Options) -> tuple[nn.Modu
             convolution = CONVOLUTIONS[options.space](roads, options.hidden)
         layers.append(GraphLayer(options.hidden, len(mixings), convolution, skips))
     return mixings, layers
-
-
-def _last_observed(reading: Tensor, observed: Tensor, otherwise: Tensor | float) -> Tensor:
-    """`[..., time]` to `[..., 1]`."""
-    rank = observed * torch.arange(1, reading.shape[-1] + 1, device=reading.device)
-    newest = rank.amax(-1, keepdim=True)
-    # Clamped first: compiled for a GPU, padding has the least integer here, and one less would wrap round.
-    return torch.where(newest > 0, reading.gather(-1, newest.clamp(min=1) - 1), otherwise)

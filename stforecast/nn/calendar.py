@@ -27,6 +27,8 @@ class Times(NamedTuple):
     true_weekday: Tensor
     date: Tensor | None = None  # in days since 1970
     holidays: Tensor | None = None  # [batch, step, (yesterday's, today's, tomorrow's)]: from 1, or 0 for none
+    familiar: Tensor | None = None  # training had this hour on this kind of day
+    staged: Tensor | None = None  # it had, but is to pretend that it had not
 
 
 class Week(nn.Module):
@@ -84,12 +86,20 @@ class Calendar(nn.Module):
 
     def unlike(self, times: Times, lags: Sequence[int]) -> Tensor:
         """`[batch, step, lag]`: whether the day had another role, as a Saturday has to a Sunday."""
+        return self.week.role(self._earlier(times, lags)) != self.week.role(times.weekday[..., None])
+
+    def of_other_kind(self, times: Times, lags: Sequence[int]) -> Tensor:
+        """`[batch, step, lag]`: whether just one of the two is a working day."""
+        return self.week.rests(self._earlier(times, lags)) != self.week.rests(times.weekday[..., None])
+
+    def _earlier(self, times: Times, lags: Sequence[int]) -> Tensor:
+        """The weekday that each earlier day counts as."""
         back = torch.tensor([round(lag / self.steps_per_day) for lag in lags])
         back = back.to(times.weekday.device, non_blocking=True)  # or else a GPU would wait
         then = (times.true_weekday[..., None].long() - back) % 7
         if times.date is not None:
             then = torch.where(self._holiday(times.date[..., None] - back) > 0, self.week.main_rest_day, then)
-        return self.week.role(then) != self.week.role(times.weekday[..., None])
+        return then
 
     def _holiday(self, date: Tensor) -> Tensor:
         assert self.numbers is not None
@@ -121,6 +131,14 @@ class TimeEmbedding(nn.Module):
         embedded = self.harmonics(torch.cat([daily * weekend, daily * ~weekend], -1))
         return embedded if self.weekday is None else embedded + self.weekday[weekday.long()]
 
+    @torch.no_grad()
+    def keep_kinds(self, kept: Tensor) -> None:
+        """Zero the harmonics of a kind of day that will not be trained, or an update would begin with noise.
+
+        `kept` is `[working day or weekend]`.
+        """
+        self.harmonics.weight.unflatten(1, (2, -1)).mul_(kept.flip(0)[:, None])
+
 
 class DayEmbedding(nn.Module):
     """`Times` to `[batch, step, width]`: the hour, the weekday, the holiday and the season.
@@ -142,6 +160,8 @@ class DayEmbedding(nn.Module):
 
     def forward(self, times: Times) -> Tensor:
         embedded = self.time(times.time_of_day, times.weekday)
+        if times.familiar is not None:
+            embedded = embedded * times.familiar[..., None]
         if self.near is not None and self.holiday is not None and times.holidays is not None:
             own = self.holiday[torch.arange(3, device=embedded.device), times.holidays].sum(-2)
             embedded = embedded + self.near((times.holidays > 0).float()) + own

@@ -12,7 +12,7 @@ CUT_SHORT = 0.05  # the share of training windows that are given less history, a
 
 
 class Level(NamedTuple):
-    """A sensor's mean and spread, each `[..., 1]`. Against them, a quiet winter looks like a busy summer."""
+    """A sensor's mean and spread. Against them, a quiet winter looks like a busy summer."""
 
     mean: Tensor
     spread: Tensor
@@ -22,6 +22,14 @@ class Level(NamedTuple):
 
     def absolute(self, values: Tensor) -> Tensor:
         return torch.addcmul(self.mean, values, self.spread)
+
+    def within(self, outer: "Level | None") -> "Level":
+        """This level, which is relative to `outer`, in the units that `outer` is in."""
+        return self if outer is None else Level(outer.absolute(self.mean), outer.spread * self.spread)
+
+    def first(self, channels: int) -> "Level":
+        """Where the last axis runs over channels."""
+        return Level(self.mean[..., :channels], self.spread[..., :channels])
 
     def widened(self) -> "Level":
         """For values that have one more axis."""

@@ -9,6 +9,11 @@ from torch import Tensor, nn
 from stforecast.data.week import WEEKEND
 from stforecast.nn.calendar import Week, day_slots
 
+# Standard deviations of how a kind of day that training lacks may differ: the logarithm of its swing through
+# the day, and its level as a share of the sensor's spread.
+OTHER_SWING, OTHER_LEVEL = 0.4, 0.7
+SHARED, OWN = 0.8, 0.6  # of such a difference, by all sensors and by one; their squares sum to 1
+
 
 class Usual(NamedTuple):
     """Each is `[batch, step, sensor, feature]`."""
@@ -22,6 +27,18 @@ class Usual(NamedTuple):
         shift = share * torch.randn_like(mean[:, :1]) * spread
         features = mean + shift, spread, *(each + shift for each in on_weekday)
         return Usual(torch.stack(features).movedim(0, -1), self.any_day)
+
+    def distorted(self, steps: Tensor, overall: Tensor) -> "Usual":
+        """At these `steps`, `[batch, step]`, the means are as far off as those of another kind of day."""
+        centre, square = overall[:, None].unbind(-1)
+        first = self.features[:, :1, :, :1]
+        swing, level = (
+            SHARED * torch.randn_like(first[:, :, :1]) + OWN * torch.randn_like(first) for _ in range(2)
+        )
+        other = centre + (self.features - centre) * (OTHER_SWING * swing).exp()
+        other = other + OTHER_LEVEL * level * (square - centre**2).clamp(min=0).sqrt()
+        is_mean = torch.arange(self.features.shape[-1], device=steps.device) != 1
+        return Usual(torch.where(steps[..., None, None] & is_mean, other, self.features), self.any_day)
 
 
 class DailyProfile(nn.Module):
@@ -58,6 +75,14 @@ class DailyProfile(nn.Module):
         """Apart from `observe`, since it goes through the whole table, however few the rows were."""
         totals = self.by_kind.sum((0, 1))
         self.overall.copy_(totals[:, 1:] / totals[:, :1].clamp(min=1))
+
+    def convert(self, shift: Tensor, factor: Tensor) -> None:
+        """Make the totals those of `shift + factor * reading`. Each is `[sensor]`."""
+        count, total, squares = self.by_kind.unbind(-1)
+        squares.mul_(factor**2).addcmul_(total, 2 * shift * factor).addcmul_(count, shift**2)
+        for table in self.by_kind, self.by_day:
+            if table is not None:
+                table[..., 1].mul_(factor).addcmul_(table[..., 0], shift)
 
     def lend(self, borrowers: Tensor) -> None:
         """Give sensors that have no readings of their own the mean totals of the others."""

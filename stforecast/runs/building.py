@@ -1,6 +1,7 @@
 """From a run's config and record to its forecaster, untrained."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -42,6 +43,8 @@ def task_of(config: Config, record: Record, adjacency: sparse.csr_array | None) 
         weekend=context.weekend,
         known=0 if context.known is None else len(context.known.mean),
         untrained=tuple(place for place, sensor in enumerate(record.sensors) if sensor in untrained),
+        by_sensor=config.model.sensor_scale and context.drifts,
+        zero=tuple(-mean / std for mean, std in zip(record.mean, record.std, strict=True)),
     )
 
 
@@ -71,11 +74,21 @@ def build_forecaster(
     return forecaster.eval()
 
 
+@dataclass(frozen=True)
+class ScaledRows:
+    """Each pass reads the rows anew, since they may not fit in memory."""
+
+    forecaster: Forecaster
+    rows: Callable[[], Iterator[Batch[np.ndarray]]]
+
+    def __iter__(self) -> Iterator[Batch[Tensor]]:
+        return (self.forecaster.scale(each.map(torch.tensor)) for each in self.rows())
+
+
 def show_training_rows(forecaster: Forecaster, rows: Callable[[], Iterator[Batch[np.ndarray]]]) -> None:
-    """Each member of an ensemble goes through the `rows` anew, since they may not fit in memory."""
     for model in forecaster.model.modules() if isinstance(forecaster.model, Ensemble) else [forecaster.model]:
         if isinstance(model, Model):
-            model.observe(forecaster.scale(each.map(torch.tensor)) for each in rows())
+            model.observe(ScaledRows(forecaster, rows))
 
 
 def restore_odds(forecaster: Forecaster, config: Config, state: Mapping[str, np.ndarray]) -> None:
@@ -83,6 +96,6 @@ def restore_odds(forecaster: Forecaster, config: Config, state: Mapping[str, np.
     with seeded(0, foreign=False):
         odds: Odds | FixedWidth = FixedWidth(torch.zeros(task.horizon, task.targets))
         if config.model.quantiles:
-            odds = Odds(task, spread=not forecaster.model.forecasts_quantiles)
+            odds = Odds(forecaster.model)
     odds.load_state_dict({name: torch.tensor(values) for name, values in state.items()})
     forecaster.odds = odds.eval()

@@ -81,7 +81,8 @@ class Learner(pl.LightningModule):
         if isinstance(self.trainer.strategy, JoinedDDP):
             count = self.trainer.strategy.mean(count)
         count = count.clamp(min=1 / self.plan.devices)
-        return summed_loss(forecast, batch, self.forecaster.target_std) / count * (1 + 0 * error)
+        units = self.forecaster.target_std * self.forecaster.model.error_units()
+        return summed_loss(forecast, batch, units) / count * (1 + 0 * error)
 
     def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
         self.norms += nn.utils.clip_grad_norm_(self.parameters(), self.config.clip, foreach=True)

@@ -72,7 +72,8 @@ def test_the_tensor_form_gives_the_same_forecast(forecaster):
 
 def test_every_parameter_has_a_gradient(forecaster):
     forecaster.train()(windows(11)).quantiles.sin().sum().backward()
-    assert [name for name, value in forecaster.named_parameters() if not value.grad.any()] == []
+    idle = {name for name, value in forecaster.named_parameters() if not value.grad.any()}
+    assert idle <= {"model.caution.embedding"}  # these training rows lack no hour
 
 
 def test_a_blank_sensor_and_a_constant_one_get_finite_forecasts(forecaster):
@@ -245,3 +246,9 @@ def test_graph_layers_are_skipped_on_short_data_alone_unless_the_user_says(weekl
     options = resolve({"model.graph_dropout": given}).model
     model = TimeThenSpace.build(Task(SENSORS, WINDOW, HORIZON, weekly=weekly), options)
     assert [layer.dropout for layer in model.spatial] == [chance] * 3
+
+
+def test_caution_changes_nothing_where_training_lacked_no_hour():
+    cautious, plain = build(), build(caution=False)
+    assert torch.equal(cautious(windows(11)).quantiles, plain(windows(11)).quantiles)
+    assert torch.equal(loss_and_gradient(cautious)[0], loss_and_gradient(plain)[0])
