@@ -18,7 +18,11 @@ class Level(NamedTuple):
     spread: Tensor
 
     def relative(self, values: Tensor) -> Tensor:
-        return (values - self.mean) / self.spread
+        if not self.spread.requires_grad:
+            return (values - self.mean) / self.spread
+        # The probe follows gradients through the level, and one missing value would make them all NaN.
+        missing = values.isnan()
+        return torch.where(missing, torch.nan, (values.masked_fill(missing, 0) - self.mean) / self.spread)
 
     def absolute(self, values: Tensor) -> Tensor:
         return torch.addcmul(self.mean, values, self.spread)

@@ -66,7 +66,7 @@ class SensorScale(nn.Module):
         mean, spread = (each[None, None] for each in self.level)
         if not self.any_untrained:
             return Level(mean, spread)
-        guess = self._guessed(readings.detach())  # or a missing reading would make the probe's gradients NaN
+        guess = self._guessed(readings)
         return Level(
             torch.where(self.untrained, guess.mean, mean), torch.where(self.untrained, guess.spread, spread)
         )
@@ -94,7 +94,6 @@ def containing(values: Tensor) -> Level:
 
     A lane that was shut in training may open, and then reads hundreds of its spreads.
     """
-    values = values.detach()
     missing = values.isnan()
     any_read = (~missing).sum(-1, keepdim=True) > 0
     low = torch.where(any_read, values.masked_fill(missing, torch.inf).amin(-1, keepdim=True), 0)
