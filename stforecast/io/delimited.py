@@ -4,22 +4,30 @@ import codecs
 import csv
 import io
 import re
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import IO
+from typing import IO, NamedTuple
 
 from stforecast.errors import InputError
 from stforecast.io import limits
 from stforecast.io.file import OpenFile, Pieces
 from stforecast.io.limits import check_memory
 from stforecast.io.sheet import Sheet
+from stforecast.io.spelling import kind_of
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save
-SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
+# What spreadsheets save. Text is seldom UTF-8 by chance, while Windows-1252 fits nearly any bytes.
+ENCODINGS = ("utf-8-sig", "utf-16", "cp1252")
+SEPARATORS = {"semicolon": ";", "tab": "\t", "pipe": "|", "comma": ",", "space": " "}
+CONTROL_CODES = re.compile(r"[\x01-\x08]")  # no text has them
 WORKING_SPACE = 8  # bytes of memory for each byte of text
-HEAD_BYTES, HEAD_LINES, SAMPLE_LETTERS = 2**20, 60, 2**12
+BLOCK = 2**20  # bytes or letters that are read at once
+HEAD_LINES, HEAD_LETTERS, HEAD_CELLS = 60, 2**12, 12  # that show the separator
 FIRST_ROWS = 100
+
+
+class Dialect(NamedTuple):
+    encoding: str
+    separator: str
 
 
 def read_delimited(opened: OpenFile) -> Sheet | Pieces[Sheet]:
@@ -28,28 +36,19 @@ def read_delimited(opened: OpenFile) -> Sheet | Pieces[Sheet]:
 
 def read_text(opened: OpenFile) -> Sheet:
     check_memory(WORKING_SPACE * opened.size, f"{opened.source}: reading it as text", "Save it as Parquet.")
-    text, encoding = _decode(opened, opened.stream.read())
-    separator, lines = _separator(opened, text), io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")
-    return _sheet(opened, _records(opened.source, lines, separator), separator, encoding)
+    dialect, records = _open_records(opened)
+    return _sheet(opened, records, dialect, first=0)
 
 
 def _in_pieces(opened: OpenFile) -> Iterator[Sheet]:
-    head = opened.stream.read(HEAD_BYTES)
-    if not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        head = head.rstrip(bytes(range(128, 256)))  # which may be half of a letter
-    text, encoding = _decode(opened, head)
-    if not opened.options.encoding and encoding != "utf_16":  # the first accent may come late
-        encoding = "utf_8" if _is_utf8(opened.stream) else "cp1252"
-    opened.stream.seek(0)
-    lines = io.TextIOWrapper(opened.stream, "utf_8_sig" if encoding == "utf_8" else encoding, newline="")
-    opened.resources.enter_context(lines)
-    records, first = _records(opened.source, lines, separator := _separator(opened, text)), 0
-    try:
-        while len((sheet := _sheet(opened, _piece(records, first), separator, encoding, first)).widths):
-            yield sheet
-            first += len(sheet.widths)
-    except UnicodeDecodeError:
-        raise _not_text(opened.source) from None
+    dialect, records = _open_records(opened)
+    first = 0
+    while True:
+        sheet = _sheet(opened, _piece(records, first), dialect, first)
+        if not len(sheet.widths):
+            return
+        yield sheet
+        first += len(sheet.widths)
 
 
 def _piece(records: Iterator[list[str]], first: int) -> Iterator[list[str]]:
@@ -62,40 +61,52 @@ def _piece(records: Iterator[list[str]], first: int) -> Iterator[list[str]]:
             return
 
 
-def _is_utf8(stream: IO[bytes]) -> bool:
-    stream.seek(0)
-    try:
-        deque(codecs.iterdecode(iter(lambda: stream.read(HEAD_BYTES), b""), "utf_8"), maxlen=0)
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _sheet(
-    opened: OpenFile, records: Iterator[list[str]], separator: str, encoding: str, first: int = 0
-) -> Sheet:
-    sheet = Sheet(opened.source, records, separator, first)
-    if not opened.options.encoding and encoding == "cp1252":
+def _sheet(opened: OpenFile, records: Iterator[list[str]], dialect: Dialect, first: int) -> Sheet:
+    sheet = Sheet(opened.source, records, dialect.separator, first)
+    if not opened.options.encoding and dialect.encoding == "cp1252":
         sheet.notes.append("Read the text as Windows-1252; --encoding names another encoding.")
     return sheet
 
 
-def _decode(opened: OpenFile, raw: bytes) -> tuple[bytes, str]:
-    """The text as UTF-8, and the encoding that it had."""
-    from charset_normalizer import from_bytes
-
-    try:
-        choices = [codecs.lookup(opened.options.encoding).name] if opened.options.encoding else ENCODINGS
-    except LookupError:
-        raise InputError(f"--encoding: unknown encoding {opened.options.encoding!r}. Try cp1250.") from None
-    # A table is mostly digits and punctuation, which the default threshold takes for noise.
-    matches = from_bytes(raw, cp_isolation=choices, threshold=10, preemptive_behaviour=False)
-    match = matches.best()
-    if match and match.encoding == "cp1252":  # which fits any bytes, while text is seldom UTF-8 by chance
-        match = next((each for each in matches if "utf_8" in each.could_be_from_charset), match)
-    if match is None or re.search(rb"[\x01-\x08]", match.output()[:4096]):
+def _open_records(opened: OpenFile) -> tuple[Dialect, Iterator[list[str]]]:
+    encoding = _encoding(opened)
+    opened.stream.seek(0)
+    text = opened.resources.enter_context(io.TextIOWrapper(opened.stream, encoding, newline=""))
+    head = text.read(BLOCK)
+    text.seek(0)
+    if CONTROL_CODES.search(head[:HEAD_LETTERS]):
         raise _not_text(opened.source)
-    return match.output(), match.encoding
+    separator = SEPARATORS[opened.options.separator] if opened.options.separator else _separator(head)
+    return Dialect(encoding, separator), _records(opened.source, text, separator)
+
+
+def _encoding(opened: OpenFile) -> str:
+    """The first that fits the whole file, since its first accent may come late."""
+    for encoding in [_codec(opened.options.encoding)] if opened.options.encoding else ENCODINGS:
+        if _decodes(opened.stream, encoding):
+            return encoding
+    raise _not_text(opened.source)
+
+
+def _codec(name: str) -> str:
+    try:
+        codec = io.TextIOWrapper(io.BytesIO(), name).encoding  # which refuses codecs like zip, too
+    except LookupError:
+        raise InputError(f"--encoding: unknown encoding {name!r}. Try cp1250.") from None
+    return "utf-8-sig" if codecs.lookup(codec).name == "utf-8" else codec
+
+
+def _decodes(stream: IO[bytes], encoding: str) -> bool:
+    """UTF-16 fits only a file that starts with its byte order mark."""
+    stream.seek(0)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    try:
+        while block := stream.read(BLOCK):
+            decoder.decode(block)
+        decoder.decode(b"", final=True)
+    except UnicodeError:
+        return False
+    return True
 
 
 def _not_text(source: str) -> InputError:
@@ -105,29 +116,35 @@ def _not_text(source: str) -> InputError:
     )
 
 
-def _separator(opened: OpenFile, text: bytes) -> str:
-    if opened.options.separator:
-        return SEPARATORS[opened.options.separator]
-    from clevercsv import Detector
+def _separator(head: str) -> str:
+    """The mark that cuts the rows into the most numbers and times.
 
-    head = text[:HEAD_BYTES].decode(errors="ignore").replace("\0", "").splitlines()
-    lines = [line for line in head if line.strip() and not line.startswith("# ")][:HEAD_LINES]
-    # Decimal commas are as regular as the separators between them, and a title can tip the balance.
-    lines = [re.sub(r"(?<=\d),(?=\d)", ".", line) if re.search("[;\t|]", line) else line for line in lines]
-    # A title's or a footer's punctuation separates nothing, and a space does only where no other mark could.
-    body = "\n".join(lines[len(lines) // 2 : -1] or lines)
-    marks = [mark for mark in ";\t|," if mark in body] or [" " if re.search(r"\d +\S", body) else ","]
-    dialect = Detector().detect("\n".join(lines[:-1] or lines)[:SAMPLE_LETTERS], marks)
-    return (dialect and dialect.delimiter) or marks[0]
+    Sniffers go by how regular a mark is, and decimal commas are as regular as the semicolons between them.
+    """
+    lines = [line for line in head.splitlines() if line.strip() and not line.startswith("# ")][:HEAD_LINES]
+    body = lines[len(lines) // 2 : -1] or lines  # without titles, and without a footer or a cut-off line
+
+    def merit(mark: str) -> tuple[bool, int, bool, bool]:
+        rows = [next(_reader([line[:HEAD_LETTERS]], mark)) for line in body]
+        cuts_most = 2 * sum(len(row) > 1 for row in rows) > len(rows)
+        kinds = [kind_of(cell) for row in rows for cell in row[:HEAD_CELLS]]
+        readable = len(kinds) - kinds.count("text")
+        # Spaces lie within cells too, so they come last. A table of one column counts as a CSV.
+        return cuts_most and mark != " ", readable, cuts_most, mark == "," and not cuts_most
+
+    return max(SEPARATORS.values(), key=merit)
+
+
+def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _records(source: str, lines: IO[str], separator: str) -> Iterator[list[str]]:
     """DuckDB's and Arrow's readers cannot give a ragged row in its place; titles and footers are ragged."""
-    reader = csv.reader(chain(lines, ["\n", "\n"]), delimiter=separator, skipinitialspace=True)
     row = 0
     record: list[str] = []
     try:
-        for row, record in enumerate(reader, 1):  # noqa: B007
+        for row, record in enumerate(_reader(chain(lines, ["\n", "\n"]), separator), 1):  # noqa: B007
             yield record
     except csv.Error:  # a cell past the module's size limit
         row, record = row + 1, [""]

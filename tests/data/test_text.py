@@ -245,3 +245,36 @@ def test_a_damaged_first_row_does_not_become_the_header(header, save, read):
 def test_a_day_type_does_not_split_one_sensor(speeds, read):
     table = speeds[["0017"]].assign(**{"Day Type ID": speeds.index.day, "Network Link Id": 77})
     assert read(table, value_column="0017").sensors == ("77",)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["Süd", "Cœur €", "Å"])
+@pytest.mark.parametrize("flag", [False, True])
+def test_an_accent_in_the_last_row_reads_right_whole_and_in_pieces(encoding, name, flag, save, read, large):
+    rows = [f"{time},a,5" for time in pd.date_range("2024-01-01", periods=150, freq="1h")]
+    path = save("\n".join(["time,sensor,flow", *rows, f"2024-01-01 00:00:00,{name},7"]).encode(encoding))
+    options = {"encoding": encoding.removesuffix("-sig")} if flag else {}
+    assert read(path, **options).sensors == tuple(sorted(["a", name]))
+    with large():
+        assert read(path, **options).sensors == tuple(sorted(["a", name]))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "{time},Ring 7 8 9 north,a;b;c,{n}.5",
+        "{time},A1|north,x,{n}.5",
+        "{time};Quay, north, 2;x;{n},5",
+        '{time}\t"1,2,3,4"\tx;y\t{n},5',
+    ],
+)
+def test_other_marks_within_cells_separate_nothing(row, save, read):
+    rows = [row.format(time=f"2024-01-01 0{n}:00", n=n) for n in range(6)]
+    header = row[len("{time}")].join(["time", "sensor", "remark", "flow"])
+    assert read(save("\n".join([header, *rows]))).values.ravel().tolist() == [n + 0.5 for n in range(6)]
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "zip"])
+def test_what_is_no_encoding_is_refused(encoding, speeds, save, read):
+    with pytest.raises(InputError, match="unknown encoding"):
+        read(save(speeds.to_csv()), encoding=encoding)
