@@ -10,10 +10,13 @@ from stforecast.data.health.limits import NAMED, Example, describe_examples, imp
 from stforecast.data.health.raw import Blanked, RawScreen, Tally, check_values
 from stforecast.data.health.zeros import look_of_zeros
 from stforecast.data.series import Series, ZeroReport, ZeroRule
-from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.tables.given import Given
+from stforecast.data.tables.readings import Readings
+from stforecast.data.time.feed import Feed
 from stforecast.data.time.grid import Grid, find_grid
 from stforecast.data.time.rows_to_steps import Merged, merge_repeats, one_of_each_step, place
 from stforecast.data.time.timing import date_rows
+from stforecast.notes import Notes
 
 AS_SENT: ZeroRule = "real"  # until their rule is known, zeros stay
 # Of the sample from which it is learned what zeros mean. Limits need the busiest sensors, and so take more.
@@ -28,38 +31,46 @@ class Stretch(NamedTuple):
     grid: Grid
 
 
-def to_series(readings: Readings, request: Request, close_gaps: bool = False) -> Series:
-    return from_dated(*date_rows(readings, request), request, close_gaps)
+def to_series(
+    readings: Readings, given: Given, notes: Notes, feed: Feed | None = None, close_gaps: bool = False
+) -> Series:
+    readings, times = date_rows(readings, given, notes)
+    return from_dated(readings, times, given, notes, feed, close_gaps)
 
 
 def from_dated(
-    readings: Readings, times: pd.DatetimeIndex, request: Request, close_gaps: bool = False
+    readings: Readings,
+    times: pd.DatetimeIndex,
+    given: Given,
+    notes: Notes,
+    feed: Feed | None = None,
+    close_gaps: bool = False,
 ) -> Series:
-    if request.feed:
-        readings, times = request.feed.mend(readings, times, request)
-    tally = check_values([readings], request)
-    whole = Stretch(readings, times, find_grid(readings, times, request, close_gaps))
-    assembly = Assembly(request, readings, whole.grid, tally, [whole])
-    return assembly.series(assembly.values(whole))
+    if feed:
+        readings, times = feed.mend(readings, times, given, notes)
+    tally = check_values([readings], given)
+    whole = Stretch(readings, times, find_grid(readings, times, given, notes, close_gaps=close_gaps))
+    assembly = Assembly(given, readings, whole.grid, tally, [whole])
+    return assembly.series(assembly.values(whole), notes)
 
 
 class Assembly:
     """Takes all the rows at once, or those of one stretch of time after another."""
 
     def __init__(
-        self, request: Request, head: Readings, grid: Grid, tally: Tally, stretches: Iterable[Stretch]
+        self, given: Given, head: Readings, grid: Grid, tally: Tally, stretches: Iterable[Stretch]
     ) -> None:
         """`head` names the source, its sensors and its channels. Only a new run looks at the `stretches`."""
-        self.request, self.head, self.grid = request, head, grid
+        self.given, self.head, self.grid = given, head, grid
         self.merged = Merged()
         self.impossible = 0
         self.examples: dict[str, Example] = {}  # each sensor's latest impossible reading
         self.zeros_found = ZeroReport()
-        if request.run_screen is not None:
-            self.screen = request.run_screen.fitted_to(head)
+        if given.run and given.run.screen:
+            self.screen = given.run.screen.fitted_to(head)
             return
         sample = self._sample(tally, stretches)
-        self.screen = RawScreen.fit(sample, len(head.sensors), request.options)
+        self.screen = RawScreen.fit(sample, len(head.sensors), given.options)
         if tally.zeros:
             self.zeros_found = ZeroReport(tally.zeros, look_of_zeros(sample.values[:, :, 0]))
 
@@ -68,7 +79,7 @@ class Assembly:
         head, grid = self.head, self.grid
         fitting = max(SAMPLE_CELLS // (len(grid.index) * len(head.channels)), 1)
         few = min(fitting, SAMPLE_SENSORS)
-        count = FOR_LIMITS * fitting if self.request.options.averages else few
+        count = FOR_LIMITS * fitting if self.given.options.averages else few
         sensors = np.union1d(_spread(np.arange(len(head.sensors)), count), _spread(tally.sensors, few))
         values = np.concatenate([one_of_each_step(each.readings, each.grid, sensors) for each in stretches])
         names = tuple(head.sensors[sensor] for sensor in sensors)
@@ -77,10 +88,10 @@ class Assembly:
     def values(self, stretch: Stretch) -> np.ndarray:
         """`[step, sensor, channel]`."""
         readings, times, grid = stretch
-        self._count(self.screen.blank(readings.values, self.request.options), stretch)
-        readings, grid = merge_repeats(readings, times, grid, self.request, self.merged)
+        self._count(self.screen.blank(readings.values, self.given.options), stretch)
+        readings, grid = merge_repeats(readings, times, grid, self.given, self.merged)
         values = place(readings, grid)
-        self.screen.finish(values, self.request.options)
+        self.screen.finish(values, self.given.options)
         return values
 
     def _count(self, blanked: Blanked, stretch: Stretch) -> None:
@@ -93,13 +104,13 @@ class Assembly:
             channel = readings.channels[blanked.channels[at]] if len(readings.channels) > 1 else None
             self.examples[sensor] = Example(times[blanked.rows[at]], sensor, channel, blanked.values[at])
 
-    def series(self, values: np.ndarray) -> Series:
-        request, head = self.request, self.head
-        request.check_patterns(head.source)
-        notes = [*request.notes, *self.merged.notes()]
+    def series(self, values: np.ndarray, notes: Notes) -> Series:
+        given, head = self.given, self.head
+        given.check_patterns(head.source, head.matched)
+        texts = [*notes.texts(), *self.merged.notes()]
         if self.impossible:
             newest = sorted(self.examples.values(), key=lambda each: each.time, reverse=True)
-            notes.append(impossible_note(describe_examples(self.impossible, newest[:NAMED])))
+            texts.append(impossible_note(describe_examples(self.impossible, newest[:NAMED])))
         return Series(
             values,
             self.grid.index,
@@ -108,13 +119,14 @@ class Assembly:
             tuple(head.channels),
             self.screen.zeros,
             head.source,
-            tuple(dict.fromkeys(notes)),
+            tuple(dict.fromkeys(texts)),
             zeros_found=self.zeros_found,
-            date_order=request.date_order,
-            time_unit=request.time_unit,
-            zeros_given=request.options.zeros is not None,
+            date_order=head.date_order,
+            time_unit=head.time_unit,
+            zeros_given=given.options.zeros is not None,
             raw_limits=self.screen.limits,
             raw_faults={sensor: each.time.value for sensor, each in self.examples.items()},
+            read_as=head.read_as,
         )
 
 

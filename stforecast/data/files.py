@@ -2,21 +2,24 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from stforecast.data.options import ReadOptions
 from stforecast.data.stations import named_by_path
 from stforecast.data.tables.contents import is_graph, open_content
-from stforecast.data.tables.layouts import from_table
+from stforecast.data.tables.given import Given
 from stforecast.data.tables.layouts.array import from_array
-from stforecast.data.tables.readings import NoReadings, Readings, Request, join
+from stforecast.data.tables.reader import from_table
+from stforecast.data.tables.readings import NothingToRead, Readings, join
 from stforecast.errors import InputError
 from stforecast.io import cache
 from stforecast.io.file import FileOptions
 from stforecast.io.spelling import counted, listed
 from stforecast.io.table import Array, Table
+from stforecast.notes import Note, NoteKind, Notes
 from stforecast.progress import tracked
 
 NO_DATA = re.compile(
@@ -24,65 +27,62 @@ NO_DATA = re.compile(
     rf"|{cache.NAME.pattern}(?:\.lock)?"
 )
 T = TypeVar("T")
-Layout = Callable[[Table, Request], Readings]
+Layout = Callable[[Table, Given, Notes], Readings]
 
 
-def read_path(path: Path, request: Request, layout: Layout = from_table) -> Readings:
-    def read(file: Path) -> Readings | None:
-        with open_content(file, file_options(request), request.options.header) as content:
+def read_path(path: Path, given: Given, notes: Notes, layout: Layout = from_table) -> Readings:
+    def read(file: Path, notes: Notes) -> Readings | None:
+        with open_content(file, file_options(given.options), given.options.header) as content:
             if is_graph(content):
                 return None
-            return from_array(content, request) if isinstance(content, Array) else layout(content, request)
+            if isinstance(content, Array):
+                return from_array(content, given, notes)
+            return layout(content, given, notes)
 
-    parts = read_each(path, request, read)
-    return join(str(path), named_by_path(parts, request)) if is_folder(path) else parts[path]
+    parts = read_each(path, notes, read)
+    return join(str(path), named_by_path(parts, given, notes)) if is_folder(path) else parts[path]
 
 
 def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112 - pathlib's raises where a name is too long or forbidden
 
 
-def read_each(path: Path, request: Request, read: Callable[[Path], T | None]) -> dict[Path, T]:
+def read_each(path: Path, notes: Notes, read: Callable[[Path, Notes], T | None]) -> dict[Path, T]:
     """A file, or a folder's files by their paths in it. `read` gives None for a graph."""
     if not is_folder(path):
-        if (only := read(path)) is None:
+        only = read(path, notes)
+        if only is None:
             raise InputError(f"{path}: it holds a graph or locations, not readings. Give it to --graph.")
         return {path: only}
-    parts, others, empty, first = {}, [], {}, len(request.notes)
+    parts, others, empty, of_files = {}, [], {}, Notes()
     for file in tracked(files_of(path), f"reading {path}"):
         try:
-            if part := read(file):
+            part = read(file, of_files)
+            if part is not None:
                 parts[file.relative_to(path)] = part
             else:
                 others.append(file.name)
-        except NoReadings as error:
+        except NothingToRead as error:
             empty[file.relative_to(path).as_posix()] = error
     if not parts:
         raise next(iter(empty.values()), None) or InputError(
             f"{path}: the folder holds no file of readings. Give one that does, or a file."
         )
-    request.notes[first:] = _one_of_each_kind(request.notes[first:])
-    request.notes.append(f"Read {counted(len(parts), 'file')} from the folder.")
+    notes.extend(map(_first_of, of_files.by_topic()))
+    notes.add(NoteKind.FILES, f"Read {counted(len(parts), 'file')} from the folder.")
     if others:
-        request.notes.append(f"Left out {listed(others)}: graphs or locations, not readings.")
+        notes.add(NoteKind.FILES, f"Left out {listed(others)}: graphs or locations, not readings.")
     if empty:
-        request.notes.append(f"Left out {listed(list(empty))}: no readings to take there.")
+        notes.add(NoteKind.FILES, f"Left out {listed(list(empty))}: no readings to take there.")
     return parts
 
 
-def kind_of_note(note: str) -> str:
-    return re.sub(r"such as .*|'[^']*\d[^']*'(?:, )?|\d[\d,]*|(?<=row)s", "", note)
-
-
-def _one_of_each_kind(notes: list[str]) -> list[str]:
+def _first_of(alike: list[Note]) -> Note:
     """A year of daily files would give hundreds of notes that differ only in a number."""
-    kinds = defaultdict(list)
-    for note in dict.fromkeys(notes):
-        kinds[kind_of_note(note)].append(note)
-    return [
-        first + (f" Other files gave {counted(len(more), 'such note')}." if more else "")
-        for first, *more in kinds.values()
-    ]
+    first, *more = alike
+    if not more:
+        return first
+    return replace(first, text=f"{first.text} Other files gave {counted(len(more), 'such note')}.")
 
 
 def files_of(folder: Path) -> list[Path]:
@@ -94,6 +94,5 @@ def files_of(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
 
 
-def file_options(request: Request, scratch: Path | None = None) -> FileOptions:
-    options = request.options
+def file_options(options: ReadOptions, scratch: Path | None = None) -> FileOptions:
     return FileOptions(options.table, separator=options.separator, encoding=options.encoding, scratch=scratch)

@@ -11,16 +11,17 @@ from stforecast.data.options import ReadOptions
 from stforecast.data.regions import Region
 from stforecast.data.series import DAY
 from stforecast.data.tables.contents import open_content
+from stforecast.data.tables.given import Given
 from stforecast.data.tables.periods import durations
-from stforecast.data.tables.readings import Request
-from stforecast.data.tables.time_columns import row_times
-from stforecast.data.time.dates import parse_times
+from stforecast.data.tables.time_columns import find_times
+from stforecast.data.time.dates import read_times
 from stforecast.data.time.zones import in_zone
 from stforecast.data.week import WEEKEND
 from stforecast.errors import InputError
 from stforecast.io.file import FileOptions
 from stforecast.io.spelling import TRUTH
 from stforecast.io.table import Table
+from stforecast.notes import Notes
 
 Holidays = dict[str, tuple[date, ...]]  # by name
 YEARS_BEFORE, YEARS_AFTER = 5, 30  # the readings. A run keeps the dates, and so outlives the package's rules
@@ -79,16 +80,21 @@ def _listed(path: Path, options: ReadOptions) -> pd.DataFrame:
 
     The file has a column of dates and, optionally, one of last days, one of names, and one of yes or no.
     """
-    request = Request(ReadOptions(date_order=options.date_order, timezone=options.timezone))
+    given, notes = Given(ReadOptions(date_order=options.date_order, timezone=options.timezone)), Notes()
     with open_content(path, FileOptions()) as table:
-        stamps, others = row_times(table, request) if isinstance(table, Table) else (None, [])
-        if stamps is None or not isinstance(table, Table):
+        times = find_times(table, given, notes) if isinstance(table, Table) else None
+        if times is None or not isinstance(table, Table):
             raise InputError(f"{path}: it holds no dates. Write one holiday on each line, as 2024-12-25.")
-        starts = in_zone(parse_times(stamps, request, table.row_names()), options.timezone).tz_localize(None)
+        stamps = times.stamps(table)
+        others = [column for column in range(len(table.names)) if column not in times.columns]
+        dates, order = read_times(stamps, given.options, table.row_names(), notes)
+        starts = in_zone(dates, options.timezone).tz_localize(None)
         rows = pd.DataFrame({"start": starts, "lasting": starts.normalize() + DAY - starts})
-        lasting = durations(table, stamps, request)
-        if lasting is not None:
-            rows["lasting"] = pd.Series(lasting).fillna(rows["lasting"])
+        periods = durations(
+            table, stamps, given.with_options(date_order=order or options.date_order).options, notes
+        )
+        if periods is not None:
+            rows["lasting"] = pd.Series(periods.lasting).fillna(rows["lasting"])
         cells = {
             i: table.text(i).to_pandas().fillna("") for i in others if table.kind(i) in ("text", "number")
         }

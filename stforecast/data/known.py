@@ -14,17 +14,18 @@ import pandas as pd
 from stforecast.data.files import read_path
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import DAY, HOUR
+from stforecast.data.tables.given import Given
 from stforecast.data.tables.known_columns import KnownColumns, KnownLayout
-from stforecast.data.tables.readings import Readings, Request
-from stforecast.data.time.dates import parse_times
+from stforecast.data.tables.readings import Readings
 from stforecast.data.time.grid import JITTER, usual_interval
-from stforecast.data.time.timing import date_rows
+from stforecast.data.time.timing import date_rows, parse_stamps
 from stforecast.data.time.zones import in_zone, is_utc, parse_zone
 from stforecast.errors import InputError
 from stforecast.formatting import format_duration
 from stforecast.io.limits import check_memory
 from stforecast.io.spelling import id_key, listed, plain, shown
 from stforecast.io.table import from_frame
+from stforecast.notes import NoteKind, Notes
 
 __all__ = ["Known", "KnownColumns", "read_known"]
 
@@ -114,20 +115,20 @@ def read_known(
     """
     if not columns:
         options = ReadOptions(**options.model_dump(include=SPELLING))
-    request = Request(options.model_copy(update={"known_columns": ()}))
+    given, notes = Given(options).with_options(known_columns=()), Notes()
     layout = KnownLayout(sensors, columns, like)
     if isinstance(source, pd.Series | pd.DataFrame):
-        readings = layout.read(from_frame(pd.DataFrame(source), "the known inputs"), request)
+        readings = layout.read(from_frame(pd.DataFrame(source), "the known inputs"), given, notes)
     elif not isinstance(source, str | os.PathLike):
         raise InputError(
             f"cannot read known inputs from a {type(source).__name__}. Give a path or a DataFrame."
         )
     else:
-        readings = read_path(Path(source).expanduser(), request, layout.read)
+        readings = read_path(Path(source).expanduser(), given, notes, layout.read)
     if not layout.names:
         raise InputError(f"{readings.source}: it holds an array. Give known inputs as a table with times.")
-    readings, times = _dated(readings, request, beside_readings=bool(columns))
-    _spread_holidays(readings, times, request)
+    readings, times = _dated(readings, given, notes, beside_readings=bool(columns))
+    _spread_holidays(readings, times, notes)
     found, values = layout.features(readings)
     minutes = readings.values[:, 0, -1].astype(np.float64)
     listing, interval = _kind(times, readings.tracks, values, minutes, like)
@@ -136,12 +137,13 @@ def read_known(
         found = found.model_copy(update={"listing": listing, "interval_seconds": interval.total_seconds()})
         span = format_duration(interval.total_seconds())
         if listing:
-            request.notes.append(
-                f"Took it for a list of events: one with no end lasts {span}, and between them inputs are 0."
+            notes.add(
+                NoteKind.KNOWN,
+                f"Took it for a list of events: one with no end lasts {span}, and between them inputs are 0.",
             )
         elif interval > DAY and not columns:
-            request.notes.append(f"Took each row to hold for {span}. For events, add a column `end`.")
-    places = _places(readings, sensors, layout.names_sensors and not columns, listing, request)
+            notes.add(NoteKind.KNOWN, f"Took each row to hold for {span}. For events, add a column `end`.")
+    places = _places(readings, sensors, layout.names_sensors and not columns, listing, notes)
     rows = slice(None) if places is None else places >= 0
     return Known(
         readings.source,
@@ -152,24 +154,25 @@ def read_known(
         1 if places is None else len(sensors),
         interval,
         np.where(np.isnan(minutes), interval.value, (minutes * 60).round() * 1e9).astype(np.int64)[rows],
-        tuple(dict.fromkeys(request.notes)),
+        notes.texts(),
         parse_zone(options.timezone) if options.timezone else None,
     )
 
 
-def _dated(readings: Readings, request: Request, beside_readings: bool) -> tuple[Readings, pd.DatetimeIndex]:
+def _dated(
+    readings: Readings, given: Given, notes: Notes, beside_readings: bool
+) -> tuple[Readings, pd.DatetimeIndex]:
     """Times without a zone stay so, since a forecast may list the hour that the clocks skip."""
     if readings.stamps is None:
-        return date_rows(readings, request)
-    times = parse_times(readings.stamps, request, readings.where)
-    on_readings_clock = beside_readings and not request.options.timezone
+        return date_rows(readings, given, notes)
+    readings, times = parse_stamps(readings, given, notes)
+    on_readings_clock = beside_readings and not given.options.timezone
     if readings.in_utc and times.tz is None and not on_readings_clock:
         times = times.tz_localize("UTC")
-    times = in_zone(times, request.options.timezone)
-    return readings.without(times.isna(), "it has no time. Fill it in, or remove the row."), times.dropna()
+    return readings, in_zone(times, given.options.timezone)
 
 
-def _spread_holidays(readings: Readings, times: pd.DatetimeIndex, request: Request) -> None:
+def _spread_holidays(readings: Readings, times: pd.DatetimeIndex, notes: Notes) -> None:
     """In place: a holiday that is named only in its midnight's row lasts all that day."""
     wall = times.tz_localize(None)
     for place, name in enumerate(readings.channels):
@@ -182,11 +185,13 @@ def _spread_holidays(readings: Readings, times: pd.DatetimeIndex, request: Reque
             and not wall.is_normalized
         ):
             cells[:] = pd.Series(cells).groupby([wall.normalize(), readings.tracks]).transform("first")
-            request.notes.append(f"Took {shown(name)}, which is given only at midnight, to hold all day.")
+            notes.add(
+                NoteKind.KNOWN, f"Took {shown(name)}, which is given only at midnight, to hold all day."
+            )
 
 
 def _places(
-    readings: Readings, sensors: Sequence[str], named: bool, listing: bool, request: Request
+    readings: Readings, sensors: Sequence[str], named: bool, listing: bool, notes: Notes
 ) -> np.ndarray | None:
     """Each row's place among `sensors`, or -1; None if the rows are for all of them."""
     if readings.codes is None:
@@ -196,7 +201,7 @@ def _places(
     if (places >= 0).any():
         strangers = [name for name, at in zip(readings.sensors, places, strict=True) if at < 0]
         if strangers:
-            request.notes.append(f"Left out the rows of {listed(strangers, 3)}, which the data lacks.")
+            notes.add(NoteKind.KNOWN, f"Left out the rows of {listed(strangers, 3)}, which the data lacks.")
         return places[readings.codes]
     if named and (listing or len(places) > 1):  # one id is a weather station's, say
         raise InputError(
@@ -204,8 +209,9 @@ def _places(
             f"({listed(sensors, 3)}). Use the data's ids, or one row for each time and no column of ids."
         )
     if named:
-        request.notes.append(
-            f"Took its rows for all sensors, since {shown(readings.sensors[0])} is none of them."
+        notes.add(
+            NoteKind.KNOWN,
+            f"Took its rows for all sensors, since {shown(readings.sensors[0])} is none of them.",
         )
     return None
 

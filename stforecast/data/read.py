@@ -15,14 +15,16 @@ from stforecast.data.health.raw import RawScreen
 from stforecast.data.large.reading import is_large, read_large
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import Series
-from stforecast.data.tables.layouts import from_table
+from stforecast.data.tables.given import Given, Trained
 from stforecast.data.tables.layouts.array import from_array
-from stforecast.data.tables.readings import Readings, Request, check_ids
+from stforecast.data.tables.reader import from_table
+from stforecast.data.tables.readings import Readings, check_ids
 from stforecast.data.time.feed import Feed
 from stforecast.data.tsl import is_tsl_dataset, tsl_frame, tsl_name
 from stforecast.errors import InputError
 from stforecast.io.spelling import counted
 from stforecast.io.table import Array, from_frame
+from stforecast.notes import Notes
 
 DEFAULTS = ReadOptions()
 
@@ -43,46 +45,56 @@ def read_series(
     The run's `sensors` settle how these are named, and its `screen` what is no reading. A `feed` mends the
     rows that a forecast is to follow.
     """
-    request = Request(options, freq, feed=feed, run_sensors=sensors, run_screen=screen)
+    given = Given(options, None if freq is None else Trained(freq, tuple(sensors), screen))
+    if is_tsl_dataset(source) and source.mask is not None:
+        given = given.with_options(zeros=options.zeros or "real")
+    entry = catalogue.entry_of(source)
+    if entry:
+        given = given.with_options(
+            zeros=options.zeros or "missing", start=options.start or entry.start, freq=options.freq or "5min"
+        )
+        series = _published(entry, given, feed)
+    elif isinstance(source, str | os.PathLike):
+        series = _from_path(source, given, feed)
+    else:
+        notes = Notes()
+        series = to_series(_in_memory(source, given, notes), given, notes, feed)
+    return _told_of_zeros(series, given.options)
+
+
+def _in_memory(source: Any, given: Given, notes: Notes) -> Readings:
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
-        return _series(from_table(from_frame(source, "the DataFrame"), request), request)
+        return from_table(from_frame(source, "the DataFrame"), given, notes)
     if is_tsl_dataset(source):
-        if source.mask is not None:
-            request.options = _defaulted(options, zeros="real")
-        return _series(from_table(from_frame(tsl_frame(source), tsl_name(source)), request), request)
-    if entry := catalogue.entry_of(source):
-        return _published(entry, request)
+        return from_table(from_frame(tsl_frame(source), tsl_name(source)), given, notes)
     if hasattr(source, "__array__"):
-        return _series(from_array(Array("the array", source.__array__()), request), request)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(
-            f"cannot read readings from a {type(source).__name__}. Give a path, a DataFrame or a tsl dataset."
-        )
+        return from_array(Array("the array", source.__array__()), given, notes)
+    raise InputError(
+        f"cannot read readings from a {type(source).__name__}. Give a path, a DataFrame or a tsl dataset."
+    )
+
+
+def _from_path(source: str | os.PathLike[str], given: Given, feed: Feed | None) -> Series:
     path = Path(source).expanduser()
     if not os.path.lexists(path):
         catalogue.refuse_near_miss(str(source))
-    series = read_large(path, request) if is_large(path) else to_series(read_path(path, request), request)
-    return _told_of_zeros(series, options)
+    if is_large(path):
+        return read_large(path, given, feed)
+    notes = Notes()
+    return to_series(read_path(path, given, notes), given, notes, feed)
 
 
-def _defaulted(options: ReadOptions, **defaults: str | None) -> ReadOptions:
-    return options.model_copy(update={key: getattr(options, key) or value for key, value in defaults.items()})
-
-
-def _published(entry: catalogue.Entry, request: Request) -> Series:
-    request.options = _defaulted(request.options, zeros="missing", start=entry.start, freq="5min")
-    readings = read_path(catalogue.obtain(entry, entry.readings), request)
+def _published(entry: catalogue.Entry, given: Given, feed: Feed | None) -> Series:
+    notes = Notes()
+    readings = read_path(catalogue.obtain(entry, entry.readings), given, notes)
     if entry.ids:
         path = catalogue.obtain(entry, entry.ids)
-        check_ids(str(path), ids := path.read_text("utf-8-sig", "replace").split(), len(readings.sensors))
+        ids = path.read_text("utf-8-sig", "replace").split()
+        check_ids(str(path), ids, len(readings.sensors))
         readings = replace(readings, sensors=ids)
-    return replace(_series(readings, request, entry.close_gaps), split=entry.split)
-
-
-def _series(readings: Readings, request: Request, close_gaps: bool = False) -> Series:
-    return _told_of_zeros(to_series(readings, request, close_gaps), request.options)
+    return replace(to_series(readings, given, notes, feed, entry.close_gaps), split=entry.split)
 
 
 def _told_of_zeros(series: Series, options: ReadOptions) -> Series:

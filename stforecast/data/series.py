@@ -27,6 +27,28 @@ class ZeroReport:
     look: Literal["outages", "real", "unclear"] = "unclear"
 
 
+@dataclass(frozen=True)
+class ReadAs:
+    """What the reader took a table for, in words. Of a folder, its first file."""
+
+    layout: str
+    times: str | None = None
+    ids: str | None = None
+    readings: str | None = None
+    spelling: str | None = None
+
+    def rows(self) -> list[tuple[str, str]]:
+        """(label, text) for a terminal."""
+        parts = {
+            "Layout": self.layout,
+            "Times from": self.times,
+            "Ids from": self.ids,
+            "Readings from": self.readings,
+            "Written with": self.spelling,
+        }
+        return [(label, text) for label, text in parts.items() if text]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Series:
     """The values of large data are mapped from the cache: read-only, and to be worked on in pieces."""
@@ -48,6 +70,7 @@ class Series:
     # The time of each sensor's latest reading that those limits left out, in nanoseconds
     raw_faults: Mapping[str, int] = field(default_factory=dict)
     flat: FlatCells | None = None  # once it is screened
+    read_as: ReadAs | None = None
 
     def __post_init__(self) -> None:
         shape = (len(self.index), len(self.sensors), len(self.channels))

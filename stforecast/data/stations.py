@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from stforecast.data.tables.given import Given
 from stforecast.data.tables.measures import quantity, side_of
-from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.tables.readings import Readings
 from stforecast.io.formats import PACKINGS
 from stforecast.io.spelling import MONTHS, listed
 from stforecast.io.table import as_text
+from stforecast.notes import NoteKind, Notes
 
 _YEAR, _MONTH = r"(?:19|20)\d\d", rf"(?:\d\d?|{'[a-z]*|'.join(MONTHS)}[a-z]*)"
 PERIOD = re.compile(
@@ -21,9 +23,9 @@ PERIOD = re.compile(
 )
 
 
-def named_by_path(files: Mapping[Path, Readings], request: Request) -> list[Readings]:
+def named_by_path(files: Mapping[Path, Readings], given: Given, notes: Notes) -> list[Readings]:
     parts = list(files.values())
-    if not lack_names(parts) or (sensors := sensors_by_path(files, request)) is None:
+    if not lack_names(parts) or (sensors := sensors_by_path(files, given, notes)) is None:
         return parts
     return [replace(part.melted(), sensors=names) for part, names in zip(parts, sensors, strict=True)]
 
@@ -37,7 +39,7 @@ def lack_names(parts: list[Readings]) -> bool:
     return nameless or all(quantity(name) or side_of(name) is not None for name in columns)
 
 
-def sensors_by_path(files: Mapping[Path, Readings], request: Request) -> list[list[str]] | None:
+def sensors_by_path(files: Mapping[Path, Readings], given: Given, notes: Notes) -> list[list[str]] | None:
     """Each file's. Files that lack names and disagree about the same times are different sensors."""
     parts = list(files.values())
     columns = parts[0].sensors
@@ -46,11 +48,12 @@ def sensors_by_path(files: Mapping[Path, Readings], request: Request) -> list[li
         return [f"{name}+{column}" for column in columns] if columns[1:] else [name]
 
     choices = [list(names) for names in zip(*map(_names, files), strict=True) if all(names)]
-    known = [names for names in choices if request.knows(sensors(name)[0] for name in names)]
+    known = [names for names in choices if given.run and given.run.knows(sensors(name)[0] for name in names)]
     if (names := known[0] if known else _fewest_that_agree(parts, choices)) is None:
         return None
-    request.notes.append(
-        f"Took the sensors' names from the files' paths: {listed([*dict.fromkeys(names)], 3)}."
+    notes.add(
+        NoteKind.NAMES_FROM_PATHS,
+        f"Took the sensors' names from the files' paths: {listed([*dict.fromkeys(names)], 3)}.",
     )
     return list(map(sensors, names))
 

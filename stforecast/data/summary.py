@@ -10,7 +10,7 @@ from stforecast.data.graphs.read import Graph
 from stforecast.data.health.faults import find_faults
 from stforecast.data.health.findings import FaultSummary, spell_time
 from stforecast.data.health.limits import describe_readings, find_impossible, fit_limits
-from stforecast.data.series import DAY, Series
+from stforecast.data.series import DAY, ReadAs, Series
 from stforecast.data.tables.readings import chunks
 from stforecast.data.time.timing import spell_interval
 from stforecast.io.spelling import counted, listed, shown
@@ -53,6 +53,7 @@ class Summary:
     directed: bool | None
     isolated: list[str] | None
     notes: list[str]
+    read_as: ReadAs | None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"faults": [each.model_dump() for each in self.faults]}
@@ -69,6 +70,7 @@ class Summary:
             dead[DATED:] = [f"and {len(dead) - DATED:,} more"]
         rows = [
             ("Source", self.source),
+            *(self.read_as.rows() if self.read_as else ()),
             ("Span", f"{self.start} to {self.end}".replace("T", " ") + f" ({self.timezone or 'local time'})"),
             ("Steps", f"{self.steps:,}, every {interval}"),
             ("Sensors", f"{self.sensors:,}"),
@@ -135,6 +137,7 @@ def summarise(series: Series, graph: Graph | None = None) -> Summary:
         directed=None if graph is None else bool((graph.adjacency != graph.adjacency.T).nnz),
         isolated=None if graph is None else names(_isolated(graph)),
         notes=[*series.notes, *(graph.notes if graph else ())],
+        read_as=series.read_as,
     )
 
 

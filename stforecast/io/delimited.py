@@ -14,6 +14,7 @@ from stforecast.io.file import OpenFile, Pieces
 from stforecast.io.limits import check_memory
 from stforecast.io.sheet import Sheet
 from stforecast.io.spelling import kind_of
+from stforecast.notes import NoteKind
 
 # What spreadsheets save. Text is seldom UTF-8 by chance, while Windows-1252 fits nearly any bytes.
 ENCODINGS = ("utf-8-sig", "utf-16", "cp1252")
@@ -64,7 +65,9 @@ def _piece(records: Iterator[list[str]], first: int) -> Iterator[list[str]]:
 def _sheet(opened: OpenFile, records: Iterator[list[str]], dialect: Dialect, first: int) -> Sheet:
     sheet = Sheet(opened.source, records, dialect.separator, first)
     if not opened.options.encoding and dialect.encoding == "cp1252":
-        sheet.notes.append("Read the text as Windows-1252; --encoding names another encoding.")
+        sheet.notes.add(
+            NoteKind.ENCODING, "Read the text as Windows-1252; --encoding names another encoding."
+        )
     return sheet
 
 

@@ -9,6 +9,7 @@ from stforecast.io.formulas import unescape_formulas
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import tidy
 from stforecast.io.table import matches
+from stforecast.notes import Notes
 
 BATCH = 2**11  # cells held as Python strings at once: few, or the garbage collector keeps visiting them
 ROW = pa.large_list(pa.large_string())
@@ -39,7 +40,7 @@ class Sheet:
             self.records = pa.LargeListArray.from_arrays(self.records.offsets, cells)
         self.starts = self.records.offsets.to_numpy()[:-1]
         self.widths = np.diff(self.records.offsets.to_numpy())
-        self.notes: list[str] = []
+        self.notes = Notes()
 
     def row(self, row: int) -> list[str]:
         cells = self.records[int(row)].values.to_numpy(zero_copy_only=False).tolist()

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from statistics import mode
@@ -15,7 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stforecast.errors import InputError
-from stforecast.io.spelling import MISSING, Kind, kind_of, label, plain, shown
+from stforecast.io.place import Place, Where
+from stforecast.io.spelling import MISSING, Kind, kind_of, label, plain
+from stforecast.notes import Notes
 
 SAMPLE = 15  # cells that decide what a column holds
 BATCH = 2**19  # cells of text handled at once
@@ -38,7 +40,7 @@ class Table:
     stacked: Callable[[Sequence[int], np.ndarray], pa.Array] | None = None  # some rows of many text columns
     separator: str | None = None
     blank_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # numbers of dropped ",,," rows
-    notes: list[str] = field(default_factory=list)
+    notes: Notes = field(default_factory=Notes)
 
     @property
     def typed(self) -> bool:
@@ -65,17 +67,23 @@ class Table:
             forms[_NUMBER.sub("00", name)].append(i)
         return dict(forms)
 
-    def where(self, row: int, column: int | None = None) -> str:
-        place = f"{self.source}, row {self.rows[row]}"
-        return place if column is None else f"{place}, column {shown(self.names[column] or column)}"
+    def where(self, row: int, column: int | None = None) -> Place:
+        name = None if column is None else self.names[column] or str(column)
+        return Place(self.source, int(self.rows[row]), name)
 
-    def row_names(self) -> Callable[[int], str]:
+    def row_names(self) -> Where:
         """`where` without a hold on the cells, so that a folder's files are freed one by one."""
         source, rows = self.source, self.rows
         step = int(rows[1] - rows[0]) if len(rows) > 1 else 1
         starts = np.flatnonzero(np.diff(rows, prepend=-step) != step)  # of runs; a large file has few
         numbers = rows[starts] - step * starts
-        return lambda row: f"{source}, row {numbers[starts.searchsorted(row, 'right') - 1] + step * row}"
+        return lambda row: Place(source, int(numbers[starts.searchsorted(row, "right") - 1] + step * row))
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """Some of its rows, by their positions."""
+        return replace(
+            self, rows=self.rows[rows], column=lambda i: self.column(i).take(rows), block=None, stacked=None
+        )
 
     def kind(self, column: int) -> Kind:
         """What most of the column's cells are."""
@@ -133,7 +141,7 @@ class Array:
     values: Any  # a NumPy array, or a scipy sparse matrix
     ids: list[str] | None = None
     stamps: pa.Array | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: Notes = field(default_factory=Notes)
     first: int = 0  # rows of the file before this piece
 
     def __post_init__(self) -> None:

@@ -19,15 +19,19 @@ import pyarrow as pa
 from stforecast.data.health.limits import LARGEST
 from stforecast.data.options import ReadOptions
 from stforecast.data.tables.body import to_table
-from stforecast.data.tables.layouts import from_table
-from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.tables.given import Given, Trained
+from stforecast.data.tables.reader import from_table
+from stforecast.data.tables.readings import Readings
 from stforecast.data.time.dates import YEARS, parse_times
+from stforecast.data.time.timing import parse_stamps
 from stforecast.errors import InputError, warn
 from stforecast.io.delimited import read_text
 from stforecast.io.file import FileOptions, OpenFile, refusing_damage
 from stforecast.io.formulas import unescape_formula
+from stforecast.io.place import Place
 from stforecast.io.spelling import MISSING, label, listed, shown
 from stforecast.io.table import Table
+from stforecast.notes import Notes
 from stforecast.runs.matching import UNNAMED, reading_attempts
 from stforecast.serving.sent import Sent
 from stforecast.serving.served import Served
@@ -177,7 +181,7 @@ def _stamp_positions(stamps: list[str], served: Served) -> dict[str, float | str
     if others:
         options = ReadOptions.parse({"date_order": served.config.data.date_order or served.record.date_order})
         try:
-            times = parse_times(pa.array(others), Request(options), lambda _: "")
+            times = parse_times(pa.array(others), options, lambda _: Place(BODY))
             if len(read := times.dropna()):
                 found |= _positions(list(compress(others, times.notna())), read, served)
         except (InputError, UnicodeError):
@@ -206,11 +210,12 @@ def _from_table(table: Table, served: Served) -> Sent:
     """In the layout of training, or else as a plain wide table."""
     errors, attempts = [], reading_attempts(served.record, served.config.data)
     for attempt in attempts:
-        request = Request(ReadOptions.parse(attempt), served.record.freq, run_sensors=served.record.sensors)
+        given = Given(ReadOptions.parse(attempt), Trained(served.record.freq, served.record.sensors))
+        notes = Notes()
         try:
-            readings = from_table(table, request)
+            readings = from_table(table, given, notes)
             _check_columns(table, readings, served)
-            readings, times = _dated(readings, request)
+            readings, times = _dated(readings, given, notes)
         except InputError as error:
             errors.append(str(error))
         else:
@@ -237,14 +242,13 @@ def _check_columns(table: Table, readings: Readings, served: Served) -> None:
                 )
 
 
-def _dated(readings: Readings, request: Request) -> tuple[Readings, pd.DatetimeIndex]:
+def _dated(readings: Readings, given: Given, notes: Notes) -> tuple[Readings, pd.DatetimeIndex]:
     if readings.stamps is None or readings.counts_steps:
         raise InputError(f"{BODY} has no dates and times. {SHAPE}")
-    times = parse_times(readings.stamps, request, readings.where)
-    readings = readings.without(times.isna(), "it has no time. Fill it in, or remove the row.")
-    for note in request.notes:
+    readings, times = parse_stamps(readings, given, notes)
+    for note in notes.texts():
         warn(note)
-    return readings, times.dropna()
+    return readings, times
 
 
 def _sent(readings: Readings, times: pd.DatetimeIndex, served: Served) -> Sent:
@@ -253,6 +257,5 @@ def _sent(readings: Readings, times: pd.DatetimeIndex, served: Served) -> Sent:
     except InputError as error:
         raise InputError(f"{BODY}: {error}") from None
     sent = Sent.of_grid(readings.values, positions, readings.sensors, readings.codes)
-    # The reader names a row as "the body, row 7", counting the header.
-    numbers = [int(readings.where(row).rpartition(" ")[2]) for row in range(len(readings.values))]
+    numbers = [readings.where(row).row for row in range(len(readings.values))]
     return replace(sent, rows=np.array(numbers, int)[sent.rows - 1])

@@ -10,12 +10,14 @@ from scipy import sparse
 
 from stforecast.data.options import GraphOptions
 from stforecast.data.tables import headings
+from stforecast.data.tables.given import no_column
 from stforecast.data.tables.numbers import read_numbers
-from stforecast.data.tables.readings import check_ids, no_column
+from stforecast.data.tables.readings import check_ids
 from stforecast.errors import InputError
 from stforecast.io.limits import check_memory, check_sensors
 from stforecast.io.spelling import counted, find_name, id_key, listed, shown
 from stforecast.io.table import Table
+from stforecast.notes import NoteKind, Notes
 
 SHAPES = "Give a square matrix, an edge list (from, to, distance) or coordinates (id, latitude, longitude)."
 
@@ -27,7 +29,7 @@ class Links:
     entries: sparse.coo_array  # among the file's own sensors; an edge list keeps its zeros and repeats
     form: Literal["matrix", "sparse matrix", "edge list"]
     kind: Literal["weights", "distances"] | None = None  # where a column's name tells
-    notes: list[str] = field(default_factory=list)
+    notes: Notes = field(default_factory=Notes)
 
 
 def from_matrix(source: str, matrix: Any, ids: list[str] | None) -> Links:
@@ -49,7 +51,7 @@ def from_matrix(source: str, matrix: Any, ids: list[str] | None) -> Links:
     return Links(source, ids, entries, "matrix" if dense else "sparse matrix")
 
 
-def _check_values(values: np.ndarray, where: Callable[[int], str]) -> None:
+def _check_values(values: np.ndarray, where: Callable[[int], object]) -> None:
     for i in np.flatnonzero(~(values >= 0)):
         what = "missing (NaN)" if np.isnan(values[i]) else f"negative ({values[i]:g})"
         raise InputError(
@@ -84,7 +86,9 @@ def from_table(table: Table, sensors: Sequence[str], options: GraphOptions) -> L
                 f"{table.source}: only one of its columns holds sensor ids, and none a latitude in degrees. "
                 + SHAPES
             )
-        table.notes.append(f"Took the roads to run from {' to '.join(shown(table.names[i]) for i in ends)}.")
+        table.notes.add(
+            NoteKind.GRAPH, f"Took the roads to run from {' to '.join(shown(table.names[i]) for i in ends)}."
+        )
     return _edges(table, ends, options)
 
 
@@ -179,5 +183,7 @@ def _value_column(table: Table, ends: list[int], options: GraphOptions) -> int |
             f"{listed([table.names[i] for i in choices])}. Choose with --graph-column."
         )
     if choices and len(free) > 1:
-        table.notes.append(f"Took the links' values from {shown(table.names[choices[0]])} (--graph-column).")
+        table.notes.add(
+            NoteKind.GRAPH, f"Took the links' values from {shown(table.names[choices[0]])} (--graph-column)."
+        )
     return choices[0] if choices else None

@@ -15,6 +15,7 @@ from stforecast.data.tables.numbers import read_numbers
 from stforecast.errors import InputError
 from stforecast.io.spelling import FRACTION, counted, id_key, plain, shown
 from stforecast.io.table import Table, as_text
+from stforecast.notes import NoteKind, Notes
 
 EARTH_RADIUS = 6_371_000  # metres
 POINT = r"^\s*(?P<latitude>-?\d+(?:\.\d+)?)\s*,\s*(?P<longitude>-?\d+(?:\.\d+)?)\s*$"
@@ -96,13 +97,13 @@ def _id_column(table: Table, coordinates: list[int], sensors: Sequence[str]) -> 
     return next(iter(named or [i for i in free[:1] if i == 0 and i not in counters]), None)
 
 
-def link_nearest(coordinates: np.ndarray, options: GraphOptions, notes: list[str]) -> sparse.csr_array:
+def link_nearest(coordinates: np.ndarray, options: GraphOptions, notes: Notes) -> sparse.csr_array:
     """Each sensor with its nearest, both ways, since coordinates do not show the direction of traffic."""
     from scipy.spatial import KDTree
 
     count, known = len(coordinates), np.flatnonzero(~np.isnan(coordinates[:, 0]))
     if unknown := count - len(known):
-        notes.append(f"Left {counted(unknown, 'sensor')} without coordinates unlinked.")
+        notes.add(NoteKind.GRAPH, f"Left {counted(unknown, 'sensor')} without coordinates unlinked.")
     if (nearest := min(options.neighbours, len(known) - 1)) < 1:
         return sparse.csr_array((count, count), dtype=np.float32)
     latitude, longitude = np.radians(coordinates[known]).T
@@ -117,9 +118,10 @@ def link_nearest(coordinates: np.ndarray, options: GraphOptions, notes: list[str
     distances = 2 * EARTH_RADIUS * np.arcsin(np.minimum(chords[others] / 2, 1))
     # Neighbours' distances are much alike, so their standard deviation would be too small a scale.
     scale = float(np.sqrt(np.mean(np.square(distances))))
-    notes.append(
+    notes.add(
+        NoteKind.GRAPH,
         f"Read coordinates, and linked each sensor with its {nearest} nearest (--graph-neighbours), "
-        f"weighed by exp(-(d / {scale:,.0f} m)^2)."
+        f"weighed by exp(-(d / {scale:,.0f} m)^2).",
     )
     weights = gaussian(distances, scale, options.least_weight)
     matrix = adjacency(np.repeat(known, nearest), known[neighbours[others]], weights, count)

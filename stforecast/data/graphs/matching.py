@@ -8,6 +8,7 @@ import numpy as np
 from stforecast.data.options import GraphOptions
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import counted, id_key, listed
+from stforecast.notes import NoteKind, Notes
 
 
 def match(
@@ -16,7 +17,7 @@ def match(
     size: int,
     sensors: Sequence[str],
     options: GraphOptions,
-    notes: list[str],
+    notes: Notes,
     complete: bool = True,
 ) -> np.ndarray:
     """For each of the file's `size` sensors, its place in the data, or -1.
@@ -28,7 +29,7 @@ def match(
         return _by_id(source, ids, sensors, options, notes)
     if ids is not None and not complete and (numbers := _positions(ids, count)) is not None:
         base = int(numbers.max() == count)
-        notes.append(f"Took the graph's ids for positions in the data, counted from {base}.")
+        notes.add(NoteKind.GRAPH, f"Took the graph's ids for positions in the data, counted from {base}.")
         return numbers - base
     if size != count:
         raise InputError(
@@ -36,7 +37,10 @@ def match(
             "so they cannot be matched by position. "
             "Give this data's graph, or one that names the sensors by their ids."
         )
-    notes.append(f"Matched {counted(count, 'sensor')} by position{'' if complete else ' of first mention'}.")
+    notes.add(
+        NoteKind.GRAPH,
+        f"Matched {counted(count, 'sensor')} by position{'' if complete else ' of first mention'}.",
+    )
     return np.arange(count)
 
 
@@ -49,7 +53,7 @@ def _positions(ids: list[str], count: int) -> np.ndarray | None:
 
 
 def _by_id(
-    source: str, ids: list[str], sensors: Sequence[str], options: GraphOptions, notes: list[str]
+    source: str, ids: list[str], sensors: Sequence[str], options: GraphOptions, notes: Notes
 ) -> np.ndarray:
     exact = {sensor: i for i, sensor in enumerate(sensors)}
     alike = Counter(keys := list(map(id_key, sensors)))
@@ -77,7 +81,7 @@ def _by_id(
             f"({listed(absent, 3)}), and has {listed(unused, 3)} instead. {remedy}."
         )
     ignored = f", and ignored {len(unused):,} that the data lacks" if unused else ""
-    notes.append(f"Matched {counted(matched, 'sensor')} by id{ignored}.")
+    notes.add(NoteKind.GRAPH, f"Matched {counted(matched, 'sensor')} by id{ignored}.")
     if absent:
         warn(f"{source}: it lacks {len(absent):,} of the data's sensors: {listed(absent, 3)}.")
     return places

@@ -22,6 +22,7 @@ from stforecast.data.tsl import is_tsl_dataset, tsl_name
 from stforecast.errors import InputError, warn
 from stforecast.io.file import FileOptions
 from stforecast.io.table import Array, Table, from_frame
+from stforecast.notes import NoteKind, Notes
 
 DEFAULTS = GraphOptions()
 
@@ -127,13 +128,15 @@ def _graph(
     elif columns := coordinate_columns(content):
         coordinates = locate(content, columns, sensors, options)
         matrix = link_nearest(coordinates, options, content.notes)
-        return Graph(matrix, tuple(content.notes), coordinates)
+        return Graph(matrix, content.notes.texts(), coordinates)
     else:
         links = from_table(content, sensors, options)
     if unweighted:
         links.entries.data[:], links.kind = 1, "weights"
-        links.notes.append("Gave every listed link the weight 1; --graph-threshold weighs them by distance.")
+        links.notes.add(
+            NoteKind.GRAPH, "Gave every listed link the weight 1; --graph-threshold weighs them by distance."
+        )
     complete = links.form != "edge list"
     places = match(links.source, links.ids, links.entries.shape[0], sensors, options, links.notes, complete)
     matrix = weigh(links, places, len(sensors), options)
-    return Graph(matrix, tuple(dict.fromkeys([*content.notes, *links.notes])))
+    return Graph(matrix, Notes([*content.notes, *links.notes]).texts())

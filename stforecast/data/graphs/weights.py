@@ -8,6 +8,7 @@ from stforecast.data.graphs.links import Links
 from stforecast.data.options import GraphOptions
 from stforecast.errors import InputError
 from stforecast.io.spelling import counted
+from stforecast.notes import NoteKind, Notes
 
 TINY = float(np.finfo(np.float32).tiny)
 FEW_ZEROS = 0.1  # of a distance matrix: so few are sensors at one place, and more mean "no road"
@@ -22,7 +23,7 @@ def weigh(links: Links, places: np.ndarray, count: int, options: GraphOptions) -
         why += "; --graph-kind overrides"
     else:
         kind, why = options.kind, "by --graph-kind"
-    links.notes.append(f"Read the {links.form} as {kind}, {why}.")
+    links.notes.add(NoteKind.GRAPH, f"Read the {links.form} as {kind}, {why}.")
     entries = _with_zeros(links) if kind == "distances" and links.form == "matrix" else links.entries
     if kind == "weights" and (entries.data > np.finfo(np.float32).max).any():
         raise InputError(
@@ -34,7 +35,9 @@ def weigh(links: Links, places: np.ndarray, count: int, options: GraphOptions) -
     pairs = pd.Series(entries.data[kept]).groupby(origins[kept] * count + destinations[kept])
     best, word = (pairs.min(), "shortest") if kind == "distances" else (pairs.max(), "heaviest")
     if repeats := kept.sum() - len(best):
-        links.notes.append(f"Dropped {counted(repeats, 'repeated link')}, keeping the {word} of each.")
+        links.notes.add(
+            NoteKind.GRAPH, f"Dropped {counted(repeats, 'repeated link')}, keeping the {word} of each."
+        )
     values, (origins, destinations) = best.to_numpy(), np.divmod(best.index.to_numpy(), count)
     if kind == "distances":
         values = _kernel(values, origins != destinations, options.least_weight, links.notes)
@@ -86,9 +89,11 @@ def _with_zeros(links: Links) -> sparse.coo_array:
     zero = (matrix := links.entries.toarray()) == 0
     if off := np.count_nonzero(zero) - np.count_nonzero(zero.diagonal()):
         if np.isinf(links.entries.data).any() or off < FEW_ZEROS * zero.size:
-            links.notes.append(f"Took {counted(off, 'zero')} off the diagonal for sensors at one place.")
+            links.notes.add(
+                NoteKind.GRAPH, f"Took {counted(off, 'zero')} off the diagonal for sensors at one place."
+            )
         else:
-            links.notes.append("Took the zeros off the diagonal to mean that there is no road.")
+            links.notes.add(NoteKind.GRAPH, "Took the zeros off the diagonal to mean that there is no road.")
             zero &= np.eye(len(zero), dtype=bool)
     listed = np.nonzero(zero | (matrix != 0))
     return sparse.coo_array((matrix[listed], listed), matrix.shape)
@@ -100,7 +105,7 @@ def gaussian(distances: np.ndarray, scale: float, threshold: float) -> np.ndarra
     return np.where(weights < threshold, 0, weights)
 
 
-def _kernel(distances: np.ndarray, roads: np.ndarray, threshold: float, notes: list[str]) -> np.ndarray:
+def _kernel(distances: np.ndarray, roads: np.ndarray, threshold: float, notes: Notes) -> np.ndarray:
     """DCRNN's: exp(-(d / s)^2), where s is the standard deviation of the listed distances."""
     if not roads.any():
         return np.ones_like(distances)
@@ -110,9 +115,10 @@ def _kernel(distances: np.ndarray, roads: np.ndarray, threshold: float, notes: l
         # Distances that are all alike have so small a spread that no road would be left.
         scale, name = float(np.mean(distances[roads] / unit) * unit), "mean"
     weights = gaussian(distances, scale, threshold)
-    notes.append(
+    notes.add(
+        NoteKind.GRAPH,
         f"Weighed each distance d by exp(-(d / {scale:.6g})^2), with their {name} as the scale, and dropped "
         f"{np.count_nonzero(weights[roads] == 0):,} of {counted(np.count_nonzero(roads), 'link')} "
-        f"as under {threshold:g} (--graph-threshold)."
+        f"as under {threshold:g} (--graph-threshold).",
     )
     return weights

@@ -10,7 +10,8 @@ from stforecast.data.health.limits import LARGEST, REACH, Limits, fit_limits, im
 from stforecast.data.health.zeros import blank_outages, zero_rule
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import Series, ZeroRule
-from stforecast.data.tables.readings import Readings, Request, chunks
+from stforecast.data.tables.given import Given
+from stforecast.data.tables.readings import Readings, chunks
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import counted, shown
 
@@ -99,7 +100,7 @@ def given_zeros(options: ReadOptions, targets: int) -> tuple[ZeroRule, ...] | No
     return ("real" if options.zeros == "real" else "missing",) * targets
 
 
-def check_values(pieces: Iterable[Readings], request: Request) -> Tally:
+def check_values(pieces: Iterable[Readings], given: Given) -> Tally:
     """Refuse infinities, and warn of negative targets unless a run's limits are to judge them."""
     negative, example, zeros, zeroed = 0, 0.0, 0, np.empty(0, int)
     for readings in pieces:
@@ -119,7 +120,7 @@ def check_values(pieces: Iterable[Readings], request: Request) -> Tally:
             zeroed = np.union1d(
                 zeroed, np.flatnonzero(zero.any(0)) if codes is None else codes[rows][zero[:, 0]]
             )
-    if negative and not (request.run_freq and request.options.screen):
+    if negative and not (given.run and given.options.screen):
         warn(
             f"{readings.source}: found {counted(negative, 'negative reading')}, such as {example:g}. "
             "If that is a code for an outage, leave those cells empty."

@@ -13,9 +13,11 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from stforecast.data.large.spill import Spill, where_among
-from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.tables.given import Given
+from stforecast.data.tables.readings import Readings
 from stforecast.data.time.timing import date_rows
 from stforecast.io import limits
+from stforecast.notes import Notes
 from stforecast.progress import tracked
 
 FEWEST_TRACKS = 8  # sensors whose rows show the step
@@ -30,17 +32,17 @@ class Outline:
     own: list[np.ndarray]  # for each piece: `[its row or the outline's, row]`
 
     @classmethod
-    def of(cls, spill: Spill, request: Request) -> Self:
+    def of(cls, spill: Spill, given: Given, notes: Notes) -> Self:
         distinct = spill.count if spill.stamps is None else len(spill.stamps)
-        outline = cls._with(spill, request, twice := np.zeros(distinct, bool))
-        if request.options.timezone and spill.long and not spill.head.counts_steps:
+        outline = cls._with(spill, given, notes, twice := np.zeros(distinct, bool))
+        if given.options.timezone and spill.long and not spill.head.counts_steps:
             # In the hour that autumn repeats, a row's time depends on the rows of its sensor around it.
             again = outline.times.tz_localize(None).tz_localize(outline.times.tz, ambiguous="NaT")
             twice[outline.stamps[again.isna()]] = True
-        return cls._with(spill, request, twice) if twice.any() else outline
+        return cls._with(spill, given, notes, twice) if twice.any() else outline
 
     @classmethod
-    def _with(cls, spill: Spill, request: Request, twice: np.ndarray) -> Self:
+    def _with(cls, spill: Spill, given: Given, notes: Notes, twice: np.ndarray) -> Self:
         """With every row whose stamp comes `twice`."""
         sampled, seen, counts = _sampled(spill), np.zeros(2 * len(twice), bool), np.zeros(len(twice), int)
         kept, tracks = [], []
@@ -63,7 +65,7 @@ class Outline:
             codes=np.concatenate(tracks) if spill.long else None,
             where=where_among([(where, some["row"], 1) for where, some in zip(wheres, kept, strict=True)]),
         )
-        readings, times = date_rows(undated, request)
+        readings, times = date_rows(undated, given, notes)
         dated = np.ones(len(keys), bool)
         if len(times) < len(keys):
             dated = pc.is_in(undated.stamps, readings.stamps).to_numpy(zero_copy_only=False)

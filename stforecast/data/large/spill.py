@@ -1,7 +1,7 @@
 """A large source's rows, set down on disk piece by piece as its layout gives them."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -11,18 +11,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stforecast.data.files import file_options, is_folder, kind_of_note, read_each
+from stforecast.data.files import file_options, is_folder, read_each
 from stforecast.data.large.survey import Survey
 from stforecast.data.stations import lack_names, sensors_by_path
 from stforecast.data.tables.contents import is_graph, open_pieces
-from stforecast.data.tables.flagged import TALLY, Tally
-from stforecast.data.tables.layouts import from_table
+from stforecast.data.tables.given import Given
 from stforecast.data.tables.layouts.array import from_array
-from stforecast.data.tables.readings import Readings, Request, joint_sensors
+from stforecast.data.tables.readings import Readings, joint_head, joint_sensors
 from stforecast.errors import InputError, warn, warnings_held
 from stforecast.io import limits
+from stforecast.io.place import Place, Where
 from stforecast.io.scratch import Scratch, Stored
 from stforecast.io.table import Array, as_text
+from stforecast.notes import Notes
 from stforecast.progress import tracked
 
 # Of each row: its time's place among `Spill.stamps`, its place in its piece as read, a long table's
@@ -42,26 +43,26 @@ class File:
 class Piece:
     keys: Stored
     values: Stored
-    where: Callable[[int], str]
+    where: Where
 
 
 class Spill:
     """Reads `path`. Only the different times and the sensors stay in memory."""
 
-    def __init__(self, path: Path, request: Request, scratch: Scratch) -> None:
+    def __init__(self, path: Path, given: Given, notes: Notes, scratch: Scratch) -> None:
         self.scratch, self.count = scratch, 0
         self.stamps: pa.Array | None = None  # as written, each once
         self._codes: dict[str, int] = {}
         self._ids: list[str] = []  # of the latest piece
-        found = read_each(path, request, lambda file: self._read(file, request))
+        found = read_each(path, notes, lambda file, of_file: self._read(file, given, of_file))
         self.files = list(found.values())
 
-        named = is_folder(path) and self._name_by_path(found, request)
+        named = is_folder(path) and self._name_by_path(found, given, notes)
         heads = [file.head for file in self.files]
         source = heads[0].source if len(heads) == 1 else str(path)
         sensors, melts = joint_sensors(source, heads)
         self.long = heads[0].codes is not None or melts or named
-        self.head = replace(heads[0], source=source, sensors=sensors)
+        self.head = replace(joint_head(heads), source=source, sensors=sensors)
         index, places = pd.Index(sensors), {}
         self._places = index.get_indexer(list(self._codes))
         for file in (file for file in self.files if file.head.codes is None):
@@ -104,43 +105,49 @@ class Spill:
         )
         return readings, np.concatenate(stamps)
 
-    def _read(self, path: Path, request: Request) -> File | None:
+    def _read(self, path: Path, given: Given, notes: Notes) -> File | None:
         """Once, or again if a sample of all its rows gives the columns other roles than its first rows."""
-        survey, count, first = Survey(), self.count, len(request.notes)
-        request.settled = {}
+        survey, count = Survey(given), self.count
         while True:
+            self.count = count
             with warnings_held() as warnings:
                 try:
-                    file = self._read_pieces(path, request, survey)
-                    if not survey.disagrees(request):
-                        break
+                    file = self._read_pieces(path, survey)
                 except InputError:
-                    if not survey.disagrees(request):
+                    if not survey.overrules():
                         raise
-            self.count, request.settled, request.notes[first:] = count, {}, []
-            survey.lead(request)
-        for message in warnings:
+                else:
+                    if not survey.overrules():
+                        break
+        for message in dict.fromkeys([*warnings, *survey.warnings]):
             warn(message)
-        request.notes[first:] = _latest_of_each_kind(request.notes[first:])
-        request.notes.extend(request.once(TALLY, Tally).notes())
-        request.settled = None
+        # A note that counts rows counts those of the earlier pieces too.
+        notes.extend(alike[-1] for alike in survey.notes.by_topic())
+        if file and survey.telling_ids:
+            file.head = replace(file.head, telling_ids=survey.telling_ids)
         return file
 
-    def _read_pieces(self, path: Path, request: Request, survey: Survey) -> File | None:
-        file = None
-        with open_pieces(path, file_options(request, self.scratch.folder), request.options.header) as pieces:
-            if is_graph(start := next(pieces)):
+    def _read_pieces(self, path: Path, survey: Survey) -> File | None:
+        given, file, reader = survey.given, None, None
+        with open_pieces(
+            path, file_options(given.options, self.scratch.folder), given.options.header
+        ) as pieces:
+            first = next(pieces)
+            if is_graph(first):
                 return None
-            for number, piece in enumerate(tracked(chain([start], pieces), f"reading {path.name}")):
+            for number, piece in enumerate(tracked(chain([first], pieces), f"reading {path.name}")):
                 if isinstance(piece, Array):
-                    file = self._add(file, from_array(piece, request))
-                elif file and not len(piece.rows):  # a footer alone
-                    request.notes.extend(piece.notes)
-                else:
-                    try:
-                        file = self._add(file, from_table(piece, request))
-                    finally:
-                        survey.add(number, piece, request)
+                    file = self._add(file, from_array(piece, given, survey.notes))
+                    continue
+                reader = reader or survey.reader(piece)
+                if not len(piece.rows):  # a footer alone
+                    survey.notes.extend(piece.notes)
+                    continue
+                survey.add(number, piece)
+                reader.check(piece)
+                file = self._add(file, reader.read(piece))
+        if reader:
+            reader.finish()
         return file
 
     def _add(self, file: File | None, readings: Readings) -> File:
@@ -154,10 +161,7 @@ class Spill:
             keys["sensor"] = np.array(codes)[readings.codes]
         self.count += count
         head = replace(readings.take(np.empty(0, int)), sensors=self._ids)
-        if file is None:
-            file = File(head)
-        elif head.codes is None and head.sensors != file.head.sensors:
-            raise InputError(f"{readings.where(0)}: the columns change here. Save it as Parquet.")
+        file = file or File(head)
         file.head = head
         file.pieces.append(Piece(self.scratch.keep(keys), self.scratch.keep(readings.values), readings.where))
         return file
@@ -178,7 +182,7 @@ class Spill:
         self.stamps = known
         return numbers[coded.indices.to_numpy()]
 
-    def _name_by_path(self, files: dict[Path, File], request: Request) -> bool:
+    def _name_by_path(self, files: dict[Path, File], given: Given, notes: Notes) -> bool:
         """Judged by the rows of some of the times."""
         if not lack_names([file.head for file in self.files]):
             return False
@@ -193,24 +197,19 @@ class Spill:
         for path, file in files.items():
             stamps, values = map(np.concatenate, zip(*sample(file), strict=True))
             samples[path] = replace(file.head, values=values, stamps=pa.array(stamps))
-        names = sensors_by_path(samples, request)
+        names = sensors_by_path(samples, given, notes)
         for file, sensors in zip(self.files, names or (), strict=False):
             file.head = replace(file.head, sensors=sensors)
         return names is not None
 
 
-def where_among(origins: Sequence[tuple[Callable[[int], str], np.ndarray, int]]) -> Callable[[int], str]:
+def where_among(origins: Sequence[tuple[Where, np.ndarray, int]]) -> Where:
     """For rows from several pieces: each one's `where`, its rows, and how many rows each has become."""
     starts = np.cumsum([0, *(len(rows) * width for _, rows, width in origins)])
 
-    def where(row: int) -> str:
+    def where(row: int) -> Place:
         at = int(starts.searchsorted(row, "right")) - 1
         own, rows, width = origins[at]
         return own(int(rows[(row - starts[at]) // width]))
 
     return where
-
-
-def _latest_of_each_kind(notes: list[str]) -> list[str]:
-    """A note that counts rows counts those of the earlier pieces too."""
-    return list({kind_of_note(note): note for note in notes}.values())

@@ -4,47 +4,84 @@ A first piece can mislead. Sorted by sensor it may hold only one, and a directio
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from stforecast.data.tables.flagged import TALLY
-from stforecast.data.tables.layouts import from_table
-from stforecast.data.tables.readings import Request
+from stforecast.data.tables.decision import Decision
+from stforecast.data.tables.given import Given
+from stforecast.data.tables.reader import TableReader, decide
+from stforecast.data.tables.readings import UnclearColumns
 from stforecast.data.tables.sensor_columns import MOST_TRIED
-from stforecast.errors import InputError, warn, warnings_held
+from stforecast.errors import InputError, warnings_held
 from stforecast.io.table import Table, as_text, flatten
+from stforecast.notes import Notes
 
 FEWEST_TIMES = 8
-ROLES = "ids", "targets"  # the questions of `Request.once` that the sample answers better
 
 
 class Survey:
-    """It keeps the times with the lowest hashes, about as many rows as a piece has."""
+    """Holds the decision for one file: that of its first piece, until the sample overrules it.
 
-    def __init__(self) -> None:
+    The sample is the times with the lowest hashes, about as many rows as a piece has.
+    """
+
+    def __init__(self, given: Given) -> None:
+        self.given = given
+        self.decision: Decision | None = None
+        self.notes = Notes()  # of the decision, and of the pieces that were read by it
+        self.warnings: list[str] = []  # of the sample
+        self.telling_ids: str | None = None  # likewise
+
         self.first: Table | None = None
         self.seen = 0  # pieces
         self.cells: list[pa.Array] = []
         self.rows, self.hashes = np.empty(0, int), np.empty(0, np.uint64)
         self.highest = np.uint64(2**64 - 1)
 
-    def add(self, number: int, piece: Table, request: Request) -> None:
-        """After the first piece was read. One that is given again is passed over."""
-        times = (request.settled or {}).get("time columns")
-        if number < self.seen or not times or len(piece.names) > len(times) + MOST_TRIED:
+    def reader(self, first: Table) -> TableReader:
+        """For a pass over the file."""
+        if self.decision is None:
+            self.decision = decide(first, self.given, self.notes)
+            return TableReader(self.decision, self.given, self.notes)
+        reader = TableReader(self.decision, self.given, self.notes)
+        reader.check(self._sample())  # the pieces are then judged together with what it shows
+        return reader
+
+    def add(self, number: int, piece: Table) -> None:
+        """A piece that is given again is passed over."""
+        times = self.decision.times if self.decision else None
+        if number < self.seen or times is None or len(piece.names) > len(times.columns) + MOST_TRIED:
             return
         self.seen = number + 1
         if self.first is None:  # a file of one piece needs no sample
             self.first = piece
             return
         for each in [piece] if self.cells else [self.first, piece]:
-            self._take(each, times, len(self.first.rows))
+            self._take(each, times.columns, len(self.first.rows))
 
-    def _take(self, piece: Table, times: list[int], most: int) -> None:
+    def overrules(self) -> bool:
+        """Whether the sample gives the columns other roles, so that the file must be read again."""
+        if self.decision is None or not self.cells:
+            return False
+        notes = Notes()
+        with warnings_held() as warnings:
+            try:
+                decision = decide(self._sample(), self.given, notes)
+            except UnclearColumns:
+                raise
+            except InputError:  # a fault in a row is named by its piece
+                return False
+        self.warnings = warnings if decision.ids.columns else []
+        self.telling_ids = decision.ids.telling
+        if decision.same_roles(self.decision):
+            return False
+        self.decision, self.notes = decision, notes
+        return True
+
+    def _take(self, piece: Table, times: Sequence[int], most: int) -> None:
         hashes = np.zeros(len(piece.rows), np.uint64)
         for column in times:
             coded = piece.column(column).dictionary_encode("encode")
@@ -61,37 +98,18 @@ class Survey:
         kept = np.flatnonzero(hashes <= self.highest)
         self.hashes, self.rows, self.cells = hashes[kept], rows[kept], [each.take(kept) for each in cells]
 
-    def lead(self, request: Request) -> None:
-        """Reads the sample as if it were the first piece, for its answers alone."""
+    def _sample(self) -> Table:
         assert self.first is not None
         cells = self.cells
 
         def block(columns: Sequence[int]) -> np.ndarray:
             return np.stack([cells[i].cast(pa.float32(), safe=False) for i in columns], 1)
 
-        sample = replace(
+        return replace(
             self.first,
             rows=self.rows,
             column=cells.__getitem__,
             block=self.first.block and block,
             stacked=None,
-            notes=[],
+            notes=Notes(),
         )
-        with suppress(InputError):  # the pieces will give it again, and name the first row that has it
-            from_table(sample, request)
-        if request.settled:
-            request.settled.pop(TALLY, None)  # its rows will be counted when their pieces come
-
-    def disagrees(self, request: Request) -> bool:
-        """With the answers by which the pieces have been read."""
-        if not self.cells or request.settled is None:
-            return False
-        answers: dict[str, object] = {}
-        with warnings_held() as warnings:
-            self.lead(trial := replace(request, settled=answers, notes=[]))
-        if any(answers[role] != request.settled.get(role) for role in ROLES if role in answers):
-            return True
-        request.telling_ids = trial.telling_ids
-        for message in warnings if answers.get("ids") else ():
-            warn(message)
-        return False

@@ -14,6 +14,7 @@ from stforecast.io.limits import check_sensors
 from stforecast.io.sheet import Sheet
 from stforecast.io.spelling import counted, kind_of, plain, shown
 from stforecast.io.table import Table, matches
+from stforecast.notes import NoteKind, Notes
 
 FOOT_ROWS = 10
 
@@ -32,7 +33,7 @@ class Body:
         self.names: list[str] = []
         self.columns: list[int] = []  # of the sheet, without margins and spacers
         self.usual = 0  # cells in a row
-        self.notes: list[str] = []
+        self.notes = Notes()
         self.remarks, self.remark = 0, ""  # how many rows were left out, and the last of them
         self.blank = np.empty(0, np.int64)  # rows of separators alone that no row of data has followed yet
 
@@ -45,7 +46,11 @@ class Body:
         self._check_cells(sheet, rows)
         header, columns = self.header, self.columns
         levels = [*(header.channels or ()), *[""] * len(self.names)]
-        left = f"Left out {counted(self.remarks, 'row')} of remarks or totals, such as {self.remark}."
+        notes = Notes(header.notes)
+        if self.remarks:
+            text = f"Left out {counted(self.remarks, 'row')} of remarks or totals, such as {self.remark}."
+            notes.add(NoteKind.REMARKS, text)
+        notes.extend([*self.notes, *sheet.notes])
         return Table(
             sheet.source,
             [self.names[i] for i in columns] if header.names else [str(i) for i in range(len(columns))],
@@ -56,7 +61,7 @@ class Body:
             stacked=lambda some, places: sheet.columns([columns[i] for i in some], rows[places]),
             separator=sheet.separator,
             blank_rows=blank + 1,
-            notes=[*header.notes, *[left] * bool(self.remarks), *self.notes, *sheet.notes],
+            notes=notes,
         )
 
     def _below_header(self, sheet: Sheet, rows: np.ndarray) -> np.ndarray:
@@ -102,7 +107,10 @@ class Body:
             width = max(named, min(usual, len(names))) if names and sheet.separator else max(usual, named)
             if not names and sheet.separator and width > 1 and not sheet.filled(width - 1, rows).any():
                 width -= 1
-                self.notes.append("Each row ends in a separator, which was not taken for one more column.")
+                self.notes.add(
+                    NoteKind.LAST_SEPARATOR,
+                    "Each row ends in a separator, which was not taken for one more column.",
+                )
             names = (names + [""] * width)[:width]
         self.names, self.columns = names, list(range(len(names)))
         if header.names is not None:  # margins, spacers and a separator that ends each line

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stforecast.data.tables import headings
-from stforecast.data.tables.readings import Request
+from stforecast.data.tables.given import Given, matching
 from stforecast.data.tables.time_of_day import DAY, HOUR, MINUTE, SLOTS_A_DAY
 from stforecast.data.tables.value_columns import free_columns
 from stforecast.errors import InputError
@@ -30,12 +30,12 @@ class Clocks(NamedTuple):
     certain: bool  # else the headings could number sensors just as well
 
 
-def clock_columns(table: Table, request: Request) -> Clocks | None:
+def clock_columns(table: Table, given: Given) -> Clocks | None:
     if not table.headed or table.channels or len(table.names) > DAY // MINUTE + 64:
         return None
-    free = free_columns(table, [], request)
-    if request.options.keep_columns:
-        free = request.matching(table.names, free, request.options.keep_columns)
+    free = free_columns(table, [], given)
+    if given.options.keep_columns:
+        free = matching(table.names, free, given.options.keep_columns)
     groups: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
     for i in free:
         if found := NUMBERED.fullmatch(table.plain_names[i]):

@@ -21,6 +21,7 @@ from stforecast.io.limits import piece_rows
 from stforecast.io.sheet import Sheet
 from stforecast.io.spelling import kind_of, label, plain, shown
 from stforecast.io.table import Array, Table, to_arrow
+from stforecast.notes import NoteKind
 
 READINGS_ARRAY = re.compile("data|readings|values")
 GRAPH_ARRAY = re.compile(r"adj.*|graph|dist.*")
@@ -94,7 +95,9 @@ def _likely_sheet(book: Workbook, graph: bool) -> Sheet:
     likely = [name for name in ranks if ranks[name] == max(ranks.values())]
     sheet = book.sheet(name := book.file.choose(list(ranks), likely, "sheet"))
     if len(ranks) > 1 and book.file.options.part is None:
-        sheet.notes.append(f"Read the sheet {shown(name)}, the only one that holds such a table.")
+        sheet.notes.add(
+            NoteKind.SHEET, f"Read the sheet {shown(name)}, the only one that holds such a table."
+        )
     return sheet
 
 
@@ -107,7 +110,7 @@ def _likely_array(arrays: NamedArrays, graph: bool) -> Array:
     name = file.choose(list(layouts), [n for n in large if usual.fullmatch(words[n])] or large, "array")
     array = Array(file.source, load(name))
     if len(layouts) > 1 and file.options.part is None:
-        array.notes.append(f"Read the array {shown(name)}.")
+        array.notes.add(NoteKind.ARRAY, f"Read the array {shown(name)}.")
 
     def beside(axis: int, *patterns: re.Pattern[str]) -> np.ndarray | None:
         for other, (shape, dtype) in layouts.items():
@@ -115,7 +118,9 @@ def _likely_array(arrays: NamedArrays, graph: bool) -> Array:
             if fits and any(pattern.fullmatch(words[other]) for pattern in patterns):
                 if not dtype.hasobject:
                     return load(other)
-                array.notes.append(f"Left out {shown(other)}: loading Python objects could run code.")
+                array.notes.add(
+                    NoteKind.OBJECTS, f"Left out {shown(other)}: loading Python objects could run code."
+                )
         return None
 
     if (ids := beside(1, headings.SENSOR, headings.ID, re.compile("ids|columns"))) is not None:

@@ -9,17 +9,16 @@ import numpy as np
 
 from stforecast.data.tables.flag_codes import Verdict
 from stforecast.data.tables.flag_columns import Flag, find_flags
+from stforecast.data.tables.given import Given, matching
 from stforecast.data.tables.measures import is_surroundings
-from stforecast.data.tables.readings import Request
 from stforecast.errors import InputError
 from stforecast.io.spelling import counted, listed
 from stforecast.io.table import Table
-
-TALLY = "flagged readings"  # its key in `Request.settled`
+from stforecast.notes import NoteKind, Notes
 
 
 @dataclass
-class Tally:
+class FlagTally:
     """What the flags of one file have done, over all its pieces."""
 
     names: dict[int, str] = field(default_factory=dict)  # of the flags' columns
@@ -27,32 +26,36 @@ class Tally:
     unclear: set[int] = field(default_factory=set)  # flags with a code or a subject that is not known
     unusable: set[int] = field(default_factory=set)  # those of them whose numbers show that they are no flags
 
-    def notes(self) -> list[str]:
-        notes = []
+    def notes(self) -> Notes:
+        notes = Notes()
         used = list(dict.fromkeys(self.names[column] for column in sorted(+self.blanked)))
         if used:
-            notes.append(
+            notes.add(
+                NoteKind.FLAGGED,
                 f"Took {counted(self.blanked.total(), 'reading')} as missing, flagged in "
                 f"{listed(used, 3)} as imputed, faulty or not observed. "
-                "To keep them, give those columns to --drop-columns."
+                "To keep them, give those columns to --drop-columns.",
+                used,
             )
         unclear = list(dict.fromkeys(self.names[column] for column in sorted(self.unclear)))
         if unclear:
-            notes.append(
+            notes.add(
+                NoteKind.UNKNOWN_FLAGS,
                 f"Quality flags of unknown meaning in {listed(unclear, 3)} were not used. "
-                "If they mark bad readings, empty those cells."
+                "If they mark bad readings, empty those cells.",
+                unclear,
             )
         return notes
 
 
 def blank_flagged(
-    values: np.ndarray, table: Table, grid: Sequence[Sequence[int | None]], request: Request
+    values: np.ndarray,
+    table: Table,
+    grid: Sequence[Sequence[int | None]],
+    flags: Sequence[Flag],
+    tally: FlagTally,
 ) -> None:
     """In place. `values` is `[row, sensor, channel]`, from the columns of `grid`."""
-    flags = request.once("flags", lambda: _heeded(table, grid, request))
-    if not flags:
-        return
-    tally = request.once(TALLY, Tally)
     places = defaultdict(list)  # of each column in `values`
     for sensor, columns in enumerate(grid):
         for channel, column in enumerate(columns):
@@ -76,20 +79,20 @@ def blank_flagged(
             values[cells] = np.nan
         elif not any(table.kind(column) in ("number", "empty") for column in flag.about or ()):
             tally.unclear.add(flag.column)  # it is not about readings that were left out, either
-    if request.settled is None:  # or else its last piece is yet to come
-        request.notes.extend(tally.notes())
 
 
-def _heeded(table: Table, grid: Sequence[Sequence[int | None]], request: Request) -> list[Flag]:
+def heeded_flags(table: Table, grid: Sequence[Sequence[int | None]], given: Given) -> tuple[Flag, ...]:
     """Not those that the user dropped, or takes for readings."""
     flags = find_flags(table)
+    if not flags:
+        return ()
     columns = [flag.column for flag in flags]
-    dropped = request.matching(table.channels or table.names, columns, request.options.drop_columns)
+    dropped = matching(table.channels or table.names, columns, given.options.drop_columns)
     ignored = {*dropped, *(channels[0] for channels in grid)}
-    return [flag for flag in flags if flag.column not in ignored and table.kind(flag.column) != "time"]
+    return tuple(flag for flag in flags if flag.column not in ignored and table.kind(flag.column) != "time")
 
 
-def _flagged_rows(table: Table, flag: Flag, tally: Tally) -> np.ndarray:
+def _flagged_rows(table: Table, flag: Flag, tally: FlagTally) -> np.ndarray:
     codes, cells = table.labels(flag.column)
     verdicts = [flag.codes.verdict(cell) for cell in cells]
     if Verdict.UNKNOWN in verdicts or Verdict.NO_FLAG in verdicts:

@@ -9,6 +9,7 @@ from statistics import mode
 from stforecast.data.tables import headings
 from stforecast.io.spelling import COUNTED_TIME, Kind, counted, id_key, kind_of, plain, shown
 from stforecast.io.table import column_name
+from stforecast.notes import NoteKind, Notes
 
 HEAD_ROWS = 80
 HEAD_COLUMNS = 40
@@ -28,7 +29,7 @@ class Header:
     timed: bool
     numeric: bool
     channels: list[str] | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: Notes = field(default_factory=Notes)
 
     def repeats(self, cells: list[str]) -> bool:
         return self.names is not None and list(filter(None, cells)) == list(filter(None, self.names))
@@ -75,7 +76,9 @@ def find_header(head: dict[int, list[str]], headed: str | None, graph: bool) -> 
         header.body = dated[0]
     if above := [row for row in above if row < header.body]:
         first = next(cell for cell in head[above[0]] if cell)
-        header.notes.append(f"Left out {counted(len(above), 'row')} above the table, such as {shown(first)}.")
+        header.notes.add(
+            NoteKind.TITLES, f"Left out {counted(len(above), 'row')} above the table, such as {shown(first)}."
+        )
     return header
 
 

@@ -2,22 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from stforecast.data.tables import headings
+from stforecast.data.tables.given import Given, no_column, split_names
 from stforecast.data.tables.numbers import read_numbers
 from stforecast.data.tables.periods import durations
-from stforecast.data.tables.readings import Readings, Request, no_column, split_names
-from stforecast.data.tables.sensor_columns import sensor_columns, with_sensors
-from stforecast.data.tables.time_columns import headed_utc, row_times
+from stforecast.data.tables.readings import Readings
+from stforecast.data.tables.seen import Seen
+from stforecast.data.tables.sensor_columns import NO_IDS, IdColumns, find_ids
+from stforecast.data.tables.time_columns import find_times
+from stforecast.data.tables.value_columns import free_columns
 from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_memory
 from stforecast.io.spelling import TRUTH, find_name, id_key, listed, shown
 from stforecast.io.table import Table
+from stforecast.notes import Notes
 from stforecast.settings import Settings
 
 MOST_CATEGORIES = 12
@@ -53,11 +56,14 @@ class KnownLayout:
     words: dict[str, dict[str, int]] = field(default_factory=dict)  # for each column of text
     names: list[str] = field(default_factory=list)
     names_sensors: bool = False
+    date_order: str | None = None  # once the ends of its periods have shown it
 
-    def read(self, table: Table, request: Request) -> Readings:
-        request = replace(request, lenient=True)  # the flags name the data's columns, which may not be here
-        stamps, free = row_times(table, request)
-        if not len(table.rows) or (stamps is None and not request.options.start):
+    def read(self, table: Table, given: Given, notes: Notes) -> Readings:
+        given = replace(given, borrowed=True)  # the flags name the data's columns, which may not be here
+        times = find_times(table, given, notes)
+        stamps = times.stamps(table) if times else None
+        free = free_columns(table, times.columns if times else (), given)
+        if not len(table.rows) or (stamps is None and not given.options.start):
             raise InputError(
                 f"{table.source}: it has no rows with dates and times. Give it a column of them."
             )
@@ -68,29 +74,42 @@ class KnownLayout:
         for name in (name for name in self.names if find_name(table.names, name) is None):
             raise no_column(table.source, flag, name, table.names)
         taken = [find_name(table.names, name) for name in self.names]
-        ids = self._ids(table, stamps, [i for i in free if i not in taken], request)
-        self.names = self.names or _inputs(table, [i for i in free if i not in ids])
-        lasting = None if self.wanted or stamps is None else durations(table, stamps, request)
-        minutes = np.full(len(table.rows), np.nan) if lasting is None else lasting.total_seconds() / 60
-        cells = [*(self._cells(table, name, request) for name in self.names), minutes]
-        request.notes.extend(table.notes)
+        ids = self._ids(table, stamps, [i for i in free if i not in taken], given, notes)
+        self.names = self.names or _inputs(table, [i for i in free if i not in ids.columns])
+        minutes = np.full(len(table.rows), np.nan)
+        if stamps is not None and not self.wanted:
+            options = given.with_options(date_order=self.date_order or given.options.date_order).options
+            periods = durations(table, stamps, options, notes)
+            if periods is not None:
+                minutes, self.date_order = periods.lasting.total_seconds() / 60, periods.date_order
+        cells = [*(self._cells(table, name, given) for name in self.names), minutes]
+        notes.extend(table.notes)
         values, channels = np.stack(cells, 1, dtype=np.float32)[:, None], [*self.names, "minutes"]
         readings = Readings(table.source, values, ["all"], channels, table.row_names(), stamps)
-        readings = replace(readings, in_utc=headed_utc(table, request))
-        if not ids:
-            return readings
-        self.names_sensors = True
-        return with_sensors(readings, table, ids, request)
+        if times:
+            readings = replace(times.spelled(readings), date_order=self.date_order)
+        self.names_sensors |= bool(ids.columns)
+        return ids.attach(readings, table, Seen())
 
-    def _ids(self, table: Table, stamps: pa.Array | None, free: list[int], request: Request) -> list[int]:
+    def _ids(
+        self, table: Table, stamps: pa.Array | None, free: list[int], given: Given, notes: Notes
+    ) -> IdColumns:
         """A list of works may have one row for each time, so that only the ids show their column."""
+        if stamps is None:
+            ids = IdColumns(tuple(given.columns(table.source, table.names, "sensor_column")))
+        else:
+            ids = find_ids(table, stamps, free, given, notes, beside_readings=not self.names)
+        if ids.columns:
+            return ids
         known = set(map(id_key, self.sensors))
         named = table.named(headings.SENSOR, headings.ID)
-        candidates = (i for i in free if i in named or table.kind(i) == "text")
-        ours = (i for i in candidates if known.intersection(map(id_key, table.labels(i)[1])))
-        return sensor_columns(table, stamps, free, request, not self.names) or list(islice(ours, 1))
+        for column in free:
+            could_be_ids = column in named or table.kind(column) == "text"
+            if could_be_ids and known.intersection(map(id_key, table.labels(column)[1])):
+                return IdColumns((column,))
+        return NO_IDS
 
-    def _cells(self, table: Table, name: str, request: Request) -> np.ndarray:
+    def _cells(self, table: Table, name: str, given: Given) -> np.ndarray:
         column = find_name(table.names, name)
         assert column is not None
         if table.kind(column) == "text" or name in self.words or (self.like and name in self.like.categories):
@@ -103,7 +122,7 @@ class KnownLayout:
                 )[codes]
             if set(found) <= set(TRUTH):
                 return np.array([*map(TRUTH.get, found), np.nan], np.float32)[codes]
-        values = read_numbers(table, [column], request.options.decimal)[:, 0]
+        values = read_numbers(table, [column], given.options.decimal)[:, 0]
         for row in np.flatnonzero(np.isinf(values)).tolist():
             raise InputError(f"{table.where(row, column)}: it is infinite. Correct it, or leave it empty.")
         return values

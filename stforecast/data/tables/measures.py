@@ -13,11 +13,13 @@ from typing import Literal, TypeVar
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.flag_columns import COPY, LEADING, find_flags
+from stforecast.data.tables.given import Given, matching
 from stforecast.data.tables.headings import words_of
-from stforecast.data.tables.readings import NoReadings, Request
+from stforecast.data.tables.readings import NothingToRead
 from stforecast.errors import InputError
 from stforecast.io.spelling import listed
 from stforecast.io.table import Table, matches
+from stforecast.notes import NoteKind, Notes
 
 T = TypeVar("T")
 
@@ -109,18 +111,14 @@ def is_surroundings(name: str) -> bool:
     return _role(name) == "surroundings"
 
 
-def reading_columns(table: Table, free: list[int], request: Request) -> list[int]:
+def reading_columns(table: Table, free: list[int], given: Given, notes: Notes) -> list[int]:
     """Those of the `free` columns that may hold the readings to forecast."""
-    return request.once("reading columns", lambda: _reading_columns(table, free, request))
-
-
-def _reading_columns(table: Table, free: list[int], request: Request) -> list[int]:
-    if patterns := request.options.keep_columns:
-        if not (free := request.matching(table.names, free, patterns)):
-            raise NoReadings(
+    if patterns := given.options.keep_columns:
+        if not (free := matching(table.names, free, patterns)):
+            raise NothingToRead(
                 f"{table.source}: --keep-columns matches none of {listed(table.names)}. Correct it."
             )
-        return _without_helpers(table, free, request) if patterns == ("*",) else free
+        return _without_helpers(table, free, notes) if patterns == ("*",) else free
     roles = {
         i: role for i, role in zip(free, _alike(_role, (table.names[i] for i in free)), strict=True) if role
     }
@@ -128,22 +126,29 @@ def _reading_columns(table: Table, free: list[int], request: Request) -> list[in
     kept = [i for i in free if i not in roles]
     # With nothing else, the weather is to be forecast.
     if not roles or not any(table.kind(i) in ("number", "empty") for i in kept):
-        return _without_helpers(table, free, request)
+        return _without_helpers(table, free, notes)
     if names := [table.names[i] for i in sorted(roles) if roles[i] == "status"]:
-        request.notes.append(f"Left out {listed(names)}: status or details, not readings (--keep-columns).")
-    if columns := [i for i in roles if roles[i] == "surroundings"]:
-        example = max(columns, key=lambda i: table.kind(i) == "number")
-        name = shlex.quote(table.names[example])
-        request.notes.append(
-            f"Left out {listed([table.names[i] for i in columns])}: not traffic. To use one as an input "
-            f"that is known ahead, give --known-columns {name}"
-            + (
-                f"; to use only its past, give --input-columns {name}."
-                if table.kind(example) == "number"
-                else "."
-            )
+        notes.add(
+            NoteKind.DETAILS,
+            f"Left out {listed(names)}: status or details, not readings (--keep-columns).",
+            names,
         )
-    return _without_helpers(table, kept, request)
+    if columns := [i for i in roles if roles[i] == "surroundings"]:
+        _tell_of_surroundings(table, columns, notes)
+    return _without_helpers(table, kept, notes)
+
+
+def _tell_of_surroundings(table: Table, columns: list[int], notes: Notes) -> None:
+    names = [table.names[column] for column in columns]
+    numbers = [column for column in columns if table.kind(column) == "number"]
+    example = shlex.quote(table.names[(numbers or columns)[0]])
+    text = (
+        f"Left out {listed(names)}: not traffic. To use one as an input that is known ahead, "
+        f"give --known-columns {example}"
+    )
+    if numbers:
+        text += f"; to use only its past, give --input-columns {example}"
+    notes.add(NoteKind.SURROUNDINGS, text + ".", names)
 
 
 def _flags_among(table: Table, free: list[int]) -> set[int]:
@@ -153,7 +158,7 @@ def _flags_among(table: Table, free: list[int]) -> set[int]:
     return {i for i in columns.intersection(free) if not quantity(table.names[i])}
 
 
-def _without_helpers(table: Table, free: list[int], request: Request) -> list[int]:
+def _without_helpers(table: Table, free: list[int], notes: Notes) -> list[int]:
     """Without the row numbers, totals and calendar fields that a spreadsheet gathers."""
 
     def counts_rows(i: int) -> bool:
@@ -167,7 +172,7 @@ def _without_helpers(table: Table, free: list[int], request: Request) -> list[in
     if not any(table.kind(i) in ("number", "empty") for i in kept):  # a lone "total" is the reading
         return [i for i in free if i not in counters or table.names[i]]
     if names := [table.names[i] for i in sorted(helpers) if table.names[i]]:
-        request.notes.append(f"Left out {listed(names)}: not readings.")
+        notes.add(NoteKind.HELPERS, f"Left out {listed(names)}: not readings.", names)
     return kept
 
 

@@ -1,17 +1,19 @@
 """Cells to numbers. The decimal mark is settled once for a table, from the cells that prove it."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stforecast.errors import InputError
+from stforecast.io.place import Place, Where
 from stforecast.io.spelling import shown
 from stforecast.io.table import BATCH, Table, lower_text, matches
+from stforecast.notes import NoteKind, Notes
 
 MARKS = {"point": ".", "comma": ","}
 OTHER = {"point": "comma", "comma": "point"}
@@ -32,18 +34,17 @@ def read_numbers(
     decimal: str | None,
     dtype: type = np.float32,
     flag: str = "--decimal",
-    settled: dict[str, Any] | None = None,
 ) -> np.ndarray:
-    """[row, column], NaN where a cell is missing. `decimal` settles what the cells leave open.
+    """[row, column], NaN where a cell is missing. `decimal` settles what the cells leave open."""
+    mark = decimal_mark(table, columns, decimal, table.notes, flag)
+    return parse_numbers(table, columns, mark or decimal or "point", dtype)
 
-    `settled` carries the mark from one piece of a file to the next.
-    """
+
+def parse_numbers(table: Table, columns: Sequence[int], decimal: str, dtype: type = np.float32) -> np.ndarray:
+    """The same, where the decimal mark is decided."""
     if table.block and dtype is np.float32 and table.numeric.issuperset(columns):
         return table.block(columns)
     values: np.ndarray = np.empty((len(table.rows), len(columns)), dtype)
-    settled = {} if settled is None else settled
-    settled["decimal"] = settled.get("decimal") or _decimal_mark(table, columns, decimal, flag)
-    decimal = settled["decimal"] or decimal or "point"
     with np.errstate(over="ignore", invalid="ignore"):
         for batch in _batches(table, columns):
             values[:, batch.places] = _parse(batch, decimal).reshape(len(batch.places), -1).T
@@ -55,7 +56,7 @@ def read_numbers(
 class _Batch(NamedTuple):
     places: list[int]  # among the columns that were asked for
     cells: pa.Array  # one column after the other
-    where: Callable[[int], str]
+    where: Where
 
 
 def _batches(table: Table, columns: Sequence[int]) -> Iterator[_Batch]:
@@ -83,9 +84,11 @@ def _parse(batch: _Batch, decimal: str) -> np.ndarray:
     return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _decimal_mark(table: Table, columns: Sequence[int], given: str | None, flag: str) -> str | None:
+def decimal_mark(
+    table: Table, columns: Sequence[int], given: str | None, notes: Notes, flag: str = "--decimal"
+) -> str | None:
     """None if no cell has a mark."""
-    where = cell = ""  # the first like 1,234
+    where, cell = Place(table.source), ""  # the first like 1,234
     whole_numbers = False
     for batch in _batches(table, columns):
         text = lower_text(batch.cells)
@@ -93,7 +96,8 @@ def _decimal_mark(table: Table, columns: Sequence[int], given: str | None, flag:
         if (point != comma).any():
             return "point" if point.sum() >= comma.sum() else "comma"
         if not cell and (marked := point & matches(text, "[.,]")).any():
-            where, cell = batch.where(first := int(marked.argmax())), text[first].as_py()
+            first = int(marked.argmax())
+            where, cell = batch.where(first), text[first].as_py()
         whole_numbers |= bool(matches(text, r"^[1-9]\d{0,2}$").any())
     mark = "comma" if "," in cell else "point"
     if not cell:
@@ -110,7 +114,9 @@ def _decimal_mark(table: Table, columns: Sequence[int], given: str | None, flag:
             f"Give {flag} {mark} for decimals, or {flag} {OTHER[mark]} for thousands."
         )
     role = "decimals" if decimal == mark else "thousands"
-    table.notes.append(
-        f"Took the {mark} in {shown(cell)} for {role}; {flag} {OTHER[decimal]} says otherwise."
+    notes.add(
+        NoteKind.DECIMAL_MARK,
+        f"Took the {mark} in {shown(cell)} for {role}; {flag} {OTHER[decimal]} says otherwise.",
+        [mark, role],
     )
     return decimal

@@ -1,20 +1,28 @@
 """Rows that say when they end, as in a list of road works, events or school holidays."""
 
+from typing import NamedTuple
+
 import pandas as pd
 import pyarrow as pa
 
+from stforecast.data.options import ReadOptions
 from stforecast.data.series import DAY
-from stforecast.data.tables.readings import Request
-from stforecast.data.tables.time_columns import joined
-from stforecast.data.time.dates import parse_times
+from stforecast.data.tables.row_times import joined
+from stforecast.data.time.dates import parse_times, read_times
 from stforecast.data.time.zones import in_zone
 from stforecast.errors import InputError
 from stforecast.io.table import Table, lower_text
+from stforecast.notes import Notes
 
 END = r"(?:.* )?(?:end|until|till\b|to\b|finish|last\b|bis\b|fin\b|tot\b|til\b).*"
 
 
-def durations(table: Table, starts: pa.Array, request: Request) -> pd.TimedeltaIndex | None:
+class Durations(NamedTuple):
+    lasting: pd.TimedeltaIndex
+    date_order: str | None  # which the ends may show, where the starts do not
+
+
+def durations(table: Table, starts: pa.Array, options: ReadOptions, notes: Notes) -> Durations | None:
     """Of each row, if the table has ends; NaT for a blank one. An end that is a date is the last day."""
     dates, clocks = ([i for i in table.named(END) if table.kind(i) == kind] for kind in ("time", "clock"))
     if not dates and not clocks:
@@ -22,11 +30,14 @@ def durations(table: Table, starts: pa.Array, request: Request) -> pd.TimedeltaI
     count, where = len(starts), table.row_names()
     # Together, so that day and month have one order in both.
     both = pa.concat_arrays([lower_text(starts), table.text(dates[0]) if dates else lower_text(starts)])
-    times = in_zone(parse_times(both, request, lambda row: where(row % count)), request.options.timezone)
+    parsed = read_times(both, options, lambda row: where(row % count), notes)
+    times = in_zone(parsed.instants, options.timezone)
     first, last = times[:count].tz_localize(None), times[count:].tz_localize(None)
     if clocks:
         days = pa.array(last.strftime("%Y-%m-%d"), pa.large_string(), from_pandas=True)
-        last = parse_times(joined([days, table.text(clocks[0])], " "), request, where).tz_localize(None)
+        last = parse_times(joined([days, table.text(clocks[0])], " "), options, where, notes).tz_localize(
+            None
+        )
         last = last.where((last > first) | bool(dates), last + DAY)  # past midnight
     elif first.dropna().is_normalized and last.dropna().is_normalized:
         last += DAY
@@ -34,4 +45,4 @@ def durations(table: Table, starts: pa.Array, request: Request) -> pd.TimedeltaI
         first, last = times[:count], times[count:]
     if (backwards := last < first).any():
         raise InputError(f"{where(int(backwards.argmax()))}: it ends before it starts. Correct its times.")
-    return last - first
+    return Durations(last - first, parsed.date_order)

@@ -1,117 +1,28 @@
 """Readings in the order of their file: what each layout gives, and the grid takes."""
 
-import fnmatch
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from stforecast.data.options import ReadOptions
+from stforecast.data.series import ReadAs
 from stforecast.errors import InputError, warn
-from stforecast.io.formulas import without_escapes
 from stforecast.io.limits import check_memory, check_sensors
-from stforecast.io.spelling import find_name, id_key, listed, plain, shown
+from stforecast.io.place import Place, Where
+from stforecast.io.spelling import id_key, listed, plain, shown
 from stforecast.io.table import as_text
 
-if TYPE_CHECKING:
-    from stforecast.data.health.raw import RawScreen
-    from stforecast.data.time.feed import Feed
-
-T = TypeVar("T")
 CHUNK = 2**22  # cells handled at once, so that temporaries stay small beside the series
 
 
-class NoReadings(InputError):
+class NothingToRead(InputError):
     """A file with nothing to take. In a folder, it is left out."""
 
 
-@dataclass
-class Request:
-    """What the caller asked for, and what was assumed on the way."""
-
-    options: ReadOptions
-    run_freq: pd.Timedelta | None = None
-    notes: list[str] = field(default_factory=list)
-    date_order: str | None = None  # once it is settled, for dates that are written in numbers alone
-    time_unit: str | None = None  # once it is settled, for a time of day that is one number
-    feed: "Feed | None" = None
-    run_sensors: Sequence[str] = ()  # a few rows may not show how training's were named
-    run_screen: "RawScreen | None" = None  # nor what its zeros mean
-    lenient: bool = False  # the options are those of another file, as they are for a run
-    matched: set[str] = field(default_factory=set)  # the patterns that some column of some file has matched
-    telling_ids: str | None = None  # columns that tell the rows of one time apart, if the ids do not
-    on_disk: bool = False  # the series will be written to the cache, and need not fit in memory
-    settled: dict[str, Any] | None = None  # by the earlier pieces of a file that is read in pieces
-
-    def once(self, question: str, answer: Callable[[], T]) -> T:
-        """The first piece of a file answers for all of them, so that they cannot be read differently."""
-        if self.settled is None:
-            return answer()
-        if question not in self.settled:
-            self.settled[question] = answer()
-        return self.settled[question]
-
-    def with_earlier(self, what: str, found: Iterable[T]) -> list[T]:
-        """What the file's earlier pieces have shown, and then what is new in this one."""
-        seen: dict[T, None] = self.once(what, dict)
-        seen.update(dict.fromkeys(found))
-        return list(seen)
-
-    def columns(self, source: str, names: Sequence[str], flag: str) -> list[int]:
-        """The columns that a flag names. Those of a run's options need not be there: then none is given."""
-        places = []
-        for name in self.wanted(names, flag):
-            if (place := find_name(names, name)) is None:
-                if self.run_freq is None and not self.lenient:
-                    raise no_column(source, flag, name, names)
-                return []
-            places.append(place)
-        return list(dict.fromkeys(places))
-
-    def matching(self, names: Sequence[str], columns: Sequence[int], patterns: Sequence[str]) -> list[int]:
-        """In any letter case. * stands for any text, and ? for one letter."""
-        found = set()
-        for pattern in patterns:
-            match = re.compile(fnmatch.translate(pattern.replace("[", "[[]")), re.IGNORECASE).match
-            if places := [i for i in columns if match(names[i])]:
-                found.update(places)
-                self.matched.add(pattern)
-        return sorted(found)
-
-    def check_patterns(self, source: str) -> None:
-        for flag, patterns in ("keep", self.options.keep_columns), ("drop", self.options.drop_columns):
-            if (unused := sorted(set(patterns) - self.matched - {"*"})) and self.run_freq is None:
-                raise InputError(
-                    f"{source}: --{flag}-columns {shown(unused[0])} matches no column. Correct it."
-                )
-
-    def knows(self, sensors: Iterable[str]) -> bool:
-        """Whether the run has any of these sensors."""
-        return not set(map(without_escapes, self.run_sensors)).isdisjoint(map(without_escapes, sensors))
-
-    def wanted(self, names: Sequence[str], flag: str) -> list[str]:
-        given = getattr(self.options, flag.removeprefix("--").replace("-", "_")) or ()
-        return split_names(names, [given] if isinstance(given, str) else given)
-
-
-def split_names(names: Sequence[str], given: Sequence[str]) -> list[str]:
-    """FIRST+SECOND is two names, unless it is one of `names`."""
-    return [
-        part for name in given for part in (name.split("+") if find_name(names, name) is None else [name])
-    ]
-
-
-def no_column(source: str, flag: str, name: str, names: Sequence[str]) -> InputError:
-    spelled = {plain(other): other for other in names if other}
-    close = get_close_matches(plain(name), list(spelled)[:1000], n=1)
-    remedy = f"Did you mean {shown(spelled[close[0]])}?" if close else f"It has {listed(names, 15)}."
-    return InputError(f"{source}: there is no {shown(name)} for {flag}. {remedy}")
+class UnclearColumns(InputError):
+    """A table that is not plainly one thing. The flags that name its columns settle it."""
 
 
 def check_ids(source: str, ids: Sequence[str], count: int | None = None) -> None:
@@ -135,14 +46,21 @@ class Readings:
     values: np.ndarray  # float32 [row, sensor, channel], or [row, 1, channel] where there are `codes`
     sensors: list[str]
     channels: list[str]
-    where: Callable[[int], str]  # a row's place in its file
+    where: Where  # a row's place in its file
     stamps: pa.Array | None = None  # each row's time, as written
     codes: np.ndarray | None = None  # each row's sensor, in a long table
-    date_order: str | None = None  # where the format fixes it
+    date_order: str | None = None  # where the format fixes it, or once the rows are dated
+    time_unit: str | None = None  # of times of day that were written as one number
     in_utc: bool = False  # by their heading, for stamps that name no zone themselves
     counts_steps: bool = False  # the stamps are no times, but number the steps from --start
     targets: int = 1  # the first so many channels are forecast
     stands_for: np.ndarray | None = None  # of an outline: how many of the file's rows each row does
+    open_ended: bool = False  # a day's row has cells for the hours yet to come
+    read_as: ReadAs | None = None
+    telling_ids: str | None = None  # as `IdColumns.telling`
+    matched: frozenset[str] = (
+        frozenset()
+    )  # the patterns of --keep-columns and --drop-columns that fit a column
 
     @property
     def tracks(self) -> np.ndarray:
@@ -170,11 +88,6 @@ class Readings:
             codes = None if self.codes is None else self.codes[rows]
         values = self.values.reshape(-1, 1, depth)
         return replace(self, values=values, where=lambda row: where(row // width), stamps=stamps, codes=codes)
-
-    def so_far(self, request: Request) -> "Readings":
-        """A day's row has cells for the hours yet to come, and a forecast must not start after them."""
-        filled = np.flatnonzero(~np.isnan(self.values[:, 0, 0]))
-        return self.take(filled) if request.feed and len(filled) else self
 
     def without(self, lacking: np.ndarray, why: str) -> "Readings":
         """Rows that lack a time or an id are dropped if they lack readings too, and refused otherwise."""
@@ -218,6 +131,16 @@ def joint_sensors(source: str, parts: Sequence[Readings]) -> tuple[list[str], bo
     )
 
 
+def joint_head(parts: Sequence[Readings]) -> Readings:
+    """The first of a folder's files, with what only the others have shown."""
+    return replace(
+        parts[0],
+        time_unit=next((part.time_unit for part in reversed(parts) if part.time_unit), None),
+        telling_ids=next((part.telling_ids for part in parts if part.telling_ids), None),
+        matched=frozenset().union(*(part.matched for part in parts)),
+    )
+
+
 def join(source: str, parts: Sequence[Readings]) -> Readings:
     """The files of a folder as one. Their times are parsed together, since one day's dates are ambiguous."""
     if len(parts) == 1:
@@ -240,13 +163,16 @@ def join(source: str, parts: Sequence[Readings]) -> Readings:
         stamps = [as_text(stamp) for stamp in stamps]
     wheres = [part.where for part in parts]
 
-    def where(row: int) -> str:
+    def where(row: int) -> Place:
         file = int(np.searchsorted(starts, row, side="right")) - 1
         return wheres[file](row - starts[file])
 
-    joined = replace(first, source=source, values=values, sensors=list(place), where=where)
     return replace(
-        joined,
+        joint_head(parts),
+        source=source,
+        values=values,
+        sensors=list(place),
+        where=where,
         stamps=pa.concat_arrays(stamps) if stamps else None,
         codes=np.concatenate(codes) if codes else None,
     )

@@ -2,28 +2,56 @@
 
 import re
 import shlex
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from stforecast.data.options import ReadOptions
 from stforecast.data.tables import headings
+from stforecast.data.tables.given import Given
 from stforecast.data.tables.measures import quantity
-from stforecast.data.tables.readings import Readings, Request, warn_of_twins
+from stforecast.data.tables.readings import Readings, warn_of_twins
+from stforecast.data.tables.seen import Seen
 from stforecast.data.time.dates import parse_times
 from stforecast.errors import InputError, warn
 from stforecast.io.formulas import without_escapes
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import FRACTION, shown
 from stforecast.io.table import Table
+from stforecast.notes import NoteKind, Notes
 
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
 WIND = re.compile("wind|vent|viento")  # its direction is not the traffic's
 FEWEST_TURNS = 3  # a stand-in during a repair makes two
 MOST_TRIED = 64  # columns; a table with more is wide
+
+
+@dataclass(frozen=True)
+class IdColumns:
+    """Those that name each row's sensor together. A wide table has none."""
+
+    columns: tuple[int, ...] = ()
+    telling: str | None = None  # for a message: columns that tell the rows of one time apart, if these do not
+
+    def attach(self, readings: Readings, table: Table, seen: Seen) -> Readings:
+        """Each row as that of its sensor. A piece has the earlier ones' sensors too."""
+        if not self.columns:
+            return readings
+        codes, sensors = sensor_ids(table, self.columns, seen.sensors)
+        seen.sensors = sensors
+        warn_of_twins(table.source, sensors)
+        why = f"no sensor id in {shown(table.names[self.columns[0]])}. Fill it in."
+        return replace(readings, sensors=sensors, codes=codes).without(codes < 0, why)
+
+    def describe(self, names: Sequence[str]) -> str | None:
+        return " + ".join(shown(names[i]) if names[i] else f"column {i + 1}" for i in self.columns) or None
+
+
+NO_IDS = IdColumns()
 
 
 class Rows:
@@ -37,12 +65,12 @@ class Rows:
         self.table, self.stamps = table, stamps
         self.fits: dict[tuple[int, ...], float] = {}
 
-    def times(self, request: Request) -> np.ndarray:
+    def times(self, options: ReadOptions) -> np.ndarray:
         """Numbers that put the rows in order of time."""
         if pa.types.is_integer(self.stamps.type):
             return self.stamps.to_numpy(zero_copy_only=False)
         try:
-            return parse_times(self.stamps, replace(request, notes=[]), self.table.row_names()).asi8
+            return parse_times(self.stamps, options, self.table.row_names()).asi8
         except InputError:  # only the whole source may show the order of day and month
             return self.moments
 
@@ -63,40 +91,29 @@ class Rows:
         return self.fits[columns]
 
 
-def sensor_columns(
-    table: Table, stamps: pa.Array | None, free: list[int], request: Request, beside_readings: bool = True
-) -> list[int]:
-    """The columns that name each row's sensor, or none if the table is wide.
-
-    `beside_readings` says that some of the `free` columns hold readings.
-    """
-    return request.once("ids", lambda: _sensor_columns(table, stamps, free, request, beside_readings))
-
-
-def _sensor_columns(
-    table: Table, stamps: pa.Array | None, free: list[int], request: Request, beside_readings: bool
-) -> list[int]:
-    columns = request.columns(table.source, table.names, "--sensor-column")
-    if stamps is None or table.channels or len(free) < 1 + beside_readings:
-        return columns
+def find_ids(
+    table: Table, stamps: pa.Array, free: list[int], given: Given, notes: Notes, beside_readings: bool = True
+) -> IdColumns:
+    """`beside_readings` says that some of the `free` columns hold readings."""
+    columns = given.columns(table.source, table.names, "sensor_column")
+    if table.channels or len(free) < 1 + beside_readings:
+        return IdColumns(tuple(columns))
     rows = Rows(table, stamps)
-    columns = columns or _likely(rows, free, request, beside_readings)
-    if (
-        (rows.crowd > 1 if columns else rows.repeat)
-        and len(free) <= MOST_TRIED
-        and 0 < rows.fit(*columns) < 1
-    ):
-        request.telling_ids = _telling(rows, columns, free)
-    return columns
+    columns = columns or _likely(rows, free, given, notes, beside_readings)
+    may_clash = rows.crowd > 1 if columns else rows.repeat
+    if may_clash and len(free) <= MOST_TRIED and 0 < rows.fit(*columns) < 1:
+        return IdColumns(tuple(columns), _telling(rows, columns, free))
+    return IdColumns(tuple(columns))
 
 
-def _likely(rows: Rows, free: list[int], request: Request, beside_readings: bool) -> list[int]:
+def _likely(rows: Rows, free: list[int], given: Given, notes: Notes, beside_readings: bool) -> list[int]:
+    run = given.run if given.run and given.run.sensors else None
     table, allowed = rows.table, set(free)
     named = [i for i in table.named(headings.SENSOR, headings.ID) if i in allowed]
     if beside_readings and len(named) == len(free) and not rows.repeat:  # such as "id 1" and "id 2"
         return []
     if rows.crowd == 1:  # no time repeats, so only a name can show that the table is long
-        run_sensors = set(map(without_escapes, request.run_sensors))
+        run_sensors = set(map(without_escapes, run.sensors if run else ()))
         known = run_sensors.union(*(sensor.split("+") for sensor in run_sensors)) - set(table.names)
         ours = [i for i in named if known and known.issuperset(map(without_escapes, table.labels(i)[1]))]
         named = [i for i in named if i in ours or _names_sensors(table, i)]
@@ -111,24 +128,24 @@ def _likely(rows: Rows, free: list[int], request: Request, beside_readings: bool
     parts = [*sorted(set(table.named(headings.SENSOR)) & set(found)), *table.named(headings.DIRECTION)]
     parts = [i for i in dict.fromkeys(parts) if i in allowed][:5]
     choices: list[tuple[int, ...]] = [(i,) for i in found]
-    if request.options.repeats != "average":
+    if given.options.repeats != "average":
         order = {i: (i not in found, i) for i in [*found, *parts]}
         more = [each for count in (1, 2) for each in combinations(parts, count)]
         choices += [tuple(sorted({i, *each}, key=order.__getitem__)) for each in more for i in found]
     best = next((each for each in choices if rows.fit(*each) == 1), None) or max(
         choices, key=lambda each: rows.fit(*each)
     )
-    if request.run_sensors and len(choices) > 1:
-        best = next((each for each in [best, *choices] if request.knows(sensor_ids(table, each)[1])), best)
-    if request.options.repeats != "average" and not request.run_sensors:
-        best = _with_parts(rows, list(best), parts, request)
+    if run and len(choices) > 1:
+        best = next((each for each in [best, *choices] if run.knows(sensor_ids(table, each)[1])), best)
+    if given.options.repeats != "average" and not run:
+        best = _with_parts(rows, list(best), parts, given)
     if len(found) > 1 or len(best) > 1 or not headings.SENSOR.fullmatch(table.plain_names[best[0]]):
         names = "+".join(table.names[i] for i in best)
-        request.notes.append(f"Took the sensor ids from {shown(names)} (--sensor-column).")
+        notes.add(NoteKind.ID_COLUMNS, f"Took the sensor ids from {shown(names)} (--sensor-column).", [names])
     return list(best)
 
 
-def _with_parts(rows: Rows, columns: list[int], parts: list[int], request: Request) -> tuple[int, ...]:
+def _with_parts(rows: Rows, columns: list[int], parts: list[int], given: Given) -> tuple[int, ...]:
     """Two directions whose clocks differ never share a time. Nor do a detector and its replacement."""
     table = rows.table
     for part in parts:
@@ -138,7 +155,7 @@ def _with_parts(rows: Rows, columns: list[int], parts: list[int], request: Reque
         sensors, labels = (rows.keys(each, timed=False)[filled] for each in (columns, [*columns, part]))
         if len(pd.unique(labels)) == len(pd.unique(sensors)):
             continue
-        if _take_turns(sensors, labels, rows.times(request)[filled]):
+        if _take_turns(sensors, labels, rows.times(given.options)[filled]):
             columns = [*columns, part]
         else:
             both = shlex.quote("+".join(table.names[i] for i in [*columns, part]))
@@ -181,24 +198,17 @@ def _telling(rows: Rows, columns: list[int], free: list[int]) -> str | None:
     return None
 
 
-def with_sensors(readings: Readings, table: Table, columns: list[int], request: Request) -> Readings:
-    """Each row as that of the sensor which these columns name. A piece has the earlier ones' sensors too."""
-    codes, sensors = sensor_ids(table, columns, lambda ids: request.with_earlier("sensors", ids))
-    warn_of_twins(table.source, sensors)
-    why = f"no sensor id in {shown(table.names[columns[0]])}. Fill it in."
-    return replace(readings, sensors=sensors, codes=codes).without(codes < 0, why)
-
-
 def sensor_ids(
-    table: Table, columns: Sequence[int], widen: Callable[[list[str]], list[str]] = list
+    table: Table, columns: Sequence[int], earlier: Sequence[str] = ()
 ) -> tuple[np.ndarray, list[str]]:
-    """Each row's place among the ids, or -1, and the ids. Several columns give FIRST+SECOND."""
+    """Each row's place among the ids, or -1, and the ids with the `earlier` ones. Two give FIRST+SECOND."""
     codes, ids = table.labels(columns[0])
     for column in columns[1:]:
         more, names = table.labels(column)
         codes, pairs = pd.factorize(codes * len(names) + more)
         ids = [f"{ids[pair // len(names)]}+{names[pair % len(names)]}" for pair in pairs]
-    check_sensors(table.source, len(known := widen(ids)))
+    known = dict.fromkeys([*earlier, *ids])
+    check_sensors(table.source, len(known))
     # Sorted, so that shuffling the rows changes nothing. Numbers sort as numbers.
     sensors = sorted(filter(None, known), key=lambda name: (len(name) if name.isdigit() else np.inf, name))
     return pd.Index(sensors).get_indexer(ids)[codes], sensors

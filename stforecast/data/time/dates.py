@@ -6,20 +6,22 @@ Only the whole column can tell, so pandas reads it strictly in each order, and t
 
 import datetime
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stforecast.data.tables.readings import Request
+from stforecast.data.options import ReadOptions
 from stforecast.data.time.languages import in_english
 from stforecast.data.time.zones import hours_by_abbreviation, zone_of_offsets
 from stforecast.errors import InputError
+from stforecast.io.place import Where
 from stforecast.io.spelling import COMPACT_TIME, TIME, ZONE_HOURS, shown
 from stforecast.io.table import lower_text, matches
+from stforecast.notes import NoteKind, Notes
 
-Where = Callable[[int], str]
 Refuse = Callable[[np.ndarray, str], None]
 
 YEARS = (1900, 2200)
@@ -38,14 +40,25 @@ FORMATS = {
 }
 
 
-def parse_times(cells: pa.Array, request: Request, where: Where) -> pd.DatetimeIndex:
-    """One timestamp in nanoseconds for each cell, NaT where it is empty."""
+class Times(NamedTuple):
+    instants: pd.DatetimeIndex  # in nanoseconds, NaT for an empty cell
+    date_order: str | None = None  # of dates that were written in numbers alone, like 01/02/2024
+
+
+def parse_times(
+    cells: pa.Array, options: ReadOptions, where: Where, notes: Notes | None = None
+) -> pd.DatetimeIndex:
+    """`read_times`, where the order of the dates is of no further use."""
+    return read_times(cells, options, where, notes or Notes()).instants
+
+
+def read_times(cells: pa.Array, options: ReadOptions, where: Where, notes: Notes) -> Times:
     if pa.types.is_timestamp(cells.type):
-        return _typed_times(cells, where)
+        return Times(_typed_times(cells, where))
     coded = lower_text(cells).dictionary_encode()
     codes = coded.indices.fill_null(-1).to_numpy()
     if not len(text := coded.dictionary):
-        return pd.DatetimeIndex([pd.NaT] * len(cells), dtype="datetime64[ns]")
+        return Times(pd.DatetimeIndex([pd.NaT] * len(cells), dtype="datetime64[ns]"))
 
     def refuse(wrong: np.ndarray, why: str) -> None:
         if wrong.any():
@@ -56,10 +69,10 @@ def parse_times(cells: pa.Array, request: Request, where: Where) -> pd.DatetimeI
     numeric = matches(text, r"^\d+(?:[.,]\d+)?(?:e\+?\d+)?$")
     if numeric.mean() > 0.5:
         refuse(~numeric, NOT_A_TIME)
-        times = _counted_times(text, refuse, request.notes)
+        times, order = _counted_times(text, refuse, notes), None
     else:
-        times = _written_times(text, request, refuse)
-    return times.take(codes, allow_fill=True, fill_value=pd.NaT)
+        times, order = _written_times(text, options, notes, refuse)
+    return Times(times.take(codes, allow_fill=True, fill_value=pd.NaT), order)
 
 
 def _typed_times(cells: pa.Array, where: Where) -> pd.DatetimeIndex:
@@ -91,17 +104,17 @@ def _spell_out(text: pa.Array) -> pa.Array:
     return pc.utf8_rtrim_whitespace(pc.replace_substring_regex(text, COMPACT_TIME + "[t _]?", r"\1-\2-\3 "))
 
 
-def _counted_times(text: pa.Array, refuse: Refuse, notes: list[str]) -> pd.DatetimeIndex:
+def _counted_times(text: pa.Array, refuse: Refuse, notes: Notes) -> pd.DatetimeIndex:
     counts = _number(text)
     typical = np.median(counts)
     if SERIAL_DAYS[0] < typical < SERIAL_DAYS[1]:
         refuse((counts < SERIAL_DAYS[0]) | (counts > SERIAL_DAYS[1]), NOT_A_TIME)
-        notes.append("Read the times as spreadsheet serial numbers.")
+        notes.add(NoteKind.TIME_SPELLING, "Read the times as spreadsheet serial numbers.")
         return pd.to_datetime(counts, unit="D", origin=SERIAL_ORIGIN).round("s").as_unit("ns")
     unit = min(EPOCH_UNITS, key=lambda unit: abs(np.log1p(typical) + np.log(EPOCH_UNITS[unit] / 1e18)))
     seconds = counts * (EPOCH_UNITS[unit] / 1e9)
     refuse((seconds < EPOCH_SECONDS[0]) | (seconds > EPOCH_SECONDS[1]), NOT_A_TIME)
-    notes.append(f"Read the times as {unit} since 1970.")
+    notes.add(NoteKind.TIME_SPELLING, f"Read the times as {unit} since 1970.")
     return pd.to_datetime(np.round(seconds * 1e3).astype(np.int64), unit="ms", utc=True).as_unit("ns")
 
 
@@ -110,12 +123,11 @@ def _number(text: pa.Array) -> np.ndarray:
     return pc.utf8_lpad(pc.replace_substring(text, ",", "."), 1, "0").cast(pa.float64()).to_numpy()
 
 
-def _written_times(text: pa.Array, request: Request, refuse: Refuse) -> pd.DatetimeIndex:
-    options, notes = request.options, request.notes
+def _written_times(text: pa.Array, options: ReadOptions, notes: Notes, refuse: Refuse) -> Times:
     if (parts := pc.extract_regex(text, TIME)).null_count:
         parts = pc.extract_regex(in_english(text), TIME)
     refuse(parts.is_null().to_numpy(zero_copy_only=False), NOT_A_TIME)
-    days = _days(parts, request, refuse)
+    days, order = _days(parts, options.date_order, notes, refuse)
 
     hour, minute, seconds = (_number(parts.field(name)) for name in ("hour", "minute", "seconds"))
     twelve, afternoon = matches(parts.field("half"), "."), matches(parts.field("half"), "p")
@@ -123,20 +135,33 @@ def _written_times(text: pa.Array, request: Request, refuse: Refuse) -> pd.Datet
     seconds = np.where(twelve, hour % 12 + 12 * afternoon, hour) * 3600 + minute * 60 + seconds
     refuse(seconds > 86_400, NOT_A_TIME)
     if (seconds == 86_400).any():
-        notes.append("Took 24:00 for the next midnight, so a reading may be dated by its interval's end.")
+        notes.add(
+            NoteKind.TIME_SPELLING,
+            "Took 24:00 for the next midnight, so a reading may be dated by its interval's end.",
+        )
     wall = days * 86_400 * 10**9 + np.round(seconds * 1e6).astype(np.int64) * 1000
+    return Times(_zoned(wall, parts, options, notes, refuse), order)
 
+
+def _zoned(
+    wall: np.ndarray, parts: pa.StructArray, options: ReadOptions, notes: Notes, refuse: Refuse
+) -> pd.DatetimeIndex:
+    """`wall` holds the times as written, in nanoseconds, without their offsets."""
     zones = pc.binary_join_element_wise(*(parts.field(f).cast(pa.string()) for f in ("zone", "offset")), "|")
     coded = zones.dictionary_encode()
     spellings = coded.dictionary.to_pylist()
     if len(spellings) > 4 and all(zone.startswith("|-") for zone in spellings):
-        notes.append("Read times like 08:00-08:15 as intervals, each dated by its start.")
+        notes.add(
+            NoteKind.TIME_SPELLING, "Read times like 08:00-08:15 as intervals, each dated by its start."
+        )
         spellings = ["|"]
     if spellings == ["|"]:
         return pd.DatetimeIndex(wall.view("datetime64[ns]"))
     zone_hours = ZONE_HOURS | hours_by_abbreviation(options.timezone)
     if any(zone.startswith("cst") for zone in spellings) and zone_hours["cst"] == ZONE_HOURS["cst"]:
-        notes.append("Took CST for US Central time; --timezone Asia/Shanghai takes it for China's.")
+        notes.add(
+            NoteKind.ZONE, "Took CST for US Central time; --timezone Asia/Shanghai takes it for China's."
+        )
     bare = matches(zones, r"^\|$")
     if bare.mean() < 0.5:
         refuse(bare, "has no UTC offset, and other rows have one. Give it one.")
@@ -151,7 +176,7 @@ def _written_times(text: pa.Array, request: Request, refuse: Refuse) -> pd.Datet
         return times.tz_convert(datetime.timezone(datetime.timedelta(seconds=int(offsets[0]))))
     if (zone := zone_of_offsets(times, offsets)) is None:
         refuse(offsets != offsets[0], "changes the UTC offset as no time zone does. Give --timezone.")
-    notes.append(f"The UTC offsets follow the rules of {zone}; --timezone names another zone.")
+    notes.add(NoteKind.ZONE, f"The UTC offsets follow the rules of {zone}; --timezone names another zone.")
     return times.tz_convert(zone)
 
 
@@ -163,8 +188,10 @@ def _offset_seconds(spelling: str, zone_hours: Mapping[str, float]) -> int:
     return round(zone_hours.get(zone, 0) * 3600) + sign * (int(hours) * 3600 + int(minutes) * 60)
 
 
-def _days(parts: pa.StructArray, request: Request, refuse: Refuse) -> np.ndarray:
-    """Days since 1970, in the one order of fields that the column allows."""
+def _days(
+    parts: pa.StructArray, given: str | None, notes: Notes, refuse: Refuse
+) -> tuple[np.ndarray, str | None]:
+    """Days since 1970, in the one order of fields that the column allows, and that order if it matters."""
     fields = [parts.field(name).cast(pa.string()) for name in ("first", "second", "third")]
     coded = pc.binary_join_element_wise(*fields, " ").dictionary_encode()
     codes = coded.indices.to_numpy()
@@ -172,7 +199,6 @@ def _days(parts: pa.StructArray, request: Request, refuse: Refuse) -> np.ndarray
     years = dates.str.extract(r"(\d{3,})", expand=False).astype(float).to_numpy()
     refuse(((years < YEARS[0]) | (years > YEARS[1]))[codes], WRONG_YEAR)
 
-    given = request.date_order or request.options.date_order
     orders = [given] if given else ["dmy"]
     if not given and not matches(parts.field("mark"), r"\.").all():  # nobody writes month.day.year
         orders.append("mdy")
@@ -191,10 +217,11 @@ def _days(parts: pa.StructArray, request: Request, refuse: Refuse) -> np.ndarray
         if spans[rivals[0]] < 5 * spans[order]:
             flags = " or ".join(f"--date-order {each}" for each in [order, *rivals])
             refuse(days[rivals[0]] != days[order], f"does not show which field is the day. Give {flags}.")
-        request.notes.append(f"Read the dates as {order}, which puts the days together (--date-order).")
-    if dates.str.fullmatch(r"\d\d? \d+ \d+").any():
-        request.date_order = order
-    return days[order].astype(np.int64)
+        notes.add(
+            NoteKind.DATE_ORDER, f"Read the dates as {order}, which puts the days together (--date-order)."
+        )
+    in_numbers = dates.str.fullmatch(r"\d\d? \d+ \d+").any()
+    return days[order].astype(np.int64), order if in_numbers else None
 
 
 def _read_dates(dates: pd.Series, formats: tuple[str, ...]) -> np.ndarray:

@@ -10,11 +10,14 @@ import pyarrow as pa
 
 from stforecast.data.batch import outages
 from stforecast.data.options import ReadOptions
-from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.tables.given import Given
+from stforecast.data.tables.readings import Readings
 from stforecast.data.time.dates import parse_times
 from stforecast.data.time.road_clock import RoadClock
 from stforecast.errors import InputError
+from stforecast.io.place import Place
 from stforecast.io.spelling import counted, listed, shown
+from stforecast.notes import NoteKind, Notes
 
 AHEAD_SHARE = 20  # one sensor in so many can be ahead of the others. If more are, the others are late
 CLOCK_ERROR = pd.Timedelta(hours=26)  # between the time zones that are furthest apart
@@ -41,12 +44,17 @@ class Feed:
         zone = self.clock.conversion(times[-1], "The readings are") if self.clock.zone else None
         return self.at.tz_localize(zone or times.tz, True, "shift_forward")
 
-    def mend(self, readings: Readings, times: pd.DatetimeIndex, request: Request) -> Rows:
+    def mend(self, readings: Readings, times: pd.DatetimeIndex, given: Given, notes: Notes) -> Rows:
+        if readings.open_ended:  # a forecast must not start after the hours that are yet to come
+            filled = ~np.isnan(readings.values[:, 0, 0])
+            if filled.any():
+                readings, times = _only(filled, readings, times)
         if self.at is not None:
             if self.at.tz and not (times.tz or self.clock.zone):
-                request.notes.append(
+                notes.add(
+                    NoteKind.ZONE,
                     f"The readings have no time zone, so --at counts as {self.until(times)} on their clock, "
-                    "and its offset is ignored. Give --timezone to convert it."
+                    "and its offset is ignored. Give --timezone to convert it.",
                 )
             if not (used := times <= self.until(times)).any():
                 raise InputError(
@@ -54,17 +62,17 @@ class Feed:
                     "Give a later time, or earlier readings."
                 )
             readings, times = _only(used, readings, times)
-        elif request.options.known_columns and (read := _read(readings, request).any(1)).any():
+        elif given.options.known_columns and (read := _read(readings, given).any(1)).any():
             readings, times = _only(times <= times[read].max(), readings, times)
-        if not request.options.resample:
-            times = self._snapped(readings, times, request)
+        if not given.options.resample:
+            times = self._snapped(readings, times, notes)
         if self.at is None:
-            readings, times = self._without_rows_ahead(readings, times, request)
-        if request.options.repeats != "average":
-            _correct(readings, times, request)
+            readings, times = self._without_rows_ahead(readings, times, given, notes)
+        if given.options.repeats != "average":
+            _correct(readings, times, notes)
         return readings, times
 
-    def _snapped(self, readings: Readings, times: pd.DatetimeIndex, request: Request) -> pd.DatetimeIndex:
+    def _snapped(self, readings: Readings, times: pd.DatetimeIndex, notes: Notes) -> pd.DatetimeIndex:
         """Rows that keep some other interval are left as they are, for the grid to refuse."""
         step, ticks = self.freq.value, times.asi8
         if not ((ticks - ticks[0]) % step).any():
@@ -78,15 +86,18 @@ class Feed:
         if not moves.any() or far > max(len(moves) / 3, 1) or kept < 0.6:
             return times
         worst = int(np.abs(moves).argmax())
-        request.notes.append(
+        notes.add(
+            NoteKind.MOVED,
             f"Moved {counted(np.count_nonzero(moves), 'row')} to the nearest step, by at most "
-            f"{abs(moves[worst]) / 1e9:g} s ({times[worst]})."
+            f"{abs(moves[worst]) / 1e9:g} s ({times[worst]}).",
         )
         return times - pd.to_timedelta(moves)
 
-    def _without_rows_ahead(self, readings: Readings, times: pd.DatetimeIndex, request: Request) -> Rows:
+    def _without_rows_ahead(
+        self, readings: Readings, times: pd.DatetimeIndex, given: Given, notes: Notes
+    ) -> Rows:
         """One sensor with a wrong clock must not move the start of every forecast."""
-        read, ticks, step = _read(readings, request), times.asi8, self.freq.value
+        read, ticks, step = _read(readings, given), times.asi8, self.freq.value
         few = max(len(readings.sensors) // AHEAD_SHARE, 1)
         if not 0 < np.count_nonzero(read[ticks == ticks.max()]) <= few:
             return readings, times
@@ -105,9 +116,10 @@ class Feed:
         if len(latest) == 2 and later[0] <= end // step + 1:
             return readings, times
         names = [readings.sensors[sensor] for sensor in latest.index[latest > end + step // 2]]
-        request.notes.append(
+        notes.add(
+            NoteKind.AHEAD,
             f"Set aside {counted(ahead.sum(), 'row')} up to {times.max()}, in which only {listed(names, 5)} "
-            f"reported: the other sensors end at {times[~ahead].max()}. If those are late, give --at."
+            f"reported: the other sensors end at {times[~ahead].max()}. If those are late, give --at.",
         )
         self.shortened = True
         return _only(~ahead, readings, times)
@@ -118,7 +130,7 @@ def parse_at(at: Any) -> pd.Timestamp:
         if isinstance(at, date | np.datetime64):
             time = pd.Timestamp(at).as_unit("ns")
         else:
-            time = parse_times(pa.array([str(at)]), Request(ReadOptions()), lambda _: "--at")[0]
+            time = parse_times(pa.array([str(at)]), ReadOptions(), lambda _: Place("--at"))[0]
     except ValueError:
         time = pd.NaT
     if pd.isna(time):
@@ -126,11 +138,11 @@ def parse_at(at: Any) -> pd.Timestamp:
     return time
 
 
-def _read(readings: Readings, request: Request) -> np.ndarray:
+def _read(readings: Readings, given: Given) -> np.ndarray:
     """`[row, column]`: where there is a reading of a target."""
     targets = readings.values[:, :, : readings.targets]
-    assert request.run_screen is not None
-    return ~(np.isnan(targets) | outages(targets, request.run_screen.fitted_to(readings).zeros)).all(2)
+    assert given.run is not None and given.run.screen is not None
+    return ~(np.isnan(targets) | outages(targets, given.run.screen.fitted_to(readings).zeros)).all(2)
 
 
 def _only(kept: np.ndarray, readings: Readings, times: pd.DatetimeIndex) -> Rows:
@@ -145,7 +157,7 @@ def _distinct(ticks: np.ndarray, readings: Readings) -> int:
     return _keys(ticks, readings).nunique()
 
 
-def _correct(readings: Readings, times: pd.DatetimeIndex, request: Request) -> None:
+def _correct(readings: Readings, times: pd.DatetimeIndex, notes: Notes) -> None:
     """In place: of the readings for one sensor and time, the last in the file stands for all."""
     if (keys := _keys(times.asi8, readings)).is_unique:
         return
@@ -158,9 +170,10 @@ def _correct(readings: Readings, times: pd.DatetimeIndex, request: Request) -> N
     if not len(changed) or times[rows[changed[:, 0]]].nunique() > max(times.nunique() / 2, 2):
         return
     row, column, channel = changed[-1]
-    request.notes.append(
+    notes.add(
+        NoteKind.CORRECTED,
         f"Took the later of two readings for one time in {counted(len(changed), 'case')}: "
         f"{shown(readings.sensor(rows[row], column))} at {times[rows[row]]} reads "
-        f"{standing[row, column, channel]:g}, not {sent[row, column, channel]:g}."
+        f"{standing[row, column, channel]:g}, not {sent[row, column, channel]:g}.",
     )
     readings.values[rows] = standing

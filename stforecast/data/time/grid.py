@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from stforecast.data.series import DAY, HOUR, localise_grid
-from stforecast.data.tables.readings import Readings, Request
-from stforecast.data.time.timing import parse_interval, spell_interval
+from stforecast.data.tables.given import Given
+from stforecast.data.tables.readings import Readings
+from stforecast.data.time.timing import parse_interval, row_interval, spell_interval
 from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_shape
 from stforecast.io.spelling import counted
+from stforecast.notes import NoteKind, Notes
 
 SECOND, MINUTE = 10**9, 60 * 10**9  # in ticks, which are nanoseconds
 JITTER = 0.1  # of the interval: how far a logger's clock may be from its step
@@ -27,16 +29,25 @@ class Grid:
 
 
 def find_grid(
-    readings: Readings, times: pd.DatetimeIndex, request: Request, close_gaps: bool = False
+    readings: Readings,
+    times: pd.DatetimeIndex,
+    given: Given,
+    notes: Notes,
+    *,
+    close_gaps: bool = False,
+    on_disk: bool = False,
 ) -> Grid:
-    options, source = request.options, readings.source
+    """A series that is to lie `on_disk` need not fit in memory."""
+    options, source = given.options, readings.source
     ticks, wall = times.asi8, times.tz_localize(None).asi8
     usual = usual_interval(ticks, readings.tracks)
-    given = parse_interval("--freq", options.freq) or request.run_freq
+    stated = row_interval(given)
     resample = parse_interval("--resample", options.resample)
-    if request.run_freq is not None and (asked := resample or given) != request.run_freq:
-        raise _other_interval(source, asked, request.run_freq, request)
-    if (freq := resample or given or usual) is None:
+    asked = resample or stated
+    if given.run and asked != given.run.freq:
+        raise _other_interval(source, asked, given.run.freq, given)
+    freq = asked or usual
+    if freq is None:
         raise InputError(
             f"{source}: all its rows have one time, {times[0]}, so it has no interval. "
             "Add rows, or name the right columns with --time-column."
@@ -48,25 +59,28 @@ def find_grid(
     on_wall = times.tz is not None and freq > HOUR and bool(resample or not ((wall - wall[0]) % step).any())
     line = wall if on_wall else ticks
     if resample:
-        if usual and usual * (1 - JITTER) > resample and request.run_freq is None:
+        if usual and usual * (1 - JITTER) > resample and given.run is None:
             raise InputError(
                 f"{source}: its rows are {spell_interval(usual)} apart, so --resample "
                 f"{spell_interval(resample)} would invent readings. Give a longer interval."
             )
         line = line - (line + (0 if on_wall else wall[ticks.argmin()] - ticks.min())) % step
-        request.notes.append(f"Averaged the readings over each {spell_interval(freq)}, dated by its start.")
+        notes.add(
+            NoteKind.RESAMPLED, f"Averaged the readings over each {spell_interval(freq)}, dated by its start."
+        )
     elif ((line - line[0]) % step).any():
-        line = _snap(readings, times, step, usual, request)
+        line = _snap(readings, times, step, usual, given, notes)
     first = int(line.min())
     slots = (line - first) // step
     stride = int(np.gcd.reduce(slots))
-    if stride > 1 and (request.run_freq or not resample) and len(np.unique(slots)) > 3:
-        raise _other_interval(source, freq * stride, freq, request)
+    if stride > 1 and (given.run or not resample) and len(np.unique(slots)) > 3:
+        raise _other_interval(source, freq * stride, freq, given)
 
     if close_gaps and not resample:
         steps, slots = np.unique(slots, return_inverse=True)
     else:
-        _check_gaps(readings, times, slots, request)
+        check_shape(source, int(slots.max()) + 1, len(readings.sensors), len(readings.channels), not on_disk)
+        _tell_of_gaps(readings, times, slots, given, notes)
         steps = np.arange(slots.max() + 1)
     index = pd.DatetimeIndex((first + steps * step).view("datetime64[ns]"))
     if times.tz is not None:
@@ -101,7 +115,12 @@ def usual_interval(ticks: np.ndarray, tracks: np.ndarray) -> pd.Timedelta | None
 
 
 def _snap(
-    readings: Readings, times: pd.DatetimeIndex, step: int, usual: pd.Timedelta | None, request: Request
+    readings: Readings,
+    times: pd.DatetimeIndex,
+    step: int,
+    usual: pd.Timedelta | None,
+    given: Given,
+    notes: Notes,
 ) -> np.ndarray:
     ticks, freq = times.asi8, pd.Timedelta(step)
     phase = _mode(_rounded(ticks, MINUTE if step % MINUTE == 0 else min(step, SECOND)) % step)
@@ -109,7 +128,7 @@ def _snap(
     moved = np.abs(snapped - ticks)
     if (off := moved > min(JITTER * step, HOUR.value // 2)).any():
         if usual and usual != freq:
-            raise _other_interval(readings.source, usual, freq, request)
+            raise _other_interval(readings.source, usual, freq, given)
         row = int(off.argmax())
         raise InputError(
             f"{readings.where(row)}: {times[row]} falls between the steps of {spell_interval(freq)} that "
@@ -118,15 +137,16 @@ def _snap(
             + (" If each row is one sensor's, give --sensor-column." if readings.codes is None else "")
         )
     count = np.count_nonzero(moved) if readings.stands_for is None else readings.stands_for[moved > 0].sum()
-    request.notes.append(
-        f"Moved {counted(count, 'row')} to the nearest step, by at most {moved.max() / SECOND:g} s."
+    notes.add(
+        NoteKind.MOVED,
+        f"Moved {counted(count, 'row')} to the nearest step, by at most {moved.max() / SECOND:g} s.",
     )
     return snapped
 
 
-def _other_interval(source: str, found: pd.Timedelta, wanted: pd.Timedelta, request: Request) -> InputError:
+def _other_interval(source: str, found: pd.Timedelta, wanted: pd.Timedelta, given: Given) -> InputError:
     have, want = spell_interval(found), spell_interval(wanted)
-    if request.run_freq is not None:
+    if given.run is not None:
         return InputError(
             f"{source}: its rows are {have} apart, and the run's {want}. Give readings every {want}."
         )
@@ -150,16 +170,17 @@ def _refuse_strays(readings: Readings, times: pd.DatetimeIndex, step: int) -> No
             )
 
 
-def _check_gaps(readings: Readings, times: pd.DatetimeIndex, slots: np.ndarray, request: Request) -> None:
+def _tell_of_gaps(
+    readings: Readings, times: pd.DatetimeIndex, slots: np.ndarray, given: Given, notes: Notes
+) -> None:
     steps = int(slots.max()) + 1
-    check_shape(readings.source, steps, len(readings.sensors), len(readings.channels), not request.on_disk)
     filled = np.unique(slots)
     if not (empty := steps - len(filled)):
         return
     jumps = np.diff(filled)
     last = times[int(np.argmax(slots == filled[jumps.argmax()]))]
     text = f"{empty:,} of {steps:,} steps have no row and count as missing; the longest gap follows {last}."
-    if empty > steps / 2 and request.run_freq is None:
+    if empty > steps / 2 and given.run is None:
         warn(f"{readings.source}: {text}")
     else:
-        request.notes.append(text)
+        notes.add(NoteKind.GAPS, text)

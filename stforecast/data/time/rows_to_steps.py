@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from stforecast.data.tables.readings import Readings, Request, chunks
+from stforecast.data.tables.given import Given
+from stforecast.data.tables.readings import Readings, chunks
 from stforecast.data.time.grid import Grid
 from stforecast.errors import InputError
 from stforecast.io.limits import check_memory
@@ -24,7 +25,7 @@ class Merged:
 
 
 def merge_repeats(
-    readings: Readings, times: pd.DatetimeIndex, grid: Grid, request: Request, merged: Merged
+    readings: Readings, times: pd.DatetimeIndex, grid: Grid, given: Given, merged: Merged
 ) -> tuple[Readings, Grid]:
     """One row for each time and sensor. Repeats may fill each other's empty cells, but must not disagree."""
     moments = pd.factorize(grid.moments)[0] if grid.averages else grid.moments
@@ -38,9 +39,9 @@ def merge_repeats(
     low, high = (each.to_numpy().reshape(-1, *values.shape[1:]) for each in (repeats.min(), repeats.max()))
     groups = repeats.ngroup().to_numpy()
     differ = low < high
-    if (conflicts := differ[..., : readings.targets]).any() and request.options.repeats != "average":
+    if (conflicts := differ[..., : readings.targets]).any() and given.options.repeats != "average":
         group, column, channel = map(int, np.unravel_index(conflicts.argmax(), conflicts.shape))
-        hint = _hint(readings, times, rows[conflicts.any(axis=(1, 2))[groups]], request)
+        hint = _hint(readings, times, rows[conflicts.any(axis=(1, 2))[groups]])
         raise _conflict(readings, times, rows[groups == group], column, channel, hint)
     if differ.any():  # without the flag, in further inputs alone, such as the weather
         low = np.where(differ, repeats.mean().to_numpy().reshape(low.shape), low)
@@ -58,7 +59,7 @@ def _conflict(
     cells = readings.values[:, column, channel]
     rows = rows[~np.isnan(cells[rows])]
     first, second = int(rows[0]), int(rows[np.argmax(cells[rows] != cells[rows[0]])])
-    earlier = readings.where(first).removeprefix(readings.source + ", ")
+    earlier = readings.where(first).within(readings.source)
     return InputError(
         f"{readings.where(second)}: sensor {shown(readings.sensor(first, column))} reads {cells[second]!s} "
         f"at {times[first]}, but {cells[first]!s} in {earlier}. {hint} "
@@ -66,10 +67,10 @@ def _conflict(
     )
 
 
-def _hint(readings: Readings, times: pd.DatetimeIndex, rows: np.ndarray, request: Request) -> str:
+def _hint(readings: Readings, times: pd.DatetimeIndex, rows: np.ndarray) -> str:
     """The likeliest reason why these rows conflict."""
-    if request.telling_ids:
-        return f"If they are different sensors, give --sensor-column {request.telling_ids}."
+    if readings.telling_ids:
+        return f"If they are different sensors, give --sensor-column {readings.telling_ids}."
     when = times[rows]
     autumn = (when.hour <= 3) & (when.day_of_week == 6) & when.month.isin([4, 10, 11])
     if times.tz is None and autumn.all():

@@ -1,16 +1,20 @@
 """When each row was read: from its cell or from --start, in the road's local time."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from stforecast.data.tables.readings import Readings, Request
-from stforecast.data.time.dates import YEARS, parse_times
+from stforecast.data.tables.given import Given
+from stforecast.data.tables.readings import Readings
+from stforecast.data.time.dates import YEARS, parse_times, read_times
 from stforecast.data.time.zones import is_utc, localise, parse_zone
 from stforecast.errors import InputError
+from stforecast.io.place import Place
 from stforecast.io.spelling import counted, shown
+from stforecast.notes import NoteKind, Notes
 
 UNITS = {"s|secs?|seconds?": 1, "t|m|mins?|minutes?": 60, "h|hrs?|hours?": 3600, "d|days?": 86_400}
 UNITS["w|weeks?"] = 7 * 86_400
@@ -35,35 +39,49 @@ def spell_interval(interval: pd.Timedelta) -> str:
     return f"{seconds:g}s"
 
 
-def expected_interval(request: Request) -> pd.Timedelta | None:
+def expected_interval(given: Given) -> pd.Timedelta | None:
     """Between the rows, where a flag or a run says it."""
-    options = request.options
-    return parse_interval("--freq", options.freq) or (None if options.resample else request.run_freq)
+    options = given.options
+    trained = given.run.freq if given.run and not options.resample else None
+    return parse_interval("--freq", options.freq) or trained
 
 
-def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.DatetimeIndex]:
-    """Each row's time. Rows with neither a time nor a reading are dropped."""
-    options = request.options
+def row_interval(given: Given) -> pd.Timedelta | None:
+    """That of --freq, or else the run's."""
+    return parse_interval("--freq", given.options.freq) or (given.run.freq if given.run else None)
+
+
+def parse_stamps(readings: Readings, given: Given, notes: Notes) -> tuple[Readings, pd.DatetimeIndex]:
+    """Each row's time as it is written. Rows with neither a time nor a reading are dropped."""
+    assert readings.stamps is not None
+    if readings.date_order and not given.options.date_order:
+        given = given.with_options(date_order=readings.date_order)
+    times, order = read_times(readings.stamps, given.options, readings.where, notes)
+    readings = replace(readings, date_order=order or readings.date_order)
+    return readings.without(times.isna(), "it has no time. Fill it in, or remove the row."), times.dropna()
+
+
+def date_rows(readings: Readings, given: Given, notes: Notes) -> tuple[Readings, pd.DatetimeIndex]:
+    """Each row's time, on the road's clock."""
+    options = given.options
     if readings.stamps is None:
-        return readings, _count_from_start(readings, len(readings.values), request)
+        return readings, _count_from_start(readings, len(readings.values), given)
     if readings.counts_steps:
         steps = readings.stamps.to_numpy()
-        return readings, _count_from_start(readings, int(np.ptp(steps)) + 1, request)[steps - steps.min()]
+        return readings, _count_from_start(readings, int(np.ptp(steps)) + 1, given)[steps - steps.min()]
     if options.start:
-        request.notes.append("Ignored --start: the rows have their own times.")
-    if readings.date_order and not options.date_order:
-        request.date_order = readings.date_order
-    times = parse_times(readings.stamps, request, readings.where)
-    readings = readings.without(times.isna(), "it has no time. Fill it in, or remove the row.")
-    times = times.dropna()
+        notes.add(NoteKind.START, "Ignored --start: the rows have their own times.")
+    readings, times = parse_stamps(readings, given, notes)
 
     if options.timezone is None:
-        if (is_utc(times) or (readings.in_utc and times.tz is None)) and request.run_freq is None:
-            request.notes.append("The time of day is in UTC; --timezone gives the road's own zone.")
+        if (is_utc(times) or (readings.in_utc and times.tz is None)) and given.run is None:
+            notes.add(NoteKind.ZONE, "The time of day is in UTC; --timezone gives the road's own zone.")
         return readings, times
     zone = parse_zone(options.timezone)
     if readings.in_utc and times.tz is None:
-        request.notes.append(f"Took the times for UTC, as their heading says, and converted them to {zone}.")
+        notes.add(
+            NoteKind.ZONE, f"Took the times for UTC, as their heading says, and converted them to {zone}."
+        )
         times = times.tz_localize("UTC")
     if times.tz is not None:
         return readings, times.tz_convert(zone)
@@ -76,9 +94,9 @@ def date_rows(readings: Readings, request: Request) -> tuple[Readings, pd.Dateti
     return readings.without(local.isna(), why), local.dropna()
 
 
-def _count_from_start(readings: Readings, steps: int, request: Request) -> pd.DatetimeIndex:
-    options, sensors = request.options, len(readings.sensors)
-    freq = parse_interval("--freq", options.freq) or request.run_freq
+def _count_from_start(readings: Readings, steps: int, given: Given) -> pd.DatetimeIndex:
+    options, sensors = given.options, len(readings.sensors)
+    freq = row_interval(given)
     if options.start is None or freq is None:
         raise InputError(
             f"{readings.source}: found {steps:,} rows of {counted(sensors, 'sensor')}, but no dates and "
@@ -86,7 +104,7 @@ def _count_from_start(readings: Readings, steps: int, request: Request) -> pd.Da
             "or name a column with --time-column."
         )
     try:
-        start = parse_times(pa.array([options.start]), Request(options), lambda _: "--start")[0]
+        start = parse_times(pa.array([options.start]), options, lambda _: Place("--start"))[0]
     except InputError:
         start = pd.NaT
     if pd.isna(start):

@@ -13,15 +13,16 @@ from stforecast.data.series import ZeroRule
 from stforecast.data.tables import headings
 from stforecast.data.tables.contents import open_content
 from stforecast.data.tables.numbers import read_numbers
-from stforecast.data.tables.readings import Request
-from stforecast.data.time.dates import parse_times
+from stforecast.data.time.dates import parse_times, read_times
 from stforecast.errors import InputError
 from stforecast.evaluation.saved.joining import KEYS, with_readings
 from stforecast.evaluation.saved.parts import FLATTER, Saved, Tracks, quantile_levels, unused_note
 from stforecast.io.file import FileOptions, refusing_damage
 from stforecast.io.limits import MOST_STEPS, check_memory
+from stforecast.io.place import Place
 from stforecast.io.spelling import counted, find_name, listed
 from stforecast.io.table import Table, from_frame
+from stforecast.notes import NoteKind, Notes
 
 NUMBERS = {  # each column's names, the likeliest first
     "prediction": ("forecast", "predictions?|median|yhat"),
@@ -50,14 +51,16 @@ def read_tables(path: Path, data: str | None, options: ReadOptions, channel: str
     )
     if not files:
         raise InputError(f"{path}: the folder holds no table of forecasts. Give one that does, or a file.")
-    request, frames = Request(options), []
+    of_files, frames, spelling = Notes(), [], options
     for file in files:
-        frames.append(_read(file, request, data is not None))
+        frame, date_order = _read(file, spelling, of_files, data is not None)
+        frames.append(frame)
+        spelling = spelling.model_copy(update={"date_order": date_order or spelling.date_order})
         if differ := {*frames[0]} ^ {*frames[-1]}:
             raise InputError(
                 f"{file}: only one of it and {files[0].name} has {min(differ)}. Score them apart."
             )
-    frame, notes = pd.concat(frames, ignore_index=True), request.notes
+    frame, notes = pd.concat(frames, ignore_index=True), list(of_files.texts())
     if ("target" in frame) == (data is not None):
         raise InputError(
             f"{path}: it has a column of targets. Leave out --data, or remove the column."
@@ -90,7 +93,7 @@ def read_tables(path: Path, data: str | None, options: ReadOptions, channel: str
     }
 
 
-def _read(file: Path, request: Request, dated: bool) -> pd.DataFrame:
+def _read(file: Path, options: ReadOptions, notes: Notes, dated: bool) -> tuple[pd.DataFrame, str | None]:
     if file.suffix.lower() == ".json" and file.is_file():
         with refusing_damage(str(file)):
             frame = pd.read_json(
@@ -101,17 +104,22 @@ def _read(file: Path, request: Request, dated: bool) -> pd.DataFrame:
                 convert_axes=False,
                 precise_float=True,
             )
-        return _columns(from_frame(frame, str(file)), request, dated)
+        return _columns(from_frame(frame, str(file)), options, notes, dated)
     with open_content(file, FileOptions(), "yes") as content:
         if not isinstance(content, Table):
             raise InputError(
                 f"{file}: it holds one array. Save forecasts and targets as .npz, or as a table."
             )
-        return _columns(content, request, dated)
+        return _columns(content, options, notes, dated)
 
 
-def _columns(table: Table, request: Request, dated: bool) -> pd.DataFrame:
-    """Under the names of `NUMBERS`, `LABELS` and the quantiles. Unless `dated`, times stay text."""
+def _columns(
+    table: Table, options: ReadOptions, notes: Notes, dated: bool
+) -> tuple[pd.DataFrame, str | None]:
+    """Under the names of `NUMBERS`, `LABELS` and the quantiles, and the order of its dates.
+
+    Unless `dated`, times stay text.
+    """
     if not table.headed:
         raise InputError(
             f"{table.source}: found no header. Name its columns, and a quantile's as q0.1, not 0.1."
@@ -129,7 +137,7 @@ def _columns(table: Table, request: Request, dated: bool) -> pd.DataFrame:
             )
     if not len(table.rows):
         raise InputError(f"{table.source}: it has no rows. Export it again.")
-    values = read_numbers(table, [*numbers.values()], request.options.decimal, np.float64)
+    values = read_numbers(table, [*numbers.values()], options.decimal, np.float64)
     for (name, place), cells in zip(numbers.items(), values.T, strict=True):
         bad, why = ~np.isfinite(cells), f"the forecast is missing or infinite. {FLATTER}"
         if name in ("target", "last"):
@@ -142,19 +150,19 @@ def _columns(table: Table, request: Request, dated: bool) -> pd.DataFrame:
         if bad.any():
             raise InputError(f"{table.where(int(bad.argmax()), place)}: {why}")
     frame, used = pd.DataFrame(values, columns=list(numbers)).astype({"step": int}), {*numbers.values()}
+    date_order = None
     for name, patterns in LABELS.items():
         for place in table.named(*patterns)[:1]:
             if name == "timestamp" and dated:
-                frame[name] = parse_times(table.column(place), request, table.row_names())
+                frame[name], date_order = read_times(table.column(place), options, table.row_names(), notes)
             else:
                 codes, labels = table.labels(place)
                 frame[name] = np.array(labels, object)[codes]
             used.add(place)
-    request.notes += [
-        *table.notes,
-        *unused_note([name for at, name in enumerate(table.names) if name and at not in used]),
-    ]
-    return frame
+    notes.extend(table.notes)
+    for text in unused_note([name for at, name in enumerate(table.names) if name and at not in used]):
+        notes.add(NoteKind.UNUSED_COLUMNS, text)
+    return frame, date_order
 
 
 def _as_arrays(source: str, rows: pd.DataFrame, options: ReadOptions) -> Saved:
@@ -191,7 +199,7 @@ def _steps_in_time(stamps: pd.Series, options: ReadOptions) -> tuple[np.ndarray,
     """Each row's step, and the steps' times. None unless the stamps are times that fill most such steps."""
     codes, labels = pd.factorize(stamps.astype(str))
     try:
-        times = parse_times(pa.array(labels), Request(options), str).as_unit("ns")
+        times = parse_times(pa.array(labels), options, lambda _: Place("the times")).as_unit("ns")
     except InputError:
         return None
     if times.hasnans or times.nunique() < 2:

@@ -2,25 +2,29 @@
 
 import numpy as np
 
-from stforecast.data.tables.readings import Readings, Request, check_ids
+from stforecast.data.series import ReadAs
+from stforecast.data.tables.given import Given
+from stforecast.data.tables.readings import Readings, check_ids
 from stforecast.data.tables.value_columns import pick_channels
 from stforecast.errors import InputError
 from stforecast.io.limits import check_shape
+from stforecast.io.place import Place
 from stforecast.io.table import Array
+from stforecast.notes import Notes
 
 
-def from_array(array: Array, request: Request) -> Readings:
+def from_array(array: Array, given: Given, notes: Notes) -> Readings:
     source, values, first = array.source, array.values, array.first
     if not isinstance(values, np.ndarray) or not 1 <= values.ndim <= 3 or not values.size:
         raise InputError(
             f"{source}: it holds {'a sparse matrix' if hasattr(values, 'nnz') else 'an array'} of "
             f"shape {values.shape}. Readings are an array of [time, sensor] or [time, sensor, channel]."
         )
-    if request.options.known_columns and request.run_freq is None:
+    if given.options.known_columns and given.run is None:
         raise InputError(f"{source}: an array has no columns for --known-columns. Give a table to --known.")
     values = values.reshape(*values.shape, *[1] * (3 - values.ndim))
     steps, count, depth = values.shape
-    picked, channels, targets = pick_channels(source, [str(i) for i in range(depth)], request)
+    picked, channels, targets = pick_channels(source, [str(i) for i in range(depth)], given, notes)
     check_shape(source, steps, count, len(picked))
     sensors = array.ids or [str(i) for i in range(count)]
     check_ids(source, sensors, count)
@@ -28,13 +32,14 @@ def from_array(array: Array, request: Request) -> Readings:
     with np.errstate(over="ignore", invalid="ignore"):
         for channel, place in enumerate(picked):
             chosen[:, :, channel] = np.nan if place is None else values[:, :, place]
-    request.notes.extend(array.notes)
+    notes.extend(array.notes)
     return Readings(
         source,
         chosen,
         sensors,
         channels,
-        lambda row: f"{source}, row {first + row + 1}",
+        lambda row: Place(source, first + row + 1),
         array.stamps,
         targets=targets,
+        read_as=ReadAs("an array of [time, sensor]" if depth == 1 else "an array of [time, sensor, channel]"),
     )

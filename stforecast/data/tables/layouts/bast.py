@@ -1,39 +1,63 @@
 """The hourly files of Germany's federal counting stations (BASt), whose hour 01 runs from 00:00 to 01:00."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stforecast.data.tables.layouts.long import by_sensor
-from stforecast.data.tables.readings import Readings, Request
-from stforecast.data.tables.time_columns import joined
-from stforecast.data.tables.time_of_day import spell_clocks
+from stforecast.data.tables.decision import Decision
+from stforecast.data.tables.given import Given
+from stforecast.data.tables.layouts.long import decide_long
+from stforecast.data.tables.readings import Readings
+from stforecast.data.tables.row_times import RowTimes, joined, whole_text
+from stforecast.data.tables.sensor_columns import find_ids
+from stforecast.data.tables.time_of_day import HOUR, spell_clocks
 from stforecast.data.tables.value_columns import free_columns
-from stforecast.io.table import Table
+from stforecast.errors import InputError
+from stforecast.io.table import Table, matches
+from stforecast.notes import NoteKind, Notes
 
 FIELDS = ("zst", "datum", "stunde")
+DATE = r"^\d{5,6}(?:[.,]0+)?$"
+HOUR_NUMBER = r"^(?:0?[1-9]|1\d|2[0-4])(?:[.,]0+)?$"
+DATED_SHARE = 0.9  # of the rows; a wrong date is named later
 
 
-def read(table: Table, request: Request) -> Readings | None:
+@dataclass(frozen=True, kw_only=True)
+class BastHours(RowTimes):
+    def stamps(self, table: Table) -> pa.Array:
+        date, hour = self.columns
+        hours = whole_text(table, hour)
+        wrong = ~matches(hours.fill_null("1"), HOUR_NUMBER)
+        if wrong.any():
+            raise InputError(
+                f"{table.where(int(wrong.argmax()), hour)}: it is no hour from 1 to 24. Correct it."
+            )
+        clocks = spell_clocks(np.arange(-1, 24) * HOUR).take(hours.cast(pa.int8()))
+        days = pc.utf8_lpad(whole_text(table, date), 6, "0")  # a spreadsheet drops the 0 of 090315
+        return joined([days, clocks], " ")
+
+    def spelled(self, readings: Readings) -> Readings:
+        return replace(readings, date_order="ymd")
+
+
+def decide(table: Table, given: Given, notes: Notes) -> Decision | None:
     if not all(map(table.named, FIELDS)):
         return None
     station, date, hour = (table.named(name)[0] for name in FIELDS)
-    if (
-        table.share(date, r"^\d{5,6}(?:[.,]0+)?$") < 0.9
-        or table.share(hour, r"^(?:0?[1-9]|1\d|2[0-4])(?:[.,]0+)?$") < 1
-    ):
+    if table.share(date, DATE) < DATED_SHARE or table.share(hour, HOUR_NUMBER) < 1:
         return None
-    days, hours = (pc.replace_substring_regex(table.text(i), r"[.,]0+$", "") for i in (date, hour))
-    clocks = spell_clocks(np.arange(-1, 24) * 3600).take(hours.cast(pa.int8()))
-    stamps = joined([pc.utf8_lpad(days, 6, "0"), clocks], " ")  # a spreadsheet drops the 0 of 090315
-    request.notes.append("Read BASt's hours 01 to 24 as those that start from 00:00 to 23:00.")
-    options = request.options
-    defaults: dict[str, object] = {"sensor_column": options.sensor_column or table.names[station]}
-    totals = table.named("kfz r[12]")  # all vehicles; the other columns are their classes
-    if totals and not options.keep_columns:
-        defaults["keep_columns"] = tuple(table.names[i] for i in totals)
-    request = replace(request, options=options.model_copy(update=defaults))
-    readings = by_sensor(table, stamps, free_columns(table, [date, hour], request), request)
-    return readings and replace(readings, date_order="ymd")
+    notes.add(
+        NoteKind.LAYOUT, "Read BASt's hours 01 to 24 as those that start from 00:00 to 23:00.", ["BASt"]
+    )
+    totals = tuple(table.names[i] for i in table.named("kfz r[12]"))  # the other columns are their classes
+    given = given.with_options(
+        sensor_column=given.options.sensor_column or table.names[station],
+        keep_columns=given.options.keep_columns or totals,
+    )
+    times = BastHours(columns=(date, hour))
+    ids = find_ids(table, times.stamps(table), free_columns(table, times.columns, given), given, notes)
+    if not ids.columns:  # a run's --sensor-column names none of these
+        return None
+    return decide_long(table, times, ids, given, notes, "a BASt hourly file")

@@ -2,9 +2,14 @@
 
 from dataclasses import replace
 
-from stforecast.data.tables.layouts import long
-from stforecast.data.tables.readings import Readings, Request
+from stforecast.data.tables.decision import Decision
+from stforecast.data.tables.given import Given
+from stforecast.data.tables.layouts.long import decide_long
+from stforecast.data.tables.row_times import TimeColumns
+from stforecast.data.tables.sensor_columns import find_ids
+from stforecast.data.tables.value_columns import free_columns
 from stforecast.io.table import Table
+from stforecast.notes import NoteKind, Notes
 
 # The fields that every station row starts with. Those of each lane follow.
 FIELDS = (
@@ -12,18 +17,19 @@ FIELDS = (
     *("samples", "observed", "flow", "occupancy", "speed"),
 )
 CODES = {"direction": "^[nsew]$", "lane type": "^(?:cd|ch|ff|fr|hv|ml|or)$"}
+TIMES = TimeColumns(columns=(0,), date=(0,), date_order="mdy")
 
 
-def read(table: Table, request: Request) -> Readings | None:
+def decide(table: Table, given: Given, notes: Notes) -> Decision | None:
     if table.headed or table.typed or len(table.names) < len(FIELDS):
         return None
     if any(table.share(FIELDS.index(name), codes) < 0.5 for name, codes in CODES.items()):
         return None
-    if (value := request.options.value_column) is None:
-        request.notes.append(
-            "Took the flow of a Caltrans PeMS export; --value-column speed is another choice."
-        )
-    columns = {"time_column": "timestamp", "sensor_column": "station", "value_column": value or "flow"}
+    value = given.options.value_column
+    if value is None:
+        text = "Took the flow of a Caltrans PeMS export; --value-column speed is another choice."
+        notes.add(NoteKind.VALUE_COLUMN, text, ["flow"])
     named = replace(table, names=list(FIELDS), headed=True)
-    readings = long.read(named, replace(request, options=request.options.model_copy(update=columns)))
-    return readings and replace(readings, date_order="mdy")
+    given = given.with_options(sensor_column="station", value_column=value or "flow")
+    ids = find_ids(named, TIMES.stamps(named), free_columns(named, TIMES.columns, given), given, notes)
+    return decide_long(named, TIMES, ids, given, notes, "a Caltrans PeMS station export")

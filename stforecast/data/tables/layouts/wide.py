@@ -1,82 +1,159 @@
 """A row for each time, and a column for each sensor."""
 
 import shlex
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from stforecast.data.tables.body import nameless
+from stforecast.data.tables.decision import Decision
+from stforecast.data.tables.given import Given
 from stforecast.data.tables.measures import reading_columns, refuse_measures
-from stforecast.data.tables.readings import NoReadings, Readings, Request, check_ids
-from stforecast.data.tables.time_columns import row_times
-from stforecast.data.tables.value_columns import Channels, gather, named_targets, pick_channels, with_inputs
+from stforecast.data.tables.readings import NothingToRead, Readings, check_ids
+from stforecast.data.tables.row_times import RowTimes
+from stforecast.data.tables.seen import Seen
+from stforecast.data.tables.sensor_columns import IdColumns
+from stforecast.data.tables.value_columns import (
+    find_values,
+    free_columns,
+    named_targets,
+    pick_channels,
+    with_inputs,
+)
 from stforecast.errors import InputError, warn
 from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import counted, listed
 from stforecast.io.table import Table
+from stforecast.notes import NoteKind, Notes
 
 
-def read(table: Table, request: Request) -> Readings:
-    stamps, free = row_times(table, request)
-    source, names = table.source, table.names
-    if not table.channels and (targets := named_targets(source, names, request, lapses=True)):
-        places, channels, count = with_inputs(source, names, targets, request)  # those of one sensor
-        values = gather(table, [places], request)
-        return Readings(source, values, channels[:1], channels, table.row_names(), stamps, targets=count)
+class Arrangement(NamedTuple):
+    sensors: list[str]
+    grid: Sequence[Sequence[int | None]]  # as in `ValueColumns`
+    channels: list[str]
+    targets: int
 
-    inputs = [] if table.channels else request.columns(source, names, "--input-columns")
-    free = [i for i in free if i not in inputs]
-    kept = reading_columns(table, free, request)
-    for i in (i for i in kept if not names[i] and table.kind(i) == "number"):
-        raise nameless(source, i, table.text(i).drop_null()[0])
-    columns = request.once("sensor columns", lambda: _sensor_readings(table, kept, stamps is not None))
-    if request.settled is not None:
-        _check_as_before(table, kept, columns, request)
-    check_sensors(source, len({names[i] for i in columns}))
-    if table.channels:
-        sensors, grid, (_, channels, count) = _by_channel(table, table.channels, columns, request)
+
+@dataclass(frozen=True, kw_only=True)
+class Wide(Decision):
+    sensors: tuple[str, ...]
+    taken: tuple[int, ...] = ()  # the columns that were guessed to be sensors
+    passed_over: tuple[int, ...] = ()  # those that would have been, had they held numbers
+
+    def read(self, table: Table, seen: Seen, notes: Notes) -> Readings:
+        readings = Readings(
+            table.source,
+            self.values.read(table, seen),
+            list(self.sensors),
+            list(self.values.channels),
+            table.row_names(),
+            stamps=self.times.stamps(table) if self.times else None,
+            targets=self.values.targets,
+        )
+        if self.times is None and len(table.blank_rows):
+            return _with_gaps(readings, table, seen, notes)
+        return readings
+
+    def check(self, piece: Table, seen: Seen) -> None:
+        super().check(piece, seen)
+        _refuse_nameless(piece, [*self.taken, *self.passed_over])
+        for column in self.passed_over:
+            if piece.names[column] and piece.kind(column) != "empty" and _holds_readings(piece, column):
+                raise _changed(piece, column, "numbers after rows of nothing but words")
+        for column in self.taken:
+            if not piece.names[column] or piece.kind(column) == "empty" or column in seen.numeric:
+                continue
+            if not _holds_readings(piece, column):
+                raise _changed(piece, column, "words after empty rows")
+            seen.numeric.add(column)
+
+
+def decide_wide(table: Table, times: RowTimes | None, ids: IdColumns, given: Given, notes: Notes) -> Wide:
+    """Its `ids` have no columns, but may say which would do, should its rows conflict."""
+    free = free_columns(table, times.columns if times else (), given)
+    named = [] if table.channels else named_targets(table.source, table.names, given, lapses=True)
+    candidates: list[int] = []
+    taken: list[int] = []
+    if named:
+        layout = "a row for each time, of one sensor"
+        channels = with_inputs(table.source, table.names, named, given)
+        found = Arrangement(channels.names[:1], [channels.places], channels.names, channels.targets)
     else:
-        check_ids(source, sensors := [names[i] for i in columns])
-        if not request.options.keep_columns:
-            refuse_measures(source, sensors, left_out=len(free) - len(kept))
-        (_, *shared), (_, *named), count = with_inputs(source, names, columns[:1], request)
-        grid, channels = [[i, *shared] for i in columns], ["value", *named]
-    if not table.headed:
-        sensors = [str(i) for i in range(len(sensors))]
-        request.notes.append("There is no header, so the sensors are numbered from 0 (--header).")
-    elif stamps is None and not table.typed and sensors[0].isdigit():
-        request.notes.append("Took the first row for sensor ids (--header).")
-    values = gather(table, grid, request)
-    readings = Readings(table.source, values, sensors, channels, table.row_names(), stamps, targets=count)
-    return _with_gaps(readings, table, request) if stamps is None and len(table.blank_rows) else readings
-
-
-def _by_channel(
-    table: Table, levels: list[str], columns: list[int], request: Request
-) -> tuple[list[str], list[list[int | None]], Channels]:
-    """Under two rows of headings: the sensors, and the column of each one's chosen channels."""
-    keys = [(table.names[i], levels[i]) for i in columns]
-    check_ids(table.source, [" ".join(key) for key in keys])
-    sensors, names = (list(dict.fromkeys(level)) for level in zip(*keys, strict=True))
-    if len(names) > 1 and request.options.value_column is None and not names[0].isdigit():
-        raise InputError(f"{table.source}: it has the channels {listed(names)}. Choose with --value-column.")
-    place, channels = dict(zip(keys, columns, strict=True)), pick_channels(table.source, names, request)
-    chosen = [None if c is None else names[c] for c in channels.places]
-    return (
-        sensors,
-        [[None if name is None else place.get((sensor, name)) for name in chosen] for sensor in sensors],
-        channels,
+        layout = "a row for each time, and a column for each sensor"
+        inputs = [] if table.channels else given.columns(table.source, table.names, "input_columns")
+        free = [column for column in free if column not in inputs]
+        candidates = reading_columns(table, free, given, notes)
+        _refuse_nameless(table, candidates)
+        taken = _sensor_readings(table, candidates, timed=times is not None)
+        check_sensors(table.source, len({table.names[column] for column in taken}))
+        if table.channels:
+            found = _by_channel(table, table.channels, taken, given, notes)
+        else:
+            found = _by_column(table, taken, len(free) - len(candidates), given)
+        found = found._replace(sensors=_sensor_names(table, found.sensors, times is not None, notes))
+    return Wide(
+        layout=layout,
+        names=tuple(table.names),
+        times=times,
+        ids=ids,
+        values=find_values(table, found.grid, given, notes, found.channels, found.targets),
+        sensors=tuple(found.sensors),
+        taken=tuple(taken),
+        passed_over=tuple(sorted(set(candidates).difference(taken))),
     )
 
 
-def _with_gaps(readings: Readings, table: Table, request: Request) -> Readings:
+def _by_column(table: Table, columns: list[int], left_out: int, given: Given) -> Arrangement:
+    """Further inputs are shared by all sensors."""
+    sensors = [table.names[column] for column in columns]
+    check_ids(table.source, sensors)
+    if not given.options.keep_columns:
+        refuse_measures(table.source, sensors, left_out)
+    channels = with_inputs(table.source, table.names, columns[:1], given)
+    shared = channels.places[1:]
+    return Arrangement(sensors, [(column, *shared) for column in columns], ["value", *channels.names[1:]], 1)
+
+
+def _by_channel(
+    table: Table, levels: list[str], columns: list[int], given: Given, notes: Notes
+) -> Arrangement:
+    """Under two rows of headings, for the sensors and for their channels."""
+    keys = [(table.names[column], levels[column]) for column in columns]
+    check_ids(table.source, [" ".join(key) for key in keys])
+    sensors = list(dict.fromkeys(sensor for sensor, _ in keys))
+    names = list(dict.fromkeys(channel for _, channel in keys))
+    if len(names) > 1 and given.options.value_column is None and not names[0].isdigit():
+        raise InputError(f"{table.source}: it has the channels {listed(names)}. Choose with --value-column.")
+    column_of = dict(zip(keys, columns, strict=True))
+    channels = pick_channels(table.source, names, given, notes)
+    grid = [
+        [None if place is None else column_of.get((sensor, names[place])) for place in channels.places]
+        for sensor in sensors
+    ]
+    return Arrangement(sensors, grid, channels.names, channels.targets)
+
+
+def _sensor_names(table: Table, headings: list[str], timed: bool, notes: Notes) -> list[str]:
+    if not table.headed:
+        text = "There is no header, so the sensors are numbered from 0 (--header)."
+        notes.add(NoteKind.HEADER, text, ["no"])
+        return [str(number) for number in range(len(headings))]
+    if not timed and not table.typed and headings[0].isdigit():
+        notes.add(NoteKind.HEADER, "Took the first row for sensor ids (--header).", ["yes"])
+    return headings
+
+
+def _with_gaps(readings: Readings, table: Table, seen: Seen, notes: Notes) -> Readings:
     """Without times, dropping a row of empty cells would move every later reading one step."""
     places = np.searchsorted(table.rows, table.blank_rows)
     where = replace(table, rows=np.insert(table.rows, places, table.blank_rows)).row_names()
-    count = len(request.with_earlier("blank rows", table.blank_rows.tolist()))
-    request.notes.append(f"Took {counted(count, 'row')} of empty cells for missing steps.")
-    values = np.insert(readings.values, places, np.nan, axis=0)
-    return replace(readings, values=values, where=where)
+    seen.blank_rows += len(table.blank_rows)
+    notes.add(
+        NoteKind.BLANK_ROWS, f"Took {counted(seen.blank_rows, 'row')} of empty cells for missing steps."
+    )
+    return replace(readings, values=np.insert(readings.values, places, np.nan, axis=0), where=where)
 
 
 def _holds_readings(table: Table, column: int) -> bool:
@@ -85,30 +162,34 @@ def _holds_readings(table: Table, column: int) -> bool:
     return kind in ("number", "empty") or (kind == "text" and table.share(column, r"^[-+]?\.?\d") > 0)
 
 
-def _check_as_before(table: Table, free: list[int], sensors: list[int], request: Request) -> None:
-    """A file's first piece has said which columns are sensors, and this one may show otherwise."""
-    filled, taken = [i for i in free if table.names[i] and table.kind(i) != "empty"], set(sensors)
-    read = set(request.with_earlier("with readings", (i for i in filled if _holds_readings(table, i))))
-    for i in (i for i in filled if (i in read) != (i in taken)):
-        found = "numbers after rows of nothing but words" if i in read else "words after empty rows"
-        raise InputError(
-            f"{table.where(0, i)}: from about here it has {found}. If it is a sensor, empty the cells "
-            f"with words. Otherwise give --drop-columns {shlex.quote(table.names[i])}."
-        )
+def _refuse_nameless(table: Table, columns: list[int]) -> None:
+    for column in columns:
+        if not table.names[column] and table.kind(column) == "number":
+            raise nameless(table.source, column, table.text(column).drop_null()[0])
 
 
-def _sensor_readings(table: Table, free: list[int], timed: bool) -> list[int]:
+def _changed(piece: Table, column: int, found: str) -> InputError:
+    return InputError(
+        f"{piece.where(0, column)}: from about here it has {found}. If it is a sensor, empty the cells "
+        f"with words. Otherwise give --drop-columns {shlex.quote(piece.names[column])}."
+    )
+
+
+def _sensor_readings(table: Table, candidates: list[int], timed: bool) -> list[int]:
     columns, words = [], []
-    for i in [i for i in free if table.names[i] or table.text(i).null_count < len(table.rows)]:
-        if _holds_readings(table, i):
-            columns.append(i)
-        elif not timed or table.kind(i) == "text":  # the end of each interval, say, needs no warning
-            words.append(table.names[i])
+    for column in candidates:
+        if not table.names[column] and table.text(column).null_count == len(table.rows):
+            continue
+        if _holds_readings(table, column):
+            columns.append(column)
+        elif not timed or table.kind(column) == "text":  # the end of each interval, say, needs no warning
+            words.append(table.names[column])
     if not columns:
-        raise (InputError if len(table.rows) > 1 else NoReadings)(
+        unsplit = table.separator and len(candidates) < 3
+        raise (InputError if len(table.rows) > 1 else NothingToRead)(
             f"{table.source}: no column holds readings; it has {listed(table.names)}. "
             "Give a table with a column of times and a column of numbers for each sensor."
-            + (" If its cells were not split, give --separator." if table.separator and len(free) < 3 else "")
+            + (" If its cells were not split, give --separator." if unsplit else "")
         )
     if words:
         warn(f"{table.source}: left out {listed(words)}: no numbers there.")
