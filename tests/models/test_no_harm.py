@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import torch
 
 import stforecast
 from stforecast.data.read import read_series
@@ -74,8 +75,19 @@ def test_quiet_sensors_do_about_as_well_as_without_the_busy_ones(train, frame, q
     assert together["coverage"].between(0.82, 0.98).all()
 
 
+class LastReading(torch.nn.Module):
+    """Its errors are in proportion to each sensor's counts."""
+
+    def __init__(self, horizon):
+        super().__init__()
+        self.idle = torch.nn.Parameter(torch.zeros(horizon, 1, 1))
+
+    def forward(self, x):
+        return x[:, -1:, :, :1] + 0 * self.idle
+
+
 def test_a_point_models_intervals_suit_each_sensor(train):
-    found = scores(train(counts(), model="stid", epochs=5), counts(), 100)
+    found = scores(train(counts(), model=LastReading, epochs=1), counts(), 100)
     assert found["coverage"].between(0.8, 0.99).all()
     assert (found["width"] < 6 * found["mae"]).all()
 
@@ -140,6 +152,7 @@ def test_on_a_kind_of_day_that_training_lacked_it_keeps_up_and_covers(train, sta
 
 def test_at_hours_that_no_training_day_had_it_is_not_far_behind_the_last_reading(train):
     scored = train(counts(days=1, freq="5min")).metrics["test"]
+    assert scored["model"]["mae"][0] == pytest.approx(scored["last_value"]["mae"][0], rel=0.03)
     assert scored["model"]["overall"]["mae"] < 1.15 * scored["last_value"]["overall"]["mae"]
 
 
