@@ -162,7 +162,7 @@ def _warn_of_unseen_hours(series: Series, record: Record, horizon: int) -> None:
         if unseen := [hour for hour in hour_of_week(ahead).tolist() if hour in record.unseen_hours]:
             warn(
                 f"The forecast reaches hours of the week that training had no readings of, first "
-                f"{spell_hour(unseen[0])}. Neither it nor its interval can be trusted there."
+                f"{spell_hour(unseen[0])}. It is less accurate there."
             )
 
 
