@@ -27,11 +27,13 @@ class NoteKind(Enum):
     HELPERS = auto()
     DECIMAL_MARK = auto()
     BLANK_ROWS = auto()
+    TOTAL_ROW = auto()
     FLAGGED = auto()
     UNKNOWN_FLAGS = auto()
     # Of a folder
     FILES = auto()
     NAMES_FROM_PATHS = auto()
+    ONE_SENSOR = auto()
     # Of the times
     DATE_ORDER = auto()
     TIME_SPELLING = auto()

@@ -30,7 +30,7 @@ def inspect(data: str, graph: Path | None, as_json: bool, **flags: Any) -> None:
     config = resolve_data(given(flags))
     series = read_series(data, config.data)
     roads = graph_for(data, graph, series.sensors, config.graph)
-    summary = summarise(series, roads)
+    summary = summarise(series, roads, config.data.screen)
     if as_json:
         print_json(summary.to_dict())
     else:

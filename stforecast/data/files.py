@@ -26,6 +26,11 @@ NO_DATA = re.compile(
     r"[._~].*|(?:readme|licen[cs]e|thumbs|desktop)\b.*|.*\.(?:md|pdf|png|jpg|html|ipynb|json|ya?ml)"
     rf"|{cache.NAME.pattern}(?:\.lock)?"
 )
+# The parts of a benchmark, in their order of time.
+SPLITS = [
+    re.compile(rf"(?<![a-z])(?:{words})(?![a-z])", re.IGNORECASE)
+    for words in ("train|training", "val|vali|valid|validation|dev|eval", "test|testing")
+]
 T = TypeVar("T")
 Layout = Callable[[Table, Given, Notes], Readings]
 
@@ -33,7 +38,7 @@ Layout = Callable[[Table, Given, Notes], Readings]
 def read_path(path: Path, given: Given, notes: Notes, layout: Layout = from_table) -> Readings:
     def read(file: Path, notes: Notes) -> Readings | None:
         with open_content(file, file_options(given.options), given.options.header) as content:
-            if is_graph(content):
+            if is_graph(content, given.options):
                 return None
             if isinstance(content, Array):
                 return from_array(content, given, notes)
@@ -86,13 +91,27 @@ def _first_of(alike: list[Note]) -> Note:
 
 
 def files_of(folder: Path) -> list[Path]:
-    """In natural order, day2 before day10, which is the order of time if the files give none."""
+    """In natural order, day2 before day10 and val before test: that of time, if the files give none."""
     if not is_folder(folder):
         return [folder]
     paths = [path for path in folder.rglob("*") if path.is_file()]
     paths = [p for p in paths if not any(NO_DATA.fullmatch(n.lower()) for n in p.relative_to(folder).parts)]
-    return sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+    has_splits = any(SPLITS[0].search(path.relative_to(folder).as_posix()) for path in paths)
+
+    def place(path: Path) -> str:
+        name = str(path.relative_to(folder))
+        for rank, split in enumerate(SPLITS if has_splits else ()):
+            name = split.sub(f"split {rank} ", name)
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+    return sorted(sorted(paths), key=place)
 
 
 def file_options(options: ReadOptions, scratch: Path | None = None) -> FileOptions:
-    return FileOptions(options.table, separator=options.separator, encoding=options.encoding, scratch=scratch)
+    return FileOptions(
+        options.table,
+        separator=options.separator,
+        encoding=options.encoding,
+        transposed=options.transpose,
+        scratch=scratch,
+    )

@@ -24,7 +24,7 @@ from stforecast.errors import InputError
 from stforecast.formatting import format_duration
 from stforecast.io.limits import check_memory
 from stforecast.io.spelling import id_key, listed, plain, shown
-from stforecast.io.table import from_frame
+from stforecast.io.table import as_pandas, from_frame
 from stforecast.notes import NoteKind, Notes
 
 __all__ = ["Known", "KnownColumns", "read_known"]
@@ -117,6 +117,7 @@ def read_known(
         options = ReadOptions(**options.model_dump(include=SPELLING))
     given, notes = Given(options).with_options(known_columns=()), Notes()
     layout = KnownLayout(sensors, columns, like)
+    source = as_pandas(source)
     if isinstance(source, pd.Series | pd.DataFrame):
         readings = layout.read(from_frame(pd.DataFrame(source), "the known inputs"), given, notes)
     elif not isinstance(source, str | os.PathLike):

@@ -29,7 +29,7 @@ class ReadOptions(Settings):
         "detector.",
     )
     time_column: str | None = Field(
-        default=None, description="Column of timestamps, or DATE+TIME for a pair of columns."
+        default=None, description="Column of timestamps or of steps from --start, or DATE+TIME for a pair."
     )
     sensor_column: str | None = Field(default=None, description="Column of sensor ids in a long table.")
     value_column: str | tuple[str, ...] | None = Field(
@@ -65,7 +65,7 @@ class ReadOptions(Settings):
     )
     time_unit: Literal["hours", "minutes", "seconds", "hhmm", "hhmmss", "steps"] | None = Field(
         default=None,
-        description="Of a time of day that is one number, where a number like 600 leaves it open.",
+        description="Of a time of day that is one number, or of a column that counts from --start.",
     )
     decimal: Literal["point", "comma"] | None = Field(
         default=None, description="Decimal mark, where a number like 1,234 leaves it open."
@@ -75,6 +75,9 @@ class ReadOptions(Settings):
     )
     header: Literal["yes", "no"] | None = Field(
         default=None, description="Whether the first row of a matrix without times holds sensor ids."
+    )
+    transpose: bool = Field(
+        default=False, description="The rows of a matrix or an array are sensors, and its columns are steps."
     )
     separator: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = Field(
         default=None, description="What lies between the cells of a text file. Default: from the file."

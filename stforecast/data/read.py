@@ -14,6 +14,7 @@ from stforecast.data.files import read_path
 from stforecast.data.health.raw import RawScreen
 from stforecast.data.large.reading import is_large, read_large
 from stforecast.data.options import ReadOptions
+from stforecast.data.second_look import second_look
 from stforecast.data.series import Series
 from stforecast.data.tables.given import Given, Trained
 from stforecast.data.tables.layouts.array import from_array
@@ -23,7 +24,7 @@ from stforecast.data.time.feed import Feed
 from stforecast.data.tsl import is_tsl_dataset, tsl_frame, tsl_name
 from stforecast.errors import InputError
 from stforecast.io.spelling import counted
-from stforecast.io.table import Array, from_frame
+from stforecast.io.table import Array, as_pandas, from_frame
 from stforecast.notes import Notes
 
 DEFAULTS = ReadOptions()
@@ -38,7 +39,7 @@ def read_series(
     sensors: Sequence[str] = (),
     screen: RawScreen | None = None,
 ) -> Series:
-    """Read a file, a folder, a catalogue name, a DataFrame or a tsl dataset.
+    """Read a file, a folder, a catalogue name, a DataFrame, an Arrow table or a tsl dataset.
 
     `freq` is the interval of the trained run that the readings are for. With it, a single row or rows with
     gaps can be placed, and columns that `options` name for the training data need not be there.
@@ -59,10 +60,13 @@ def read_series(
     else:
         notes = Notes()
         series = to_series(_in_memory(source, given, notes), given, notes, feed)
+    if given.run is None:
+        series = second_look(series, given.options)
     return _told_of_zeros(series, given.options)
 
 
 def _in_memory(source: Any, given: Given, notes: Notes) -> Readings:
+    source = as_pandas(source)
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
@@ -80,7 +84,7 @@ def _from_path(source: str | os.PathLike[str], given: Given, feed: Feed | None) 
     path = Path(source).expanduser()
     if not os.path.lexists(path):
         catalogue.refuse_near_miss(str(source))
-    if is_large(path):
+    if not given.options.transpose and is_large(path):  # a piece must hold whole steps
         return read_large(path, given, feed)
     notes = Notes()
     return to_series(read_path(path, given, notes), given, notes, feed)

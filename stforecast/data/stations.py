@@ -49,13 +49,26 @@ def sensors_by_path(files: Mapping[Path, Readings], given: Given, notes: Notes) 
 
     choices = [list(names) for names in zip(*map(_names, files), strict=True) if all(names)]
     known = [names for names in choices if given.run and given.run.knows(sensors(name)[0] for name in names)]
-    if (names := known[0] if known else _fewest_that_agree(parts, choices)) is None:
+    names = known[0] if known else _fewest_that_agree(parts, choices)
+    if names is None:
+        _tell_of_joining(list(files), notes)
         return None
     notes.add(
         NoteKind.NAMES_FROM_PATHS,
         f"Took the sensors' names from the files' paths: {listed([*dict.fromkeys(names)], 3)}.",
     )
     return list(map(sensors, names))
+
+
+def _tell_of_joining(paths: list[Path], notes: Notes) -> None:
+    """Stations that share no time look just like the periods of one."""
+    names = list(dict.fromkeys(map(_undated, paths)))
+    if len(names) > 1:
+        notes.add(
+            NoteKind.ONE_SENSOR,
+            f"Joined {listed(names, 3)} as periods of one site, since they never differ at the same time. "
+            "If they are different sites, give the columns of each their own names.",
+        )
 
 
 def _fewest_that_agree(parts: list[Readings], choices: list[list[str]]) -> list[str] | None:
@@ -80,6 +93,14 @@ def _fewest_that_agree(parts: list[Readings], choices: list[list[str]]) -> list[
 
 def _names(path: Path) -> tuple[str, ...]:
     """What the sensor may be called: as its file, its first or last folder, or its path without dates."""
-    bare = (path.with_suffix("") if path.suffix in PACKINGS else path).with_suffix("")
-    undated = re.sub(r"[-_ ./]*/[-_ ./]*", "/", PERIOD.sub("", bare.as_posix())).strip("-_ ./")
-    return bare.name, bare.parts[0], path.parent.name, undated, bare.as_posix()
+    bare = _without_endings(path)
+    return bare.name, bare.parts[0], path.parent.name, _undated(path), bare.as_posix()
+
+
+def _without_endings(path: Path) -> Path:
+    return (path.with_suffix("") if path.suffix in PACKINGS else path).with_suffix("")
+
+
+def _undated(path: Path) -> str:
+    name = PERIOD.sub("", _without_endings(path).as_posix())
+    return re.sub(r"[-_ ./]*/[-_ ./]*", "/", name).strip("-_ ./")

@@ -1,7 +1,7 @@
 """What was read and what was assumed, as `inspect` shows it."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from stforecast.data.graphs.read import Graph
 from stforecast.data.health.faults import find_faults
 from stforecast.data.health.findings import FaultSummary, spell_time
-from stforecast.data.health.limits import describe_readings, find_impossible, fit_limits
+from stforecast.data.health.limits import Limits, describe_readings, find_impossible, fit_limits
 from stforecast.data.series import DAY, ReadAs, Series
 from stforecast.data.tables.readings import chunks
 from stforecast.data.time.timing import spell_interval
@@ -99,13 +99,34 @@ def _some(sensors: list[str]) -> str:
     return f"{len(sensors):,}: {listed(sensors, 5)}" if sensors else "none"
 
 
-def summarise(series: Series, graph: Graph | None = None) -> Summary:
-    target, seconds = series.values[:, :, 0], series.freq.total_seconds()
-    low, high = np.fmin.reduce(target), np.fmax.reduce(target)
-    observed = sum(int(np.count_nonzero(~np.isnan(target[rows]))) for rows in chunks(target))
-    total = sum(float(np.nansum(target[rows], dtype=np.float64)) for rows in chunks(target))
+class Totals(NamedTuple):
+    """Of the first target."""
 
-    faults, impossible = find_faults(series), find_impossible(series, fit_limits(series))
+    observed: int  # cells
+    total: float
+    low: np.ndarray  # [sensor]
+    high: np.ndarray
+
+
+def _totals(series: Series, limits: Limits | None) -> Totals:
+    """Without the readings that are impossible by the `limits`."""
+    target, observed, total = series.values[:, :, 0], 0, 0.0
+    low = high = np.full(target.shape[1], np.nan, target.dtype)
+    for rows in chunks(target):
+        part = target[rows]
+        if limits:
+            part = np.where(limits.impossible(part), np.nan, part)
+        observed += int(np.count_nonzero(~np.isnan(part)))
+        total += float(np.nansum(part, dtype=np.float64))
+        low, high = np.fmin(low, np.fmin.reduce(part)), np.fmax(high, np.fmax.reduce(part))
+    return Totals(observed, total, low, high)
+
+
+def summarise(series: Series, graph: Graph | None = None, screen: bool = True) -> Summary:
+    """With `screen`, impossible readings count as missing, as they do in training."""
+    target, seconds, limits = series.values[:, :, 0], series.freq.total_seconds(), fit_limits(series)
+    faults, impossible = find_faults(series), find_impossible(series, limits)
+    observed, total, low, high = _totals(series, limits[0] if screen and impossible.readings else None)
     dead = _dead_since(series, faults, np.isnan(high) | ((low == 0) & (high == 0)))
 
     def names(chosen: np.ndarray) -> list[str]:

@@ -21,6 +21,7 @@ class FileOptions:
     part_flag: str = "--table"
     separator: str | None = None
     encoding: str | None = None
+    transposed: bool = False  # its rows and columns are the other way round
     scratch: Path | None = None  # a folder with room. With it, a reader gives its rows in pieces if it can
 
 

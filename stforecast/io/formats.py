@@ -45,8 +45,17 @@ CELLS: dict[Callable[[OpenFile], Content], Callable[[Path], int]] = {
 }
 USUAL_RATIO = 5  # of unpacked to packed size
 PACKINGS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-UNREAD = {".xls", ".xlsb", ".ods", ".json", ".jsonl", ".geojson", ".xml", ".mat", ".pt", ".feather", ".tar"}
-WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|!--|html|head|body|\?xml)", re.IGNORECASE)
+SAVE_AS = "Save it as CSV, .xlsx or Parquet."
+# The formats that are not read, and how to convert each.
+UNREAD = {
+    **dict.fromkeys([".xls", ".xlsb", ".ods", ".json", ".jsonl", ".geojson"], SAVE_AS),
+    **dict.fromkeys([".mat", ".pt", ".feather", ".tar", ".arff"], SAVE_AS),
+    ".xml": "Convert it to CSV, with SUMO's tools/xml/xml2csv.py or with pandas.read_xml.",
+    ".tsf": "Convert it to CSV with a row for each time; convert_tsf_to_dataframe, which comes with the "
+    "Monash forecasting archive, loads it.",
+}
+MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|!--|html|head|body|\?xml)", re.IGNORECASE)
+XML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<\?xml(?!.*html)", re.IGNORECASE | re.DOTALL)
 BLOCK = 2**20
 
 
@@ -65,10 +74,8 @@ def open_file(path: Path, options: FileOptions) -> Iterator[Content]:
                 opened = replace(opened, options=replace(options, part=None))
             elif name.suffix in PACKINGS:
                 opened, name = _unpack(opened, PACKINGS[name.suffix](opened.stream)), Path(name.stem)
-            if name.suffix in UNREAD.difference(FORMATS):
-                raise InputError(
-                    f"{path}: {name.suffix} files are not read. Save it as CSV, .xlsx or Parquet."
-                )
+            if name.suffix in UNREAD and name.suffix not in FORMATS:
+                raise InputError(f"{path}: {name.suffix} files are not read. {UNREAD[name.suffix]}")
             content = FORMATS.get(name.suffix, read_delimited)(opened)
         yield content
 
@@ -126,7 +133,9 @@ def _check_start(opened: OpenFile) -> None:
     opened.stream.seek(0)
     if not start:
         raise InputError(f"{opened.source}: the file is empty. Download or export it again.")
-    if WEB_PAGE.match(start):
+    if XML.match(start):
+        raise InputError(f"{opened.source}: it is XML, which is not read. {UNREAD['.xml']}")
+    if MARKUP.match(start) and not opened.source.lower().endswith(".xml"):
         raise InputError(f"{opened.source}: it is a web page, not data. Download the file itself.")
     if start.startswith(b"version https://git-lfs"):
         raise InputError(f"{opened.source}: it is a Git LFS pointer, not data. Run `git lfs pull`.")

@@ -12,9 +12,10 @@ Kind = Literal["empty", "number", "time", "clock", "text"]
 MISSING = frozenset(
     {"", "-", "--", "---", "\u2013", "\u2014", ".", "..", "?"}
     | {"\\n", "<na>", "n.a.", "n/a", "na", "nan", "-nan", "nat", "nil", "none", "null"}
-    | {"missing", "no data", "nodata"}
+    | {"missing", "no data", "nodata", "undefined"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
+MAYBE_IDS = ("NA", "Na", "Nan", "Nat", "Nil", "-", ".", "?")  # Nan is a town, and NA may be North Avenue
 TRUTH = {"true": 1, "yes": 1, "y": 1, "false": 0, "no": 0, "n": 0}
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -77,6 +78,11 @@ def label(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return "" if value is None else tidy(str(value))
+
+
+def is_no_id(text: str) -> bool:
+    """Whether a cell is empty, or holds a program's word for that."""
+    return text.lower() in MISSING and text not in MAYBE_IDS
 
 
 def id_key(name: str) -> str:

@@ -192,6 +192,13 @@ def spread(cells: pa.Array, count: int) -> pa.Array:
     return cells if len(cells) <= count else cells.take(np.linspace(0, len(cells) - 1, count).astype(int))
 
 
+def as_pandas(source: Any) -> Any:
+    """An Arrow table, a Polars frame or the like as a DataFrame. Anything else stays as it is."""
+    if hasattr(type(source), "__arrow_c_stream__") and hasattr(type(source), "schema"):
+        return pa.table(source).to_pandas(integer_object_nulls=True)  # a float would round a long id
+    return source
+
+
 def from_frame(frame: pd.DataFrame, source: str, first: int = 0) -> Table:
     """The frame's columns, after those of its index unless that only counts rows.
 

@@ -89,10 +89,11 @@ def test_numbers_may_be_hours_or_sensors(read, advice):
 @pytest.mark.parametrize(
     "names", [["HR 1", "HR 2"], ["8H", "9H"], range(24), [f"V{n + 1}" for n in range(96)]]
 )
-def test_daily_readings_of_numbered_sensors(names, read):
+def test_daily_readings_of_numbered_sensors(names, read, advice):
     levels = np.random.default_rng(0).uniform(100, 900, len(names))
     table = pd.DataFrame(np.tile(levels, (14, 1)), pd.date_range("2024-03-13", periods=14), map(str, names))
-    assert read(table).sensors == tuple(table.columns)
+    options = advice(table)[1] if len(names) > 2 else {}  # as many as a day has steps
+    assert read(table, **options).sensors == tuple(table.columns)
 
 
 def test_numbers_with_a_daily_pattern_are_not_taken_for_sensors(read, advice):

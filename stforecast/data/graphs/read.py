@@ -21,7 +21,7 @@ from stforecast.data.tables.contents import open_content
 from stforecast.data.tsl import is_tsl_dataset, tsl_name
 from stforecast.errors import InputError, warn
 from stforecast.io.file import FileOptions
-from stforecast.io.table import Array, Table, from_frame
+from stforecast.io.table import Array, Table, as_pandas, from_frame
 from stforecast.notes import NoteKind, Notes
 
 DEFAULTS = GraphOptions()
@@ -97,6 +97,7 @@ def _tsl_graph(dataset: Any, sensors: Sequence[str], options: GraphOptions) -> G
 
 @contextmanager
 def _open_graph(source: Any, sensors: Sequence[str], options: GraphOptions) -> Iterator[Table | Array]:
+    source = as_pandas(source)
     if isinstance(source, str | os.PathLike):
         path, file_options = Path(source).expanduser(), FileOptions(options.table, "--graph-table")
         with open_content(path, file_options, graph=True) as content:

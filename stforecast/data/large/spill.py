@@ -133,7 +133,7 @@ class Spill:
             path, file_options(given.options, self.scratch.folder), given.options.header
         ) as pieces:
             first = next(pieces)
-            if is_graph(first):
+            if is_graph(first, given.options):
                 return None
             for number, piece in enumerate(tracked(chain([first], pieces), f"reading {path.name}")):
                 if isinstance(piece, Array):

@@ -26,9 +26,9 @@ def to_table(sheet: Sheet, headed: str | None, graph: bool) -> Table:
 class Body:
     """Of a sheet, or of its pieces in turn. The first of those settles the header and the columns."""
 
-    def __init__(self, headed: str | None, graph: bool) -> None:
+    def __init__(self, headed: str | None, graph: bool, transposed: bool = False) -> None:
         """`headed` is the value of --header, and `graph` says that the table is read for a graph."""
-        self.headed, self.graph = headed, graph
+        self.headed, self.graph, self.transposed = headed, graph, transposed
         self.header: Header
         self.names: list[str] = []
         self.columns: list[int] = []  # of the sheet, without margins and spacers
@@ -69,7 +69,7 @@ class Body:
         head = dict(islice(filled, HEAD_ROWS))
         if not head:
             raise InputError(f"{sheet.source}: the file is empty. Download or export it again.")
-        self.header = header = find_header(head, self.headed, self.graph)
+        self.header = header = find_header(head, self.headed, self.graph, self.transposed)
         check_sensors(sheet.source, header.width - header.timed)
         bare = header.names is None and header.body == min(head) and sheet.separator  # nothing lies above
         return rows if bare else rows[rows >= header.body]

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from stforecast.data.options import ReadOptions
 from stforecast.data.tables import headings
 from stforecast.data.tables.body import Body
 from stforecast.data.tables.header import HEAD_COLUMNS, HEAD_ROWS
@@ -19,12 +20,13 @@ from stforecast.io.file import FileOptions, Pieces, refusing_damage
 from stforecast.io.formats import Content, open_file
 from stforecast.io.limits import piece_rows
 from stforecast.io.sheet import Sheet
-from stforecast.io.spelling import kind_of, label, plain, shown
+from stforecast.io.spelling import find_name, kind_of, label, plain, shown
 from stforecast.io.table import Array, Table, to_arrow
 from stforecast.notes import NoteKind
 
 READINGS_ARRAY = re.compile("data|readings|values")
 GRAPH_ARRAY = re.compile(r"adj.*|graph|dist.*")
+GRAPH_COLUMNS = 24  # a table of links or locations has no more
 GRAPH_FILE = re.compile(r"(?:^|[^a-z])(?:adj|adjacency)(?:$|[^a-z])")  # such as LargeST's ca_rn_adj.npy
 
 
@@ -52,7 +54,7 @@ def open_pieces(
             if isinstance(content, Array):
                 yield from _sliced(content) if options.scratch else [content]
                 return
-            body = Body(headed, graph)
+            body = Body(headed, graph, options.transposed)
             for piece in content.each if isinstance(content, Pieces) else [content]:
                 yield body.table(piece) if isinstance(piece, Sheet) else piece
 
@@ -60,10 +62,18 @@ def open_pieces(
         yield pieces(content)
 
 
-def is_graph(content: Table | Array) -> bool:
+def is_graph(content: Table | Array, options: ReadOptions | None = None) -> bool:
     if isinstance(content, Array):
         named = GRAPH_FILE.search(Path(content.source).stem.lower())
         return content.is_square and bool(content.ids or named)
+    if (
+        options
+        and options.time_column
+        and find_name(content.names, options.time_column.split("+")[0]) is not None
+    ):
+        return False
+    if options and options.transpose and len(content.names) > GRAPH_COLUMNS:  # sensors with their coordinates
+        return False
     return bool(content.named(headings.LATITUDE, headings.ORIGIN)) and not (
         content.holding("time") or content.holding("clock") or content.named(headings.TIME, headings.YEAR)
     )
@@ -123,9 +133,10 @@ def _likely_array(arrays: NamedArrays, graph: bool) -> Array:
                 )
         return None
 
-    if (ids := beside(1, headings.SENSOR, headings.ID, re.compile("ids|columns"))) is not None:
+    time_axis, sensor_axis = (1, 0) if file.options.transposed else (0, 1)
+    if (ids := beside(sensor_axis, headings.SENSOR, headings.ID, re.compile("ids|columns"))) is not None:
         array.ids = [label(sensor) for sensor in ids.tolist()]
-    times = beside(0, headings.TIME)
+    times = beside(time_axis, headings.TIME)
     if times is not None and (times.dtype.kind not in "iuf" or times.min(initial=1) > 0):  # else row numbers
         array.stamps = to_arrow(pd.Index(times))
     return array

@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
 from stforecast.data.series import ReadAs
 from stforecast.data.tables.readings import Readings
 from stforecast.data.tables.row_times import RowTimes
@@ -39,6 +41,8 @@ class Decision(ABC):
         """Refuse a piece of a large table that would have led to another decision."""
         if self.times:
             self.times.check(piece, seen)
+            if seen.sums is None and not piece.typed:
+                seen.sums = np.zeros(len(self.values.grid))
 
     def same_roles(self, other: "Decision") -> bool:
         """Whether both take the ids and a long table's readings from the same columns."""

@@ -64,6 +64,11 @@ class Given:
             places.append(place)
         return list(dict.fromkeys(places))
 
+    def present(self, names: Sequence[str], *options: ColumnOption) -> set[int]:
+        """The columns that these options name, as far as they are there."""
+        places = (find_name(names, name) for option in options for name in self.wanted(names, option))
+        return {place for place in places if place is not None}
+
     def matched_patterns(self, names: Sequence[str]) -> frozenset[str]:
         """Those of --keep-columns and --drop-columns that match one of `names`."""
         patterns = (*self.options.keep_columns, *self.options.drop_columns)

@@ -35,15 +35,18 @@ class Header:
         return self.names is not None and list(filter(None, cells)) == list(filter(None, self.names))
 
 
-def find_header(head: dict[int, list[str]], headed: str | None, graph: bool) -> Header:
+def find_header(head: dict[int, list[str]], headed: str | None, graph: bool, transposed: bool) -> Header:
     """`head` holds the first rows that are not blank, by their place in the sheet."""
     kinds = {row: [kind_of(cell) for cell in cells[:HEAD_COLUMNS]] for row, cells in head.items()}
     profile = _profile(list(kinds.values()))
     keys = [i for wanted in ("time", "number") for i, kind in enumerate(profile) if kind == wanted]
     rows = list(head)
     data = [row for row in rows if _is_data(kinds[row], profile)] or rows[-1:]
-    if len(data) > 1 and _holds_ids([head[row] for row in data], profile, headed, graph):
-        data = data[1:]
+    if len(data) > 1:
+        under_titles = all(2 * _count(head[row]) < _count(head[data[0]]) for row in rows if row < data[0])
+        heads_steps = transposed and under_titles and _heads_steps(head[data[0]], headed)
+        if heads_steps or _holds_ids([head[row] for row in data], profile, headed, graph):
+            data = data[1:]
     above = [row for row in rows if row < data[0]]
     while graph and above and _lacks_value(head[above[-1]], profile):
         data.insert(0, above.pop())
@@ -156,6 +159,15 @@ def _holds_ids(rows: list[list[str]], profile: list[Kind], headed: str | None, g
     cells = [cell for row in later for cell in row[:HEAD_COLUMNS] if kind_of(cell) == "number"]
     digits = max((len(re.split("[.,]", cell)[0]) for cell in cells), default=0)
     return min(map(len, ids)) > max(digits, 3)
+
+
+def _heads_steps(cells: list[str], headed: str | None) -> bool:
+    """Whether the first row of a table with a row for each sensor numbers the steps, as `id,0,1,2` does."""
+    if headed:
+        return headed == "yes"
+    numbers = cells[1:HEAD_COLUMNS]
+    counts_up = any(numbers == [str(first + i) for i in range(len(numbers))] for first in (0, 1))
+    return (counts_up and len(numbers) > 2) or bool(cells[0] and headings.SENSOR.fullmatch(plain(cells[0])))
 
 
 def _merit(head: dict[int, list[str]], row: int, header: Header, filled: int) -> tuple[int, ...]:

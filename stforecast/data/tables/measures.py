@@ -56,6 +56,11 @@ WEATHER_QUALIFIERS = _set(
 )
 WEATHER_UNIT = re.compile(r"[(\[ ](?:° ?[CF]|hPa|mbar|mm|(?:W|MJ)/m[2²]|[µμu]g/m[3³])[)\]]?$")
 VEHICLE_CLASS = re.compile(r"(?:lkw|pkw|plz|lfw|mot|pm ?a|bus|lo ?a|lzg|sat|son)(?: r [12])?")  # BASt's
+VEHICLES = _set(
+    "car cars auto autos bus buses truck trucks lorry lorries hgv hgvs lgv lgvs van vans taxi taxis bike "
+    "bikes bicycle bicycles cyclists pedestrians motorcycle motorcycles motorbikes light heavy class pkw "
+    "lkw krad"
+)
 SIDE = re.compile(
     r"\b(?:(?:r|richtung|dir|direction|lane|spur) \d+|[nsew]b|(?:north|south|east|west|in|out)(?:bound)?)\b"
 )
@@ -90,6 +95,12 @@ def side_of(name: str) -> str | None:
     """What a name says besides its direction or lane, if it has one: 'kfz' for KFZ_R1."""
     rest, found = SIDE.subn("", " ".join(words_of(name)))
     return rest.strip() if found else None
+
+
+def are_classes(names: Sequence[str]) -> bool:
+    """Whether these columns divide one site's traffic by its kind, as CarCount and BusCount do."""
+    others = QUANTITIES["flow"] | {"vehicle", "and", *map(str, range(20))}
+    return len(names) > 1 and 2 * sum(_only(name, VEHICLES, others) for name in names[:100]) >= len(names)
 
 
 def _role(name: str) -> Literal["status", "surroundings"] | None:
@@ -183,10 +194,12 @@ def _is_bare(name: str) -> bool:
 
 def likely_target(names: Sequence[str]) -> str:
     """For an example in a message, as a shell takes it."""
-    flows = QUANTITIES["flow"]
-    return shlex.quote(
-        max(names, key=lambda name: (bool(quantity(name)), _is_bare(name), quantity(name) in flows))
-    )
+
+    def merit(name: str) -> tuple[bool, ...]:
+        is_whole = not {"all", "total"}.isdisjoint(words_of(name))
+        return bool(quantity(name)), _is_bare(name), quantity(name) in QUANTITIES["flow"], is_whole
+
+    return shlex.quote(max(names, key=merit))
 
 
 def refuse_measures(source: str, names: Sequence[str], left_out: int) -> None:

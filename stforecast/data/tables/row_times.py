@@ -17,7 +17,7 @@ from stforecast.io.spelling import shown
 from stforecast.io.table import Table, lower_text, matches
 
 MIDNIGHT = r"[t ]+(?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?am)$"
-STEP_NUMBER = r"^\d{1,7}$"
+STEP_NUMBER = r"^\d{1,8}$"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +94,7 @@ class StepColumn(RowTimes):
     """A column that counts from --start."""
 
     def stamps(self, table: Table) -> pa.Array:
-        cells = table.text(self.columns[0])
+        cells = whole_text(table, self.columns[0])
         whole = matches(cells, STEP_NUMBER)
         if not whole.all():
             place = table.where(int(whole.argmin()), self.columns[0])

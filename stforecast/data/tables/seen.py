@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from stforecast.data.tables.flagged import FlagTally
 
 
@@ -11,6 +13,7 @@ class Seen:
     sensors: list[str] = field(default_factory=list)  # of a long table
     sensor_rows: int = 0  # of a table with a row for each sensor
     blank_rows: int = 0
+    sums: np.ndarray | None = None  # of each column of readings, where a later piece may end in their total
     flags: FlagTally = field(default_factory=FlagTally)
 
     # Gathered while they are checked against the decision

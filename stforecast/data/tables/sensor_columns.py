@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from stforecast.data.options import ReadOptions
 from stforecast.data.tables import headings
+from stforecast.data.tables.doubts import unclear
 from stforecast.data.tables.given import Given
 from stforecast.data.tables.measures import quantity
 from stforecast.data.tables.readings import Readings, warn_of_twins
@@ -20,13 +21,16 @@ from stforecast.data.time.dates import parse_times
 from stforecast.errors import InputError, warn
 from stforecast.io.formulas import without_escapes
 from stforecast.io.limits import check_sensors
-from stforecast.io.spelling import FRACTION, shown
+from stforecast.io.spelling import FRACTION, MAYBE_IDS, is_no_id, shown
 from stforecast.io.table import Table
 from stforecast.notes import NoteKind, Notes
 
 PLACES = {"station", "road", "link", "loop", "site", "arc"}
 WIND = re.compile("wind|vent|viento")  # its direction is not the traffic's
 FEWEST_TURNS = 3  # a stand-in during a repair makes two
+SPARE_IDS = 1.25  # ids for each row of the fullest time, since sensors come and go
+BLANK_SPELLINGS = 3
+FILLED_SHARE = 0.75  # of a column of ids
 MOST_TRIED = 64  # columns; a table with more is wide
 
 
@@ -42,8 +46,10 @@ class IdColumns:
         if not self.columns:
             return readings
         codes, sensors = sensor_ids(table, self.columns, seen.sensors)
+        codes = codes[: len(readings.values)]  # without a last row of totals
         seen.sensors = sensors
         warn_of_twins(table.source, sensors)
+        _warn_of_strays(table.source, sensors, codes)
         why = f"no sensor id in {shown(table.names[self.columns[0]])}. Fill it in."
         return replace(readings, sensors=sensors, codes=codes).without(codes < 0, why)
 
@@ -108,7 +114,8 @@ def find_ids(
 
 def _likely(rows: Rows, free: list[int], given: Given, notes: Notes, beside_readings: bool) -> list[int]:
     run = given.run if given.run and given.run.sensors else None
-    table, allowed = rows.table, set(free)
+    table = rows.table
+    allowed = set(free) - given.present(table.names, "value_column")
     named = [i for i in table.named(headings.SENSOR, headings.ID) if i in allowed]
     if beside_readings and len(named) == len(free) and not rows.repeat:  # such as "id 1" and "id 2"
         return []
@@ -119,8 +126,7 @@ def _likely(rows: Rows, free: list[int], given: Given, notes: Notes, beside_read
         named = [i for i in named if i in ours or _names_sensors(table, i)]
     found = list(filter(rows.fit, named[:8]))
     if not found and rows.repeat and len(free) <= MOST_TRIED:
-        found = [i for i in free if _could_be_ids(table, i, rows.crowd) and rows.fit(i) == 1]
-        found = [i for i in found if table.kind(i) == "text"] or found
+        found = _by_contents(rows, [i for i in free if i in allowed], given)
     if not found:
         return []
 
@@ -143,6 +149,21 @@ def _likely(rows: Rows, free: list[int], given: Given, notes: Notes, beside_read
         names = "+".join(table.names[i] for i in best)
         notes.add(NoteKind.ID_COLUMNS, f"Took the sensor ids from {shown(names)} (--sensor-column).", [names])
     return list(best)
+
+
+def _by_contents(rows: Rows, free: list[int], given: Given) -> list[int]:
+    """Columns that have another label in each row of one time. Words come before numbers."""
+    table = rows.table
+    found = [column for column in free if _could_be_ids(rows, column)]
+    words = [column for column in found if table.kind(column) == "text"]
+    if words or not found:
+        return words
+    # Readings differ from row to row too. Only a heading, or their coming back at other times, shows ids.
+    if given.strict and (not table.headed or rows.crowd == rows.count):
+        labelled = any(table.kind(i) == "text" and len(table.labels(i)[1]) > 1 for i in free)
+        if labelled or len(found) > 1:
+            raise unclear(table, "several rows have one time, and it is not plain which columns hold the ids")
+    return found
 
 
 def _with_parts(rows: Rows, columns: list[int], parts: list[int], given: Given) -> tuple[int, ...]:
@@ -198,15 +219,24 @@ def _telling(rows: Rows, columns: list[int], free: list[int]) -> str | None:
     return None
 
 
+def _warn_of_strays(source: str, sensors: list[str], codes: np.ndarray) -> None:
+    """NA is an id like any other if it has as many rows."""
+    for name in set(MAYBE_IDS).intersection(sensors):
+        rows = np.bincount(codes[codes >= 0], minlength=len(sensors))
+        if 0 < 2 * rows[sensors.index(name)] < np.median(rows):
+            warn(f"{source}: {shown(name)} counts as a sensor. If it stands for a missing id, fill those in.")
+
+
 def sensor_ids(
     table: Table, columns: Sequence[int], earlier: Sequence[str] = ()
 ) -> tuple[np.ndarray, list[str]]:
     """Each row's place among the ids, or -1, and the ids with the `earlier` ones. Two give FIRST+SECOND."""
-    codes, ids = table.labels(columns[0])
+    codes, ids = _labels(table, columns[0])
     for column in columns[1:]:
         more, names = table.labels(column)
         codes, pairs = pd.factorize(codes * len(names) + more)
-        ids = [f"{ids[pair // len(names)]}+{names[pair % len(names)]}" for pair in pairs]
+        parts = [(ids[pair // len(names)], names[pair % len(names)]) for pair in pairs]
+        ids = [f"{first}+{second}" if first else "" for first, second in parts]
     known = dict.fromkeys([*earlier, *ids])
     check_sensors(table.source, len(known))
     # Sorted, so that shuffling the rows changes nothing. Numbers sort as numbers.
@@ -224,5 +254,23 @@ def _names_sensors(table: Table, column: int) -> bool:
     )
 
 
-def _could_be_ids(table: Table, column: int, crowd: int) -> bool:
-    return len(table.column(column).unique()) <= 1.25 * crowd and not table.share(column, FRACTION)
+def _could_be_ids(rows: Rows, column: int) -> bool:
+    """A few blanks do not count against it. They are refused later, by their rows."""
+    table = rows.table
+    if len(table.column(column).unique()) > SPARE_IDS * rows.crowd + BLANK_SPELLINGS:
+        return False
+    codes, ids = _labels(table, column)
+    filled = np.array([bool(name) for name in ids])[codes]
+    count = len(ids) - ("" in ids)
+    if count > SPARE_IDS * rows.crowd or table.share(column, FRACTION):
+        return False
+    if rows.fit(column) == 1:
+        return True
+    return filled.mean() > FILLED_SHARE and pd.Index(rows.keys([column])[filled]).is_unique
+
+
+def _labels(table: Table, column: int) -> tuple[np.ndarray, list[str]]:
+    """As `Table.labels`, with "" for NaN and its like."""
+    codes, ids = table.labels(column)
+    merged, names = pd.factorize(np.array(["" if is_no_id(name) else name for name in ids], object))
+    return merged[codes], list(names)

@@ -2,7 +2,9 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from stforecast.data.series import DAY
@@ -26,7 +28,7 @@ MOST, NEARLY_ALL = 0.5, 0.9  # shares of a column's cells
 
 def find_times(table: Table, given: Given, notes: Notes) -> TimeColumns | None:
     """One column, a date and a time of day, or the fields from year to minute."""
-    columns = _time_columns(table, given, notes)
+    columns = _time_columns(_without_other_roles(table, given), given, notes)
     if not columns:
         return None
     in_utc = not set(table.named(headings.UTC)).isdisjoint(columns)
@@ -47,6 +49,24 @@ def find_times(table: Table, given: Given, notes: Notes) -> TimeColumns | None:
         numbered=find_clock_unit(table, clock[0], given, notes) if is_numbered else None,
         half=half,
         in_utc=in_utc,
+    )
+
+
+def _without_other_roles(table: Table, given: Given) -> Table:
+    """A column that is named as ids or readings holds no times, whatever it looks like."""
+    named = given.present(table.names, "sensor_column", "value_column")
+    named -= given.present(table.names, "time_column")
+    if not named or table.channels:
+        return table
+    timely = table.named(headings.TIME, headings.CALENDAR, headings.CLOCK, headings.MINUTE)
+    hidden = {column for column in named if column in timely or table.kind(column) in ("time", "clock")}
+    if not hidden:
+        return table
+    return replace(
+        table,
+        names=["" if column in hidden else name for column, name in enumerate(table.names)],
+        column=lambda column: pa.nulls(len(table.rows)) if column in hidden else table.column(column),
+        stacked=None,
     )
 
 

@@ -18,6 +18,7 @@ from stforecast.notes import NoteKind, Notes
 
 UNITS = {"s|secs?|seconds?": 1, "t|m|mins?|minutes?": 60, "h|hrs?|hours?": 3600, "d|days?": 86_400}
 UNITS["w|weeks?"] = 7 * 86_400
+COUNTED_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600}
 
 
 def parse_interval(flag: str, text: str | None) -> pd.Timedelta | None:
@@ -67,8 +68,8 @@ def date_rows(readings: Readings, given: Given, notes: Notes) -> tuple[Readings,
     if readings.stamps is None:
         return readings, _count_from_start(readings, len(readings.values), given)
     if readings.counts_steps:
-        steps = readings.stamps.to_numpy()
-        return readings, _count_from_start(readings, int(np.ptp(steps)) + 1, given)[steps - steps.min()]
+        steps = _in_steps(readings, given, notes)
+        return readings, _count_from_start(readings, int(steps.max()) + 1, given)[steps]
     if options.start:
         notes.add(NoteKind.START, "Ignored --start: the rows have their own times.")
     readings, times = parse_stamps(readings, given, notes)
@@ -94,14 +95,42 @@ def date_rows(readings: Readings, given: Given, notes: Notes) -> tuple[Readings,
     return readings.without(local.isna(), why), local.dropna()
 
 
+def _in_steps(readings: Readings, given: Given, notes: Notes) -> np.ndarray:
+    """From 0. The rows' numbers count steps or, as a simulator's do, seconds."""
+    assert readings.stamps is not None
+    counts = readings.stamps.to_numpy()
+    counts = counts - counts.min()
+    freq, stride = row_interval(given), int(np.gcd.reduce(counts))
+    unit: str | None = given.options.time_unit
+    if freq is None or unit == "steps" or (unit is None and stride <= 1):
+        return counts
+    in_a_step = {name: freq.total_seconds() / seconds for name, seconds in COUNTED_UNITS.items()}
+    fitting = [name for name, size in in_a_step.items() if stride == size]
+    if given.run and not stride % in_a_step["seconds"]:  # a few rows may skip steps
+        fitting.append("seconds")
+    if unit is None and fitting:
+        unit = fitting[0]
+        notes.add(NoteKind.TIME_UNIT, f"Read the rows' numbers as {unit} (--time-unit).", [unit])
+    if unit is None and given.run:  # a few rows of steps, with gaps
+        return counts
+    if unit not in in_a_step or stride % in_a_step[unit]:
+        raise InputError(
+            f"{readings.source}: its rows' numbers are {stride:,} apart, which is no step of "
+            f"{spell_interval(freq)}. Check --freq, and give --time-unit seconds, minutes, hours or steps."
+        )
+    return np.round(counts / in_a_step[unit]).astype(np.int64)
+
+
 def _count_from_start(readings: Readings, steps: int, given: Given) -> pd.DatetimeIndex:
     options, sensors = given.options, len(readings.sensors)
     freq = row_interval(given)
     if options.start is None or freq is None:
+        lying = sensors > steps and not (options.transpose or readings.counts_steps)
         raise InputError(
             f"{readings.source}: found {steps:,} rows of {counted(sensors, 'sensor')}, but no dates and "
             "times. Give the first row's time and the interval, as in --start 2018-01-01T00:00 --freq 5min, "
             "or name a column with --time-column."
+            + (" If its rows are sensors, add --transpose." if lying else "")
         )
     try:
         start = parse_times(pa.array([options.start]), options, lambda _: Place("--start"))[0]

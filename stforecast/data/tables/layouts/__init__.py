@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from stforecast.data.tables.decision import Decision
 from stforecast.data.tables.given import Given
-from stforecast.data.tables.layouts import bast, caltrans, dates_across, times_across
+from stforecast.data.tables.layouts import bast, caltrans, dates_across, sensors_down, times_across
 from stforecast.io.table import Table
 from stforecast.notes import Notes
 
@@ -14,4 +14,5 @@ LAYOUTS: list[Callable[[Table, Given, Notes], Decision | None]] = [
     bast.decide,
     dates_across.decide,
     times_across.decide,
+    sensors_down.decide,
 ]

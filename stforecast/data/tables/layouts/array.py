@@ -23,6 +23,8 @@ def from_array(array: Array, given: Given, notes: Notes) -> Readings:
     if given.options.known_columns and given.run is None:
         raise InputError(f"{source}: an array has no columns for --known-columns. Give a table to --known.")
     values = values.reshape(*values.shape, *[1] * (3 - values.ndim))
+    if given.options.transpose and array.values.ndim > 1:
+        values = values.swapaxes(0, 1)
     steps, count, depth = values.shape
     picked, channels, targets = pick_channels(source, [str(i) for i in range(depth)], given, notes)
     check_shape(source, steps, count, len(picked))
@@ -33,6 +35,7 @@ def from_array(array: Array, given: Given, notes: Notes) -> Readings:
         for channel, place in enumerate(picked):
             chosen[:, :, channel] = np.nan if place is None else values[:, :, place]
     notes.extend(array.notes)
+    axes = "sensor, time" if given.options.transpose else "time, sensor"
     return Readings(
         source,
         chosen,
@@ -41,5 +44,5 @@ def from_array(array: Array, given: Given, notes: Notes) -> Readings:
         lambda row: Place(source, first + row + 1),
         array.stamps,
         targets=targets,
-        read_as=ReadAs("an array of [time, sensor]" if depth == 1 else "an array of [time, sensor, channel]"),
+        read_as=ReadAs(f"an array of [{axes}{', channel' if depth > 1 else ''}]"),
     )

@@ -7,12 +7,14 @@ import pandas as pd
 
 from stforecast.data.tables import headings
 from stforecast.data.tables.decision import Decision
+from stforecast.data.tables.doubts import unclear
 from stforecast.data.tables.given import Given
-from stforecast.data.tables.measures import likely_target, measure_of, reading_columns, side_of
-from stforecast.data.tables.readings import Readings, UnclearColumns
+from stforecast.data.tables.measures import likely_target, measure_of, quantity, reading_columns, side_of
+from stforecast.data.tables.readings import Readings
 from stforecast.data.tables.row_times import RowTimes
 from stforecast.data.tables.seen import Seen
 from stforecast.data.tables.sensor_columns import IdColumns, sensor_ids
+from stforecast.data.tables.total_row import without_total_row
 from stforecast.data.tables.value_columns import find_values, free_columns, named_targets, with_inputs
 from stforecast.errors import InputError
 from stforecast.io.spelling import listed, shown
@@ -40,7 +42,7 @@ class Long(Decision):
             stamps=self.times.stamps(table),
             targets=values.targets,
         )
-        readings = self.ids.attach(readings, table, seen)
+        readings = self.ids.attach(without_total_row(readings, seen, notes), table, seen)
         if len(values.grid) == 1:
             return readings
         sides = [self.names[column] for column in values.target_columns]
@@ -141,7 +143,8 @@ def _varying(table: Table, columns: list[int], ids: IdColumns) -> list[int]:
 
 def _unclear_target(table: Table, choices: list[int]) -> InputError:
     names = [table.names[column] for column in choices]
-    return UnclearColumns(
-        f"{table.source}: the readings could be any of {listed(names, 15)}. "
-        f"Name the one to forecast, as in --value-column {likely_target(names[:100])}."
-    )
+    remedy = "Name the one to forecast with --value-column."
+    if any(map(quantity, names[:100])):  # or else an example would be a blind guess
+        remedy = f"Name the one to forecast, as in --value-column {likely_target(names[:100])}."
+    remedy += " These name its other columns: --time-column, --sensor-column."
+    return unclear(table, f"the readings could be any of {listed(names, 15)}", remedy)

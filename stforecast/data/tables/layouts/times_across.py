@@ -4,15 +4,13 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stforecast.data.series import DAY
-from stforecast.data.tables.clock_headings import Clocks, clock_columns
+from stforecast.data.tables.clock_headings import clock_columns
 from stforecast.data.tables.decision import Decision
 from stforecast.data.tables.given import Given
-from stforecast.data.tables.numbers import read_numbers
 from stforecast.data.tables.readings import Readings
 from stforecast.data.tables.row_times import MIDNIGHT, RowTimes, joined
 from stforecast.data.tables.seen import Seen
@@ -30,7 +28,6 @@ DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)(?
 ZONED_MIDNIGHT = MIDNIGHT.removesuffix("$") + r" ?(?:z|utc|[-+][\d:]+)?$"
 TIME_OF_DAY = r":|^\d{9}"
 DISTINCT_DAYS = 0.75  # at most this share of the rows, and the days repeat
-WEEK = 7  # days
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,10 +76,10 @@ def decide(table: Table, given: Given, notes: Notes) -> Decision | None:
     span = " to ".join(shown(table.names[i]) for i in (clocks.columns[0], clocks.columns[-1]))
     days_repeat = len(days.unique()) <= DISTINCT_DAYS * len(days)
     if not (clocks.certain or interval or days_repeat):
-        _require_sensors(table, clocks, span, given)
-        text = f"Took {span} for sensors, since they show no daily pattern (--freq)."
-        notes.add(NoteKind.LAYOUT, text, ["sensors across"])
-        return None
+        raise InputError(
+            f"{table.source}: the columns {span} may be times of day or sensors. Give --freq "
+            f"{spell_interval(DAY / len(clocks.columns))} for times of day, or --freq 1d for sensors."
+        )
     text = f"Took the columns {span} for times of day, each dated by its start."
     notes.add(NoteKind.LAYOUT, text, ["times across"])
 
@@ -105,16 +102,6 @@ def _days(table: Table, times: RowTimes | None, day: str | None) -> pa.Array:
     if times is None:
         return pa.repeat(pa.scalar(day, pa.large_string()), len(table.rows))
     return pc.replace_substring_regex(lower_text(times.stamps(table)), ZONED_MIDNIGHT, "")
-
-
-def _require_sensors(table: Table, clocks: Clocks, span: str, given: Given) -> None:
-    """Over a week or more, the mean of one time of day is close to that of the next. A sensor's is not."""
-    means = pd.DataFrame(read_numbers(table, clocks.columns, given.options.decimal)).mean()
-    if not (len(table.rows) >= WEEK and means.diff().var() > means.var()):
-        raise InputError(
-            f"{table.source}: the columns {span} may be times of day or sensors. Give --freq "
-            f"{spell_interval(DAY / len(clocks.columns))} for times of day, or --freq 1d for sensors."
-        )
 
 
 def _one_day(table: Table, given: Given) -> str:

@@ -7,14 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stforecast.data.tables import headings
 from stforecast.data.tables.body import nameless
 from stforecast.data.tables.decision import Decision
+from stforecast.data.tables.doubts import doubt_rows, doubt_sensors, doubt_words
 from stforecast.data.tables.given import Given
 from stforecast.data.tables.measures import reading_columns, refuse_measures
 from stforecast.data.tables.readings import NothingToRead, Readings, check_ids
 from stforecast.data.tables.row_times import RowTimes
 from stforecast.data.tables.seen import Seen
 from stforecast.data.tables.sensor_columns import IdColumns
+from stforecast.data.tables.total_row import without_total_row
 from stforecast.data.tables.value_columns import (
     find_values,
     free_columns,
@@ -27,6 +30,8 @@ from stforecast.io.limits import check_sensors
 from stforecast.io.spelling import counted, listed
 from stforecast.io.table import Table
 from stforecast.notes import NoteKind, Notes
+
+NO_NAME = ("", "nan", "NaN")  # as pandas writes a missing id
 
 
 class Arrangement(NamedTuple):
@@ -54,7 +59,7 @@ class Wide(Decision):
         )
         if self.times is None and len(table.blank_rows):
             return _with_gaps(readings, table, seen, notes)
-        return readings
+        return without_total_row(readings, seen, notes)
 
     def check(self, piece: Table, seen: Seen) -> None:
         super().check(piece, seen)
@@ -74,6 +79,10 @@ def decide_wide(table: Table, times: RowTimes | None, ids: IdColumns, given: Giv
     """Its `ids` have no columns, but may say which would do, should its rows conflict."""
     free = free_columns(table, times.columns if times else (), given)
     named = [] if table.channels else named_targets(table.source, table.names, given, lapses=True)
+    timed = times is not None
+    in_doubt = given.strict and not given.options.keep_columns and not table.channels
+    if in_doubt and not timed:
+        doubt_rows(table, [column for column in free if column not in named])
     candidates: list[int] = []
     taken: list[int] = []
     if named:
@@ -86,13 +95,20 @@ def decide_wide(table: Table, times: RowTimes | None, ids: IdColumns, given: Giv
         free = [column for column in free if column not in inputs]
         candidates = reading_columns(table, free, given, notes)
         _refuse_nameless(table, candidates)
-        taken = _sensor_readings(table, candidates, timed=times is not None)
+        if in_doubt and any(table.kind(column) == "number" for column in candidates):
+            doubt_words(table, candidates, timed)
+        taken = _sensor_readings(table, candidates, timed)
         check_sensors(table.source, len({table.names[column] for column in taken}))
         if table.channels:
             found = _by_channel(table, table.channels, taken, given, notes)
         else:
             found = _by_column(table, taken, len(free) - len(candidates), given)
-        found = found._replace(sensors=_sensor_names(table, found.sensors, times is not None, notes))
+        if in_doubt:
+            totals = [
+                column for column in table.named(headings.TOTAL) if column in free and column not in taken
+            ]
+            doubt_sensors(table, taken, totals, timed)
+        found = found._replace(sensors=_sensor_names(table, found.sensors, timed, notes))
     return Wide(
         layout=layout,
         names=tuple(table.names),
@@ -135,14 +151,14 @@ def _by_channel(
     return Arrangement(sensors, grid, channels.names, channels.targets)
 
 
-def _sensor_names(table: Table, headings: list[str], timed: bool, notes: Notes) -> list[str]:
+def _sensor_names(table: Table, names: list[str], timed: bool, notes: Notes) -> list[str]:
     if not table.headed:
         text = "There is no header, so the sensors are numbered from 0 (--header)."
         notes.add(NoteKind.HEADER, text, ["no"])
-        return [str(number) for number in range(len(headings))]
-    if not timed and not table.typed and headings[0].isdigit():
+        return [str(number) for number in range(len(names))]
+    if not timed and not table.typed and names[0].isdigit():
         notes.add(NoteKind.HEADER, "Took the first row for sensor ids (--header).", ["yes"])
-    return headings
+    return names
 
 
 def _with_gaps(readings: Readings, table: Table, seen: Seen, notes: Notes) -> Readings:
@@ -164,7 +180,7 @@ def _holds_readings(table: Table, column: int) -> bool:
 
 def _refuse_nameless(table: Table, columns: list[int]) -> None:
     for column in columns:
-        if not table.names[column] and table.kind(column) == "number":
+        if table.names[column] in NO_NAME and table.kind(column) == "number":
             raise nameless(table.source, column, table.text(column).drop_null()[0])
 
 
