@@ -1,0 +1,45 @@
+"""The examples of docs/data.md do what it says."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from exports import lines
+
+from stforecast.data.tables.layouts import LAYOUTS
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "data.md").read_text("utf-8")
+
+
+def section(heading):
+    return MANUAL.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+
+
+GUESSES = [row.split(" | ") for row in section("Guesses").splitlines() if row.startswith("| ")][1:]
+
+
+@pytest.mark.parametrize("row", GUESSES, ids=[row[0][2:] for row in GUESSES])
+def test_each_guess(row, save, read):
+    example, sensors, start = row[2].strip("`"), re.findall("`(.+?)`", row[3]), row[4]
+    timed = "2024" in example or "timestamp" in example
+    series = read(save(lines(example)), **{} if timed else {"start": "2024-03-13", "freq": "1h"})
+    assert list(series.sensors) == sensors
+    assert f"{series.index[0]:%F %R}" == f"2024-03-13 {start}"
+
+
+def test_the_new_layout_reads_whole_and_in_pieces(save, read, large, monkeypatch):
+    module = {"__name__": "builtins"}
+    exec(re.search(r"```python\n(.*?)```", section("Adding a format or a layout"), re.DOTALL)[1], module)
+    monkeypatch.setattr("stforecast.data.tables.reader.LAYOUTS", [*LAYOUTS, module["decide"]])
+    ends = pd.date_range("2024-03-13 00:15", periods=200, freq="15min")
+    path = save(
+        "\n".join(["Box,Closed,N", *(f"{box},{end},{n}" for n, end in enumerate(ends, 1) for box in "ab")])
+    )
+    whole = read(path)
+    with large():
+        in_pieces = read(path)
+    for series in whole, in_pieces:
+        assert (series.sensors, series.read_as.layout) == (("a", "b"), "a box export")
+        assert series.index[0] == pd.Timestamp("2024-03-13")
+        assert series.values[:, 1, 0].tolist() == list(range(1, 201))
