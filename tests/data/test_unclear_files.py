@@ -77,12 +77,12 @@ def test_the_refusals(name, options, parts, read):
     assert [part for part in parts if part not in str(caught.value)] == []
 
 
-@pytest.mark.parametrize("header", ["luogo,passo,n", "luogo,passo,flow"])
+@pytest.mark.parametrize("ids", ["ab", "78"])
 @pytest.mark.parametrize("options", [{}, {"value_column": "n"}])
-def test_a_long_table_of_steps_in_any_language_is_refused_until_named(header, options, save, read):
-    rows = [f"{site},{step},{1000 * i + step + 1}" for step in range(72) for i, site in enumerate("ab")]
-    path, options = save("\n".join([header, *rows])), options and {"value_column": header.split(",")[2]}
-    with pytest.raises(InputError, match=r"'luogo' seems to name each row's sensor.*--time-column"):
+def test_a_long_table_of_steps_in_any_language_is_refused_until_named(ids, options, save, read):
+    rows = [f"{site},{step},{1000 * i + step + 1}" for step in range(72) for i, site in enumerate(ids)]
+    path = save("\n".join(["luogo,passo,n", *rows]))
+    with pytest.raises(InputError, match=r"'luogo'.* each row's sensor.*--time-column"):
         read(path, **HOURLY, **options)
     assert_counts(read(path, **HOURLY, **options, time_column="passo"), HOURS, 2)
 
@@ -94,6 +94,24 @@ def test_a_named_column_may_count_steps_minutes_or_seconds(first, size, form, re
     table = table.melt("when", var_name="where") if form == "long" else table
     shuffled = table.sample(frac=1, random_state=0).reset_index(drop=True)
     assert_counts(read(shuffled, time_column="when", **HOURLY), HOURS, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("Aika,Määrä,Lämpö / 2021-05-14,400,6.5 / 2021-05-15,600,7.1", {}),
+        (
+            "Vuosi,Kk,Päivä,Määrä,Paine / 2021,5,14,400,1002 / 2021,5,15,600,1003",
+            {"time_column": "Vuosi+Kk+Päivä"},
+        ),
+    ],
+)
+def test_measures_in_an_unknown_language_need_a_choice(text, options, save, read):
+    path = save(lines(text))
+    with pytest.raises(InputError, match=r"different measures.*--value-column"):
+        read(path, **options)
+    assert read(path, **options, value_column="Määrä").values.ravel().tolist() == [400, 600]
+    assert len(read(path, **options, keep_columns="*").sensors) == 2
 
 
 def test_numbers_that_fit_no_unit_are_refused(read):

@@ -6,6 +6,7 @@ recent rows show too little, and are matched to the run's sensors anyway.
 
 import re
 import shlex
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pandas as pd
 from stforecast.data.tables import headings
 from stforecast.data.tables.measures import are_classes
 from stforecast.data.tables.readings import UnclearColumns
+from stforecast.data.tables.row_times import RowTimes, TimeColumns
 from stforecast.io.spelling import listed, shown
 from stforecast.io.table import Table, as_text, lower_text, spread
 
@@ -21,6 +23,7 @@ CHOOSE_ONE = "Name the one to forecast (--value-column), or if all are sensors, 
 SHOWN_ROWS, SHOWN_COLUMNS = 3, 12
 SAMPLE_ROWS = 200
 FEW_COLUMNS = 16  # one site's measures are no more
+FEWEST_PAIRS = 6  # four rows may pair up by chance
 OTHER_SCALE = 3  # times as large
 YEARS, MONTHS = (1990, 2100), (1, 12)
 
@@ -59,6 +62,21 @@ def doubt_rows(table: Table, others: list[int]) -> None:
                 )
 
 
+def doubt_grid(table: Table, others: list[int]) -> None:
+    """Ids and steps that are both numbers, under any headings: the rows hold each pair of them once."""
+    rows = len(table.rows)
+    if len(others) > FEW_COLUMNS or len(table.names) < 3:
+        return
+    counts = {column: len(table.column(column).unique()) for column in others}
+    for first, second in combinations([column for column in others if 1 < counts[column] < rows], 2):
+        if counts[first] * counts[second] == rows >= FEWEST_PAIRS:
+            pairs = table.labels(first)[0] * counts[second] + table.labels(second)[0]
+            if len(pd.unique(pairs)) == rows:
+                names = listed([table.names[first], table.names[second]])
+                remedy = f"{NAME_THEM} If all columns are sensors, give --keep-columns '*'."
+                raise unclear(table, f"{names} seem to number each row's sensor and step", remedy)
+
+
 def doubt_words(table: Table, candidates: list[int], timed: bool) -> None:
     """Words may be remarks beside named sensors and their times. Anywhere else they may be ids."""
     if timed and table.headed:
@@ -66,13 +84,13 @@ def doubt_words(table: Table, candidates: list[int], timed: bool) -> None:
     for column in candidates:
         if table.kind(column) == "text" and (timed or len(table.labels(column)[1]) > 1):
             name = table.names[column]
-            remedy = f"{NAME_THEM} If each other column is a sensor, give --drop-columns {shlex.quote(name)}."
+            remedy = f"{NAME_THEM} If the others are sensors, leave it out (--drop-columns)."
             if not timed:
                 remedy += " If each row is one, give --transpose."
             raise unclear(table, f"its column {shown(name)} holds no readings, and may hold ids", remedy)
 
 
-def doubt_sensors(table: Table, columns: list[int], totals: list[int], timed: bool) -> None:
+def doubt_sensors(table: Table, columns: list[int], totals: list[int], times: RowTimes | None) -> None:
     """Sensors measure one thing. Except for a total's parts, the cells decide, so any language will do."""
     names = [table.names[column] for column in columns]
     if totals and are_classes(names):
@@ -86,10 +104,13 @@ def doubt_sensors(table: Table, columns: list[int], totals: list[int], timed: bo
     are_ids = table.headed and 2 * sum(bool(re.search(r"\d", name)) for name in names) > len(names)
     if are_ids or not 1 < len(columns) <= FEW_COLUMNS:
         return
+    if table.headed and isinstance(times, TimeColumns) and len(times.date) > 1 and not times.year_first:
+        # The words for the year and the month were unknown, so those for the weather would be too.
+        raise unclear(table, f"{listed(names)} may be sensors, or different measures", CHOOSE_ONE)
     samples = {table.names[column]: _some_numbers(table, column) for column in columns}
     samples = {name: numbers for name, numbers in samples.items() if len(numbers)}
     years = [name for name, numbers in samples.items() if _are_years(numbers)]
-    if not timed and years and any(_whole_within(numbers, MONTHS) for numbers in samples.values()):
+    if times is None and years and any(_whole_within(numbers, MONTHS) for numbers in samples.values()):
         remedy = f"Name the date's columns, as in --time-column YEAR+MONTH+DAY+HOUR. {CHOOSE_ONE}"
         raise unclear(table, f"{shown(years[0])} seems to hold the year, not a sensor's readings", remedy)
     unlike = _unlike(samples) if table.headed else None

@@ -10,7 +10,7 @@ import numpy as np
 from stforecast.data.tables import headings
 from stforecast.data.tables.body import nameless
 from stforecast.data.tables.decision import Decision
-from stforecast.data.tables.doubts import doubt_rows, doubt_sensors, doubt_words
+from stforecast.data.tables.doubts import doubt_grid, doubt_rows, doubt_sensors, doubt_words
 from stforecast.data.tables.given import Given
 from stforecast.data.tables.measures import reading_columns, refuse_measures
 from stforecast.data.tables.readings import NothingToRead, Readings, check_ids
@@ -82,7 +82,9 @@ def decide_wide(table: Table, times: RowTimes | None, ids: IdColumns, given: Giv
     timed = times is not None
     in_doubt = given.strict and not given.options.keep_columns and not table.channels
     if in_doubt and not timed:
-        doubt_rows(table, [column for column in free if column not in named])
+        others = [column for column in free if column not in named]
+        doubt_rows(table, others)
+        doubt_grid(table, others)
     candidates: list[int] = []
     taken: list[int] = []
     if named:
@@ -107,7 +109,7 @@ def decide_wide(table: Table, times: RowTimes | None, ids: IdColumns, given: Giv
             totals = [
                 column for column in table.named(headings.TOTAL) if column in free and column not in taken
             ]
-            doubt_sensors(table, taken, totals, timed)
+            doubt_sensors(table, taken, totals, times)
         found = found._replace(sensors=_sensor_names(table, found.sensors, timed, notes))
     return Wide(
         layout=layout,
