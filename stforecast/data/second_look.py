@@ -10,7 +10,8 @@ from stforecast.data.series import Series
 from stforecast.errors import warn
 from stforecast.io.spelling import listed
 
-SUM = re.compile(r"(?<![^\W_])(?:total\w?|totaal|sum|summe|gesamt\w*|yhteens\w+|all lanes)(?![^\W_])")
+SUM_WORDS = re.compile(r"total\w?|totaal|sum|summe|gesamt\w*|yhteens\w+|all lanes")
+SUM = re.compile(rf"(?<![^\W_])(?:{SUM_WORDS.pattern})(?![^\W_])")
 ROWS_TRIED = 256
 STEPS_A_DAY = (12, 24, 48, 72, 96, 144, 288, 720, 1440)
 SMOOTH, REPEATED = 0.5, 0.7  # correlations with the next column, and with that a day on
@@ -36,6 +37,8 @@ def second_look(series: Series, options: ReadOptions) -> Series:
 
 def _named_as_sums(sensors: tuple[str, ...]) -> list[str]:
     """None if all are, as where each site has only its total."""
+    if not SUM_WORDS.search(" ".join(sensors).lower()):  # far quicker, for many sensors
+        return []
     sums = [sensor for sensor in sensors if SUM.search(sensor.lower())]
     return sums if len(sums) < len(sensors) else []
 
