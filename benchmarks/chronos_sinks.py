@@ -13,8 +13,8 @@ from common import DATA
 from tabulate import tabulate
 
 from stforecast.data.options import ReadOptions
-from stforecast.data.read import read_series
 from stforecast.diagnosis import Layer, probe
+from stforecast.reading.read import read_series
 
 MODEL, CONTEXT, HORIZON, DAY = "amazon/chronos-bolt-small", 512, 12, 288
 

@@ -17,8 +17,8 @@ from tabulate import tabulate
 from stforecast.data.health.faults import FAULTS, find_faults
 from stforecast.data.health.limits import find_impossible, fit_limits
 from stforecast.data.options import ReadOptions
-from stforecast.data.read import read_series
 from stforecast.data.series import DAY, HOUR, Series
+from stforecast.reading.read import read_series
 
 PEMS04 = {"start": "2018-01-01", "freq": "5min"}
 SPEEDS, COUNTS = {"zeros": "missing"}, {"zeros": "real"}

@@ -14,7 +14,7 @@ from common import DATA, FILES, run
 
 import stforecast
 from stforecast.data.options import ReadOptions
-from stforecast.data.read import read_series
+from stforecast.reading.read import read_series
 
 COUNTS, STATIONS = DATA / "muenster/hourly.parquet", DATA / "muenster/new-stations.parquet"
 TASK = "--horizon", 24, "--zeros", "real", "--holidays", "DE-NW"

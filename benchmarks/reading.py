@@ -35,7 +35,7 @@ def write(path: Path, steps: int, sensors: int) -> None:
 
 def read(path: Path) -> None:
     from stforecast.data.options import ReadOptions
-    from stforecast.data.read import read_series
+    from stforecast.reading.read import read_series
 
     start = time.perf_counter()
     series = read_series(path, ReadOptions(zeros="missing"))
@@ -50,7 +50,7 @@ def compare_text(folder: Path) -> None:
     import numpy as np
     import pandas as pd
 
-    from stforecast.data.read import read_series
+    from stforecast.reading.read import read_series
 
     for steps, sensors in (20_000, 200), (30, 50_000):
         values = np.random.default_rng(0).uniform(20, 70, (steps, sensors)).round(1)

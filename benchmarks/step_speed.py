@@ -8,9 +8,9 @@ from steps import our_step
 from torch_geometric.nn import GCNConv
 
 from stforecast.cli.shell import keep_freed_memory
-from stforecast.data.graphs.read import read_graph
 from stforecast.data.options import GraphOptions
 from stforecast.nn.graph import FixedMixing, gcn
+from stforecast.reading.graphs.read import read_graph
 
 OPTIONS = {
     "sdpa": {},

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from stforecast import nn
     from stforecast.api import load, train
     from stforecast.backtesting import backtest
-    from stforecast.data.health.findings import health
     from stforecast.diagnosis import probe, regularize
+    from stforecast.reading.health import health
     from stforecast.runs.run import Run
 
 __version__ = "0.1.0"
@@ -33,7 +33,7 @@ _HOMES = {
     "train": "api",
     "load": "api",
     "backtest": "backtesting",
-    "health": "data.health.findings",
+    "health": "reading.health",
     "Run": "runs.run",
     "probe": "diagnosis",
     "regularize": "diagnosis",

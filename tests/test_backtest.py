@@ -11,7 +11,7 @@ import stforecast
 from stforecast import InputError, InputWarning
 from stforecast.backtesting.folder import BacktestFolder
 from stforecast.backtesting.folds import cut_folds
-from stforecast.data.read import read_series
+from stforecast.reading.read import read_series
 
 STARTS = ["2024-01-20", "2024-01-25", "2024-01-30"]
 CONFIG = {"protocol.window": 5, "protocol.horizon": 7, "train.epochs": 1, "train.steps_per_epoch": 2}

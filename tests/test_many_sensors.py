@@ -19,12 +19,12 @@ import stforecast
 from stforecast import InputError, probe
 from stforecast.config import resolve
 from stforecast.data.batch import Batch
-from stforecast.data.graphs.read import read_graph
 from stforecast.evaluation import drift
 from stforecast.io import limits
 from stforecast.models import MODELS, check_size, find_model
 from stforecast.models.base import Task
 from stforecast.models.factories import dense_adjacency
+from stforecast.reading.graphs.read import read_graph
 from stforecast.reporting import forecasts
 from stforecast.reporting.breakdown import AREAS, breakdown_blocks
 from stforecast.runs import export, probing

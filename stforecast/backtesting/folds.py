@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from stforecast.data.intervals import parse_interval, spell_interval
 from stforecast.data.series import Series
-from stforecast.data.time.timing import parse_interval, spell_interval
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import shown
 

@@ -23,9 +23,9 @@ Examples:
 @settings_flags(READING + GRAPH)
 def inspect(data: str, graph: Path | None, as_json: bool, **flags: Any) -> None:
     """Show what was read from DATA, and what was assumed."""
-    from stforecast.data.graphs.read import graph_for
-    from stforecast.data.read import read_series
-    from stforecast.data.summary import summarise
+    from stforecast.reading.graphs.read import graph_for
+    from stforecast.reading.read import read_series
+    from stforecast.reading.summary import summarise
 
     config = resolve_data(given(flags))
     series = read_series(data, config.data)

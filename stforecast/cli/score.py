@@ -45,8 +45,8 @@ def score(
     table as `predict` writes it, or a folder of those, with a column `target` or the readings in --data.
     Intervals are scored where there are `lower` and `upper`, or quantiles named like `q0.1`.
     """
+    from stforecast.data.intervals import parse_interval
     from stforecast.data.options import ReadOptions
-    from stforecast.data.time.timing import parse_interval
     from stforecast.evaluation.saved.scoring import score_saved
     from stforecast.formatting import split_units
     from stforecast.reporting.document import write_document

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from stforecast.data.intervals import parse_interval
 from stforecast.data.series import DAY, HOUR
-from stforecast.data.time.timing import parse_interval
 from stforecast.errors import InputError
 
 AUTO_FROM = 6 * HOUR  # of horizon

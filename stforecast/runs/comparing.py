@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stforecast.data.large.derived import with_sensors_at
+from stforecast.data.derived import with_sensors_at
 from stforecast.data.windows import Windows
 from stforecast.evaluation.breakdown import window_errors
 from stforecast.evaluation.statistics import Blocks, compare

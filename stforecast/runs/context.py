@@ -9,8 +9,6 @@ import pandas as pd
 
 from stforecast.config import Config
 from stforecast.data.history import choose_lags
-from stforecast.data.holidays import find_holidays, tell_of_subdivisions, weekend_of
-from stforecast.data.known import Known, read_known
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import DAY, Series
 from stforecast.data.week import WEEKEND
@@ -18,6 +16,8 @@ from stforecast.data.windows import Windows, rows_heard
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import listed
 from stforecast.models import find_model
+from stforecast.reading.holidays import find_holidays, tell_of_subdivisions, weekend_of
+from stforecast.reading.known import Known, read_known
 from stforecast.runs.record import Context, KnownInputs, Record
 
 YEARLY_FROM = 730 * DAY  # of training: a season needs another year to be compared with

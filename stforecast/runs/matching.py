@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from stforecast.data.large.derived import with_sensors_at
+from stforecast.data.derived import with_sensors_at
 from stforecast.data.options import ReadOptions
-from stforecast.data.read import read_series
 from stforecast.data.series import Series
-from stforecast.data.time.feed import Feed
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import id_key, label, shown
+from stforecast.reading.read import read_series
+from stforecast.reading.time.feed import Feed
 from stforecast.runs.record import Record
 
 UNNAMED = ("value",)  # the channels of a wide table

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stforecast.config import flatten
-from stforecast.data.large.derived import with_sensors_at
+from stforecast.data.derived import with_sensors_at
 from stforecast.data.series import Series
 from stforecast.io.formulas import without_escapes
 from stforecast.models.options import FORMAT_1_OPTIONS

@@ -15,10 +15,8 @@ from scipy import sparse
 import stforecast
 from stforecast.config import Config
 from stforecast.data.batch import Batch
-from stforecast.data.graphs.read import graph_for, read_coordinates
 from stforecast.data.health.screen import Screen
 from stforecast.data.health.training import screen_training, untrained_note
-from stforecast.data.read import read_series
 from stforecast.data.scaling import Scaler, steps_per_day
 from stforecast.data.series import Series
 from stforecast.data.simulate import SIMULATED
@@ -27,6 +25,8 @@ from stforecast.data.windows import Windows, row_chunks
 from stforecast.errors import InputWarning
 from stforecast.formatting import split_units
 from stforecast.models import check_size
+from stforecast.reading.graphs.read import graph_for, read_coordinates
+from stforecast.reading.read import read_series
 from stforecast.runs.carrying import Carried
 from stforecast.runs.context import fit_context, weekend_in, windows_of
 from stforecast.runs.record import Record, Source

@@ -13,10 +13,10 @@ from stforecast.data.health.limits import UNSEEN
 from stforecast.data.health.screen import Screen
 from stforecast.data.health.track import steps_in
 from stforecast.data.series import DAY, Series
-from stforecast.data.time.feed import Feed, parse_at
 from stforecast.errors import InputError, warn
 from stforecast.formatting import format_duration
 from stforecast.io.spelling import counted, listed
+from stforecast.reading.time.feed import Feed, parse_at
 from stforecast.runs.matching import match
 from stforecast.runs.record import Record
 

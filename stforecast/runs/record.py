@@ -15,13 +15,13 @@ from stforecast.config import TrainConfig
 from stforecast.data.bounds import Bounds
 from stforecast.data.health.findings import FaultSummary
 from stforecast.data.health.limits import SPEED_SPREAD, USUAL_SPEEDS, Limits
-from stforecast.data.health.raw import RawScreen
 from stforecast.data.options import ReadOptions
+from stforecast.data.quantities import measure_of, quantity
 from stforecast.data.series import HOUR, ZeroRule
-from stforecast.data.tables.known_columns import KnownColumns
-from stforecast.data.tables.measures import measure_of, quantity
-from stforecast.data.time.road_clock import RoadClock
 from stforecast.data.week import WEEKEND
+from stforecast.reading.raw_screen import RawScreen
+from stforecast.reading.tables.known_columns import KnownColumns
+from stforecast.reading.time.road_clock import RoadClock
 from stforecast.settings import Settings
 
 FORMAT = 3

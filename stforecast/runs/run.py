@@ -14,7 +14,6 @@ from torch import nn
 
 from stforecast.data.batch import Batch
 from stforecast.data.options import ReadOptions
-from stforecast.data.read import read_series
 from stforecast.data.series import Series
 from stforecast.data.split import require_targets, split_series
 from stforecast.diagnosis import Diagnosis
@@ -23,6 +22,7 @@ from stforecast.evaluation.drift import find_drift
 from stforecast.host import left_as_found
 from stforecast.models.factories import Factory
 from stforecast.models.randomness import seeded
+from stforecast.reading.read import read_series
 from stforecast.runs.building import build_forecaster, restore_odds
 from stforecast.runs.context import known_hash, known_like, warn_of_gaps, windows_of
 from stforecast.runs.folder import TABLES, WEIGHTS, RunFolder

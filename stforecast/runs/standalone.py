@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from stforecast.data.graphs.read import read_graph
 from stforecast.data.options import GraphOptions
 from stforecast.diagnosis import Diagnosis, probe
 from stforecast.diagnosis.trace.inputs import Inputs, is_float
 from stforecast.errors import InputError, InputWarning
 from stforecast.models.factories import call_factory, dense_adjacency, find_factory
 from stforecast.models.randomness import seeded
+from stforecast.reading.graphs.read import read_graph
 from stforecast.runs.weights import load_weights, read_tensors
 
 

@@ -12,12 +12,11 @@ from scipy import sparse
 
 from stforecast.config import SHORTHANDS, Config, TrainConfig, flatten, nest
 from stforecast.data.batch import Batch
-from stforecast.data.graphs.read import read_coordinates, read_graph
+from stforecast.data.derived import by_sensor
 from stforecast.data.health.coverage import untrained_sensors
 from stforecast.data.health.flat_runs import FlatRule
 from stforecast.data.health.screen import Screen
 from stforecast.data.health.training import Remembered, screen_training, untrained_note
-from stforecast.data.large.derived import by_sensor
 from stforecast.data.scaling import steps_per_day
 from stforecast.data.series import Series
 from stforecast.data.split import Split, cut, fewest_windows, require_targets
@@ -25,6 +24,7 @@ from stforecast.data.windows import row_chunks
 from stforecast.errors import InputError, warn
 from stforecast.io.spelling import counted, listed
 from stforecast.models import check_size
+from stforecast.reading.graphs.read import read_coordinates, read_graph
 from stforecast.runs.building import build_forecaster, task_of
 from stforecast.runs.carrying import Carried, carry_weights
 from stforecast.runs.context import known_hash, known_like, warn_of_gaps

@@ -18,12 +18,6 @@ import pyarrow as pa
 
 from stforecast.data.health.limits import LARGEST
 from stforecast.data.options import ReadOptions
-from stforecast.data.tables.body import to_table
-from stforecast.data.tables.given import Given, Trained
-from stforecast.data.tables.reader import from_table
-from stforecast.data.tables.readings import Readings
-from stforecast.data.time.dates import YEARS, parse_times
-from stforecast.data.time.timing import parse_stamps
 from stforecast.errors import InputError, warn
 from stforecast.io.delimited import read_text
 from stforecast.io.file import FileOptions, OpenFile, refusing_damage
@@ -32,6 +26,12 @@ from stforecast.io.place import Place
 from stforecast.io.spelling import MISSING, label, listed, shown
 from stforecast.io.table import Table
 from stforecast.notes import Notes
+from stforecast.reading.tables.body import to_table
+from stforecast.reading.tables.given import Given, Trained
+from stforecast.reading.tables.reader import from_table
+from stforecast.reading.tables.readings import Readings
+from stforecast.reading.time.dates import YEARS, parse_times
+from stforecast.reading.time.timing import parse_stamps
 from stforecast.runs.matching import UNNAMED, reading_attempts
 from stforecast.serving.sent import Sent
 from stforecast.serving.served import Served

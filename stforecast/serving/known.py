@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stforecast.data.known import Known, read_known
 from stforecast.errors import InputError
 from stforecast.io.limits import check_memory
+from stforecast.reading.known import Known, read_known
 from stforecast.serving.present import Timekeeper
 from stforecast.serving.served import Served
 from stforecast.serving.store import Cells, Store

@@ -4,7 +4,7 @@ import base64
 
 import numpy as np
 
-from stforecast.data.time.feed import AHEAD_SHARE
+from stforecast.reading.time.feed import AHEAD_SHARE
 from stforecast.serving.news import FEW_POSTS, NEVER, NOWHERE, STANDING, Block, Scales
 
 # Each field, with its value for a sensor that has sent nothing.

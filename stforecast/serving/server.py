@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvicorn
 
-from stforecast.data.time.timing import parse_interval
+from stforecast.data.intervals import parse_interval
 from stforecast.errors import InputError
 from stforecast.serving.access import is_loopback
 from stforecast.serving.app import create_app

@@ -4,8 +4,8 @@ import pytest
 from exports import remedies
 
 from stforecast.data.options import ReadOptions
-from stforecast.data.read import read_series
 from stforecast.errors import InputError
+from stforecast.reading.read import read_series
 
 
 @pytest.fixture

@@ -8,15 +8,15 @@ import pyarrow as pa
 import pytest
 from exports import HOURS, QUARTERS, assert_counts, beside, lines
 
-from stforecast.data.graphs.read import read_graph
-from stforecast.data.known import read_known
 from stforecast.data.options import ReadOptions
-from stforecast.data.tables.contents import open_content
-from stforecast.data.tables.time_columns import WORDY_DATE
-from stforecast.data.time.languages import in_english
 from stforecast.errors import InputError
 from stforecast.io.file import FileOptions
 from stforecast.io.table import matches
+from stforecast.reading.graphs.read import read_graph
+from stforecast.reading.known import read_known
+from stforecast.reading.tables.contents import open_content
+from stforecast.reading.tables.time_columns import WORDY_DATE
+from stforecast.reading.time.languages import in_english
 
 CLOCKS = {
     "seconds": lambda t: t.hour * 3600 + t.minute * 60,

@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stforecast.data import derived
 from stforecast.data.health.screen import Screen
 from stforecast.data.health.training import screen_training
-from stforecast.data.large import derived, reading
 from stforecast.data.week import WEEKEND
 from stforecast.errors import InputError
 from stforecast.io import cache, formats
+from stforecast.reading.large import reading
 
 
 @pytest.fixture
@@ -170,7 +171,7 @@ def test_an_entry_from_before_checksums_is_removed_as_stale(folder, file, read):
 
 KILLED = """
 import os, sys
-from stforecast.data import assembly, read
+from stforecast.reading import assembly, read
 from stforecast.io import limits
 limits.LARGE, limits.PIECE_CELLS, place = 0, 30, assembly.place
 assembly.place = lambda rows, grid: os.kill(os.getpid(), 9) if grid.index[0].day == 14 else place(rows, grid)
@@ -234,12 +235,12 @@ def test_changed_copies_are_shared_and_few(folder, file, read):
 
 @pytest.mark.parametrize("name", ["wide.parquet", "long.parquet"])
 def test_reading_and_screening_hold_a_part_of_the_series(name, large, tmp_path, read, monkeypatch):
-    for constant in "windows.CHUNK_CELLS", "large.derived.BAND_CELLS", "health.limits.SAMPLE_CELLS":
+    for constant in "windows.CHUNK_CELLS", "derived.BAND_CELLS", "health.limits.SAMPLE_CELLS":
         monkeypatch.setattr(f"stforecast.data.{constant}", 20_000)
     values = np.random.default_rng(0).normal(60, 2, (3000, 300)).astype(np.float32)
     values[::70, ::3] = 255
     monkeypatch.setattr("stforecast.data.health.limits.STRETCHES", 9)
-    monkeypatch.setattr("stforecast.data.assembly.SAMPLE_CELLS", 24_000)
+    monkeypatch.setattr("stforecast.reading.assembly.SAMPLE_CELLS", 24_000)
     frame = pd.DataFrame(values, pd.date_range("2024", periods=3000, freq="5min", name="time")).add_prefix(
         "s"
     )

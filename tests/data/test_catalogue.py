@@ -13,8 +13,8 @@ import pytest
 from stforecast.data import catalogue
 from stforecast.data.catalogue import CATALOGUE as PUBLISHED
 from stforecast.data.catalogue import Entry, File
-from stforecast.data.graphs.read import default_graph
 from stforecast.errors import InputError
+from stforecast.reading.graphs.read import default_graph
 
 FLOWS = np.arange(1.0, 61).reshape(10, 3, 2)
 np.savez(buffer := io.BytesIO(), data=FLOWS)

@@ -7,8 +7,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from stforecast.data.graphs.read import read_graph
 from stforecast.errors import InputError
+from stforecast.reading.graphs.read import read_graph
 
 PIECES = [b"", b",", b";", b'"', b"\n", b"\0", b"\xff", b"inf", b"-", b"9" * 20, b"#", b"Total", b":"]
 

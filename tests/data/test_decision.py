@@ -9,11 +9,11 @@ import pytest
 from exports import HOURS, lines
 
 from stforecast.data.options import ReadOptions
-from stforecast.data.tables.given import Given
-from stforecast.data.tables.reader import TableReader, decide
 from stforecast.io.place import Place
 from stforecast.io.table import from_frame
 from stforecast.notes import NoteKind, Notes
+from stforecast.reading.tables.given import Given
+from stforecast.reading.tables.reader import TableReader, decide
 
 GIVEN = Given(ReadOptions())
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from stforecast.data.graphs.read import read_coordinates, read_graph
 from stforecast.data.options import GraphOptions
 from stforecast.data.simulate import lay_out, simulate
 from stforecast.errors import InputError, InputWarning
+from stforecast.reading.graphs.read import read_coordinates, read_graph
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
 

@@ -7,10 +7,10 @@ from datetime import date, timedelta
 import holidays
 import pytest
 
-from stforecast.data.holidays import find_holidays, tell_of_subdivisions, weekend_of
 from stforecast.data.options import ReadOptions
 from stforecast.data.regions import Region
 from stforecast.errors import InputWarning
+from stforecast.reading.holidays import find_holidays, tell_of_subdivisions, weekend_of
 
 YEAR = date(2024, 1, 1), date(2024, 12, 31)
 

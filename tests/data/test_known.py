@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data.holidays import find_holidays
-from stforecast.data.known import KnownColumns, read_known
 from stforecast.data.options import ReadOptions
 from stforecast.errors import InputError, InputWarning
+from stforecast.reading.holidays import find_holidays
+from stforecast.reading.known import KnownColumns, read_known
 
 NAN = np.nan
 WEATHER = """time,temp,sky,issued,open

@@ -12,10 +12,10 @@ from exports import write_pandas_hdf5
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stforecast.data.graphs.read import read_coordinates, read_graph
-from stforecast.data.large import derived
+from stforecast.data import derived
 from stforecast.errors import InputError, InputWarning
 from stforecast.io.cache import View
+from stforecast.reading.graphs.read import read_coordinates, read_graph
 
 TIMES = {"start": "2024-01-01", "freq": "5min"}
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from exports import lines
 
-from stforecast.data.tables.layouts import LAYOUTS
+from stforecast.reading.tables.layouts import LAYOUTS
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "data.md").read_text("utf-8")
 
@@ -31,7 +31,7 @@ def test_each_guess(row, save, read):
 def test_the_new_layout_reads_whole_and_in_pieces(save, read, large, monkeypatch):
     module = {"__name__": "builtins"}
     exec(re.search(r"```python\n(.*?)```", section("Adding a format or a layout"), re.DOTALL)[1], module)
-    monkeypatch.setattr("stforecast.data.tables.reader.LAYOUTS", [*LAYOUTS, module["decide"]])
+    monkeypatch.setattr("stforecast.reading.tables.reader.LAYOUTS", [*LAYOUTS, module["decide"]])
     ends = pd.date_range("2024-03-13 00:15", periods=200, freq="15min")
     path = save(
         "\n".join(["Box,Closed,N", *(f"{box},{end},{n}" for n, end in enumerate(ends, 1) for box in "ab")])

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from exports import HOURS, QUARTERS, assert_counts, beside, lines, remedies
 
-from stforecast.data.known import read_known
 from stforecast.data.options import ReadOptions
 from stforecast.errors import InputError
+from stforecast.reading.known import read_known
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from exports import HOURS
 
-from stforecast.data.tables.measures import measure_of
+from stforecast.data.quantities import measure_of
 from stforecast.errors import InputError
 from stforecast.io.cache import View
 

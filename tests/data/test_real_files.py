@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data.graphs.read import read_coordinates, read_graph
 from stforecast.data.options import GraphOptions
 from stforecast.errors import InputError, InputWarning
+from stforecast.reading.graphs.read import read_coordinates, read_graph
 
 
 def official(path):

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 from exports import HOURS
 
-from stforecast.data.graphs.read import read_coordinates, read_graph
-from stforecast.data.known import read_known
 from stforecast.data.options import ReadOptions
 from stforecast.evaluation.saved.tables import read_tables
 from stforecast.io.formulas import escape_formula, unescape_formula
+from stforecast.reading.graphs.read import read_coordinates, read_graph
+from stforecast.reading.known import read_known
 from stforecast.reporting.forecasts import forecast_writer
 from stforecast.reporting.table import Number, Table
 from stforecast.reporting.table_formats import as_csv

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data.graphs.read import read_graph
 from stforecast.errors import InputError
 from stforecast.io import limits
+from stforecast.reading.graphs.read import read_graph
 
 TIMES = {"start": "2024-01-01", "freq": "5min"}
 
@@ -144,7 +144,9 @@ def test_unpacking_stops_at_its_limit(monkeypatch, save, read):
 
 
 def test_reading_imports_no_torch(speeds, save):
-    code = "import sys, stforecast.data.summary, stforecast.data.read as r; r.read_series(sys.argv[1]); "
+    code = (
+        "import sys, stforecast.reading.summary, stforecast.reading.read as r; r.read_series(sys.argv[1]); "
+    )
     code += "print('torch' in sys.modules)"
     command = [sys.executable, "-c", code, save(speeds.to_csv())]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == "False"

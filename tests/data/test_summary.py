@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data.graphs.read import read_graph
-from stforecast.data.summary import summarise
+from stforecast.reading.graphs.read import read_graph
+from stforecast.reading.summary import summarise
 
 
 def test_summary(read):

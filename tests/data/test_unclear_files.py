@@ -13,10 +13,10 @@ import pyarrow as pa
 import pytest
 from exports import HOURS, assert_counts, lines
 
-from stforecast.data.graphs.read import read_graph
-from stforecast.data.known import read_known
 from stforecast.data.options import ReadOptions
 from stforecast.errors import InputError, InputWarning
+from stforecast.reading.graphs.read import read_graph
+from stforecast.reading.known import read_known
 
 CASES = Path(__file__).with_name("cases")
 HOURLY = {"start": "2024-03-13", "freq": "1h"}

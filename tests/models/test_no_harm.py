@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import stforecast
-from stforecast.data.read import read_series
+from stforecast.reading.read import read_series
 from stforecast.runs.context import windows_of
 from stforecast.runs.scoring import forecast
 

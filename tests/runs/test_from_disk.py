@@ -7,9 +7,9 @@ import pytest
 import stforecast
 from stforecast.config import resolve
 from stforecast.data import windows
-from stforecast.data.large import reading
 from stforecast.io import cache
 from stforecast.models.base import Task
+from stforecast.reading.large import reading
 from stforecast.training.plan import make_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::stforecast.InputWarning")

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data.graphs.read import default_graph
 from stforecast.data.options import GraphOptions, ReadOptions
-from stforecast.data.read import read_series
 from stforecast.errors import InputError
+from stforecast.reading.graphs.read import default_graph
+from stforecast.reading.read import read_series
 
 pytest.importorskip("tsl")
 from tsl.datasets.prototypes import DatetimeDataset

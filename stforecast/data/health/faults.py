@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from stforecast.data.derived import by_sensor, remembered
 from stforecast.data.health import shifts
 from stforecast.data.health.coverage import hour_of_week
 from stforecast.data.health.dead_zeros import zero_runs
@@ -16,7 +17,6 @@ from stforecast.data.health.flatlines import freezes, silences
 from stforecast.data.health.limits import Limits, fit_limits
 from stforecast.data.health.spikes import spiking
 from stforecast.data.health.track import Span, Track, runs_of
-from stforecast.data.large.derived import by_sensor, remembered
 from stforecast.data.scaling import SATURDAY
 from stforecast.data.series import Series
 from stforecast.data.windows import rows_heard

@@ -1,33 +1,15 @@
 """Faults as a user is given them: a table of periods, and its summary."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 import pandas as pd
 
-from stforecast.data.health.faults import FAULTS, find_faults
-from stforecast.data.options import ReadOptions
-from stforecast.data.read import read_series
+from stforecast.data.health.faults import FAULTS
 from stforecast.data.series import Series
 from stforecast.io.spelling import counted
 from stforecast.settings import Settings
 
 LONGEST = 10  # periods that a summary keeps of each fault
-
-
-def health(data: Any, **options: Any) -> pd.DataFrame:
-    """Find each period of a fault in a detector: `silent`, `stuck`, `zero`, `spike` or `shift`.
-
-    Returns the columns sensor, fault, start and end, which are the times of the first and last step.
-    `data` and the reading `options` are as for `train`.
-    """
-    series = read_for_health(data, options)
-    return periods(series, find_faults(series))
-
-
-def read_for_health(data: Any, options: Mapping[str, Any]) -> Series:
-    """As for training."""
-    return read_series(data, ReadOptions.parse(options))
 
 
 def periods(series: Series, faults: pd.DataFrame) -> pd.DataFrame:

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from stforecast.data.derived import by_sensor
 from stforecast.data.health.track import Span, Track, runs_of, steps_in
-from stforecast.data.large.derived import by_sensor
 
 # Each is (hours, steps), and the longer of the two counts.
 SILENT_FROM = 2, 3

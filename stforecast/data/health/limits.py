@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from stforecast.data.large.derived import changed
+from stforecast.data.derived import changed
 from stforecast.data.series import DAY, HOUR, Series
 from stforecast.data.windows import row_chunks
 from stforecast.io.spelling import counted, shown

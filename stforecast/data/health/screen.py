@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stforecast.data.derived import by_sensor, edited, remembered
 from stforecast.data.flat_cells import FlatCells
 from stforecast.data.health.coverage import hour_of_week
 from stforecast.data.health.dead_zeros import ZERO_FROM, zero_evidence
@@ -14,7 +15,6 @@ from stforecast.data.health.flat_runs import HOURS_IN_WEEK, FlatRule, proofs
 from stforecast.data.health.flatlines import stuck_steps
 from stforecast.data.health.limits import Limits, blank_impossible, fit_limits
 from stforecast.data.health.track import runs_of, steps_in
-from stforecast.data.large.derived import by_sensor, edited, remembered
 from stforecast.data.series import Series
 from stforecast.data.windows import row_chunks
 from stforecast.io.spelling import counted, shown

@@ -7,8 +7,8 @@ import numpy as np
 
 from stforecast.data.batch import outages
 from stforecast.data.health.limits import USUAL_SPEEDS, are_whole, behave_as_speeds, scatter_as_counts
+from stforecast.data.quantities import measure_of
 from stforecast.data.series import ZeroRule
-from stforecast.data.tables.measures import measure_of
 from stforecast.data.windows import row_chunks
 
 RULE_OF_MEASURE: dict[str, ZeroRule] = {

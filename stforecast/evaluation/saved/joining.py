@@ -7,12 +7,12 @@ import pandas as pd
 
 from stforecast.data.health.screen import Screen
 from stforecast.data.options import ReadOptions
-from stforecast.data.read import read_series
 from stforecast.data.series import Series, ZeroRule
 from stforecast.data.windows import row_chunks
 from stforecast.errors import InputError
 from stforecast.formatting import format_duration
 from stforecast.io.spelling import counted, find_name, id_key, listed
+from stforecast.reading.read import read_series
 
 KEYS = ("timestamp", "sensor", "step")
 

@@ -10,10 +10,6 @@ import pyarrow as pa
 from stforecast.data.batch import MEDIAN
 from stforecast.data.options import ReadOptions
 from stforecast.data.series import ZeroRule
-from stforecast.data.tables import headings
-from stforecast.data.tables.contents import open_content
-from stforecast.data.tables.numbers import read_numbers
-from stforecast.data.time.dates import parse_times, read_times
 from stforecast.errors import InputError
 from stforecast.evaluation.saved.joining import KEYS, with_readings
 from stforecast.evaluation.saved.parts import FLATTER, Saved, Tracks, quantile_levels, unused_note
@@ -23,6 +19,10 @@ from stforecast.io.place import Place
 from stforecast.io.spelling import counted, find_name, listed
 from stforecast.io.table import Table, from_frame
 from stforecast.notes import NoteKind, Notes
+from stforecast.reading.tables import headings
+from stforecast.reading.tables.contents import open_content
+from stforecast.reading.tables.numbers import read_numbers
+from stforecast.reading.time.dates import parse_times, read_times
 
 NUMBERS = {  # each column's names, the likeliest first
     "prediction": ("forecast", "predictions?|median|yhat"),

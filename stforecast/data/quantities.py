@@ -1,0 +1,42 @@
+"""What a name says was measured: a flow, a speed, an occupancy or a travel time."""
+
+import re
+
+from stforecast.io.spelling import plain
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+QUANTITIES = {
+    "flow": word_set(
+        "flow flows volume volumes vol count counts cnt vehicles intensity kfz anzahl debit intensidad "
+        "intensiteit"
+    ),
+    "speed": word_set(
+        "speed speeds velocity geschwindigkeit vitesse velocidad velocita snelheid mph kph kmh"
+    ),
+    "occupancy": word_set("occupancy occ density belegung occupation ocupacion"),
+    "travel time": word_set("travel journey reisezeit reistijd"),
+}
+VEHICLE_CLASS = re.compile(r"(?:lkw|pkw|plz|lfw|mot|pm ?a|bus|lo ?a|lzg|sat|son)(?: r [12])?")  # BASt's
+UNIT = re.compile(r"\b(?:\d+ (?:m|h|hr|mins?|minutes?|hours?)|(?:km|veh|kfz) h|m s)\b")
+
+
+def words_of(name: str) -> list[str]:
+    """'WindSpeed10m' has the words wind and speed."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=\d)(?=[a-zA-Z])|(?<=[A-Z])(?=\d)", " ", name)
+    return UNIT.sub("", plain(spaced)).split()
+
+
+def quantity(name: str) -> str | None:
+    """The word that says what was measured."""
+    return next((word for word in words_of(name) if any(word in each for each in QUANTITIES.values())), None)
+
+
+def measure_of(name: str) -> str | None:
+    """Its key in QUANTITIES: flow, for 'Total Volume'."""
+    if VEHICLE_CLASS.fullmatch(" ".join(words_of(name))):
+        return "flow"
+    return next((measure for measure, words in QUANTITIES.items() if quantity(name) in words), None)

@@ -1,0 +1,27 @@
+"""The faults of a source's detectors, from its path or its table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from stforecast.data.health.faults import find_faults
+from stforecast.data.health.findings import periods
+from stforecast.data.options import ReadOptions
+from stforecast.data.series import Series
+from stforecast.reading.read import read_series
+
+
+def health(data: Any, **options: Any) -> pd.DataFrame:
+    """Find each period of a fault in a detector: `silent`, `stuck`, `zero`, `spike` or `shift`.
+
+    Returns the columns sensor, fault, start and end, which are the times of the first and last step.
+    `data` and the reading `options` are as for `train`.
+    """
+    series = read_for_health(data, options)
+    return periods(series, find_faults(series))
+
+
+def read_for_health(data: Any, options: Mapping[str, Any]) -> Series:
+    """As for training."""
+    return read_series(data, ReadOptions.parse(options))
