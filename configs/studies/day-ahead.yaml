@@ -2,7 +2,8 @@
 data: ../shared/data/muenster/hourly.parquet
 seeds: [0, 1, 2]
 grid_seeds: [0]
-config: {horizon: 24, zeros: real, holidays: DE-NW}
+# The last two settings are those that the findings were measured with.
+config: {horizon: 24, zeros: real, holidays: DE-NW, protocol.purge: false, model.sensor_scale: false}
 variants:
   # Each kind of attention gets the same search.
   sdpa: {grid: &rates {train.muon_rate: [0.002, 0.007, 0.02, 0.06]}}

@@ -2,6 +2,7 @@
 data: ../shared/data/metr-la/ten-sensors.h5
 graph: ../shared/data/metr-la/adj_mx.pkl
 seeds: [0, 1, 2]
+config: {protocol.purge: false}  # every window is split as the published one is
 variants:
   residual-12: {window: 12, reference: null}
   residual-24: {window: 24, reference: null}
