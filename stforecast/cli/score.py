@@ -56,7 +56,7 @@ def score(
     interval = parse_interval("--freq", flags["freq"])
     if out:
         check_output(out, [predictions, data])
-    scored = score_saved(predictions, data, ReadOptions.parse(given(flags)), below, channel)
+    scored = score_saved(predictions, data, ReadOptions.parse(given(flags)), below, channel, unit)
     interval = interval or next(iter(scored.values())).freq
     units = dict(zip(scored, split_units(unit, len(scored)) or (), strict=False))
     report = SavedReport(predictions, scored, units, interval and interval.total_seconds(), below)

@@ -4,6 +4,13 @@ import re
 
 from stforecast.io.spelling import plain
 
+SPEED_UNIT = re.compile(
+    r"mph|kph|kmh|knots?|(?:km|m|mi|miles|kilomet\w+) ?(?:/|per|an) ?(?:h|hr|hour|s)", re.IGNORECASE
+)
+COUNT_UNIT = re.compile(
+    r"veh|car|bike|bicycle|cyclist|pedestrian|passenger|people|trip|count|kfz", re.IGNORECASE
+)
+
 
 def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -40,3 +47,10 @@ def measure_of(name: str) -> str | None:
     if VEHICLE_CLASS.fullmatch(" ".join(words_of(name))):
         return "flow"
     return next((measure for measure, words in QUANTITIES.items() if quantity(name) in words), None)
+
+
+def measure_of_unit(unit: str) -> str | None:
+    """The key in QUANTITIES that `--unit` speaks of, if it is plain."""
+    if SPEED_UNIT.fullmatch(unit.strip()):
+        return "speed"
+    return "flow" if COUNT_UNIT.match(unit.strip()) else None

@@ -65,6 +65,7 @@ class Series:
     zeros_found: ZeroReport = ZeroReport()
     date_order: str | None = None  # of dates that were written like 01/02/2024
     time_unit: str | None = None  # of times of day that were written as one number
+    stated: tuple[str | None, ...] = ()  # what `--unit` says is measured: for all targets, or for each
     zeros_given: bool = False  # and not found from what was measured. A run of real ones then stays
     raw_limits: "tuple[Limits, ...] | None" = None  # of the single readings, where they were averaged
     # The time of each sensor's latest reading that those limits left out, in nanoseconds
@@ -81,6 +82,11 @@ class Series:
     def targets(self) -> int:
         """So many channels are forecast. The others are further inputs."""
         return len(self.zeros)
+
+    def stated_measure(self, channel: int) -> str | None:
+        if channel >= self.targets or not self.stated:
+            return None
+        return self.stated[channel if len(self.stated) == self.targets else 0]
 
     def __repr__(self) -> str:
         steps, sensors, channels = self.values.shape

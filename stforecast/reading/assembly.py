@@ -83,7 +83,10 @@ class Assembly:
         sensors = np.union1d(_spread(np.arange(len(head.sensors)), count), _spread(tally.sensors, few))
         values = np.concatenate([one_of_each_step(each.readings, each.grid, sensors) for each in stretches])
         names = tuple(head.sensors[sensor] for sensor in sensors)
-        return Series(values, grid.index, names, grid.freq, tuple(head.channels), (AS_SENT,) * head.targets)
+        zeros = (AS_SENT,) * head.targets
+        return Series(
+            values, grid.index, names, grid.freq, tuple(head.channels), zeros, stated=self.given.stated
+        )
 
     def values(self, stretch: Stretch) -> np.ndarray:
         """`[step, sensor, channel]`."""
@@ -123,6 +126,7 @@ class Assembly:
             zeros_found=self.zeros_found,
             date_order=head.date_order,
             time_unit=head.time_unit,
+            stated=given.stated,
             zeros_given=given.options.zeros is not None,
             raw_limits=self.screen.limits,
             raw_faults={sensor: each.time.value for sensor, each in self.examples.items()},

@@ -128,7 +128,7 @@ def read_known(
         readings = read_path(Path(source).expanduser(), given, notes, layout.read)
     if not layout.names:
         raise InputError(f"{readings.source}: it holds an array. Give known inputs as a table with times.")
-    readings, times = _dated(readings, given, notes, beside_readings=bool(columns))
+    readings, times = _dated(readings, given, notes)
     _spread_holidays(readings, times, notes)
     found, values = layout.features(readings)
     minutes = readings.values[:, 0, -1].astype(np.float64)
@@ -160,15 +160,12 @@ def read_known(
     )
 
 
-def _dated(
-    readings: Readings, given: Given, notes: Notes, beside_readings: bool
-) -> tuple[Readings, pd.DatetimeIndex]:
+def _dated(readings: Readings, given: Given, notes: Notes) -> tuple[Readings, pd.DatetimeIndex]:
     """Times without a zone stay so, since a forecast may list the hour that the clocks skip."""
     if readings.stamps is None:
         return date_rows(readings, given, notes)
     readings, times = parse_stamps(readings, given, notes)
-    on_readings_clock = beside_readings and not given.options.timezone
-    if readings.in_utc and times.tz is None and not on_readings_clock:
+    if readings.in_utc and times.tz is None:
         times = times.tz_localize("UTC")
     return readings, in_zone(times, given.options.timezone)
 

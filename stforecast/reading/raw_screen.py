@@ -44,7 +44,12 @@ class RawScreen(NamedTuple):
     def fit(cls, sample: Series, sensors: int, options: ReadOptions) -> "RawScreen":
         """The `sample` holds one reading of each step, for some of the source's `sensors`."""
         zeros = given_zeros(options, sample.targets) or tuple(
-            zero_rule(sample.channels[target], sample.values[:, :, target], sample.sensors)
+            zero_rule(
+                sample.channels[target],
+                sample.values[:, :, target],
+                sample.sensors,
+                sample.stated_measure(target),
+            )
             for target in range(sample.targets)
         )
         if not (options.screen and options.averages):

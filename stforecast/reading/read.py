@@ -10,6 +10,7 @@ import pandas as pd
 
 from stforecast.data import catalogue
 from stforecast.data.options import ReadOptions
+from stforecast.data.quantities import measure_of_unit
 from stforecast.data.series import Series
 from stforecast.errors import InputError
 from stforecast.io.spelling import counted
@@ -38,15 +39,17 @@ def read_series(
     feed: Feed | None = None,
     sensors: Sequence[str] = (),
     screen: RawScreen | None = None,
+    unit: str | None = None,
 ) -> Series:
     """Read a file, a folder, a catalogue name, a DataFrame, an Arrow table or a tsl dataset.
 
     `freq` is the interval of the trained run that the readings are for. With it, a single row or rows with
     gaps can be placed, and columns that `options` name for the training data need not be there.
     The run's `sensors` settle how these are named, and its `screen` what is no reading. A `feed` mends the
-    rows that a forecast is to follow.
+    rows that a forecast is to follow. `unit` is `--unit`, which may say what is measured.
     """
-    given = Given(options, None if freq is None else Trained(freq, tuple(sensors), screen))
+    stated = tuple(map(measure_of_unit, unit.split("+"))) if unit else ()
+    given = Given(options, None if freq is None else Trained(freq, tuple(sensors), screen), stated=stated)
     if is_tsl_dataset(source) and source.mask is not None:
         given = given.with_options(zeros=options.zeros or "real")
     entry = catalogue.entry_of(source)

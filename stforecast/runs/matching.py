@@ -95,10 +95,12 @@ def _read(
 
 
 def _read_on_runs_clock(source: Any, record: Record, options: ReadOptions, feed: Feed | None) -> Series:
+    unit = "+".join(record.units or ())
+
     def read(options: ReadOptions) -> Series:
         screen = record.raw_screen(options)
         return read_series(
-            source, options, freq=record.freq, feed=feed, sensors=record.sensors, screen=screen
+            source, options, freq=record.freq, feed=feed, sensors=record.sensors, screen=screen, unit=unit
         )
 
     series = read(options)

@@ -78,7 +78,7 @@ class Problem:
 
 
 def read(data: Any, config: Config) -> Series:
-    return data if isinstance(data, Series) else read_series(data, config.data)
+    return data if isinstance(data, Series) else read_series(data, config.data, unit=config.context.unit)
 
 
 def prepare(

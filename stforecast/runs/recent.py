@@ -60,7 +60,9 @@ def read_recent(
     if reading.screen:
         series, impossible, flat = _screened(series, screen, rows_read(record, config), window)
         rejected, frozen = rejected | impossible, frozen | flat
-    missing = np.isnan(series.values[-window:, :, : series.targets])
+    latest = series.values[-window:, :, : series.targets]
+    # An empty road has no speed, and its count of zero shows that the detector is alive.
+    missing = np.isnan(latest) & ~(latest == 0).any(2, keepdims=True)
     silent = missing.all(0).any(1)
     age, sparse = missing[::-1].argmin(0).max(1), (missing.mean(0) > 0.5).any(1) & ~silent
     fast = _too_fast(series, record, window)

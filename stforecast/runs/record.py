@@ -3,7 +3,6 @@
 A new field needs a default that is true of the runs stored before it, or else a migration.
 """
 
-import re
 from datetime import date
 from typing import Literal, Self
 
@@ -16,8 +15,8 @@ from stforecast.data.bounds import Bounds
 from stforecast.data.health.findings import FaultSummary
 from stforecast.data.health.limits import SPEED_SPREAD, USUAL_SPEEDS, Limits
 from stforecast.data.options import ReadOptions
-from stforecast.data.quantities import measure_of, quantity
-from stforecast.data.series import HOUR, ZeroRule
+from stforecast.data.quantities import SPEED_UNIT, measure_of, quantity
+from stforecast.data.series import DAY, HOUR, ZeroRule
 from stforecast.data.week import WEEKEND
 from stforecast.reading.raw_screen import RawScreen
 from stforecast.reading.tables.known_columns import KnownColumns
@@ -28,9 +27,6 @@ FORMAT = 3
 SCORES_FORMAT = 1  # metrics.json has its own, since programs read it apart from the run
 PLURALS = {"flow": "counts", "speed": "speeds", "occupancy": "occupancies", "travel time": "travel times"}
 PERCENT = ("%", "percent", "pct")
-SPEED_UNIT = re.compile(
-    r"mph|kph|kmh|knots?|(?:km|m|mi|miles|kilomet\w+) ?(?:/|per|an) ?(?:h|hr|hour|s)", re.IGNORECASE
-)
 
 
 class Source(Settings):
@@ -179,12 +175,17 @@ class Record(Settings):
     def other_measure(self, channel: int, name: str) -> str | None:
         """What the run reads in this channel, if a column of that `name` plainly holds something else."""
         found, own = measure_of(name), measure_of(self.channels[channel])
-        if own is None and channel < self.targets and self.is_speed(channel):
+        if own is None and channel < self.targets and (self.is_speed(channel) or self._coarse_speed(channel)):
             own = "speed"
         if own is None and channel < self.targets and self.zeros[channel] == "real":
             # Only the readings' behaviour says so, which cannot tell a flow from an occupancy.
             return PLURALS["flow"] if found == "speed" and not self._may_be_speed(channel) else None
         return PLURALS[own] if found and own and found != own else None
+
+    def _coarse_speed(self, channel: int) -> bool:
+        """Readings that are hours apart are too few for the limits to tell speeds by."""
+        unnamed = self.units is None and self.zeros[channel] == "missing"
+        return unnamed and HOUR < self.freq < DAY and self._may_be_speed(channel)
 
     def _may_be_speed(self, channel: int) -> bool:
         """Under `--zeros real`, whole speeds are not known for speeds."""

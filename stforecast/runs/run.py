@@ -231,7 +231,7 @@ class Run:
         if source.location is None or not Path(source.location).exists():
             return None
         try:
-            series = read_series(source.location, self._config.data)
+            series = read_series(source.location, self._config.data, unit=self._config.context.unit)
         except InputError:
             return None
         series = with_stored_ids(series, self._record.sensors)

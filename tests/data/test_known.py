@@ -250,7 +250,7 @@ def test_a_heading_may_say_that_the_times_are_in_utc(read):
     with pytest.raises(InputError, match="--timezone"):
         known(table[["x"]]).at(bare)
     assert known(table[["x"]], timezone="Europe/Paris").at(bare[2:4]).ravel().tolist() == [0, 1]
-    for zone, first in (None, "2024-07-01 00:00:00"), ("Europe/Paris", "2024-07-01 02:00:00+02:00"):
+    for zone, first in (None, "2024-07-01 00:00:00+00:00"), ("Europe/Paris", "2024-07-01 02:00:00+02:00"):
         series = read(table, timezone=zone, known_columns="x")
         assert str(series.index[0]) == first and "UTC" in series.notes[0]
         assert known(table, ["a"], ("x",), timezone=zone).at(series.index).ravel().tolist() == list(range(9))

@@ -118,6 +118,8 @@ def test_each_target_has_its_own_rule(train_quickly):
     run = train_quickly(table, value_column=["flow", "speed"], probe=False)
     whole = run.evaluate(table, whole=True)["targets"]
     assert whole["flow"]["zero_targets"] > 0 == whole["speed"]["zero_targets"]
+    empty_road = run.predict(table[table["timestamp"] <= "2024-01-03 04:00"], status=True)
+    assert set(empty_road["status"]) == {"ok"}
 
 
 def test_an_update_keeps_the_rule_of_its_run(counted, train_quickly, tmp_path):
@@ -186,3 +188,27 @@ def test_a_counter_that_died_by_day_is_still_dead_in_the_quiet_night(counted):
     dead, blank = (counted.predict(with_last(frame, 40, value)) for value in (0, np.nan))
     pd.testing.assert_frame_equal(dead, blank)
     assert not counted.predict(frame).equals(blank)
+
+
+def test_times_under_a_heading_that_says_utc_are_converted_or_refused(at_an_offset, trained, roads):
+    local = roads.frame.tz_localize("-08:00")
+    headed = local.tz_convert("UTC").tz_localize(None).rename_axis("time_utc").reset_index()
+    pd.testing.assert_frame_equal(at_an_offset.predict(headed), at_an_offset.predict(local))
+    with pytest.raises(InputError, match="--timezone"):
+        trained.predict(headed)
+
+
+def test_a_unit_says_what_is_measured(train_quickly, roads):
+    noise = np.random.default_rng(0).normal(25, 9, roads.frame.shape)
+    restless = pd.DataFrame(noise.clip(2, 60).round(), roads.frame.index, roads.frame.columns)
+    run = train_quickly(restless, unit="km/h", probe=False)
+    blank = run.predict(with_last(restless, 3, np.nan))
+    for value in 0, 180:
+        pd.testing.assert_frame_equal(run.predict(with_last(restless, 3, value)), blank)
+    assert train_quickly(roads.frame, unit="veh/h", probe=False).metrics["protocol"]["zeros"] == "real"
+
+
+def test_flows_are_refused_for_speeds_that_are_hours_apart(train_quickly, roads):
+    speeds = roads.frame.set_axis(pd.date_range("2024", periods=len(roads.frame), freq="2h", name="time"))
+    with pytest.raises(InputError, match="reads speeds"):
+        train_quickly(speeds, probe=False).predict(as_long(speeds * 8, "flow"))

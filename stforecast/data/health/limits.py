@@ -44,7 +44,9 @@ class Limits(Settings):
     speed: bool  # the readings behave as speeds do
 
     @classmethod
-    def fit(cls, values: np.ndarray, target: bool = False, day: int | None = None) -> Self:
+    def fit(
+        cls, values: np.ndarray, target: bool = False, day: int | None = None, stated_speed: bool = False
+    ) -> Self:
         """From `[time, sensor]`. A few wild readings, or a detector stuck at one, do not move them.
 
         `day` is the number of steps in a day, for a channel that may be a speed.
@@ -61,7 +63,7 @@ class Limits(Settings):
             and len(median)
             and negative.size < 0.05 * observed
             and median.max() <= USUAL_SPEEDS[1]
-            and behave_as_speeds(values, day)
+            and (stated_speed or behave_as_speeds(values, day))
         )
         if speed:
             sizes[sizes > SPEED_LIMITS[1]] = np.nan
@@ -130,9 +132,12 @@ def fit_limits(series: Series, rows: slice = slice(None)) -> tuple[Limits, ...]:
     for channel, name in enumerate(series.channels):
         values = series.values[rows, :, channel]
         real_zeros = series.zeros[channel if channel < series.targets else 0] == "real"
-        counts = COUNT_NAMES.search(name) or (real_zeros and are_whole(_stretches(values)))
+        if stated := series.stated_measure(channel):
+            counts = stated != "speed"
+        else:
+            counts = bool(COUNT_NAMES.search(name)) or (real_zeros and are_whole(_stretches(values)))
         day = None if counts or series.freq > HOUR else DAY // series.freq
-        limits.append(Limits.fit(values, channel < series.targets, day))
+        limits.append(Limits.fit(values, channel < series.targets, day, stated == "speed"))
     return tuple(limits)
 
 

@@ -24,10 +24,12 @@ OFTEN = 0.02  # of the readings
 EVIDENCE = 10  # readings beside a zero that it takes to say how the zeros look
 
 
-def zero_rule(channel: str, values: np.ndarray, sensors: Sequence[str] = ()) -> ZeroRule:
-    """By what the names say was measured, or else by the readings, `[time, sensor]`."""
+def zero_rule(
+    channel: str, values: np.ndarray, sensors: Sequence[str] = (), stated: str | None = None
+) -> ZeroRule:
+    """By the `stated` measure, by what the names say, or else by the readings, `[time, sensor]`."""
     by_sensors = set(map(measure_of, sensors))  # a wide table may have the columns Lane 1 Flow and so on
-    if measure := measure_of(channel) or (by_sensors.pop() if len(by_sensors) == 1 else None):
+    if measure := stated or measure_of(channel) or (by_sensors.pop() if len(by_sensors) == 1 else None):
         return RULE_OF_MEASURE[measure]
     positive = np.where(values > 0, values, np.nan)
     if np.isnan(positive).all() or behave_as_speeds(values, STRETCH):

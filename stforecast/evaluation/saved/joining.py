@@ -1,6 +1,7 @@
 """Finding, for each row of a table of forecasts, what its sensor then read."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ KEYS = ("timestamp", "sensor", "step")
 
 
 def with_readings(
-    source: str, frame: pd.DataFrame, data: str, options: ReadOptions, notes: list[str]
+    source: str, frame: pd.DataFrame, data: str, options: ReadOptions, unit: str | None, notes: list[str]
 ) -> tuple[pd.DataFrame, pd.Timedelta, dict[str, ZeroRule]]:
     """With the columns `target` and `last`, NaN where `data` has no sound reading.
 
@@ -27,7 +28,7 @@ def with_readings(
     if lacking := [key for key in KEYS if key not in frame]:
         raise InputError(f"{source}: it has no column '{lacking[0]}' to find its readings by. Add one.")
     names = [*frame["channel"].unique()] if "channel" in frame else []
-    series = _read_channels(data, names, options)
+    series = _read_channels(data, names, options, unit)
     if options.screen:
         series = Screen.fit(series).apply(series).series
     notes += series.notes
@@ -68,14 +69,15 @@ def _last_readings(series: Series, rows: np.ndarray, sensors: np.ndarray, channe
     return last
 
 
-def _read_channels(data: str, names: list[str], options: ReadOptions) -> Series:
+def _read_channels(data: str, names: list[str], options: ReadOptions, unit: str | None) -> Series:
+    read = partial(read_series, data, unit=unit)
     if not names or options.value_column is not None:
-        return read_series(data, options)
+        return read(options)
     try:
-        return read_series(data, ReadOptions.parse(options.model_dump() | {"value_column": tuple(names)}))
+        return read(ReadOptions.parse(options.model_dump() | {"value_column": tuple(names)}))
     except InputError:
         with suppress(InputError):  # a wide table does not name its one channel
-            if len(names) == 1 and (series := read_series(data, options)).channels == ("value",):
+            if len(names) == 1 and (series := read(options)).channels == ("value",):
                 return series
         raise
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from stforecast.data.batch import LEVEL, MEDIAN, Forecast
 from stforecast.data.options import ReadOptions
+from stforecast.data.quantities import measure_of_unit
 from stforecast.data.series import ZeroRule
 from stforecast.data.windows import row_chunks
 from stforecast.errors import InputError
@@ -20,6 +21,7 @@ from stforecast.evaluation.saved.arrays import SAVE, last_from_windows, read_arr
 from stforecast.evaluation.saved.parts import Saved
 from stforecast.evaluation.saved.tables import read_tables
 from stforecast.evaluation.saved.zeros import judge_zeros
+from stforecast.formatting import split_units
 from stforecast.io.spelling import counted, listed
 
 # A zero that was scaled and unscaled in float32 comes back within about 2e-7 of the mean.
@@ -45,10 +47,11 @@ def score_saved(
     options: ReadOptions = ReadOptions(),  # noqa: B008 - frozen
     below: float | None = None,
     channel: str | None = None,
+    unit: str | None = None,
 ) -> dict[str, Scored]:
     """By channel, which is "" in a file that names none. A reading under `below` is a jam."""
     if path.suffix.lower() != ".npz":
-        found = read_tables(path, data, options, channel)
+        found = read_tables(path, data, options, channel, unit)
     elif data is None and channel is None:
         found = {"": read_arrays(path)}
     else:
@@ -62,8 +65,15 @@ def score_saved(
         raise InputError(
             f"{path}: it forecasts {listed([*found])}. Say which --below is for, with --channel."
         )
+    units = dict(zip(found, split_units(unit, len(found)) or (), strict=False))
     return {
-        name: _score(f"{path}, channel {name}" if name else str(path), name, saved, options, below)
+        name: _score(
+            f"{path}, channel {name}" if name else str(path),
+            measure_of_unit(units.get(name, "")) or name,
+            saved,
+            options,
+            below,
+        )
         for name, saved in found.items()
     }
 

@@ -42,7 +42,9 @@ SPARSEST = 10  # steps for each time that has a target
 ENDINGS = (".csv", ".tsv", ".parquet", ".xlsx", ".json", ".gz")  # of the files in a folder
 
 
-def read_tables(path: Path, data: str | None, options: ReadOptions, channel: str | None) -> dict[str, Saved]:
+def read_tables(
+    path: Path, data: str | None, options: ReadOptions, channel: str | None, unit: str | None
+) -> dict[str, Saved]:
     """By channel, from a file or a folder. The targets are a column, or else the readings in `data`."""
     files = (
         sorted(each for each in path.glob("[!.]*") if each.suffix.lower() in ENDINGS)
@@ -84,7 +86,7 @@ def read_tables(path: Path, data: str | None, options: ReadOptions, channel: str
     freq = None
     zeros: dict[str, ZeroRule] = {}
     if data is not None:
-        frame, freq, zeros = with_readings(str(path), frame, data, options, notes)
+        frame, freq, zeros = with_readings(str(path), frame, data, options, unit, notes)
     channels = frame.groupby("channel", sort=False) if "channel" in frame else [("", frame)]
     found = {str(name): _as_arrays(str(path), rows, options) for name, rows in channels}
     return {

@@ -90,14 +90,14 @@ def _entry(path: Path, state: str, given: Given) -> Entry:
     """`screen` acts after the reading, unless readings are averaged."""
     options = given.options.model_dump(exclude=set() if given.options.averages else {"screen"})
     run = given.run
-    return Entry.of(path, state, (options, run and (run.freq, run.sensors, run.screen)))
+    return Entry.of(path, state, (options, given.stated, run and (run.freq, run.sensors, run.screen)))
 
 
 def _as_trained(path: Path, state: str, given: Given) -> tuple[Series, Contents] | None:
     """A run takes the series that training read, if that has the run's step, sensors and screening."""
     if given.run is None:
         return None
-    found = _open(_entry(path, state, Given(given.options)), path, given)
+    found = _open(_entry(path, state, Given(given.options, stated=given.stated)), path, given)
     if not found or (found[0].freq, found[0].sensors) != (given.run.freq, given.run.sensors):
         return None
     series, contents = found
@@ -129,6 +129,7 @@ def _open(entry: Entry, path: Path, given: Given) -> tuple[Series, Contents] | N
             zeros_found=contents.zeros_found,
             date_order=contents.date_order,
             time_unit=contents.time_unit,
+            stated=given.stated,
             zeros_given=given.options.zeros is not None,
             raw_limits=contents.raw_limits,
             raw_faults=contents.raw_faults,

@@ -38,6 +38,7 @@ class Given:
     options: ReadOptions
     run: Trained | None = None
     borrowed: bool = False  # the options are those of another file
+    stated: tuple[str | None, ...] = ()  # as in a `Series`
 
     @property
     def strict(self) -> bool:

@@ -53,16 +53,18 @@ def date_rows(readings: Readings, given: Given, notes: Notes) -> tuple[Readings,
         notes.add(NoteKind.START, "Ignored --start: the rows have their own times.")
     readings, times = parse_stamps(readings, given, notes)
 
+    by_heading = readings.in_utc and times.tz is None
+    if by_heading:
+        times = times.tz_localize("UTC")
     if options.timezone is None:
-        if (is_utc(times) or (readings.in_utc and times.tz is None)) and given.run is None:
+        if is_utc(times) and given.run is None:
             notes.add(NoteKind.ZONE, "The time of day is in UTC; --timezone gives the road's own zone.")
         return readings, times
     zone = parse_zone(options.timezone)
-    if readings.in_utc and times.tz is None:
+    if by_heading:
         notes.add(
             NoteKind.ZONE, f"Took the times for UTC, as their heading says, and converted them to {zone}."
         )
-        times = times.tz_localize("UTC")
     if times.tz is not None:
         return readings, times.tz_convert(zone)
     if (local := localise(times, zone, readings.tracks)) is None:
