@@ -159,15 +159,19 @@ class Timekeeper:
         if after == before:
             return
         landed = senders.landing(before, after)
-        if after - before <= near and senders.is_steady(block):
+        # Survivors are followed late, so the present may cover several of their short posts at once.
+        is_walk = after - before <= near or (landed == before + 1 and block.steps <= near)
+        is_steady_walk = is_walk and senders.is_steady(block)
+        if is_steady_walk:
             self.present = after
-            self._convict(senders.overdue() & (senders.landed > after), ruling)
-        resumed = self._resumed(block, moment) if after - before > near else None
+            self._convict(senders.overdue(max((after - before) // block.steps, 1), after), ruling)
+        # A feed that comes without a gap has sent the abandoned steps anew, and does not resume them.
+        resumed = self._resumed(block, moment) if landed > before + 1 else None
         if resumed is not None:
             landed = max(min(landed, resumed.first), before + 1)
-        if after - before > near:
+        if after - before > near and not is_steady_walk:
             after = self._restore(resumed, before, after, ruling)
-        after = self.present = self._past_abandoned(after)
+        after = self.present = self._past_abandoned(after, senders.is_steady(block))
         believed_from = int(senders.doubted_from.min())
         senders.follow(after)
         has_gap = landed > before + 1
@@ -209,12 +213,14 @@ class Timekeeper:
         near = self.scales.near
         return next((each for each in self._abandoned if each.goes_on_in(block, moment.now, near)), None)
 
-    def _past_abandoned(self, step: int) -> int:
+    def _past_abandoned(self, step: int, is_steady: bool) -> int:
         """If the gap before them closes while they are only doubted, they had merely come out of order."""
         senders = self.senders
         for each in sorted(self._abandoned, key=lambda each: each.first):
             waiting = senders.doubted_from <= each.first
-            if each.first - 1 <= step < each.last and waiting.any():
+            # Survivors that close their own gap say nothing for the dates of those that have died.
+            by_survivors = is_steady and 2 * np.sum(senders.reached[waiting] >= step) <= waiting.sum()
+            if each.first - 1 <= step < each.last and waiting.any() and not by_survivors:
                 step = each.last
                 senders.reached[waiting] = np.maximum(senders.reached[waiting], step)
         self._abandoned = [each for each in self._abandoned if each.last > step]
@@ -239,7 +245,7 @@ class Timekeeper:
         contest = Contest(
             rival, block, leap, self._now(), self.moved_at, np.flatnonzero(came_along), self.scales
         )
-        if contest.is_won(moment.now) and not self.senders.is_shuffled(block):
+        if contest.is_won(moment.now) and not self.senders.is_shuffled(block, moment.now):
             self._go_back(contest, moment, ruling)
         elif leap is not None and leap.left is None and leap.steps <= STANDING and contest.has_majority:
             ruling.takes_any_age = True

@@ -51,6 +51,11 @@ class Senders:
     def doubted(self) -> np.ndarray:
         return np.asarray(self.doubted_from != NOWHERE)
 
+    @property
+    def back(self) -> np.ndarray:
+        """`[sensor]`: its feed is short of its doubted readings, if it has any."""
+        return np.asarray(self.reached < self.doubted_from)
+
     def voters(self, present: int) -> np.ndarray:
         """`[sensor]`. The others have died, and are not waited for."""
         return np.asarray(self.reached >= present - STANDING)
@@ -70,9 +75,9 @@ class Senders:
         steady = (self.disorder[block.sensors] == 0) & (self.went_on[block.sensors] == 1)
         return bool(steady.mean() >= 0.5) and not self.is_shuffled(block)
 
-    def is_shuffled(self, block: Block) -> bool:
+    def is_shuffled(self, block: Block, now: float = NEVER) -> bool:
         """Its senders keep no order, or most others keep none. Then order says nothing of the time."""
-        lately = self.heard_at >= self.heard_at.max() - self._scales.near
+        lately = self.heard_at >= max(self.heard_at.max(), now) - self._scales.near
         network = self.disorder[lately & (self.previous != NEVER)]
         return any(
             2 * np.sum(each >= SHUFFLED) > len(each) for each in (self.disorder[block.sensors], network)
@@ -82,7 +87,9 @@ class Senders:
         """Of a block at or past the present. Only the senders that it `counts` for move on by it."""
         near, sensors = self._scales.near, block.sensors
         reached, doubted = self.reached[sensors], self.doubted[sensors]
-        from_present = block.oldest <= present + near
+        # A sensor that has come back may walk on, step by step, further than a present that stands still.
+        walks_on = doubted & self.back[sensors] & (block.oldest <= reached + SKIP)
+        from_present = (block.oldest <= present + near) | walks_on
 
         # A sensor that was ahead, and goes on from the present, takes back what it sent for later.
         was_ahead = doubted | (reached > np.maximum(block.newest, present) + near)
@@ -103,7 +110,7 @@ class Senders:
 
         gained = np.maximum(block.newest - np.maximum(np.maximum(reached, present), block.oldest - 1), 0)
         # After a long jump, a long post is no better evidence than a short one.
-        is_distant = self.doubted[sensors] & (self.landed[sensors] > present + STANDING)
+        is_distant = self.doubted[sensors] & (self.landed[sensors] > present + STANDING) & ~walks_on
         gained = np.where(is_distant, np.minimum(gained, 1), gained)
         self.alone[sensors] += gained
         starts_anew = ((block.oldest > reached + near) | retreats) & counts
@@ -163,7 +170,7 @@ class Senders:
         return max(step, int(close[max(len(close) // AHEAD_SHARE, 1) if len(close) > 2 else 0]))
 
     def _doubted_past(self, step: int) -> np.ndarray:
-        return np.asarray((self.reached >= self.doubted_from) & (self.landed > step))
+        return np.asarray(~self.back & (self.landed > step))
 
     def follow(self, present: int) -> None:
         """The present has moved on. A jump that the whole network has made is no longer in doubt."""
@@ -171,15 +178,16 @@ class Senders:
         self.doubted_from[self.landed <= present] = NOWHERE
         np.maximum(self.doubted_from, present + 1, out=self.doubted_from)
 
-    def overdue(self) -> np.ndarray:
-        """`[sensor]`: the network has taken one more step, and has kept so many waiting for too long."""
-        self.waited[self.doubted] += 1
-        return np.asarray(self.doubted & (self.waited >= FEW_POSTS))
+    def overdue(self, steps: int, present: int) -> np.ndarray:
+        """`[sensor]`: the network has taken so many more `steps`, and has kept these waiting for too long."""
+        self.waited[self.doubted] += steps
+        unconfirmed = self.back | (self.landed > present)
+        return np.asarray(self.doubted & (self.waited >= FEW_POSTS) & unconfirmed)
 
     def overtaken(self, block: Block, present: int) -> np.ndarray:
         """`[sensor]`: those that are back at the present, and whose doubted steps the block sends anew."""
         near = self._scales.near
-        back = self.reached < self.doubted_from
+        back = self.back
         back[block.sensors[block.oldest <= present + near]] = True
         is_feed = block.first <= present + near and block.steps > near and block.is_dense
         is_feed &= not self.is_shuffled(block)

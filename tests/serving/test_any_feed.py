@@ -138,6 +138,29 @@ class Feed(RuleBasedStateMachine):
             if others := [sensor for sensor in self.sensors if sensor not in some]:
                 self.post([self.now], others)
 
+    @precondition(lambda self: len(self.sensors) > 1)
+    @rule(
+        earlier_shift=st.sampled_from([None, 2 * HOUR, DAY]),
+        shift=st.sampled_from([3, 4, 6, HOUR]),
+        every=st.sampled_from([1, 2, 4]),
+    )
+    def most_die_after_misdated_posts(self, earlier_shift, shift, every):
+        """From a feed that has settled. The survivor posts `every` so many steps."""
+        self.a_sound_feed_wins_in_the_end()
+        self.sound(STANDING, self.sensors)
+        earlier = set(self.wrong)
+        for ahead in filter(None, [earlier_shift, shift]):
+            self.post([self.now + 1 + ahead], self.sensors, misdated=True)
+            self.sound(2, self.sensors)
+        died = self.now
+        while self.now < died + STANDING + 4:
+            self.tick(every)
+            self.post(range(self.now - every + 1, self.now + 1), [0])
+            if self.now >= died + 4:
+                assert self.now - 4 < self.history.time.present <= self.now
+        used = self.history.readings(range(died + 1, self.history.time.present + 1)).values
+        assert (self.wrong - earlier).isdisjoint(used.ravel().tolist())
+
     @invariant()
     def nothing_acknowledged_within_keep_is_lost(self):
         readings, aside = self.stored("readings"), self.stored("aside")

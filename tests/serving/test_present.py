@@ -196,6 +196,25 @@ def test_forecasts_go_on_when_most_sensors_die(serve, forty, every):
     assert server.json("/feed")["problems"] == []
 
 
+@pytest.mark.parametrize("shifts", [["15min"], ["2h", "15min"], ["1D", "1h"]])
+def test_a_survivor_is_followed_after_misdated_posts(serve, machine, whole, shifts):
+    server, real, died = serve(), whole[:140].copy(), 100 + 2 * len(shifts)
+    real.iloc[died:, 1:] = np.nan
+    server.play(real[:96], 96)
+    live(server, machine, real[96:100])
+    for row, shift in zip(range(100, died, 2), shifts, strict=True):
+        server.play(misdated(whole[row : row + 1], shift))
+        live(server, machine, real[row : row + 2])
+    live(server, machine, real[died : died + 4])
+    assert server.present() == real.index[died + 3]
+    assert "misdated" not in server.json("/feed")["problem_kinds"]
+    live(server, machine, real[died + 4 :])
+    assert server.present() == real.index[-1]
+    assert [row["status"] for row in server.json("/sensors")] == ["ok"] + ["silent"] * 10
+    server.holds(real)
+    assert server.json("/feed")["problem_kinds"] == ["outage"]
+
+
 def test_old_rows_sent_again_do_not_make_the_forecast_young(serve, machine, whole):
     server = serve()
     assert server.json("/feed")["forecast_age_seconds"] is None
