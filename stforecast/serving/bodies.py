@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -33,6 +34,7 @@ from stforecast.reading.tables.readings import Readings
 from stforecast.reading.time.dates import YEARS, parse_times
 from stforecast.reading.time.timing import parse_stamps
 from stforecast.runs.matching import UNNAMED, reading_attempts
+from stforecast.serving.flags import RowFlags
 from stforecast.serving.sent import Sent
 from stforecast.serving.served import Served
 
@@ -52,9 +54,17 @@ def parse_readings(body: bytes, served: Served) -> Sent:
     with suppress(UnicodeError, csv.Error):
         records = csv.DictReader(io.StringIO(body.decode("utf-8-sig"), newline=""), strict=True)
         records.fieldnames = [unescape_formula(name) for name in records.fieldnames or ()]
-        if {"timestamp", "sensor"} < {*map(_key, records.fieldnames)} <= _keys(served):
+        if _are_keys_of_json(records.fieldnames, served):
             return _from_records(_unescaped(list(records), records.fieldnames), served, 2)
     return _from_table(_table(body, served.config.data), served)
+
+
+def _are_keys_of_json(names: Sequence[str], served: Served) -> bool:
+    keys = [*map(_key, names)]
+    others = [key for key in keys if key not in _keys(served)]
+    if not {"timestamp", "sensor"} < set(keys).difference(others) or len(set(others)) < len(others):
+        return False
+    return set(others) <= set(RowFlags(BODY, others, [], served).keys)
 
 
 def _unescaped(records: list[dict[str, str]], names: list[str]) -> list[dict[str, str]]:
@@ -113,12 +123,14 @@ def _json_list(body: bytes) -> list[Any]:
 
 def _from_records(records: list[Any], served: Served, first_row: int) -> Sent:
     keys = {key: _key(key) for each in records if isinstance(each, dict) for key in each}
-    if unknown := [key for key in keys if key is not None and keys[key] not in _keys(served)]:
-        warn(f"Left out {listed(unknown)}: the run reads only {listed(served.record.channels)}.")
     if any(key != folded for key, folded in keys.items()):
         records = [
             {keys[key]: each[key] for key in each} if isinstance(each, dict) else each for each in records
         ]
+    others = {key: folded for key, folded in keys.items() if key is not None and folded not in _keys(served)}
+    flags = RowFlags(BODY, list(dict.fromkeys(others.values())), records, served)
+    if unknown := [key for key, folded in others.items() if folded not in flags.keys]:
+        warn(f"Left out {listed(unknown)}: the run reads only {listed(served.record.channels)}.")
     stamps = {label(each.get("timestamp")) for each in records if isinstance(each, dict)}
     channels = tuple(map(_key, served.record.channels))
     positions = _stamp_positions(sorted(stamps), served)
@@ -133,7 +145,10 @@ def _from_records(records: list[Any], served: Served, first_row: int) -> Sent:
             cells += [(row, at, names.setdefault(sensor, len(names)), *each) for each in values]
         except InputError as error:
             unreadable.append((row, str(error)))
-    rows, times, sensors, channels, numbers = np.array(cells, float).reshape(-1, 5).T
+    readings = np.array(cells, float).reshape(-1, 5).T
+    rows, _, _, channels, _ = readings
+    passed = flags.passed(rows.astype(int) - first_row, channels.astype(int))
+    rows, times, sensors, channels, numbers = readings[:, passed]
     return Sent(
         rows.astype(int), times, sensors.astype(int), channels.astype(int), numbers, [*names], unreadable
     )
@@ -248,6 +263,8 @@ def _dated(readings: Readings, given: Given, notes: Notes) -> tuple[Readings, pd
     readings, times = parse_stamps(readings, given, notes)
     for note in notes.texts():
         warn(note)
+    if readings.in_utc and times.tz is None:
+        times = times.tz_localize("UTC")
     return readings, times
 
 

@@ -89,6 +89,11 @@ def _misdated(live: Live) -> str | None:
         )
     if time.present is None:
         return None
+    if (rival := time.contender()) is not None:
+        return (
+            f"The feed is sending for {clock.spell(rival.last)}, though it had leapt ahead and got to "
+            f"{clock.spell(time.present)}. If it goes on there, the present goes back."
+        )
     # One stray post is dealt with. A sensor that keeps to its wrong date needs a person.
     ahead = (time.senders.landed > time.present) & (time.senders.strayed >= FEW_POSTS)
     if not ahead.any():

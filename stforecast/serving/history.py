@@ -197,9 +197,12 @@ class History:
         return series_of(rows, steps, self._served)
 
     def doubtful_leap(self) -> Leap | None:
-        """Over a gap, and with less than a window since."""
-        leaps = [leap for leap in self.time.leaps if leap.gap and not leap.on_time]
-        return leaps[-1] if leaps and leaps[-1].steps < self.time.scales.window <= leaps[-1].gap else None
+        """The latest over a gap of a window or more, if fewer posts than a window's steps bear it out."""
+        window = self.time.scales.window
+        for leap in reversed(self.time.leaps):
+            if not leap.on_time and min(leap.steps, leap.moves) < window <= leap.gap:
+                return leap
+        return None
 
 
 def _kind_of(unit: str) -> str:

@@ -35,7 +35,7 @@ class Issued(NamedTuple):
     times: pd.DatetimeIndex  # [horizon]
     forecast: Forecast[np.ndarray]
     status: np.ndarray  # [sensor]
-    unheard: np.ndarray  # [sensor]: it has no sound reading in the window
+    unheard: np.ndarray  # [sensor]: it has no sound reading of any target in the window
     notes: list[str]
 
 
@@ -215,7 +215,7 @@ class Live:
             except StoreFailure as failure:
                 self.unwritten = str(failure)
             window = recent.series.values[-served.window :, :, : served.record.targets]
-            self._issued = Issued(times, forecast, recent.status, np.isnan(window).all(0).any(1), notes)
+            self._issued = Issued(times, forecast, recent.status, np.isnan(window).all((0, 2)), notes)
         return self._issued
 
     def _known_at(self, times: pd.DatetimeIndex) -> np.ndarray | None:

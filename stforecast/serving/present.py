@@ -71,6 +71,15 @@ class Timekeeper:
             return None
         return min(self.trail) - self._doubtful_age() - self.scales.keep
 
+    def contender(self) -> Rival | None:
+        """A feed of most sensors that goes on where a doubtful leap skipped."""
+        for rival in reversed(self._rivals):
+            leap = leap_past(rival, self.leaps, self._now(), self.scales.near)
+            is_network = 2 * len(rival.senders) > self.senders.voters(self._now()).sum()
+            if leap is not None and leap.gap and not leap.on_time and is_network:
+                return rival
+        return None
+
     def _doubtful_age(self) -> int:
         return sum(leap.jump for leap in self.leaps if leap.gap)
 

@@ -56,6 +56,17 @@ def test_a_run_that_knows_its_offset_converts(serve, train_quickly, whole, machi
         serve(train_quickly(whole[:300].tz_localize("-05:00")).path)
 
 
+@pytest.mark.parametrize("zone", [None, "-08:00", "America/Phoenix"])
+def test_a_heading_that_says_utc_converts_or_is_refused(serve, train_quickly, trained, whole, zone):
+    frame = whole.tz_localize(zone)
+    server = serve((train_quickly(frame, probe=False) if zone else trained).path)
+    server.feed(frame[:20])
+    in_utc = frame[20:21].tz_convert(None) if zone else frame[20:21].shift(freq="8h")
+    answer = server.post("/readings", data=in_utc.rename_axis("time_utc").to_csv())
+    assert answer.ok if zone else "train with --timezone" in answer.json()["detail"]
+    assert server.present() == frame.index[20 if zone else 19]
+
+
 def test_known_rows_replace_their_own_hours(serve, train_quickly, whole):
     hours = pd.date_range(whole.index[0], periods=100, freq="h", name="timestamp")
     rain = pd.DataFrame({"rain": np.arange(1.0, 101)}, hours)

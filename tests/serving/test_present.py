@@ -123,6 +123,28 @@ def test_a_leap_is_a_problem_unless_the_clock_explains_it(serve, machine, whole)
     assert "misdated" in server.json("/feed")["problem_kinds"]
 
 
+@pytest.mark.parametrize(("shift", "steps"), [("365D", 12), ("1D", 100)])
+def test_a_long_post_dated_ahead_is_a_problem_at_once(serve, machine, whole, shift, steps):
+    server = serve()
+    server.play(whole[:20], 20)
+    server.play(misdated(whole[20 : 20 + steps], shift) + whole[20 : 20 + steps].to_numpy(), steps)
+    assert server.json("/feed")["problem_kinds"] == ["misdated"]
+
+
+@pytest.mark.parametrize("shift", ["1h", "61D"])
+def test_a_replay_has_a_problem_until_it_is_followed_back(serve, machine, whole, shift):
+    server = serve()
+    server.play(whole[:100], 100)
+    server.play(whole[100:112].shift(freq=shift) + 1, 12)
+    server.play(whole[112:140].shift(freq=shift) + 1)
+    assert server.json("/feed")["problems"] == []
+    for row in range(140, 164):
+        server.play(whole[row : row + 1])
+        is_near = server.present() - whole.index[row] <= pd.Timedelta("15min")
+        assert server.json("/feed")["problem_kinds"] == ([] if is_near else ["misdated"])
+    assert server.present() == whole.index[163]
+
+
 @pytest.mark.parametrize("every", [1, 30])
 def test_the_back_fill_of_an_outage_leaves_the_present_alone(serve, machine, whole, every):
     server = serve()

@@ -1,6 +1,7 @@
 """The server screens its readings as `predict` does."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from counts import as_long, quiet_nights
 
@@ -52,3 +53,58 @@ def test_a_dead_counter_is_neither_read_nor_scored(serve, train_quickly):
     assert (
         "forecasts counts" in client.post("/readings", data=as_long(frame, "speed").to_csv(index=False)).text
     )
+
+
+@pytest.fixture(scope="module")
+def flows_and_speeds(whole, train_quickly):
+    long = as_long(whole.iloc[:600, :3], "speed").set_axis(["timestamp", "sensor", "speed"], axis=1)
+    long.insert(2, "flow", np.random.default_rng(0).poisson(3, len(long)))
+    return long, train_quickly(long, value_column=["flow", "speed"], probe=False)
+
+
+def post_both_ways(serve, path, rows):
+    """For JSON and then a CSV: the receipt, and what is stored."""
+    for form, body in ("json", rows), ("data", pd.DataFrame(rows).to_csv(index=False)):
+        client = serve(path, form)
+        yield client.post("/readings", **{form: body}).json(), client.json("/readings")
+
+
+@pytest.mark.parametrize(
+    ("key", "bad", "good"),
+    [("Status", "faulty", "ok"), ("valid", False, True), ("imputed", 1, None), ("% Observed", 0, 50)],
+)
+def test_a_flagged_reading_is_not_taken(serve, trained, key, bad, good):
+    rows = [
+        {"timestamp": "2024-01-01T08:00", "sensor": f"sim-00{number}", "value": value, key: flag}
+        for number, (value, flag) in enumerate([("fast", good), (21, bad), (60, good)])
+    ]
+    for receipt, stored in post_both_ways(serve, trained.path, rows):
+        assert [(row["sensor"], row["value"]) for row in stored] == [("sim-002", 60)]
+        assert receipt["rejected_count"] == 1
+        assert len(receipt["notes"]) == 1 and "Took 1 reading as missing" in receipt["notes"][0]
+
+
+def test_a_flag_that_names_a_channel_is_for_that_one(serve, flows_and_speeds):
+    long, run = flows_and_speeds
+    row = {"timestamp": "2024-01-01T08:00", "sensor": long["sensor"][0], "speed_valid": False, "qc": 7}
+    rows = [row | {"channel": "flow", "value": 5}, row | {"channel": "speed", "value": 21}]
+    for receipt, stored in post_both_ways(serve, run.path, rows):
+        assert receipt["accepted"] == 1 and "unknown meaning in 'qc'" in receipt["notes"][1]
+        assert 5 in stored[0].values() and 21 not in stored[0].values()
+
+
+def test_odd_flags_do_no_harm(serve, trained):
+    client, row = serve(), {"timestamp": "2024-01-01T08:00", "sensor": "sim-000", "value": 50}
+    rows = [7, *(row | {"status": odd} for odd in ("\ud800", {"a": 1}, [2], 1e300))]
+    assert client.post("/readings", json=rows).json()["accepted"] == 4
+    assert client.post("/readings", json=[row | {"valid": False}]).json()["accepted"] == 0
+    many = client.post("/readings", json=[row | {f"{number} status": "ok"} for number in range(33)])
+    assert many.status_code == 422 and "the limit is 32" in many.text
+
+
+def test_an_empty_road_is_no_outage(serve, flows_and_speeds):
+    long, run = flows_and_speeds
+    client, night = serve(run.path), long["timestamp"].between("2024-01-02 02:00", "2024-01-02 03:05")
+    client.post("/readings", data=long[long["timestamp"] < "2024-01-02 02:00"].to_csv(index=False))
+    assert client.post("/readings", data=long[night].assign(flow=0, speed=0).to_csv(index=False)).ok
+    assert client.json("/feed")["problems"] == []
