@@ -24,10 +24,10 @@ class Architecture:
     width: int = 192
     time_layers: int = 1  # feed-forward, before earlier days are searched
     last_layers: int = 3  # feed-forward, after space
-    days: int = 16
+    days: int = 24
     token_width: int = 32
     heads: int = 4
-    window_layers: int = 0  # self-attention over the recent readings
+    window_layers: int = 1  # self-attention over the recent readings
     day_layers: int = 0  # self-attention over earlier days
     attention: str = "sdpa"
     diagonal: str = "none"

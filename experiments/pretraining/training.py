@@ -25,7 +25,7 @@ from stforecast.nn.quantiles import pinball
 
 ROUND = 50  # steps whose batches are drawn together; a checkpoint follows each round
 WARM_UP = 50
-FARTHEST = 40  # typical errors between a target and the mean, beyond which it teaches nothing more
+LARGEST_SCALE = 40  # in typical errors; a row with a larger scale counts no more
 SHARES = {"speeds": 0.3, "flows": 0.26, "towns": 0.2, "freeways": 0.16, "streets": 0.08, "held_out": 0}
 
 
@@ -35,7 +35,7 @@ class Settings(BaseModel):
     model: Architecture = Architecture()
     sampling: Sampling = Sampling()
     shares: dict[str, float] = {}  # of the corpus's families, where they differ from `SHARES`
-    steps: int = 2000
+    steps: int = 12_000
     seed: int = 0
     rate: float = 3e-3
     weight_decay: float = 0.05
@@ -61,7 +61,7 @@ def loss_of(quantiles: Tensor, batch: Batch, median_weight: float) -> Tensor:
     weights = (1 - median_weight) / len(LEVELS) + median_weight * (levels == MEDIAN)
     losses = pinball(quantiles.nan_to_num(), levels, batch.targets.nan_to_num()) @ weights
     # A gradient grows with the row's scale, which a faulty detector can make huge.
-    unit = torch.maximum(batch.unit, batch.inputs.scale / FARTHEST)
+    unit = torch.maximum(batch.unit, batch.inputs.scale / LARGEST_SCALE)
     return (losses * usable / unit[:, None]).sum() / usable.sum()
 
 
