@@ -10,6 +10,7 @@ from stforecast.data.batch import LEVELS, LOWER, MEDIAN, UPPER, Batch, Forecast
 from stforecast.models.base import Model, Task, filled
 from stforecast.nn.calendar import Calendar, TimeEmbedding
 from stforecast.nn.familiarity import Familiarity
+from stforecast.nn.hedge import Hedge
 from stforecast.nn.history import Level
 from stforecast.nn.quantiles import GAPS, OrderedOffsets
 from stforecast.nn.scale import SensorScale, containing
@@ -25,11 +26,13 @@ class Odds(nn.Module):
 
     The distances are the model's own or, for a model that forecasts one number, those of a `Spread`.
     A model that knows which hours training lacked has a second set of factors for those, after the first.
+    What validation showed of those hours is stored here too, and handed to the model's `Hedge`.
     """
 
     levels: tuple[float, ...] = LEVELS
     factors: Tensor  # [situation, target, level]
     untrained: Tensor  # [sensor, 1]
+    lapse: Tensor | None  # [target]
 
     def __init__(self, model: Model, quantiles: bool = True) -> None:
         super().__init__()
@@ -44,6 +47,14 @@ class Odds(nn.Module):
         untrained = torch.zeros(task.sensors, 1, dtype=torch.long)
         untrained[list(task.untrained)] = UNTRAINED
         self.register_buffer("untrained", untrained, persistent=False)
+        self.hedges = [module for module in model.modules() if isinstance(module, Hedge)]  # the model's own
+        self.register_buffer("lapse", torch.zeros(task.targets) if self.hedges else None)
+        self.register_load_state_dict_post_hook(Odds.tell_hedges)
+
+    def tell_hedges(self, _incompatible_keys: object = None) -> None:
+        for hedge in self.hedges:
+            assert self.lapse is not None
+            hedge.learn(self.lapse)
 
     def situations(self, readings: Tensor) -> Tensor:
         """`[batch, sensor, target]`."""

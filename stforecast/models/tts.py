@@ -14,7 +14,7 @@ from stforecast.models.tts_inputs import Inputs, ProfiledModel
 from stforecast.models.tts_options import SHORT_DATA_SKIPS, Options
 from stforecast.nn.attention import SHORT_WINDOW, TemporalAttention, TemporalBlock, put_batch_last
 from stforecast.nn.calendar import TimeEmbedding
-from stforecast.nn.familiarity import Caution
+from stforecast.nn.familiarity import Caution, Recent
 from stforecast.nn.graph import CONVOLUTIONS, OPERATORS, FixedMixing, GraphLayer, LearnedMixing
 from stforecast.nn.quantiles import GAPS, Gaps, OrderedOffsets
 
@@ -79,7 +79,7 @@ class TimeThenSpace(ProfiledModel):
             self.context = Context(task, hidden, features, _temporal_block(options, options.ahead))
         self.caution = None
         if self.familiarity is not None:
-            self.caution = Caution(window, horizon, task.steps_per_day, hidden)
+            self.caution = Caution(window, horizon, task.steps_per_day, hidden, targets)
 
     @torch.no_grad()
     def _start_from_the_profile(self) -> None:
@@ -132,12 +132,15 @@ class TimeThenSpace(ProfiledModel):
         gaps: Tensor | float = 0.0
         if self.context is not None:
             median, gaps = self.context(state, median, last, usual, times, inputs.history, known)
+        if self.gaps is None:
+            offsets = torch.zeros_like(median[..., None])
+        else:
+            offsets = self.offsets(self.gaps(state).unflatten(-2, ahead) + gaps)
         # Even a staged day goes on as the training days do, so training would learn to undo the hedge.
         if self.caution is not None and self.familiarity is not None and not self.training:
-            median = self.caution.hedged(median, last, self.familiarity.doubt(times))
-        if self.gaps is None:
-            return median[..., None]
-        return median[..., None] + self.offsets(self.gaps(state).unflatten(-2, ahead) + gaps)
+            recent = Recent(inputs.reading, inputs.observed, last, None if usual is None else usual[..., 0])
+            median, offsets = self.caution.hedged(median, offsets, recent, self.familiarity.doubt(times))
+        return median[..., None] + offsets
 
     def _sometimes(self, embedding: Tensor, hidden: Tensor) -> Tensor:
         """Training hides an embedding now and then, so that no forecast rests on it."""

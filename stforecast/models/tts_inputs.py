@@ -117,6 +117,20 @@ class ProfiledModel(Model):
             torch.where(observed, reading, last), observed, last, further, usual, history, times, level
         )
 
+    def pattern_errors(self, batch: Batch[Tensor], actual: Tensor) -> Tensor:
+        """`[3, target]`: the arguments of `lapse_of`, over the unfamiliar steps of `actual`."""
+        inputs, window = self.inputs(batch), self.task.window
+        if inputs.usual is None or inputs.times.familiar is None:
+            return actual.new_zeros(3, self.task.targets)
+        actual = _sensors_first(actual)
+        if inputs.level is not None:
+            actual = inputs.level.relative(actual)
+        change = actual - inputs.last
+        usual_change = inputs.usual[..., window:, 0] - inputs.usual[..., window - 1, :1]
+        counted = ~inputs.times.familiar[:, None, window:] & ~change.isnan()
+        cells = torch.stack([(change - usual_change).abs(), change.abs(), torch.ones_like(change)])
+        return torch.where(counted, cells, 0).sum((1, 2, 4))
+
     def _usual(self, batch: Batch[Tensor], times: Times) -> Usual | tuple[None, Tensor]:
         if self.profile is None:
             return None, torch.arange(2.0, device=times.weekday.device).expand(times.weekday.shape[1], 2)

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from stforecast.nn.calendar import Times, Week, day_slots
+from stforecast.nn.hedge import HOURS, Hedge
 
-HOURS = 24
 STAGED = 0.25  # the share of training days that pass for unfamiliar ones
 CLOCK_ERROR = 3 / 24  # in days: the standard deviation of a staged day's clock
-# The last reading's weight in the forecast of an unfamiliar hour, and of one that no day of training had.
+# Without evidence: the last reading's weight at an unfamiliar hour, and at one that no day of training had.
 UNFAMILIAR_WEIGHT, UNSEEN_WEIGHT = 0.4, 1.0
 WEIGHT_FADES = 4 / 24  # days ahead, in which it falls by a factor of e
 
@@ -71,23 +72,44 @@ class Familiarity(nn.Module):
         return times._replace(time_of_day=clock, familiar=familiar & ~staged, staged=staged)
 
 
+class Recent(NamedTuple):
+    """Each is `[sensor, batch, target, step]`."""
+
+    reading: Tensor  # over the window
+    observed: Tensor
+    last: Tensor  # of one step
+    usual: Tensor | None  # the profile's mean, over the window and the horizon
+
+
 class Caution(nn.Module):
     """What a model does otherwise at unfamiliar steps. Where all are familiar, it changes nothing."""
 
     fading: Tensor  # [horizon]
 
-    def __init__(self, window: int, horizon: int, steps_per_day: float, hidden: int) -> None:
+    def __init__(self, window: int, horizon: int, steps_per_day: float, hidden: int, targets: int) -> None:
         super().__init__()
         self.window = window
         self.embedding = nn.Parameter(torch.zeros(window + horizon, hidden))
         days_ahead = torch.arange(1, horizon + 1) / steps_per_day
         self.register_buffer("fading", (-days_ahead / WEIGHT_FADES).exp(), persistent=False)
+        self.hedge = Hedge(window, horizon, steps_per_day, targets)
 
     def forward(self, familiar: Tensor) -> Tensor:
         """`[batch, window + horizon]` to `[batch, hidden]`."""
         return (~familiar).to(self.embedding.dtype) @ self.embedding
 
-    def hedged(self, median: Tensor, last: Tensor, doubt: Tensor) -> Tensor:
-        """Draws the median, `[sensor, batch, target, horizon]`, towards the last reading."""
-        weight = self.fading * doubt[:, None, self.window :]
-        return median + weight * (last - median)
+    def hedged(self, median: Tensor, offsets: Tensor, recent: Recent, doubt: Tensor) -> tuple[Tensor, Tensor]:
+        """Draws the median towards the last reading, and widens the quantiles' `offsets` from it.
+
+        The median is `[sensor, batch, target, horizon]`, and the offsets have a further axis of levels.
+        """
+        doubt = doubt[:, None, self.window :]
+        weight = self.fading * doubt
+        if self.hedge.active and recent.usual is not None:
+            signs = self.hedge.signs(recent.reading, recent.observed, recent.usual)
+            has_evidence = (doubt > 0) & (doubt < UNSEEN_WEIGHT) & (signs.tells.sum(0, keepdim=True) > 0)
+            weight = torch.where(
+                has_evidence, self.hedge.weight(signs, median - recent.last, recent.usual), weight
+            )
+            offsets = torch.where(has_evidence[..., None], offsets + self.hedge.margins(signs), offsets)
+        return median + weight * (recent.last - median), offsets

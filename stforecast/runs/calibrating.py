@@ -17,6 +17,8 @@ from stforecast.evaluation.metrics import Errors, Scores
 from stforecast.models.forecaster import Forecaster
 from stforecast.models.odds import FRESH, SITUATIONS, UNTRAINED, Features, FixedWidth, Odds, Spread
 from stforecast.models.randomness import seeded
+from stforecast.models.tts_inputs import ProfiledModel
+from stforecast.nn.hedge import lapse_of
 from stforecast.nn.quantiles import pinball
 from stforecast.progress import tracked
 from stforecast.runs.pooling import pool
@@ -26,7 +28,7 @@ from stforecast.training.ranks import ALONE, Ranks
 TROUBLED = 0.2  # of the sensors in a rehearsal: half are late, and half silent
 REHEARSAL_CELLS, FEWEST_WINDOWS = 20_000, 32  # of window by sensor
 EARLIER_SHARE = 0.75  # in an update's factors
-UNFAMILIAR_FACTOR = 1.3  # what hours that training lacked typically need
+UNFAMILIAR_FACTOR = 1.2  # what hours that training lacked typically need
 SPREAD_CELLS, SPREAD_STEPS, SPREAD_BATCH, SPREAD_RATE = 60_000, 400, 256, 0.01
 
 
@@ -105,6 +107,10 @@ def calibrate(
     batches = ranks.share(windows.in_order(val))
     skipped = val.index(batches[0][0]) * task.sensors if batches else 0
     lacks_hours = quantiles and odds.familiarity is not None and not odds.familiarity.table().all()
+    if lacks_hours:
+        odds.lapse = _lapse(forecaster, windows, val)
+    if quantiles:
+        odds.tell_hedges()
     errors = [Errors(task.horizon) for _ in targets]
     evidence = [Evidence(target, skipped, lacks_hours) for target in targets]
     by_window: list[np.ndarray] = []
@@ -132,6 +138,19 @@ def calibrate(
 def steady(odds: Odds, factors: np.ndarray) -> None:
     """Draw the factors towards an earlier run's. An update validates on a few days, which may be odd ones."""
     odds.factors[:UNTRAINED].lerp_(torch.tensor(factors[:UNTRAINED]).to(odds.factors), EARLIER_SHARE)
+
+
+def _lapse(forecaster: Forecaster, windows: Windows, starts: range) -> Tensor:
+    """`[target]`: how the usual pattern fared at the unfamiliar hours of these windows."""
+    model = next(module for module in forecaster.model.modules() if isinstance(module, ProfiledModel))
+    totals = []
+    with torch.no_grad():
+        for chosen in windows.in_order(starts):
+            given = on_device(windows[chosen], forecaster)
+            actual = forecaster.scale_targets(given.targets)
+            assert actual is not None
+            totals.append(model.pattern_errors(forecaster.scale(given), actual))
+    return lapse_of(*torch.stack(totals).sum(0))
 
 
 def _tried(forecaster: Forecaster, odds: Odds, batch: Batch[np.ndarray]) -> Trial:

@@ -150,6 +150,41 @@ def test_on_a_kind_of_day_that_training_lacked_it_keeps_up_and_covers(train, sta
     assert found["width"].sum() < 10 * found["last_value"].sum()
 
 
+@pytest.fixture(scope="module")
+def commuters():
+    """At noon the weekend passes for a working day, but it has no rush hours."""
+    index = pd.date_range("2024-03-04", periods=8 * 96, freq="15min")
+    hour = (index.hour + index.minute / 60).to_numpy()
+    midday, morning, evening = (
+        np.exp(-(((hour - at) / width) ** 2)) for at, width in [(13, 4.2), (7.5, 1.3), (17.2, 1.4)]
+    )
+    shape = 0.04 + 0.4 * midday + (index.day_of_week < 5) * (morning + evening)
+    return pd.DataFrame(np.random.default_rng(0).poisson(np.outer(shape, [50, 200, 450])), index, list("abc"))
+
+
+@pytest.fixture(scope="module")
+def commuters_week(train, commuters):
+    return train(commuters[: 7 * 96], {"train.epochs": 5})
+
+
+def test_after_a_saturday_morning_with_no_rush_it_expects_none_in_the_evening(commuters_week, commuters):
+    scored = commuters_week.metrics["test"]
+    assert scored["model"]["overall"]["mae"] < 1.2 * scored["last_value"]["overall"]["mae"]
+    assert commuters_week.metrics["intervals"]["overall"]["coverage"] > 0.85
+    reopened = scores(
+        commuters_week, commuters[: 7 * 96], commuters_week.metrics["protocol"]["windows"]["test"]
+    )
+    assert reopened["mae"].mean() == pytest.approx(scored["model"]["overall"]["mae"], rel=1e-4)
+
+
+def test_the_evidence_of_a_weekend_leaves_working_days_as_they_were(commuters_week, commuters):
+    idle = stforecast.load(commuters_week.path)
+    idle.model.caution.hedge.active = False
+    monday, sunday = commuters[:"2024-03-11 15:00"], commuters[:"2024-03-10 15:00"]
+    pd.testing.assert_frame_equal(commuters_week.predict(monday), idle.predict(monday), check_exact=True)
+    assert commuters_week.predict(sunday)["forecast"].mean() < idle.predict(sunday)["forecast"].mean()
+
+
 def test_at_hours_that_no_training_day_had_it_is_not_far_behind_the_last_reading(train):
     scored = train(counts(days=1, freq="5min")).metrics["test"]
     assert scored["model"]["mae"][0] == pytest.approx(scored["last_value"]["mae"][0], rel=0.03)
