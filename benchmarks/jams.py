@@ -27,7 +27,7 @@ def scores(path: str) -> tuple[float, float]:
         covered.append(
             ((found.lower <= actual) & (actual <= found.upper))[seen & (batch.readings[:, -1:] < LIMIT)]
         )
-        errors = chance_below(found, LIMIT, True) - (actual < LIMIT)
+        errors = chance_below(found, LIMIT, run._record.bounds.of_target(0)) - (actual < LIMIT)
         squared.append(errors[:, STEP - 1][seen[:, STEP - 1]] ** 2)
     return np.concatenate(covered).mean(), np.concatenate(squared).mean()
 
