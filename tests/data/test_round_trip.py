@@ -78,7 +78,7 @@ def test_saved_forecasts_meet_their_own_readings(ending, tmp_path):
     pd.DataFrame([levels] * len(HOURS), HOURS.rename("time"), IDS).to_parquet(tmp_path / "data.parquet")
     forecast = pd.DataFrame({"timestamp": HOURS[-1], "sensor": IDS, "step": 1, "forecast": levels})
     forecast_writer(path := tmp_path / f"forecast.{ending}")(forecast)
-    (saved,) = read_tables(path, str(tmp_path / "data.parquet"), ReadOptions(), None).values()
+    (saved,) = read_tables(path, str(tmp_path / "data.parquet"), ReadOptions(), None, None).values()
     np.testing.assert_array_equal(saved.target.ravel(), levels)
 
 
