@@ -49,10 +49,13 @@ class OnnxScreen(nn.Module):
             of_zeros = self.zero_evidence[:, :, hours.floor().long() % HOURS_IN_WEEK].permute(2, 0, 1, 3)
             evidence = torch.where(values == 0, of_zeros.long(), evidence)
 
+        doublings = range((self.reach - 1).bit_length())
+        earlier_rows = [(rows - 2**doubling).clamp(min=0) for doubling in doublings]
+
         def running_max(values: Tensor) -> Tensor:
             """By doubling, since ONNX has no such operator."""
-            for doubling in range((self.reach - 1).bit_length()):
-                values = torch.maximum(values, values[..., (rows - 2**doubling).clamp(min=0)])
+            for earlier in earlier_rows:
+                values = torch.maximum(values, values.index_select(-1, earlier))
             return values
 
         operations = Operations(
