@@ -39,10 +39,14 @@ def rows_read(record: Record, config: Config) -> int:
     return max((config.protocol.window, *record.context.lags))
 
 
+def rows_screened(record: Record, config: Config, screen: Screen) -> int:
+    """How many of the latest rows it takes to screen those that the model reads."""
+    return rows_read(record, config) + screen.flat.lookback(record.freq)
+
+
 def reach(record: Record, config: Config, screen: Screen) -> int:
     """How many of the latest rows bear on a forecast and its sensors' status."""
-    screened = rows_read(record, config) + screen.flat.lookback(record.freq)
-    return max(screened, steps_in(record.freq, *ZERO_DAY))
+    return max(rows_screened(record, config, screen), steps_in(record.freq, *ZERO_DAY))
 
 
 def read_recent(

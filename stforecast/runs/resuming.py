@@ -26,5 +26,6 @@ def stored_settings(folders: Iterable[RunFolder]) -> dict[str, Any]:
 
 def as_begun(config: Config, stored: Mapping[str, Any]) -> Config:
     """With the `stored` value of each setting that is now left at its default."""
-    left = {key: value for key, value in stored.items() if key not in config.chosen()}
+    chosen = config.chosen()
+    left = {key: value for key, value in stored.items() if key not in chosen}
     return Config.parse(nest(config.flat() | left)) if left else config

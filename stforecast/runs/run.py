@@ -32,7 +32,7 @@ from stforecast.runs.outputs import check_output
 from stforecast.runs.predicting import Predictor, Questions
 from stforecast.runs.probing import probe_run
 from stforecast.runs.problem import series_hash
-from stforecast.runs.recent import read_recent, rows_read
+from stforecast.runs.recent import read_recent, rows_screened
 from stforecast.runs.scoring import by_target, score_beside_baselines, target_sections
 from stforecast.runs.tables import Tables
 from stforecast.runs.weights import load_weights
@@ -307,7 +307,7 @@ class Run:
         levels = self._questions(quantiles).levels
         check_output(out, runs=[self.path])
         screen = self._screen if self._config.data.screen else None
-        rows = rows_read(self._record, self._config) + self._screen.flat.lookback(self._record.freq)
+        rows = rows_screened(self._record, self._config, self._screen)
         entry = OnnxScreen(self._record, screen, rows)
         return export_onnx(self._forecaster, entry, self._record, self._sample, out, levels)
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from stforecast.data.quantities import SPEED_UNIT
 from stforecast.data.series import Series
 from stforecast.errors import InputError, warn
 from stforecast.formatting import format_duration
 from stforecast.io.spelling import counted, listed
 from stforecast.reading.time.feed import CLOCK_ERROR
-from stforecast.runs.record import SPEED_UNIT
 from stforecast.serving.admission import Admission
 from stforecast.serving.averaging import series_of, with_repeats_averaged
 from stforecast.serving.leaps import Leap
