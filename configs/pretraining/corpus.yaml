@@ -33,13 +33,19 @@ networks:
   - {data: corpus/leeds-footfall.parquet, holidays: GB-ENG, share: 1.3}
   - {data: corpus/manhattan-taxi.parquet, graph: corpus/manhattan-taxi.edges.csv, holidays: US-NY, read: {zeros: real}, share: 4}
   - {data: corpus/manhattan-taxi.parquet, read: {resample: 1h, zeros: real}, share: 1.2}
-  # Simulated
-  - {simulate: freeways, measure: speed, minutes: &freeways [5, 5, 5, 5, 5, 5, 5, 10, 15, 1], share: 12}
-  - {simulate: freeways, measure: flow, minutes: *freeways, share: 2}
-  - {simulate: freeways, measure: occupancy, minutes: *freeways, share: 1.5}
-  - {simulate: streets, measure: flow, minutes: [5, 5, 5, 2, 10, 15, 15, 15, 15, 15, 20, 30, 60, 60], share: 5}
+  # Simulated. Each entry of `minutes` is another network.
+  - simulate: freeways
+    measure: speed
+    minutes: [5, 5, 5, 5, 5, 5, 5, 10, 15, 1, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 15, 2]
+    share: 16
+  - {simulate: freeways, measure: flow, minutes: &some [5, 5, 5, 5, 5, 5, 5, 10, 15, 1], share: 2}
+  - {simulate: freeways, measure: occupancy, minutes: *some, share: 1.5}
+  - simulate: streets
+    measure: flow
+    minutes: [5, 5, 5, 2, 10, 15, 15, 15, 15, 15, 20, 30, 60, 60, 5, 5, 5, 5, 5, 15, 15, 30, 60, 60, 60, 60, 60, 60]
+    share: 9
   - {simulate: streets, measure: speed, minutes: [5, 5, 5, 2, 10, 15, 15], share: 2}
-  - {simulate: transit, minutes: [5, 10, 15, 15, 15, 15, 15, 15, 30, 60], share: 2.5}
+  - {simulate: transit, minutes: [5, 10, 15, 15, 15, 15, 15, 15, 30, 60, 15, 15, 15, 15, 15, 15, 15, 15], share: 3.5}
   # Held out, to choose among models
   - {data: corpus/pems-i5-orange-speed.parquet, graph: chain, holidays: US-CA, share: 7, held_out: true}
   - {data: corpus/pems-i5-orange-flow.parquet, graph: chain, holidays: US-CA, share: 2.5, held_out: true}

@@ -9,6 +9,7 @@ from stforecast.data.arrays import Floats
 
 FRIDAY, SATURDAY, SUNDAY, HOLIDAY = 4, 5, 6, 7  # kinds of day, after Monday to Thursday
 HOLIDAY_EVERY = 37  # days. It is no multiple of a week, so holidays fall on every weekday
+HOLIDAYS_A_YEAR = 10
 
 
 def step_minutes(times: pd.DatetimeIndex) -> float:
@@ -17,7 +18,18 @@ def step_minutes(times: pd.DatetimeIndex) -> float:
 
 def holidays_among(times: pd.DatetimeIndex) -> np.ndarray:
     """`[time]`: whether it is a holiday in the simulated places."""
-    return times.to_numpy("datetime64[D]").astype(np.int64) % HOLIDAY_EVERY == 0
+    return _dates(times) % HOLIDAY_EVERY == 0
+
+
+def _dates(times: pd.DatetimeIndex) -> np.ndarray:
+    return times.to_numpy("datetime64[D]").astype(np.int64)
+
+
+def _work_on_holidays(random: Generator, times: pd.DatetimeIndex) -> Floats:
+    """`[time, 1]`, from 0 to 1. In some places most people work on some holidays, the same ones each year."""
+    minor = random.random(HOLIDAYS_A_YEAR) < random.uniform(-0.3, 0.6)
+    work = (minor * random.uniform(0.4, 1, HOLIDAYS_A_YEAR)).astype(np.float32)
+    return (work[_dates(times) // HOLIDAY_EVERY % HOLIDAYS_A_YEAR] * holidays_among(times))[:, None]
 
 
 def drift(random: Generator, shape: tuple[int, ...], memory: float) -> Floats:
@@ -62,5 +74,6 @@ def daily_demand(random: Generator, times: pd.DatetimeIndex, places: int, peakin
     volume = 1 + 0.02 * random.standard_normal((HOLIDAY + 1, places), np.float32)
     volume[FRIDAY] += 0.03
     volume[SUNDAY:] -= 0.08
-    demand = volume[kinds] * (working[kinds] * workday + (1 - working[kinds]) * leisure)
+    at_work = np.maximum(working[kinds], _work_on_holidays(random, times))
+    demand = volume[kinds] * (at_work * workday + (1 - at_work) * leisure)
     return demand / workday.max(0)

@@ -73,12 +73,15 @@ def simulate_freeways(seed: int, pairs: int = 12, days: int = 28, minutes: int =
     return SimulatedNetwork(_tables(random, times, measures), _road_graph(roads, cells))
 
 
-def simulate_streets(seed: int, places: int = 60, days: int = 56, minutes: int = 15) -> SimulatedNetwork:
+def simulate_streets(
+    seed: int, places: int = 60, days: int | None = None, minutes: int = 15
+) -> SimulatedNetwork:
     """Counts and speeds in a town: demand with weather, events and bunched arrivals, and no queues.
 
-    Speeds follow the Bureau of Public Freeways' curve, and are the mean of the few vehicles that were timed.
+    Speeds follow the Bureau of Public Roads' curve, and are the mean of the few vehicles that were timed.
     """
     random = np.random.default_rng(seed)
+    days = days or (1000 if minutes >= 30 else 56)  # at long intervals, the model reads a year back
     times = _times(random, days, minutes)
     shape = (len(times), places)
 
@@ -91,7 +94,7 @@ def simulate_streets(seed: int, places: int = 60, days: int = 56, minutes: int =
     habits = drift(random, (rows_a_day, places), random.uniform(8, 40) / minutes)
     change = between(0.02, 0.18) * np.tile(habits, (days, 1))
     district = random.integers(0, 6, places)
-    unsteady = random.uniform(0.3, 1.5)
+    unsteady = random.uniform(0.15, 1.5)
     change += unsteady * 0.05 * drift(random, (len(times), 1), 600 / minutes)
     change += unsteady * 0.06 * drift(random, (len(times), 6), 90 / minutes)[:, district]
     change += unsteady * between(0.02, 0.1) * drift(random, shape, 5000 / minutes)

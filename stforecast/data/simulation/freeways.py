@@ -69,7 +69,7 @@ def random_roads(random: Generator, pairs: int) -> Freeways:
     wave_speed = by_road(14, 24) / KMH
 
     # Each on-ramp brings the road back to about the load that it had before the off-ramps.
-    load = by_road(0.9, 1.25) * random.uniform(0.93, 1.07, shape)
+    load = random.uniform(0.95, 1.15) * by_road(0.9, 1.25) * random.uniform(0.93, 1.07, shape)
     leaving = (random.random(shape) < 0.35) * random.uniform(0.03, 0.16, shape)
     leaving[1::2, -1] = 0
     has_ramp = random.random(shape) < 0.4

@@ -24,6 +24,7 @@ DAYS = 24
 ALWAYS_READ = 7  # days. The others are those most like the day to forecast
 YEAR = 364  # days to the same weekday a year ago
 FEWEST_DAYS, MOST_DAYS, MOST_ROWS = 28, 371, 20_160  # to choose among: 70 days at 5 minutes
+SAME_HOLIDAY = 4.0  # the likeness of this holiday last year, which alone shows whether people work on it
 HALF_WEIGHT_DAYS = 21.37  # the age at which a day counts half; no round number, so that no two days tie
 
 # Kinds of day 0 to 6 are Monday to Sunday, or the days that play those parts where the weekend is another.
@@ -63,10 +64,9 @@ class Almanac(nn.Module):
 
     weekday_kinds: Tensor
     special_kinds: Tensor  # of each date from `first_date`, or 0
-    likeness: Tensor  # [the kind to forecast, the earlier day's kind]
+    kinds_alike: Tensor  # [the kind to forecast, the earlier day's kind]
     ages: Tensor  # [candidate], in days
     lags: Tensor  # [candidate], in rows
-    freshness: Tensor  # [candidate]
     preference: Tensor  # [candidate]
     today: Tensor  # [SPAN]: offsets
     span: Tensor  # [SPAN]: an earlier day's, before its lag and the block's lead
@@ -86,10 +86,9 @@ class Almanac(nn.Module):
         buffers = {
             "weekday_kinds": torch.tensor(_weekday_kinds(weekend)),
             "special_kinds": special_kinds,
-            "likeness": _likeness(),
+            "kinds_alike": _kinds_alike(),
             "ages": ages,
             "lags": (ages.double() * steps_per_day).round().long(),
-            "freshness": 1 / (1 + ages / HALF_WEIGHT_DAYS),
             "preference": 2.0 * ((ages <= ALWAYS_READ) | (ages == YEAR)),
             "today": torch.cat([samples, torch.arange(1 - RECENT, 1)]),
             "span": torch.cat([samples, torch.arange(1 - WINDOW, 1 + BLOCK)]),
@@ -109,11 +108,11 @@ class Almanac(nn.Module):
 
         middle = SPAN - BLOCK // 2
         candidates = self._kinds(weekdays[:, middle, None] - self.ages, dates[:, middle, None] - self.ages)
-        merit = self.likeness[kinds[:, middle, None], candidates] * self.freshness + self.preference
+        merit = self._likeness(kinds[:, middle, None], candidates, self.ages) + self.preference
         chosen = merit.topk(DAYS).indices.topk(DAYS).values
-        ages, freshness = self.ages[chosen], self.freshness[chosen]
+        ages = self.ages[chosen]
         earlier = self._kinds(weekdays[:, None] - ages[..., None], dates[:, None] - ages[..., None])
-        likeness = self.likeness[kinds[:, None], earlier] * freshness[..., None]
+        likeness = self._likeness(kinds[:, None], earlier, ages[..., None])
 
         today = self.today + torch.zeros_like(steps)
         offsets = torch.cat([today[:, None], steps[:, None] - self.lags[chosen][..., None]], 1)
@@ -124,7 +123,7 @@ class Almanac(nn.Module):
             (ages % 7 == 0).float(),
         ]
         clock = self._clock(turns, kinds, weekdays[:, -BLOCK], dates[:, -BLOCK], lead.float())
-        return Outlook(offsets, likeness, freshness, torch.stack(day_facts, -1), clock)
+        return Outlook(offsets, likeness, _freshness(ages), torch.stack(day_facts, -1), clock)
 
     def todays_offsets(self, lead: Tensor) -> Tensor:
         """`[block, 1 + DAYS, SPAN]`: the `offsets` as they would be if every day were today."""
@@ -134,6 +133,12 @@ class Almanac(nn.Module):
     def _kinds(self, weekdays: Tensor, dates: Tensor) -> Tensor:
         special = self.special_kinds[(dates - self.first_date).clamp(0, len(self.special_kinds) - 1)]
         return torch.where(special > 0, special, self.weekday_kinds[weekdays % 7])
+
+    def _likeness(self, kinds: Tensor, earlier_kinds: Tensor, ages: Tensor) -> Tensor:
+        same_holiday = (kinds == HOLIDAY) & (earlier_kinds == HOLIDAY) & (ages >= YEAR)
+        return torch.where(
+            same_holiday, SAME_HOLIDAY, self.kinds_alike[kinds, earlier_kinds] * _freshness(ages)
+        )
 
     def _clock(self, turns: Tensor, kinds: Tensor, weekday: Tensor, date: Tensor, lead: Tensor) -> Tensor:
         """`weekday` and `date` are those of the block's first step."""
@@ -179,7 +184,11 @@ def _special_days(holidays: Iterable[int], weekend: Sequence[int]) -> dict[int, 
     return special
 
 
-def _likeness() -> Tensor:
+def _freshness(ages: Tensor) -> Tensor:
+    return 1 / (1 + ages / HALF_WEIGHT_DAYS)
+
+
+def _kinds_alike() -> Tensor:
     table = torch.full((KINDS, KINDS), 0.01)
     table[:SATURDAY, :SATURDAY] = 0.5
     table[FRIDAY, :FRIDAY] = table[:FRIDAY, FRIDAY] = 0.3
