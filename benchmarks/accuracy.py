@@ -11,7 +11,7 @@ from functools import reduce
 from operator import getitem
 from pathlib import Path
 
-from benchmarks.common import FILES, run
+from benchmarks.common import FILES, UNTUNED, run
 from stforecast.runs.store.folder import SCORES, RunFolder
 
 BEST = Path(__file__).parents[1] / "configs/best.yaml"
@@ -32,7 +32,7 @@ def trained(file: str, model: str, seed: int) -> RunFolder:
     if not folder.has(SCORES):
         epochs = ["--epochs", FEWER_EPOCHS[file, model]] if (file, model) in FEWER_EPOCHS else []
         flags = *MODELS[model], *epochs, "--seed", seed
-        run("train", *FILES[file], *flags, "--out", folder.path, "--resume")
+        run("train", *(FILES | UNTUNED)[file], *flags, "--out", folder.path, "--resume")
     return folder
 
 

@@ -30,6 +30,14 @@ FILES: dict[str, list[object]] = {
     "i94": [*I94, "--holidays", "US-MN"],
     "i94-weather": [*I94, "--holidays", "US-MN", *WEATHER],
 }
+# Networks that are not in the pretrained model's corpus, and on which nothing was tuned
+UNTUNED: dict[str, list[object]] = {
+    "stockholm-speed": [DATA / "corpus/stockholm-e4-speed.parquet", "--resample", "5min"],
+    "stockholm-flow": [DATA / "corpus/stockholm-e4-flow.parquet", "--resample", "5min"],
+    "melbourne": [DATA / "corpus/melbourne-pedestrians.parquet", "--holidays", "AU-VIC"],
+    "montevideo": [DATA / "corpus/montevideo-bus.parquet", "--zeros", "real"],
+    "muenster-new": [DATA / "muenster/new-stations.parquet", "--holidays", "DE-NW"],
+}
 
 
 class Cost(NamedTuple):

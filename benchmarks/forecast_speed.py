@@ -13,10 +13,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 import stforecast
 from benchmarks.common import FILES, WEEK, median_seconds, run
 from benchmarks.peers import chronos_after
+from stforecast.api.zero_shot import zero_shot_config
+from stforecast.runs.fit.zero_shot import latest_readings
 
 
 def tiled(week: pd.DataFrame, weeks: int, copies: int) -> pd.DataFrame:
@@ -43,15 +46,16 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     week = pd.read_csv(WEEK, index_col=0, parse_dates=True)
-    for sizes in (
-        {f"{207 * each:,} sensors": (1, each) for each in (1, 10, 100)},
-        {f"{each} weeks": (each, 1) for each in (11, 110)},
-    ):
-        report(
-            median_seconds(
-                {name: partial(stforecast.forecast, tiled(week, *size)) for name, size in sizes.items()}, 2
-            )
-        )
+    forecasts = {
+        f"{207 * each:,} sensors": partial(stforecast.forecast, tiled(week, 1, each)) for each in (1, 10, 100)
+    }
+    report(median_seconds(forecasts, 2))
+    works = {}
+    for weeks in 11, 110:
+        table = tiled(week, weeks, 1)
+        works[f"{weeks} weeks"] = partial(stforecast.forecast, table)
+        works[f"reading {weeks}"] = partial(latest_readings, table, zero_shot_config(None, {}), None)
+    report(median_seconds(works, 3))
     with tempfile.TemporaryDirectory() as folder:
         commands = {
             "import torch": partial(subprocess.run, [sys.executable, "-c", "import torch"], check=True),
@@ -74,6 +78,7 @@ def main() -> None:
                 {
                     "forecast": partial(stforecast.forecast, week),
                     "Chronos-2": partial(chronos_after, week.to_numpy(np.float32), 288, 12),
+                    "in bf16": partial(chronos_after, week.to_numpy(np.float32), 288, 12, torch.bfloat16),
                 },
                 1,
             )

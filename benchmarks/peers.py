@@ -39,23 +39,26 @@ def chronos(problem: Problem, starts: np.ndarray) -> np.ndarray:
     )
 
 
-def chronos_after(readings: np.ndarray, steps_per_day: int, horizon: int) -> np.ndarray:
+def chronos_after(
+    readings: np.ndarray, steps_per_day: int, horizon: int, dtype: torch.dtype = torch.float32
+) -> np.ndarray:
     """From `[time, sensor]` to `[step, sensor, level]`."""
     past = torch.tensor(readings[-steps_per_day * (28 if steps_per_day <= 24 else 8) :].T)
-    (quantiles,), _ = _chronos().predict_quantiles([past], horizon, list(LEVELS))
-    return quantiles.transpose(0, 1).numpy().clip(min=0)
+    (quantiles,), _ = _chronos(dtype).predict_quantiles([past], horizon, list(LEVELS))
+    return quantiles.transpose(0, 1).float().numpy().clip(min=0)
 
 
 @cache
-def _chronos() -> Any:
+def _chronos(dtype: torch.dtype) -> Any:
     from chronos import Chronos2Pipeline
 
-    return Chronos2Pipeline.from_pretrained("amazon/chronos-2")
+    return Chronos2Pipeline.from_pretrained("amazon/chronos-2", dtype=dtype)
 
 
-def describe(quantiles: np.ndarray, targets: np.ndarray, on_holiday: np.ndarray) -> str:
+def describe(quantiles: np.ndarray, targets: np.ndarray, on_holiday: np.ndarray | bool = False) -> str:
     seen = ~np.isnan(targets)
-    (lower, median, upper), actual, on_holiday = quantiles[seen].T, targets[seen], on_holiday[seen]
+    lower, median, upper = quantiles[seen].T
+    actual, on_holiday = targets[seen], np.broadcast_to(on_holiday, seen.shape)[seen]
     errors = abs(median - actual)
     days_off = f" ({errors[on_holiday].mean():.4g} on holidays)" if on_holiday.any() else ""
     return (
@@ -83,7 +86,7 @@ def main() -> None:
         starts = starts[~np.isnan(windows[starts].targets).all((1, 2, 3))]
         targets = windows[starts].targets[..., 0]
         days_off = np.isin(windows.dates[windows.target_rows(starts)], [*problem.record.context.days()])
-        on_holiday = np.broadcast_to(days_off[..., None], targets.shape)
+        on_holiday = days_off[..., None]
         ours = forecast(run.loaded.forecaster, windows[starts]).of_target(0)
         print(f"{len(starts)} windows")
         print(

@@ -1,6 +1,6 @@
 """The pretrained model on benchmarks that have a published table, each by its own paper's protocol.
 
-    python -m benchmarks.published [NAME...] [--seeds 3] [--chronos]
+    python -m benchmarks.published [NAME...] [--seeds 3]
     python -m benchmarks.published metr-la pems-bay
 
 The second downloads the full data sets, and is untried. Runs are kept in runs/published.
@@ -9,7 +9,7 @@ The second downloads the full data sets, and is untried. Runs are kept in runs/p
 import argparse
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -18,8 +18,6 @@ import pandas as pd
 
 import stforecast
 from benchmarks.common import DATA
-from benchmarks.peers import chronos_after
-from stforecast.data.series import DAY
 
 WHOLE_SETS = ("metr-la", "pems-bay")  # their protocol is that of `train`
 Forecaster = Callable[[pd.DataFrame], np.ndarray]  # from the past to `[step, sensor]`
@@ -32,7 +30,7 @@ class Benchmark:
     steps: tuple[int, ...] = ()  # to report the MAE at. Without any, the score is the MASE
     masks_zeros: bool = False
     columns: str = ""  # the ending of those that are scored
-    options: dict = field(default_factory=dict)  # of `train`
+    holidays: str | None = None
     # A simple forecast with its published scores, by which the protocol is checked
     check: tuple[Forecaster, tuple[float, ...]] | None = None
 
@@ -63,13 +61,17 @@ BENCHMARKS = {
     "m-dense": Benchmark(
         48,
         lambda frame: len(frame) - 48 * np.arange(20, 0, -1),
-        options={"holidays": "ES-MD"},
+        holidays="ES-MD",
         check=(_yesterday_twice, (1.487544,)),
     ),
     "beijing-subway": Benchmark(
         1, lambda frame: np.flatnonzero(frame.notna().any(axis=1))[-355:], (1,), columns="_in"
     ),
 }
+
+
+def read_benchmark(name: str) -> pd.DataFrame:
+    return pd.read_parquet(DATA / f"published/{name}.parquet")
 
 
 def score(benchmark: Benchmark, frame: pd.DataFrame, forecaster: Forecaster) -> np.ndarray:
@@ -106,21 +108,22 @@ def trained(name: str, frame: pd.DataFrame, seed: int | None) -> Forecaster:
         probe=False,
         resume=True,
         progress=False,
-        **benchmark.options,
+        holidays=benchmark.holidays,
     )
     return lambda past: _medians(run.predict(past), benchmark)
 
 
 def _medians(table: pd.DataFrame, benchmark: Benchmark) -> np.ndarray:
-    return table["forecast"].to_numpy().reshape(benchmark.horizon, -1)
+    """Where zeros are not scored, no target is under 1. The published models learn that from their loss."""
+    return table["forecast"].to_numpy().reshape(benchmark.horizon, -1).clip(min=int(benchmark.masks_zeros))
 
 
 def show(label: str, scores: np.ndarray) -> None:
     print(f"  {label:14} {' / '.join(f'{each:.4g}' for each in scores)}", flush=True)
 
 
-def run_benchmark(name: str, seeds: int, with_chronos: bool) -> None:
-    benchmark, frame = BENCHMARKS[name], pd.read_parquet(DATA / f"published/{name}.parquet")
+def run_benchmark(name: str, seeds: int) -> None:
+    benchmark, frame = BENCHMARKS[name], read_benchmark(name)
     what = f"MAE at steps {benchmark.steps}" if benchmark.steps else "MASE"
     print(f"{name}: {what}, on {len(benchmark.first_targets(frame))} windows")
     if benchmark.check:
@@ -128,21 +131,13 @@ def run_benchmark(name: str, seeds: int, with_chronos: bool) -> None:
         np.testing.assert_allclose(score(benchmark, frame, baseline), published, rtol=2e-4)
         show("its baseline", np.array(published))
     show("no training", score(benchmark, frame, trained(name, frame, None)))
-    if "holidays" in benchmark.options:
+    if benchmark.holidays:
         untold = partial(stforecast.forecast, horizon=benchmark.horizon, zeros="real")
         show("no holidays", score(benchmark, frame, lambda past: _medians(untold(past), benchmark)))
     if seeds:
         show(
             "fine-tuned",
             np.mean([score(benchmark, frame, trained(name, frame, seed)) for seed in range(seeds)], 0),
-        )
-    if with_chronos:
-        day = DAY // (frame.index[1] - frame.index[0])
-        show(
-            "Chronos-2",
-            score(
-                benchmark, frame, lambda past: chronos_after(past.to_numpy(), day, benchmark.horizon)[..., 1]
-            ),
         )
 
 
@@ -170,14 +165,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*BENCHMARKS, *WHOLE_SETS]))
     parser.add_argument("--seeds", type=int, default=3, help="of fine-tuning")
-    parser.add_argument("--chronos", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for name in arguments.names or BENCHMARKS:
         if name in WHOLE_SETS:
             run_whole_set(name, arguments.seeds)
         else:
-            run_benchmark(name, arguments.seeds, arguments.chronos)
+            run_benchmark(name, arguments.seeds)
 
 
 if __name__ == "__main__":

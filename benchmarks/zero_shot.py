@@ -1,24 +1,23 @@
 """`stforecast.forecast` on test windows that are spread evenly, each from the table cut at its last reading.
 
-    python -m benchmarks.zero_shot [--files NAME...] [--windows 300] [--chronos] [--short]
+    python -m benchmarks.zero_shot [--files NAME...] [--windows 300] [--short]
 
---chronos scores Chronos-2 on the same windows, and keeps its forecasts in runs/zero-shot.
 --short gives it only 12 rows, one day or three days, beside the best simple baseline.
 """
 
 import argparse
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import stforecast
 from benchmarks.accuracy import trained
-from benchmarks.peers import chronos, describe
+from benchmarks.peers import describe
 from benchmarks.simple import simple_forecasts
 from stforecast.data.series import DAY
 from stforecast.evaluation.breakdown import congestion_thresholds
+from stforecast.evaluation.odds import traffic_regimes
 from stforecast.runs.fit.problem import Problem, prepare
 
 FILES = ["week", "ten-sensors", "den-haag", "muenster", "i94"]
@@ -54,30 +53,18 @@ def forecast(problem: Problem, past: pd.DataFrame) -> np.ndarray:
     return table[["lower", "forecast", "upper"]].to_numpy().reshape(config.protocol.horizon, -1, 3)
 
 
-def with_all_history(file: str, problem: Problem, starts: np.ndarray, with_chronos: bool) -> None:
+def with_all_history(problem: Problem, starts: np.ndarray) -> None:
     windows = problem.windows()
-    targets = windows[starts].targets[..., 0]
+    batch = windows[starts]
+    targets = batch.targets[..., 0]
     days_off = np.isin(windows.dates[windows.target_rows(starts)], [*problem.record.context.days()])
-    on_holiday = np.broadcast_to(days_off[..., None], targets.shape)
     ours = np.stack([forecast(problem, past_of(problem, start, None)) for start in starts])
-    print(f"  stforecast {describe(ours, targets, on_holiday)}")
+    print(f"  {'all':10} {describe(ours, targets, days_off[..., None])}")
     if problem.record.is_speed(0):
-        jammed = targets < congestion_thresholds(problem.series, problem.split.training_rows, 0)
-        print(f"    in jams  {describe(ours, np.where(jammed, targets, np.nan), on_holiday)}")
-    if with_chronos:
-        print(f"  Chronos-2  {describe(kept_chronos(file, problem, starts), targets, on_holiday)}")
-
-
-def kept_chronos(file: str, problem: Problem, starts: np.ndarray) -> np.ndarray:
-    """It takes up to a minute for one window, so each is saved as it is made."""
-    found = []
-    for start in starts:
-        path = Path("runs/zero-shot", file, f"{start}.npy")
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            np.save(path, chronos(problem, np.array([start]))[0])
-        found.append(np.load(path))
-    return np.stack(found)
+        jam_below = congestion_thresholds(problem.series, problem.split.training_rows, 0)
+        last = np.broadcast_to(batch.readings[:, -1:, :, 0], targets.shape)
+        for regime, cells in traffic_regimes(last, targets, jam_below).items():
+            print(f"  {regime:10} {describe(ours, np.where(cells, targets, np.nan))}")
 
 
 def with_short_history(problem: Problem, starts: np.ndarray) -> None:
@@ -106,7 +93,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", nargs="+", choices=FILES, default=FILES)
     parser.add_argument("--windows", type=int, default=300)
-    parser.add_argument("--chronos", action="store_true")
     parser.add_argument("--short", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -117,7 +103,7 @@ def main() -> None:
         if arguments.short:
             with_short_history(problem, starts)
         else:
-            with_all_history(file, problem, starts, arguments.chronos)
+            with_all_history(problem, starts)
 
 
 if __name__ == "__main__":

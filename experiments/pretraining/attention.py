@@ -2,7 +2,8 @@
 
     python -m experiments.pretraining.attention [--steps 800] [--seeds 3]
 
-Each variant has self-attention over the window and over earlier days. The control has neither. A seed gives
+Each variant has self-attention over the window and over earlier days. Two controls show what the
+experiment can detect: one has neither, and in the other the search of earlier days has no query. A seed gives
 all variants the same batches. Scores are added to attention.csv, and those that it holds are not repeated.
 """
 
@@ -30,17 +31,23 @@ from stforecast.training.pretraining.recipe import PretrainingRecipe, resolve_pr
 CORPUS = Path(__file__).parents[2] / "configs/pretraining/corpus.yaml"
 SCORES = Path(__file__).with_name("attention.csv")
 SMALL = {"model.width": 128, "model.day_layers": 1, "sampling.groups": 96}
+NO_SEARCH = "no search"
 VARIANTS = {
     "sdpa": {},
     "clock": {"model.attention": "clock"},
     **{kind: {"model.diagonal": kind} for kind in ("mask", "dropout", "penalty")},
     "no self-attention": {"model.window_layers": 0, "model.day_layers": 0},
+    NO_SEARCH: {},
 }
 
 
-def pretrained(recipe: PretrainingRecipe, corpus: list[Sampler], folder: Path) -> Path:
+def pretrained(recipe: PretrainingRecipe, corpus: list[Sampler], folder: Path, searches: bool) -> Path:
     torch.manual_seed(recipe.seed)
     network = PretrainedNetwork(recipe.model)
+    if not searches:  # the days then keep the weights that the calendar gives them
+        for parameter in network.earlier_days.query.parameters():
+            torch.nn.init.zeros_(parameter)
+            parameter.register_hook(torch.zeros_like)
     with showing_progress(False):
         Pretrainer(network, recipe).train(corpus, [], folder / "checkpoint", "")
     (folder / "weights.safetensors").write_bytes(network_bytes(network))
@@ -81,7 +88,7 @@ def main() -> None:
                 continue
             recipe = resolve_pretraining(CORPUS, SMALL | changes | {"steps": arguments.steps, "seed": seed})
             with tempfile.TemporaryDirectory() as folder:
-                weights = pretrained(recipe, corpus, Path(folder))
+                weights = pretrained(recipe, corpus, Path(folder), searches=variant != NO_SEARCH)
                 rows += [
                     labels | {"network": name} | score(weights, windows) for name, windows in cases.items()
                 ]

@@ -19,6 +19,7 @@ SEARCH_ROWS = 2016  # a week at 5 minutes, 12 weeks at an hour
 FEWEST_DAYS = 2  # correlations over fewer are mostly chance
 LEAD_DAYS = 15 / 1440
 BUCKET = 512  # sensors that are all compared with each other
+SENSORS_AT_ONCE = 256  # so that their readings stay in the processor's cache
 
 
 class Neighbours(NamedTuple):
@@ -108,18 +109,27 @@ def _without_loops(matrix: sparse.sparray) -> sparse.csr_array:
 
 def _departures(readings: Floats, time_of_day: Floats, rests: np.ndarray, steps_per_day: float) -> Floats:
     """`[sensor, row]`, each of length 1: the readings less their mean at that time on such days."""
-    rows = len(readings)
-    seen = ~np.isnan(readings)
-    values = np.where(seen, readings, np.float32(0))
+    rows, sensors = readings.shape
     # A slot spans enough rows that its mean is not just the reading itself.
     slots_a_day = int(np.clip(rows / 12, 1, min(steps_per_day, 96)))
     slots = 2 * (time_of_day * slots_a_day + 1e-3).astype(np.int64) + rests
+    departures = np.empty((sensors, rows), np.float32)
+    for first in range(0, sensors, SENSORS_AT_ONCE):
+        some = slice(first, first + SENSORS_AT_ONCE)
+        departures[some] = _unit_rows(_less_slot_means(readings[:, some], slots).T)
+    return departures
+
+
+def _less_slot_means(readings: Floats, slots: Integers) -> Floats:
+    rows = len(readings)
+    seen = ~np.isnan(readings)
+    values = np.where(seen, readings, np.float32(0))
     membership = sparse.csr_array((np.ones(rows, np.float32), (slots, np.arange(rows))))
     means = (membership @ values) / np.maximum(membership @ seen.astype(np.float32), 1)
     departures = (values - means[slots]) * seen
     departures *= np.abs(departures) > 1e-4 * np.abs(values).max(0)  # rounding error is no departure
     limit = 4 * departures.std(0)  # so that one shared spike makes no neighbours
-    return _unit_rows(np.ascontiguousarray(np.clip(departures, -limit, limit, out=departures).T))
+    return departures.clip(-limit, limit)
 
 
 def _unit_rows(matrix: Floats) -> Floats:
@@ -139,7 +149,8 @@ def _buckets(departures: Floats, members: Integers) -> Iterator[Integers]:
     if len(members) <= BUCKET:
         yield members
         return
-    centred = departures[members] - departures[members].mean(0)
+    centred = departures[members]
+    centred -= centred.mean(0)
     positions = np.random.default_rng(0).standard_normal(len(members), np.float32)
     for _ in range(4):  # power iteration
         positions = centred @ (positions @ centred)

@@ -23,6 +23,8 @@ MANY_WINDOWS, MANY_SEQUENCES = 10_000, 100_000
 EPOCH_SEQUENCES = 20_000_000  # on a device, at most; of more, each epoch draws its own sample
 HISTORY_COST = 4  # a sequence with a history takes about so many times the work
 LIKE_DAYS_COST = 2  # likewise, for each block of the pretrained model
+FINE_TUNING_STEPS_A_DAY = 6  # of training data, in an epoch. More would learn a few days by heart
+FEWEST_FINE_TUNING_STEPS, MOST_FINE_TUNING_STEPS = 32, 256
 THINNER_IF_MANY = 1.5  # beyond MANY_SEQUENCES in all
 SHARED_STEPS = 8  # with a history, an epoch takes one window for every so many steps of the horizon
 VALIDATION_STRIDE = 5  # and then validates on every fifth, which meets every hour of the day
@@ -62,7 +64,8 @@ def make_plan(config: Config, task: Task, windows: int, ranks: Ranks = ALONE) ->
     thinned = max(int(steps / _thinning(task, windows)), LEAST_STEPS)
     stride = VALIDATION_STRIDE if thinned < steps and windows > MANY_WINDOWS else 1
     thinned = min(thinned, max(EPOCH_SEQUENCES // (batch_size * task.sensors), LEAST_STEPS))
-    steps = min(train.steps_per_epoch or thinned, steps)
+    by_default = _fine_tuning_steps(windows / task.steps_per_day) if model.is_pretrained else thinned
+    steps = min(train.steps_per_epoch or by_default, steps)
 
     bf16 = (
         model.tolerates_bf16 and has_bf16(device) if train.precision == "auto" else train.precision == "bf16"
@@ -79,6 +82,10 @@ def make_plan(config: Config, task: Task, windows: int, ranks: Ranks = ALONE) ->
         )
     compiled = repays if train.compile == "auto" else train.compile
     return Plan(device, devices, batch_size, steps, stride, bf16, compiled)
+
+
+def _fine_tuning_steps(days: float) -> int:
+    return min(max(round(FINE_TUNING_STEPS_A_DAY * days), FEWEST_FINE_TUNING_STEPS), MOST_FINE_TUNING_STEPS)
 
 
 def _thinning(task: Task, windows: int) -> float:

@@ -51,6 +51,13 @@ def test_a_holiday_is_forecast_from_holidays_and_sundays():
     assert days_read("2024-05-09 05:00")[0] == pd.Timestamp("2024-05-02")
 
 
+@pytest.mark.parametrize("days", [("2023-10-09", "2024-10-14"), ("2022-07-04", "2023-07-04")])
+def test_the_likest_day_to_a_holiday_is_the_same_one_last_year(days):
+    last_month = pd.Timestamp(days[1]) - pd.Timedelta(days=30)
+    holidays = [number(day) for day in (*days, last_month)]
+    assert days_read(f"{days[1]} 05:00", holidays=holidays)[0] == pd.Timestamp(days[0])
+
+
 def test_the_days_between_christmas_and_new_year_are_forecast_from_last_years():
     holidays = [number(f"{year}-12-25") for year in (2023, 2024)]
     assert pd.Timestamp("2023-12-28") in days_read("2024-12-30 05:00", holidays=holidays)

@@ -9,7 +9,10 @@ from safetensors.torch import load_file
 
 import stforecast
 from stforecast import InputError
+from stforecast.config import resolve
+from stforecast.models.base import Task
 from stforecast.runs.use import diagnosis
+from stforecast.training.plan import make_plan
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::stforecast.InputWarning")]
 FIGURES = ["forecast", "lower", "upper"]
@@ -47,6 +50,13 @@ def everything(tune, town):
     return tune(
         long, config, graph=np.eye(5, k=1), known=rain, holidays="DE", window=7, horizon=17, **columns
     )
+
+
+@pytest.mark.parametrize(("days", "steps"), [(2, 32), (20, 120), (400, 256)])
+def test_the_more_days_there_are_the_longer_it_is_fine_tuned(days, steps):
+    config = resolve({"model.name": "pretrained"})
+    task = Task(sensors=500, window=12, horizon=12, adjacency=None, steps_per_day=288, like_days=2016)
+    assert make_plan(config, task, 288 * days).steps_per_epoch == steps
 
 
 def test_with_no_epochs_it_keeps_the_weights_and_forecasts_as_forecast_does(roads, tiny, command, tmp_path):

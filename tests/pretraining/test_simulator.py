@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from stforecast.data.simulation import freeways
+from stforecast.data.simulation.demand import daily_demand, holidays_among
 from stforecast.data.simulation.detectors import simulate_freeways, simulate_transit
 
 TUESDAY = pd.date_range("2024-03-05", periods=288, freq="5min")
@@ -51,3 +52,16 @@ def test_a_transit_line_closes_at_night_and_its_passengers_leave_it():
     assert flow.between_time("01:00", "04:00").isna().all().all()
     whole = flow.between_time("05:00", "23:59").dropna()
     assert whole.iloc[:, 7:].sum().sum() == pytest.approx(whole.iloc[:, :7].sum().sum(), rel=0.05)
+
+
+def test_people_work_on_some_holidays_and_on_the_same_ones_each_year():
+    times = pd.date_range("2021-01-01 08:00", periods=740 * 24, freq="h")
+    at_the_morning_peak = holidays_among(times) & (times.hour == 8)
+    years = np.array(
+        [
+            daily_demand(np.random.default_rng(seed), times, 20, peakiness=5)[at_the_morning_peak].mean(1)
+            for seed in range(8)
+        ]
+    ).reshape(8, 2, 10)
+    np.testing.assert_allclose(years[:, 0], years[:, 1], rtol=1e-4)
+    assert (years.max(-1) > 2 * years.min(-1)).any()

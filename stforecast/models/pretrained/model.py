@@ -47,12 +47,12 @@ class Pretrained(Model):
     recipe: ClassVar = {
         "train": {
             "epochs": 1,
-            "steps_per_epoch": 128,
             "optimizer": "adamw",
             "learning_rate": 3e-4,
             "muon_rate": 1e-3,
             "weight_decay": 0.0,
             "warm_up": 0.05,
+            "probe": False,  # it would take longer than the fine-tuning, which hardly moves the attention
         }
     }
     tolerates_bf16 = forecasts_quantiles = reads_context = is_pretrained = True

@@ -51,7 +51,7 @@ class ZeroShot(NamedTuple):
 def prepare_zero_shot(data: Any, graph: Any, config: Config, at: Any) -> ZeroShot:
     """Rows after `at` are dropped before anything is learned from the readings."""
     _refuse_covariates(config)
-    series = _latest(data, config, at)
+    series = latest_readings(data, config, at)
     roads = graph_for(data, graph, series.sensors, config.graph)
     for note in roads.notes if roads else ():
         warn(note)
@@ -96,7 +96,9 @@ def _refuse_covariates(config: Config) -> None:
             )
 
 
-def _latest(data: Any, config: Config, at: Any) -> Series:
+def latest_readings(data: Any, config: Config, at: Any) -> Series:
+    """Up to `at`, and as far back as the model reads."""
+
     def reach(freq: pd.Timedelta) -> int:
         return rows_back(steps_per_day(freq))
 

@@ -21,8 +21,9 @@ from stforecast.data.neighbours import (
     strongest,
 )
 from stforecast.data.scaling import steps_per_day
-from stforecast.models.pretrained.almanac import BLOCK, DAYS, RECENT, WINDOW, Almanac, Outlook, blocks_in
+from stforecast.models.pretrained.almanac import BLOCK, WINDOW, Almanac, Outlook, blocks_in
 from stforecast.models.pretrained.limits import LONGEST_HORIZON
+from stforecast.training.pretraining.augmentation import Dice, Examples
 from stforecast.training.pretraining.corpus import CorpusNetwork
 from stforecast.training.pretraining.recipe import Sampling
 
@@ -30,9 +31,6 @@ MEMBERS = 8  # sensors in a group. In a larger one, the rows of a batch are too 
 LONGEST_CUT_DAYS = 28
 CANDIDATES = 8  # windows looked at for each one drawn
 ALONE = 0.05  # the chance that a group's sensors hear no neighbours at all
-LEAST_POWER, MOST_POWER = 0.7, 1.4
-MOST_NOISE = 0.8  # typical errors
-MOST_DAYS_LOST = 0.8
 HANDICAP = 3  # errors from under a day of history are many times larger, and would drown the others
 
 
@@ -72,7 +70,7 @@ class Sampler:
         self.origins = WINDOW + np.flatnonzero(~np.isnan(readings[WINDOW + 1 :]).all(1))
         self.units = _typical_errors(readings, self.steps_per_day)
         self.levels = np.abs(np.nan_to_num(readings)).sum(0) / np.maximum((~np.isnan(readings)).sum(0), 1)
-        self.warps = bool(np.nanmin(readings) >= 0)
+        self.never_negative = bool(np.nanmin(readings) >= 0)
 
         searched = np.array([0, *(SEARCH_ROWS // 2**halving for halving in (5, 3, 2, 1))])
         self.searched = np.concatenate(
@@ -90,75 +88,56 @@ class Sampler:
         self.members = np.stack([_members(each) for each in found])
 
     def draw(self, random: Generator, count: int, sampling: Sampling) -> Groups:
-        def sometimes(chance: float) -> np.ndarray:
-            return random.random(count) < chance
-
-        def log_uniform(low: float, high: float) -> Integers:
-            return np.exp(random.uniform(np.log(low), np.log(high), count)).astype(np.int64)
-
+        dice = Dice(random, count)
         centre, origin = self._windows(random, count, sampling)
         search = np.searchsorted(self.searched, origin, side="right") - 1
         sensors = self.members[search, centre]
         # At long intervals, most forecasts are for a day or more.
-        later = sometimes(sampling.later_block * (2 if self.steps_per_day <= 48 else 1))
-        lead = later * BLOCK * log_uniform(1, self.blocks)
+        later = dice.sometimes(sampling.later_block * (2 if self.steps_per_day <= 48 else 1))
+        lead = later * BLOCK * dice.log_uniform(1, self.blocks)
         # A cut history is one window, or spread evenly over the orders of magnitude from there.
-        cut = log_uniform(WINDOW / 2, LONGEST_CUT_DAYS * self.steps_per_day).clip(min=WINDOW)
-        kept = np.where(sometimes(sampling.short_history), np.minimum(cut, origin + 1), origin + 1)
+        cut = dice.log_uniform(WINDOW / 2, LONGEST_CUT_DAYS * self.steps_per_day).clip(min=WINDOW)
+        kept = np.where(dice.sometimes(sampling.short_history), np.minimum(cut, origin + 1), origin + 1)
 
         outlook = self._outlook(random, origin, lead)
         offsets = outlook.offsets.numpy()
         readable = (offsets <= 0) & (offsets > -kept[:, None, None])
         rows = np.where(readable, origin[:, None, None] + offsets, self.rows)
         target_rows = np.minimum((origin + lead)[:, None] + np.arange(1, BLOCK + 1), self.rows)
-        history, targets = self._gather(sensors, rows), self._gather(sensors, target_rows)
-        unit, level = self.units[sensors], self.levels[sensors]
+        examples = self._examples(sensors, rows, target_rows)
 
-        merged = np.flatnonzero(sometimes(sampling.merge))
+        merged = dice.some(sampling.merge)
         others = self.members[search[merged], random.integers(self.sensors, size=len(merged))]
-        part = random.uniform(0.2, 1, (len(merged), 1)).astype(np.float32)
-        history[merged] += part[..., None, None] * self._gather(others, rows[merged])
-        targets[merged] += part[..., None] * self._gather(others, target_rows[merged])
-        unit[merged] = np.hypot(unit[merged], part * self.units[others])
-        level[merged] += part * self.levels[others]
-
-        warped = np.flatnonzero(sometimes(sampling.warp * self.warps))
-        power = np.exp(random.uniform(np.log(LEAST_POWER), np.log(MOST_POWER), (len(warped), 1))).astype(
-            np.float32
-        )
-        history[warped] **= power[..., None, None]
-        targets[warped] **= power[..., None]
-        unit[warped] = (level[warped] + unit[warped]) ** power - level[warped] ** power
-
-        if sampling.noise:
-            noisy = np.flatnonzero(sometimes(sampling.noise * self.is_speed))
-            size = unit[noisy] * random.uniform(0.1, MOST_NOISE, (len(noisy), 1)).astype(np.float32)
-            history[noisy] = self._noisier(random, history[noisy], size[..., None, None])
-            targets[noisy] = self._noisier(random, targets[noisy], size[..., None])
-            unit[noisy] = np.hypot(unit[noisy], size)
-        if sampling.lost_days:
-            chance = sometimes(sampling.lost_days) * random.uniform(0, MOST_DAYS_LOST, count)
-            group, day = np.nonzero(random.random((count, DAYS)) < chance[:, None])
-            history[group, :, 1 + day] = np.nan
-
-        # A whole feed may be late, or single detectors.
-        late = sometimes(sampling.outage / 2)[:, None] | (random.random(sensors.shape) < sampling.outage / 2)
-        group, member = np.nonzero(late)
-        lost = offsets[group] > -log_uniform(1, 4 * RECENT)[group, None, None]
-        history[group, member] = np.where(lost, np.nan, history[group, member])
+        examples.add(random, merged, self._examples(others, rows[merged], target_rows[merged]))
+        examples.warp(random, dice.some(sampling.warp * self.never_negative))
+        examples.add_noise(random, dice.some(sampling.noise * self.is_speed), self.never_negative)
+        examples.lose_days(dice, sampling.lost_days)
+        examples.lose_latest(dice, sampling.outage, offsets)
 
         days_read = kept / self.steps_per_day
         links = self._links(search, sensors)
-        links[sometimes(sampling.no_graph), :, :ROAD_RELATIONS] = 0
+        links[dice.sometimes(sampling.no_graph), :, :ROAD_RELATIONS] = 0
         links[days_read < FEWEST_DAYS, :, ROAD_RELATIONS:] = 0
-        links[sometimes(ALONE)] = 0
-        unit[days_read < 1] *= HANDICAP
-        history_tensor, *others_tensors = map(torch.from_numpy, (history, links, targets, unit))
-        return Groups(history_tensor, *outlook[1:], *others_tensors)
+        links[dice.sometimes(ALONE)] = 0
+        examples.unit[days_read < 1] *= HANDICAP
+        return Groups(
+            history=torch.from_numpy(examples.history),
+            likeness=outlook.likeness,
+            freshness=outlook.freshness,
+            day_facts=outlook.day_facts,
+            clock=outlook.clock,
+            links=torch.from_numpy(links),
+            targets=torch.from_numpy(examples.targets),
+            unit=torch.from_numpy(examples.unit),
+        )
 
-    def _noisier(self, random: Generator, readings: Floats, size: Floats) -> Floats:
-        noisier = readings + size * random.standard_normal(readings.shape, np.float32)
-        return noisier.clip(min=0) if self.warps else noisier
+    def _examples(self, sensors: Integers, rows: Integers, target_rows: Integers) -> Examples:
+        return Examples(
+            history=self._gather(sensors, rows),
+            targets=self._gather(sensors, target_rows),
+            unit=self.units[sensors],
+            level=self.levels[sensors],
+        )
 
     def _outlook(self, random: Generator, origin: Integers, lead: Integers) -> Outlook:
         """The clock is set wrong by up to an hour, so that the time of day does not name a network."""

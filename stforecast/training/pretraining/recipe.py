@@ -54,7 +54,7 @@ class Sampling(Settings):
     )
     focus: float = Field(default=1, ge=0, le=4, description="How strongly windows with jams are preferred.")
     holidays: float = Field(
-        default=1, ge=1, le=100, description="How much likelier a holiday or its eve is drawn."
+        default=3, ge=1, le=100, description="How much likelier a holiday or its eve is drawn."
     )
     short_history: float = Field(default=0.25, ge=0, le=1, description="Of a history that is cut short.")
     later_block: float = Field(
@@ -63,8 +63,8 @@ class Sampling(Settings):
     no_graph: float = Field(default=0.3, ge=0, le=1, description="Of doing without the road graph.")
     outage: float = Field(default=0.03, ge=0, le=1, description="Of losing the last readings.")
     warp: float = Field(default=0.4, ge=0, le=1, description="Of raising the readings to a power near 1.")
-    noise: float = Field(default=0, ge=0, le=1, description="Of making speeds noisier.")
-    lost_days: float = Field(default=0, ge=0, le=1, description="Of losing some of the earlier days.")
+    noise: float = Field(default=0.4, ge=0, le=1, description="Of making speeds noisier.")
+    lost_days: float = Field(default=0.5, ge=0, le=1, description="Of losing some of the earlier days.")
     merge: float = Field(default=0.2, ge=0, le=1, description="Of adding another group's readings.")
 
 
@@ -82,8 +82,8 @@ class PretrainingRecipe(Settings):
     seed: int = Field(default=0, ge=0, lt=2**32, description="Seed of everything random.")
     learning_rate: float = Field(default=3e-3, gt=0, description="Peak rate of AdamW.")
     muon_rate: float = Field(default=0.01, gt=0, description="Peak rate of Muon.")
-    weight_decay: float = Field(default=0.02, ge=0, description="Decoupled weight decay.")
-    dropout: float = Field(default=0, ge=0, lt=1, description="In the feed-forward layers.")
+    weight_decay: float = Field(default=0.06, ge=0, description="Decoupled weight decay.")
+    dropout: float = Field(default=0.1, ge=0, lt=1, description="In the feed-forward layers.")
     median_weight: float = Field(default=0.2, ge=0, lt=1, description="The median's extra share of the loss.")
     device: Literal["auto", "cpu", "cuda"] = Field(
         default="auto", description="auto takes a GPU if there is one."
