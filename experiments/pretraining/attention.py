@@ -45,9 +45,8 @@ def pretrained(recipe: PretrainingRecipe, corpus: list[Sampler], folder: Path, s
     torch.manual_seed(recipe.seed)
     network = PretrainedNetwork(recipe.model)
     if not searches:  # the days then keep the weights that the calendar gives them
-        for parameter in network.earlier_days.query.parameters():
-            torch.nn.init.zeros_(parameter)
-            parameter.register_hook(torch.zeros_like)
+        for parameter in network.earlier_days.query.requires_grad_(False).parameters():
+            parameter.zero_()
     with showing_progress(False):
         Pretrainer(network, recipe).train(corpus, [], folder / "checkpoint", "")
     (folder / "weights.safetensors").write_bytes(network_bytes(network))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stforecast.models.pretrained.almanac import BLOCK, DAYS, SPAN
-from stforecast.training.pretraining.augmentation import Dice, Examples
+from stforecast.training.pretraining.augmentation import Dice, DrawnExamples
 
 GROUPS = 400
 EVERY_OTHER = np.arange(0, GROUPS, 2)
@@ -11,7 +11,7 @@ EVERY_OTHER = np.arange(0, GROUPS, 2)
 def steady(level=50):
     shapes = (1 + DAYS, SPAN), (BLOCK,), (), ()
     values = level, level, 2, level
-    return Examples(
+    return DrawnExamples(
         *(np.full((GROUPS, 2, *each), value, np.float32) for each, value in zip(shapes, values, strict=True))
     )
 
@@ -19,7 +19,7 @@ def steady(level=50):
 @pytest.mark.parametrize("change", ["warp", "add"])
 def test_the_past_and_the_targets_change_alike(change):
     examples, random = steady(), np.random.default_rng(0)
-    others = [Examples(*(each[::2] for each in vars(steady(30)).values()))] if change == "add" else []
+    others = [DrawnExamples(*(each[::2] for each in vars(steady(30)).values()))] if change == "add" else []
     getattr(examples, change)(random, EVERY_OTHER, *others)
     np.testing.assert_allclose(examples.history[:, :, 3, :BLOCK], examples.targets, rtol=1e-6)
     assert (examples.targets[::2] != 50).all() and (examples.targets[1::2] == 50).all()

@@ -31,7 +31,7 @@ class Dice(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class DrawnExamples:
     """Each array begins with `[group, member]`. The methods change them in place."""
 
     history: Floats  # [1 + DAYS, SPAN]
@@ -39,7 +39,7 @@ class Examples:
     unit: Floats  # a typical error
     level: Floats  # a typical reading
 
-    def add(self, random: Generator, groups: Integers, others: "Examples") -> None:
+    def add(self, random: Generator, groups: Integers, others: "DrawnExamples") -> None:
         """As if a part of another road's traffic came this way too."""
         part = random.uniform(0.2, 1, (len(groups), 1)).astype(np.float32)
         self.history[groups] += part[..., None, None] * others.history

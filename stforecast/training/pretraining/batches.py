@@ -23,7 +23,7 @@ from stforecast.data.neighbours import (
 from stforecast.data.scaling import steps_per_day
 from stforecast.models.pretrained.almanac import BLOCK, WINDOW, Almanac, Outlook, blocks_in
 from stforecast.models.pretrained.limits import LONGEST_HORIZON
-from stforecast.training.pretraining.augmentation import Dice, Examples
+from stforecast.training.pretraining.augmentation import Dice, DrawnExamples
 from stforecast.training.pretraining.corpus import CorpusNetwork
 from stforecast.training.pretraining.recipe import Sampling
 
@@ -131,8 +131,8 @@ class Sampler:
             unit=torch.from_numpy(examples.unit),
         )
 
-    def _examples(self, sensors: Integers, rows: Integers, target_rows: Integers) -> Examples:
-        return Examples(
+    def _examples(self, sensors: Integers, rows: Integers, target_rows: Integers) -> DrawnExamples:
+        return DrawnExamples(
             history=self._gather(sensors, rows),
             targets=self._gather(sensors, target_rows),
             unit=self.units[sensors],
