@@ -16,6 +16,7 @@ from stforecast.runs.fit.update import prepare_update
 from stforecast.runs.store.begun_settings import stored_settings
 from stforecast.runs.store.destination import check_vacant
 from stforecast.runs.store.folder import REPORT, SCORES, RunFolder
+from stforecast.runs.store.identity import with_code
 from stforecast.runs.store.stored_settings import resolve_recipe
 from stforecast.runs.use.loaded import LoadedRun
 from stforecast.training.joining import joined
@@ -97,6 +98,7 @@ def make(
     from stforecast.training.trainer import Observers
 
     observers = Observers.of(progress, callbacks, logger)
+    problem = replace(problem, record=with_code(problem.record, factory))
     with showing_progress(progress and ranks.first):
         make_run(problem, folder, factory, observers, ranks, resume=resume, overwrite=overwrite)
 

@@ -9,6 +9,7 @@ from torch import nn
 
 from stforecast.api.folders import write_update
 from stforecast.diagnosis import Diagnosis
+from stforecast.errors import warnings_held
 from stforecast.evaluation.score_json import write_scores
 from stforecast.host import left_as_found
 from stforecast.models.factories import Factory
@@ -133,7 +134,8 @@ class Run:
 
 def opened(path: Path | None, factory: str | Factory | None) -> Run:
     """A process of a launch whose machine cannot see the folder has no `path`, and gets None."""
-    return None if path is None else Run(path, factory)  # type: ignore[return-value]
+    with warnings_held():  # training may have changed a variable of the factory's, which is no other code
+        return None if path is None else Run(path, factory)  # type: ignore[return-value]
 
 
 def load(run_folder: str | Path, model: str | Factory | None = None) -> Run:

@@ -12,7 +12,9 @@ from stforecast.backtesting.result import FoldResult
 from stforecast.backtesting.result_json import read_fold, write_fold
 from stforecast.errors import InputError
 from stforecast.io.writing import PARTIAL, write_whole
-from stforecast.runs.store.folder import LOCK, REPORT
+from stforecast.models.custom.code import ModelCode
+from stforecast.runs.store.folder import LOCK, RECORD, REPORT, RunFolder
+from stforecast.runs.store.identity import code_changes
 
 DESIGN = "design.json"  # written first: what was asked for, so that only the same backtest resumes
 RESULT = "backtest.json"  # written last
@@ -45,6 +47,15 @@ class BacktestFolder:
             raise InputError(
                 f"{self.path}: it is no backtest, and is not empty. Choose a new folder for --out."
             )
+
+    def check_code(self, now: ModelCode) -> None:
+        """The folds of one backtest are of one model."""
+        for record in sorted((self.path / RUNS).glob(f"*/{RECORD}")):
+            if changes := code_changes(RunFolder(record.parent).record.code, now):
+                raise InputError(
+                    f"{self.path}: cannot resume, because {'; '.join(changes)}. "
+                    "Undo the change, or start again with --overwrite."
+                )
 
     def begin(self, design: dict[str, Any], resume: bool) -> None:
         if resume and (self.path / DESIGN).exists():

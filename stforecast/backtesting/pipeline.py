@@ -19,6 +19,7 @@ from stforecast.data.series import Series
 from stforecast.errors import InputError, warn
 from stforecast.host import left_as_found
 from stforecast.io.spelling import shown
+from stforecast.models.custom.code import code_of
 from stforecast.models.factories import Factory
 from stforecast.runs.fit.problem import prepare, read
 from stforecast.runs.fit.update import prepare_update
@@ -103,6 +104,8 @@ def backtest(
             **{key: value for key, value in settings.flat().items() if key in chosen},
         }
         with RunFolder(folder.path).locked():
+            if resume and factory is not None:
+                folder.check_code(code_of(factory))
             folder.begin(design, resume)
             replay = Backtest(
                 folder, series, refit, data, known, fit, lambda path: LoadedRun.open(path, factory)

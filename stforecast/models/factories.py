@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -36,6 +37,8 @@ def blaming(name: str, doing: str, remedy: str) -> Iterator[None]:
 def factory_name(factory: str | Factory) -> str:
     if isinstance(factory, str):
         return factory
+    if isinstance(factory, partial):
+        return factory_name(factory.func)
     if isinstance(factory, nn.Module) or not callable(factory):
         raise InputError(
             f"model is a {type(factory).__name__}. Pass a name, or a class or function that builds the model."

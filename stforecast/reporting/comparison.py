@@ -11,6 +11,7 @@ from stforecast.reporting.labels import BASELINES, spaced
 from stforecast.reporting.targets import Target
 from stforecast.runs.store.destination import FREE_TO_CHANGE
 from stforecast.runs.store.folder import RunFolder
+from stforecast.runs.store.identity import model_changes
 
 Targets = Mapping[str, Target]  # by the name of their run
 T = TypeVar("T")
@@ -121,6 +122,8 @@ def is_one_setting(targets: Targets) -> bool:
 
 def _differ_in_seed_alone(target: Target, other: Target) -> bool:
     """A second run of the same settings and seed is no new draw, so it stands apart."""
+    if model_changes(target.run, other.run):
+        return False
     ours, theirs = target.run.config.flat(), other.run.config.flat()
     changed = {key for key in ours if ours[key] != theirs.get(key)}
     read = {

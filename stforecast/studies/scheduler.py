@@ -14,6 +14,7 @@ from stforecast.runs.store.folder import RECORD, RunFolder
 from stforecast.runs.store.record import Record
 from stforecast.studies.defaults import with_former_defaults
 from stforecast.studies.design import Design, Job
+from stforecast.studies.edits import check_code
 from stforecast.studies.progress import StudyProgress
 from stforecast.studies.summary import REPORTS, SUMMARY
 from stforecast.studies.workers import Setup, Workers
@@ -24,6 +25,7 @@ def run_study(design: Design, workers: int, say: Callable[[str], None], setup: S
     _check_folder(design.out)
     design = with_former_defaults(design)
     _check_inputs(design)
+    check_code(design, against_files=True)
     progress = StudyProgress(design)
     with RunFolder(design.out).locked(), closing(Workers(design.data, design.graph, setup)) as pool:
         say(f"Runs to train: {progress.runs_left()}, in {design.out}.")
@@ -32,6 +34,7 @@ def run_study(design: Design, workers: int, say: Callable[[str], None], setup: S
                 if len(pool.busy) < workers and job not in pool.busy.values():
                     pool.start(job)
             if not pool.busy:
+                check_code(design, against_files=False)
                 return progress
             job, error = pool.finished()
             run = progress.run(job)

@@ -60,5 +60,6 @@ def _contents(problem: Problem) -> dict[str, Any]:
         "inputs known ahead differ": record.context.known and record.context.known.hash,
         "holidays differ": record.context.holidays,
         "pretrained weights differ": record.pretrained,
+        "model's code differs": record.code and sorted(record.code.definitions.values()),
         "run to update differs": record.update and record.update.weights,
     }

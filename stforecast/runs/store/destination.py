@@ -7,9 +7,11 @@ from stforecast.config import Config
 from stforecast.errors import InputError
 from stforecast.io.writing import PARTIAL
 from stforecast.runs.store.folder import CHECKPOINT, CONFIG, LOCK, RECORD, SCORES, RunFolder
+from stforecast.runs.store.identity import code_changes
 from stforecast.runs.store.record import Record
 
 FREE_TO_CHANGE = ("train.probe",)  # on resuming: they do not affect the result
+UNNAMED_PARTIAL = "functools:partial"  # what earlier releases called any factory that was a partial
 
 
 def default_folder(data: object, resume: bool) -> Path:
@@ -69,11 +71,14 @@ def differences(folder: RunFolder, config: Config, record: Record) -> list[str]:
     """From the run in `folder`. A setting that was left at its default, then and now, is no difference."""
     was, before, now = folder.record, folder.config.flat(), config.flat()
     chosen = {"model.name", *was.chosen, *config.chosen()} - {*FREE_TO_CHANGE}
+    if before["model.name"] == UNNAMED_PARTIAL:
+        chosen.remove("model.name")
     found = [
         f"{key} was {before[key]} and is now {now[key]}"
         for key in now
         if key in chosen and key in before and before[key] != now[key]
     ]
+    found += code_changes(was.code, record.code)
     if was.data.hash != record.data.hash:
         found.append(f"the readings differ from those that it read in {was.data.name}")
     if (was.graph and was.graph.hash) != (record.graph and record.graph.hash):

@@ -17,6 +17,7 @@ from stforecast.data.options import ReadOptions
 from stforecast.data.series import ZeroRule
 from stforecast.data.week import WEEKEND, day_number
 from stforecast.faults.findings import FaultSummary
+from stforecast.models.custom.code import ModelCode
 from stforecast.models.pretrained.sizes import Architecture
 from stforecast.reading.raw_screen import RawScreen
 from stforecast.reading.tables.known_columns import KnownColumns
@@ -132,6 +133,7 @@ class Record(Settings):
     context: Context = Context()
     update: Update | None = None
     pretrained: StartingWeights | None = None
+    code: ModelCode | None = None  # of a custom model
     legacy: Legacy = Legacy()
     # Of the training rows
     limits: tuple[Limits, ...]  # of each channel

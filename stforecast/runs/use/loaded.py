@@ -10,12 +10,14 @@ from safetensors.torch import load
 
 from stforecast.config import Config
 from stforecast.data.options import ReadOptions
-from stforecast.errors import InputError
+from stforecast.errors import InputError, warn
 from stforecast.faults.screen import Screen
 from stforecast.host import left_as_found
+from stforecast.models.custom.code import code_of
 from stforecast.models.factories import Factory
 from stforecast.models.forecaster import Forecaster
 from stforecast.runs.store.folder import TABLES, WEIGHTS, RunFolder
+from stforecast.runs.store.identity import code_changes
 from stforecast.runs.store.record import Record
 from stforecast.runs.store.stored_models import FixedWidth, stored_odds
 from stforecast.runs.store.tables import Tables
@@ -58,6 +60,12 @@ class LoadedRun(ReadyModel):
         folder = RunFolder.open(path)
         record, config = folder.record, folder.config
         factory = _factory(path, config, model)
+        changes = [] if factory is None else code_changes(record.code, code_of(factory))
+        if changes:
+            warn(
+                f"{path}: it was trained with other code: {'; '.join(changes)}. Its forecasts may no longer "
+                "be those that it was scored on. Restore that code, or train again."
+            )
         arrays = folder.tables
         with folder.reading(TABLES):
             tables = Tables.from_arrays(arrays, record, config.protocol)
