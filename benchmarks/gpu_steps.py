@@ -18,7 +18,8 @@ from stforecast.nn import attention
 from stforecast.runs.fit import pipeline
 from stforecast.runs.fit.problem import Problem
 from stforecast.training.checkpoint import Checkpoint
-from stforecast.training.module import Learner, summed_loss
+from stforecast.training.loss import summed_loss
+from stforecast.training.module import Learner
 from stforecast.training.ranks import ALONE
 
 STEPS = 10  # in a round, between two waits for the device

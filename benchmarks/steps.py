@@ -10,7 +10,7 @@ from benchmarks.common import LA_GRAPH, WEEK
 from stforecast.config import resolve
 from stforecast.runs.fit.problem import Problem, prepare
 from stforecast.runs.use.forecaster import build_forecaster, show_training_rows, task_of
-from stforecast.training.module import summed_loss
+from stforecast.training.loss import summed_loss
 from stforecast.training.optimizer import MuonWithAdamW
 from stforecast.training.plan import make_plan
 

@@ -5,15 +5,18 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import Field, SerializeAsAny, field_validator, model_validator
+from pydantic import Field, PositiveInt, SerializeAsAny, field_validator, model_validator
 
 from stforecast.data.options import GraphOptions, ReadOptions
 from stforecast.errors import InputError
 from stforecast.io.limits import MOST_STEPS
 from stforecast.models import MODELS
+from stforecast.models.custom.options import CustomModelOptions
 from stforecast.models.lookup import find_model
 from stforecast.models.options import DEFAULT_MODEL, ModelOptions
 from stforecast.settings import PathText, Settings
+
+ARGS = "model.args"  # the one setting that has keys of its own
 
 
 class ProtocolConfig(Settings):
@@ -82,19 +85,40 @@ class TrainConfig(Settings):
         ge=1,
         description="End an epoch after this many steps. Default: by the data and the horizon.",
     )
-    optimizer: Literal["muon", "adamw"] = Field(
-        default="muon", description="Muon for the hidden matrices and AdamW for the rest, or AdamW for all."
+    loss: Literal["mae", "mse", "huber"] = Field(
+        default="mae", description="Of the point forecast, over the observed targets. Huber's threshold is 1."
     )
-    learning_rate: float = Field(default=4e-3, gt=0, description="Peak rate of AdamW.")
+    loss_units: Literal["scaled", "data"] = Field(
+        default="scaled", description="Whether the loss is of standardised errors, or in the data's units."
+    )
+    curriculum: int | None = Field(
+        default=None,
+        ge=1,
+        description="Begin with the loss of the horizon's first step, and add a step every so many epochs.",
+    )
+    optimizer: Literal["muon", "adamw", "adam"] = Field(
+        default="muon",
+        description="Muon for the hidden matrices and AdamW for the rest, or AdamW or Adam for all.",
+    )
+    learning_rate: float = Field(default=4e-3, gt=0, description="Peak rate of AdamW or Adam.")
+    epsilon: float = Field(default=1e-8, gt=0, description="Added to the denominator of AdamW or Adam.")
     muon_rate: float = Field(default=0.02, gt=0, description="Peak rate of Muon.")
-    schedule: Literal["linear", "cosine"] = Field(
-        default="linear", description="How the rates fall to 0, after the warm-up."
+    schedule: Literal["linear", "cosine", "milestones"] = Field(
+        default="linear", description="How the rates fall after the warm-up: to 0, or at each milestone."
+    )
+    milestones: tuple[PositiveInt, ...] = Field(
+        default=(), description="The epochs after which that schedule cuts the rates. With none, they stay."
+    )
+    milestone_factor: float = Field(
+        default=0.1, gt=0, le=1, description="What each milestone multiplies them by."
     )
     warm_up: float = Field(
         default=0.02, ge=0, le=1, description="Share of the run over which the rates rise."
     )
-    weight_decay: float = Field(default=0.1, ge=0, description="Decoupled weight decay.")
-    clip: float = Field(default=1.0, gt=0, description="Largest norm of the gradient.")
+    weight_decay: float = Field(
+        default=0.1, ge=0, description="Decoupled weight decay or, with Adam, an L2 penalty."
+    )
+    clip: float | None = Field(default=1.0, gt=0, description="Largest norm of the gradient; null for any.")
     averaging: float = Field(
         default=0.1,
         ge=0,
@@ -119,6 +143,15 @@ class TrainConfig(Settings):
     compile: Literal["auto"] | bool = Field(
         default="auto", description="Compile the temporal blocks; auto does where the run is long enough."
     )
+
+    @model_validator(mode="after")
+    def _milestones_are_used(self) -> Self:
+        if self.milestones and self.schedule != "milestones":
+            raise ValueError(
+                f"milestones have no effect on a {self.schedule} schedule. Set train.schedule=milestones, "
+                "or train.milestones=[]."
+            )
+        return self
 
 
 class DataConfig(Settings):
@@ -151,11 +184,20 @@ class Config(DataConfig):
 
     @classmethod
     def dotted_keys(cls) -> list[str]:
-        of_models = (f"model.{key}" for name in MODELS for key in find_model(name).Options.model_fields)
-        return [*super().dotted_keys(), *of_models]
+        options = [*(find_model(name).Options for name in MODELS), CustomModelOptions]
+        return [*super().dotted_keys(), *(f"model.{key}" for each in options for key in each.model_fields)]
+
+    @classmethod
+    def hint(cls, key: str, values: Mapping[str, Any]) -> str:
+        section, _, name = key.partition(".")
+        if section == "model" and ":" in str(flatten(values).get("model.name")):
+            return f"{super().hint(key, values)} For an argument of the factory, write {ARGS}.{name}."
+        return super().hint(key, values)
 
     def flat(self) -> dict[str, Any]:
-        return flatten(self.model_dump(mode="json"))
+        """Every run of a model has the same keys, so `model.args` is one of them."""
+        sections = self.model_dump(mode="json").items()
+        return {f"{section}.{key}": value for section, values in sections for key, value in values.items()}
 
     def chosen(self) -> tuple[str, ...]:
         """The keys that differ from the defaults for this model."""
@@ -173,6 +215,7 @@ SHORTHANDS = {
     "epochs": "train.epochs",
     "seed": "train.seed",
     "batch_size": "train.batch_size",
+    "learning_rate": "train.learning_rate",
     "window": "protocol.window",
     "horizon": "protocol.horizon",
     "probe": "train.probe",
@@ -218,24 +261,35 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def split_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """Values stay text for their field to convert, but for null and lists."""
+    """Values stay text for their field to convert, but for null and lists. `model.args` are YAML."""
     parsed: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise InputError(f"--set {assignment}: expected KEY=VALUE, such as train.epochs=20.")
-        if value.startswith("[") and value.endswith("]"):
+        if key == ARGS or key.startswith(f"{ARGS}."):
+            parsed[key] = _argument(assignment, value)
+        elif value.startswith("[") and value.endswith("]"):
             parsed[key] = [item.strip() for item in value[1:-1].split(",") if item.strip()]
         else:
             parsed[key] = None if value == "null" else value
     return parsed
 
 
+def _argument(assignment: str, text: str) -> Any:
+    if not text:
+        raise InputError(f"--set {assignment}: it has no value. In a shell, put '$sensors' in single quotes.")
+    try:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError):
+        raise InputError(f"--set {assignment}: the value is not plain YAML. Put text in quotes.") from None
+
+
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        if isinstance(value, Mapping) and not prefix:
-            flat |= flatten(value, f"{key}.")
+        if isinstance(value, Mapping) and (not prefix or f"{prefix}{key}" == ARGS):
+            flat |= flatten(value, f"{prefix}{key}.")
         elif value is not None or prefix or key not in Config.model_fields:  # YAML's empty section is None
             flat[f"{prefix}{key}"] = value
     return flat
@@ -245,7 +299,11 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in flat.items():
         section, dot, name = key.partition(".")
-        if dot and section in Config.model_fields and isinstance(nested.setdefault(section, {}), dict):
+        if key.startswith(f"{ARGS}.") and isinstance(nested.setdefault("model", {}), dict):
+            args = nested["model"].get("args") or {}
+            if isinstance(args, Mapping):  # or else it is refused in its turn
+                nested["model"]["args"] = {**args, key.removeprefix(f"{ARGS}."): value}
+        elif dot and section in Config.model_fields and isinstance(nested.setdefault(section, {}), dict):
             nested[section][name] = value
         else:
             nested[key] = value

@@ -9,6 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 
 from stforecast.errors import InputError
 
+NEAR = 0.7  # the least likeness of two names, out of 1, at which one is suggested for the other
+
 # A file's place, which Python users give as a `Path` too
 PathText = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, PurePath) else value)]
 
@@ -52,9 +54,16 @@ class Settings(BaseModel):
         known = cls.dotted_keys()
         for key in _typed_keys(values, known):
             if key not in known:
-                nearest = max(known, key=lambda candidate: _likeness(key, candidate))
-                raise ValueError(f"unknown key '{key}'. Did you mean '{nearest}'?")
+                raise ValueError(f"unknown key '{key}'. {cls.hint(key, values)}")
         return values
+
+    @classmethod
+    def hint(cls, key: str, values: Mapping[str, Any]) -> str:
+        """For an unknown `key` among `values`. A far-fetched guess would mislead, so it is not made."""
+        nearest = max(cls.dotted_keys(), key=lambda candidate: _likeness(key, candidate))
+        if _likeness(key, nearest)[0] < NEAR:
+            return "Leave it out, or look it up in docs/reference.md."
+        return f"Did you mean '{nearest}'?"
 
 
 def _typed_keys(values: Any, known: list[str], prefix: str = "") -> Iterator[str]:
@@ -67,8 +76,13 @@ def _typed_keys(values: Any, known: list[str], prefix: str = "") -> Iterator[str
 
 def _likeness(typed: str, known: str) -> tuple[float, float]:
     """Of the last names, and then of the whole keys."""
-    names = typed.lower().rpartition(".")[2], known.rpartition(".")[2]
-    return SequenceMatcher(None, *names).ratio(), SequenceMatcher(None, typed, known).ratio()
+    name, known_name = typed.lower().rpartition(".")[2], known.rpartition(".")[2]
+    words = known_name.split("_")
+    likeness = SequenceMatcher(None, name, known_name).ratio()
+    is_initials = len(words) > 1 and name == "".join(word[:1] for word in words)  # as lr is
+    if is_initials or name in words or known_name in name.split("_"):
+        likeness = max(likeness, NEAR)
+    return likeness, SequenceMatcher(None, typed, known).ratio()
 
 
 def _describe(problem: Mapping[str, Any]) -> str:

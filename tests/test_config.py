@@ -7,6 +7,7 @@ from stforecast.config import Config, parse_assignments, resolve
 from stforecast.runs.store.stored_settings import resolve_recipe
 
 RECIPES = sorted((Path(__file__).parents[1] / "configs").glob("*.yaml"))
+RECIPES += sorted((Path(__file__).parents[1] / "configs/published").glob("*.yaml"))
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.name)
@@ -30,12 +31,37 @@ def test_later_layers_win(tmp_path):
     )
 
 
+def test_learning_rate_is_a_keyword():
+    assert resolve({"learning_rate": 0.5}).train.learning_rate == 0.5
+
+
+def test_arguments_merge_by_name_and_keep_their_types():
+    recipe = {"model": {"name": "m.py:Net", "args": {"width": 8, "depth": 2, "inner": {"eps": "1e-5"}}}}
+    typed = ["width=16", "rate=1e-3", "sizes=[1, 2.5]", "bias=false", "kind=gelu", "id='7'", "n=$sensors"]
+    config = resolve(recipe, parse_assignments(f"model.args.{each}" for each in typed))
+    assert config.model.args == {
+        **{"width": 16, "depth": 2, "inner": {"eps": 1e-5}, "rate": 1e-3, "sizes": [1, 2.5]},
+        **{"bias": False, "kind": "gelu", "id": "7", "n": "$sensors"},
+    }
+    assert resolve(config.flat()) == config and config.chosen() == ("model.args",)
+    with pytest.raises(InputError, match="single quotes"):
+        parse_assignments(["model.args.n="])
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [
         ({"model.widht": 8}, "Did you mean 'model.width'"),
         ({"trian": {"epochs": 1}}, "Did you mean 'train"),
-        ({"learning_rate": 1}, "Did you mean 'train.learning_rate'"),
+        ({"lr": 1}, "Did you mean 'train.learning_rate'"),
+        ({"train.max_epochs": 1}, "Did you mean 'train.epochs'"),
+        ({"train.clip_grad": 1}, "Did you mean 'train.clip'"),
+        ({"loss": "mse"}, "Did you mean 'train.loss'"),
+        ({"train.criterion": "mse"}, "unknown key 'train.criterion'. Leave it out"),
+        ({"train.milestones": [3]}, "Set train.schedule=milestones"),
+        ({"model.args.width": 3}, "'args' has no effect on tts"),
+        ({"model": "m.py:Net", "model.args": 3}, "model.args: input should be a valid dictionary"),
+        ({"model": "m.py:Net", "model.args.a.b": 3}, "'a.b' cannot be a keyword"),
         ({"model.epochs": 1}, "Did you mean 'train.epochs'"),
         ({"epochs": 0}, "epochs is 0, so tts learns nothing"),
         ({"epochs": -1}, "train.epochs: input should be greater than or equal to 0"),

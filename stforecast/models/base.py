@@ -15,11 +15,13 @@ from stforecast.data.week import WEEKEND
 from stforecast.errors import InputError
 from stforecast.models.options import ModelOptions
 from stforecast.models.pretrained.sizes import Architecture
+from stforecast.nn.scale import SensorScale
 
 # The tensor form of a batch is `[batch, window, sensor, channel]`. These channels come first, and then
 # any other targets and further inputs.
 READING, TIME_OF_DAY, WEEKDAY, OBSERVED = range(4)
 NAMED_CHANNELS = 4
+CONTEXT = ("date", "history", "known")  # the fields of a batch that its tensor form has no channel for
 
 # How the published baselines and users' models train, where the default recipe is made for our own.
 PLAIN_TRAINING = {"optimizer": "adamw", "batch_size": 32, "weight_decay": 0.01, "averaging": 0, "clip": 5}
@@ -69,6 +71,13 @@ class Cost(NamedTuple):
     compilable_work: int = 0  # multiply-adds for each window, in `worth_compiling`
 
 
+class Stage(NamedTuple):
+    """How far training has come, for a model that weans itself off the targets."""
+
+    step: int = 0  # batches before this one
+    epoch: int = 1
+
+
 class Model(nn.Module):
     """A subclass is built as `cls(task, options)`, and writes `forecast`. All else has a default."""
 
@@ -79,6 +88,7 @@ class Model(nn.Module):
     reads_context = False  # history, holidays and inputs known ahead
     is_pretrained = False  # training begins with weights that are already good
     most_sensors: ClassVar[int | None] = None  # for a model whose cost grows with their square
+    stage = Stage()  # the trainer sets it before each step
     _draws_no_random_numbers = True  # in eval mode, which tells the probe to leave the generators alone
 
     def __init__(self, task: Task) -> None:
@@ -120,6 +130,10 @@ class Model(nn.Module):
         `rows` can be gone through more than once.
         """
 
+    def doubts(self) -> list[str]:
+        """What to warn the user of, before training."""
+        return []
+
     def error_units(self) -> Tensor | float:
         """What the loss measures errors in, as a multiple of the scaled units: `[sensor, target]`."""
         return 1.0
@@ -138,6 +152,28 @@ class Model(nn.Module):
     def module(self) -> nn.Module:
         """What `Run.model` gives, and whose weights a run stores."""
         return self
+
+    @property
+    def outer_scale(self) -> SensorScale | None:
+        """One that is applied around `module`, and so is stored beside its weights."""
+        return None
+
+    @property
+    def reads_dates(self) -> bool:
+        return self.task.holidays is not None
+
+    def module_inputs(self, batch: Batch[Tensor]) -> Any:
+        """What `module` takes, for the probe: one tensor or, with a context, several by name."""
+        context = {name: getattr(batch, name) for name in CONTEXT if getattr(batch, name) is not None}
+        return {"x": self.to_tensor(batch), **context} if context else self.to_tensor(batch)
+
+    def module_targets(self, batch: Batch[Tensor]) -> Tensor | None:
+        """The batch's targets, as `module` would return them."""
+        return batch.targets
+
+    def forecast_channels(self) -> list[int] | None:
+        """Of the readings in `module_inputs`."""
+        return target_channels(self.task.targets)
 
     def to_tensor(self, batch: Batch[Tensor]) -> Tensor:
         return step_features(batch, [batch.time_of_day, batch.weekday])
@@ -165,6 +201,11 @@ class Model(nn.Module):
             raise InputError(
                 f"The model takes [batch, {', '.join(map(str, expected))}], not {list(x.shape)}."
             )
+
+
+def target_channels(targets: int) -> list[int]:
+    """Their places in the tensor form."""
+    return [READING, *range(NAMED_CHANNELS, NAMED_CHANNELS + targets - 1)]
 
 
 def step_features(batch: Batch[Tensor], times: list[Tensor]) -> Tensor:

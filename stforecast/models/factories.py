@@ -19,7 +19,7 @@ from stforecast.errors import InputError
 from stforecast.io.limits import check_memory
 
 Factory = Callable[..., nn.Module]
-OFFERED = ("sensors", "window", "horizon", "channels", "adjacency")
+OFFERED = ("sensors", "window", "horizon", "channels", "adjacency", "targets")
 
 
 @contextmanager
@@ -86,7 +86,10 @@ def call_factory(factory: Factory, name: str, offered: Mapping[str, Callable[[],
     with blaming(
         name, "building the model", f"A factory is given whichever it names of: {', '.join(offered)}."
     ):
-        model = factory(**arguments)
+        return checked_model(factory(**arguments), name)
+
+
+def checked_model(model: Any, name: str) -> nn.Module:
     if not isinstance(model, nn.Module):
         raise InputError(f"{name}: it returned a {type(model).__name__}. It must return a torch.nn.Module.")
     return model

@@ -12,13 +12,13 @@ from stforecast.data.bounds import Bounds
 from stforecast.models.base import Model
 from stforecast.models.odds import Offsets
 
-CONTEXT = ("date", "history", "known")  # the fields of a batch that its tensor form has no channel for
-
 
 def time_axes(tensor_form: Any) -> Any:
     """The probe's `time_axis` for a `Forecaster.tensor_form`."""
+    if not isinstance(tensor_form, dict) or "x" not in tensor_form:
+        return 1
     axes = {"x": 1, "history": 2, "known": 1}
-    return {name: axes[name] for name in axes if name in tensor_form} if isinstance(tensor_form, dict) else 1
+    return {name: axes[name] for name in axes if name in tensor_form}
 
 
 class KnownScale(NamedTuple):
@@ -79,10 +79,8 @@ class Forecaster(nn.Module):
         return None if values is None else (values - self.target_mean) / self.target_std
 
     def tensor_form(self, batch: Batch[Tensor]) -> Any:
-        """What `model.module` takes, for the probe: one tensor or, with a context, several by name."""
-        scaled = self.scale(batch)
-        context = {name: value for name in CONTEXT if (value := getattr(scaled, name)) is not None}
-        return {"x": self.model.to_tensor(scaled), **context} if context else self.model.to_tensor(scaled)
+        """What `model.module` takes, for the probe."""
+        return self.model.module_inputs(self.scale(batch))
 
     def forward(self, batch: Batch[Tensor]) -> QuantileForecast[Tensor]:
         forecast: QuantileForecast[Tensor] = self.model(scaled := self.scale(batch))

@@ -28,8 +28,13 @@ class ModelOptions(Settings):
         for key in values:
             if key not in cls.model_fields:
                 name = values.get("name", DEFAULT_MODEL)
-                raise ValueError(f"'{key}' has no effect on {name}. Leave it out.")
+                raise ValueError(f"'{key}' has no effect on {name}. {cls.instead_of(key)}")
         return cls.model_validate(values)
+
+    @classmethod
+    def instead_of(cls, key: str) -> str:
+        """The remedy for another model's option."""
+        return "Leave it out."
 
     @property
     def foreign(self) -> bool:

@@ -53,6 +53,11 @@ class SensorScale(nn.Module):
         spread = torch.where(varies, spread, least)
         self.fitted.copy_(torch.stack([torch.where(trained, mean, 0), torch.where(trained, spread, 1)], -1))
 
+    def restore(self, totals: Tensor) -> None:
+        """Go on from the `totals` of an earlier fit."""
+        self.totals.copy_(totals)
+        self.fit([])
+
     def _add(self, readings: Tensor) -> None:
         readings = readings.double()  # a quiet sensor's spread is a tiny share of its scaled mean
         count, mean, variance = self.totals.double().unbind(-1)

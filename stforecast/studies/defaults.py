@@ -45,7 +45,13 @@ def _former_defaults(candidate: Candidate, design: Design) -> dict[str, Any]:
         with suppress(InputError):  # it is yet to be trained, or it is damaged and fails alone in its turn
             if folder.config.model.name != job.config.model.name:
                 continue
-            no_default = {*folder.record.chosen, *candidate.given, *FREE_TO_CHANGE, "train.seed"}
+            no_default = {
+                *folder.record.chosen,
+                *candidate.given,
+                *FREE_TO_CHANGE,
+                "train.seed",
+                "model.args",
+            }
             stored = folder.config.flat()
             found |= {
                 key: stored[key] for key in wanted if key not in no_default and stored[key] != wanted[key]

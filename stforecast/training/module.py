@@ -1,5 +1,6 @@
 """The one LightningModule, which trains any forecaster."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,16 +10,16 @@ from torch import Tensor, nn
 
 from stforecast.config import Config
 from stforecast.data.batch import Batch, QuantileForecast
+from stforecast.models.base import Stage
 from stforecast.models.forecaster import Forecaster
 from stforecast.models.randomness import draws
-from stforecast.nn.quantiles import pinball
 from stforecast.training.checkpoint import Checkpoint, trainable
 from stforecast.training.compiling import CompiledInTraining
+from stforecast.training.loss import summed_loss, within_curriculum
 from stforecast.training.optimizer import MuonWithAdamW, rate_factor
 from stforecast.training.plan import Plan
 from stforecast.training.strategy import JoinedDDP
 
-QUANTILE_WEIGHT = 0.05  # of each other quantile in the loss, where the median has 1
 CHECK_EVERY = 16  # steps between looks at whether the gradients were finite, each of which makes a GPU wait
 
 
@@ -29,8 +30,12 @@ class Learner(pl.LightningModule):
     the same steps as an undisturbed one.
     """
 
-    def __init__(self, forecaster: Forecaster, config: Config, plan: Plan, state: Checkpoint) -> None:
+    def __init__(
+        self, forecaster: Forecaster, config: Config, plan: Plan, state: Checkpoint, steps_before: int = 0
+    ) -> None:
+        """`steps_before` are those of the runs that this one is an update of."""
         super().__init__()
+        self.steps_before = steps_before
         self.model, self.forecaster = forecaster.model.module, forecaster
         self.config, self.foreign, self.plan, self.state = config.train, config.model.foreign, plan, state
         self.steps = config.train.epochs * plan.steps_per_epoch
@@ -75,18 +80,22 @@ class Learner(pl.LightningModule):
         }
 
     def training_step(self, batch: Batch[Tensor]) -> Tensor:
+        self.forecaster.model.stage = Stage(self.steps_before + self.global_step, self.current_epoch + 1)
         with self.draws, torch.autocast(self.device.type, torch.bfloat16, enabled=self.plan.bf16):
             forecast = self.forecaster(batch)
+        batch = within_curriculum(batch, self.current_epoch, self.config.curriculum)
         error, count = self._tally("train", forecast, batch)
         # The mean is over all processes' targets. The last factor passes on a NaN that a gradient may hide.
         if isinstance(self.trainer.strategy, JoinedDDP):
             count = self.trainer.strategy.mean(count)
         count = count.clamp(min=1 / self.plan.devices)
         units = self.forecaster.target_std * self.forecaster.model.error_units()
-        return summed_loss(forecast, batch, units) / count * (1 + 0 * error)
+        if self.config.loss_units == "data":
+            units = torch.ones_like(units)
+        return summed_loss(forecast, batch, units, self.config.loss) / count * (1 + 0 * error)
 
     def configure_gradient_clipping(self, *_: Any, **__: Any) -> None:
-        self.norms += nn.utils.clip_grad_norm_(self.parameters(), self.config.clip, foreach=True)
+        self.norms += nn.utils.clip_grad_norm_(self.parameters(), self.config.clip or math.inf, foreach=True)
         if self.global_step % CHECK_EVERY == 0 and not self.norms.isfinite():
             self.trainer.should_stop = True
 
@@ -130,15 +139,3 @@ class Learner(pl.LightningModule):
         count = observed.sum().float()
         self.totals[part] += torch.stack([error, count])
         return error, count
-
-
-def summed_loss(forecast: QuantileForecast[Tensor], batch: Batch[Tensor], std: Tensor) -> Tensor:
-    """The median's absolute error plus the other quantiles' pinball loss, over the observed targets.
-
-    It is in scaled units, so that the gradient's clip means the same for speeds and counts.
-    """
-    assert batch.targets is not None
-    levels = torch.tensor(forecast.levels).to(std.device, non_blocking=True)  # or else a GPU would wait
-    weights = torch.where(levels == 0.5, 1, QUANTILE_WEIGHT)
-    losses = pinball(forecast.quantiles, levels, batch.targets.nan_to_num()) @ weights
-    return (losses * (~batch.targets.isnan() / std)).sum()

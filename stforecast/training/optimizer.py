@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 from torch.optim.adamw import adamw
 
 from stforecast.config import TrainConfig
@@ -30,6 +31,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
 
     `torch.optim.Muon` works in bf16, which is slow on processors without it. This one keeps float32,
     and takes matrices of one shape together. A parameter with no gradient is skipped.
+    With `train.optimizer: adam`, the weight decay is part of the gradient, as in `torch.optim.Adam`.
     """
 
     def __init__(self, others: Sequence[Tensor], matrices: Sequence[Tensor], config: TrainConfig) -> None:
@@ -40,6 +42,8 @@ class MuonWithAdamW(torch.optim.Optimizer):
         super().__init__(
             [group for group in groups if group["params"]], {"weight_decay": config.weight_decay}
         )
+        self.adam = adam if config.optimizer == "adam" else adamw
+        self.epsilon = config.epsilon
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
@@ -56,7 +60,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
             if not state:
                 state.update(exp_avg=torch.zeros_like(each), exp_avg_sq=torch.zeros_like(each))
                 state.update(step=torch.zeros((), device=each.device))
-        adamw(
+        self.adam(
             parameters,
             [each.grad for each in parameters],
             [state["exp_avg"] for state in states],
@@ -70,7 +74,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
             beta2=0.999,
             lr=rate,
             weight_decay=decay,
-            eps=1e-8,
+            eps=self.epsilon,
             maximize=False,
         )
 
@@ -92,6 +96,10 @@ class MuonWithAdamW(torch.optim.Optimizer):
 def rate_factor(step: int, steps: int, config: TrainConfig) -> float:
     """The share of the peak rate at `step`, counted from 0."""
     rising = max(round(config.warm_up * steps), 1)
+    if config.schedule == "milestones":
+        epochs_done = step * config.epochs // steps
+        passed = sum(milestone <= epochs_done for milestone in config.milestones)
+        return min((step + 1) / rising, 1) * config.milestone_factor**passed
     if step < rising:
         return (step + 1) / rising
     gone = (step - rising) / max(steps - rising, 1)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from stforecast.errors import InputError, InputWarning
+from stforecast.errors import InputError, InputWarning, warn
 from stforecast.evaluation.baselines import HistoricalAverage
 from stforecast.evaluation.breakdown import congestion_thresholds
 from stforecast.evaluation.scores import ByTarget, RunScores, ScoredProtocol, WindowCounts
@@ -122,7 +122,9 @@ def _train_and_score(
     state = _checkpoint(folder, module, ranks)
     if state.ended is None:
         return_freed_memory()
-        _fit(Learner(forecaster, config, plan, state), problem, folder, observers, ranks)
+        _fit(
+            Learner(forecaster, config, plan, state, problem.steps_before), problem, folder, observers, ranks
+        )
         _drop_tensors(state)
         state = _checkpoint(folder, module, ranks)
     if state.ended is None:
@@ -168,8 +170,12 @@ def _untrained(problem: Problem, factory: str | Factory | None, resumed: bool = 
         raise InputError(
             f"{problem.config.model.name}: the model has no parameter to train. Give one that has."
         )
+    for doubt in forecaster.model.doubts():
+        warn(doubt)
     if problem.carried is not None:
         forecaster.model.module.load_state_dict(problem.carried.weights)
+        if forecaster.model.outer_scale is not None and problem.carried.sensor_scale is not None:
+            forecaster.model.outer_scale.restore(problem.carried.sensor_scale)
     elif not resumed:
         forecaster.model.load_pretrained()
     show_training_rows(forecaster, problem.training_rows)
@@ -213,7 +219,7 @@ def _finish(
         ):
             steady(forecaster.odds, problem.carried.factors)
         rows, targets = split.training_rows, range(series.targets)
-        weekend = problem.record.context.weekend
+        weekend, scale = problem.record.context.weekend, forecaster.model.outer_scale
         tables = Tables(
             historical_averages=[HistoricalAverage.fit(series, rows, target, weekend) for target in targets],
             congested_below=np.stack([congestion_thresholds(series, rows, target) for target in targets]),
@@ -222,6 +228,7 @@ def _finish(
             adjacency=problem.adjacency,
             coordinates=problem.coordinates,
             zero_evidence=problem.screen.flat.zero_evidence,
+            sensor_scale=None if scale is None else scale.totals.cpu().numpy(),
         )
         tested = score_beside_baselines(forecaster, windows, split.test, tables, problem.record, ranks=ranks)
     if not ranks.first:
@@ -234,6 +241,7 @@ def _finish(
 
     training = {
         "epochs": state.epochs,
+        "steps": problem.steps_before + state.step,
         "best_epoch": state.best_epoch,
         "start_val_mae": state.start_val_mae,
         "ended": state.ended,

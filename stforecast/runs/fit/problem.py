@@ -42,6 +42,11 @@ class Problem:
     screen: Screen
     carried: Carried | None = None  # of an update
 
+    @property
+    def steps_before(self) -> int:
+        """Of training, in the runs that this one is an update of."""
+        return 0 if self.carried is None else self.carried.steps
+
     def windows(self) -> Windows:
         return windows_of(self.series, self.record, self.config, self.known)
 

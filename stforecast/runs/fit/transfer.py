@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from stforecast.errors import InputError
+from stforecast.nn.scale import SensorScale
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,8 @@ class Carried:
     newcomers: np.ndarray  # [sensor]: those of which the totals hold nothing
     lessons: np.ndarray  # the training windows to draw from, in which the recent ones come more often
     factors: np.ndarray | None  # those of the old run's `Odds`, if it has any
+    steps: int  # that the weights have been trained for
+    sensor_scale: Tensor | None  # the totals of the model's `outer_scale`
 
 
 def carry_weights(
@@ -49,6 +52,11 @@ def carry_weights(
             )
         state[name] = carried.clone()
     return state
+
+
+def carry_scale(old: SensorScale | None, places: np.ndarray) -> Tensor | None:
+    """Its totals for the new network, in which a newcomer has none."""
+    return None if old is None else _by_sensor(old.totals, 0, 1, places, is_total=True)
 
 
 def _by_sensor(values: Tensor, axis: int, width: int, places: np.ndarray, is_total: bool) -> Tensor:

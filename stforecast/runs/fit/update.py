@@ -23,10 +23,11 @@ from stforecast.faults.flat_runs import FlatRule
 from stforecast.faults.screen import Screen
 from stforecast.faults.training import Remembered, screen_training, untrained_note
 from stforecast.io.spelling import counted, listed
+from stforecast.models.forecaster import Forecaster
 from stforecast.models.lookup import check_size
 from stforecast.reading.graphs.read import read_coordinates, read_graph
 from stforecast.runs.fit.problem import Problem
-from stforecast.runs.fit.transfer import Carried, carry_weights
+from stforecast.runs.fit.transfer import Carried, carry_scale, carry_weights
 from stforecast.runs.store.begun_settings import as_begun
 from stforecast.runs.store.provenance import graph_source, known_hash, location, series_hash, versions
 from stforecast.runs.store.record import Record, Source, Update
@@ -134,16 +135,21 @@ def prepare_update(
 
     trained_until = _rows_before(series, _time_of(was, _split_of(was, old.config).training_rows.stop))
     weights = _weights(old, problem, old_places, totals=not whole)
-    factors = old.tables.odds.get("factors")
-    counted_rows = 0 if whole else trained_until
-    return replace(
-        problem, carried=Carried(weights, counted_rows, newcomers, _lessons(split.train, recent), factors)
+    carried = Carried(
+        weights,
+        counted=0 if whole else trained_until,
+        newcomers=newcomers,
+        lessons=_lessons(split.train, recent),
+        factors=old.tables.odds.get("factors"),
+        steps=old.folder.training.steps,
+        sensor_scale=None if whole else carry_scale(old.forecaster.model.outer_scale, old_places),
     )
+    return replace(problem, carried=carried)
 
 
 def _with(config: Config, given: Mapping[str, Any]) -> Config:
     changed = Config.parse(nest({**config.flat(), **given}), "settings")
-    before, after = config.flat(), changed.flat()
+    before, after = flatten(config.flat()), flatten(changed.flat())
     for key in given:
         is_fixed = key.partition(".")[0] not in ("data", "graph", "train") or key == "train.members"
         if is_fixed and before.get(key) != after.get(key):
@@ -161,6 +167,10 @@ def _brief(recipe: TrainConfig, anew: Plan) -> TrainConfig:
             "steps_per_epoch": min(steps, recipe.steps_per_epoch or steps),
             "learning_rate": RATE * recipe.learning_rate,
             "muon_rate": RATE * recipe.muon_rate,
+            # These count the epochs of a whole training.
+            "schedule": "linear" if recipe.schedule == "milestones" else recipe.schedule,
+            "milestones": (),
+            "curriculum": None,
         }
     )
 
@@ -319,21 +329,29 @@ def _with_known(
     return changed(sensors=sensors, hash=known_hash(values)), values
 
 
-def _weights(old: LoadedRun, problem: Problem, places: np.ndarray, totals: bool) -> dict[str, torch.Tensor]:
-    was, config, roads, sample = (
-        old.record,
-        old.config,
-        old.tables.adjacency,
-        old.tables.sample.map(torch.tensor),
-    )
+def _with_one_more_sensor(old: LoadedRun) -> Forecaster:
+    was, roads, sample = old.record, old.tables.adjacency, old.tables.sample.map(torch.tensor)
     again = np.array([*range(len(was.sensors)), 0])
-    larger = build_forecaster(
-        config,
+    return build_forecaster(
+        old.config,
         was.model_copy(update={"sensors": (*was.sensors, "")}),
         None if roads is None else _among(roads, again),
         old.factory,
-        Batch(sample.readings[:, :, again], sample.time_of_day, sample.weekday),
+        Batch(sample.readings[:, :, again], sample.time_of_day, sample.weekday, date=sample.date),
     )
+
+
+def _weights(old: LoadedRun, problem: Problem, places: np.ndarray, totals: bool) -> dict[str, torch.Tensor]:
+    config = old.config
+    try:
+        larger = _with_one_more_sensor(old)
+    except InputError as error:  # a custom model may be written for one network alone
+        if problem.record.sensors != old.record.sensors:
+            raise InputError(
+                f"{config.model.name} cannot be built for other sensors, so it must be updated on the same "
+                f"ones in the same order. In model.args, write $sensors for their number. {error}"
+            ) from None
+        larger = old.forecaster
     new = build_forecaster(
         config, problem.record, problem.adjacency, old.factory, problem.sample().map(torch.tensor)
     )

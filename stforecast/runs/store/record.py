@@ -210,6 +210,7 @@ class Training(Settings):
     """`training.json`: how the training went, and what it cost."""
 
     epochs: tuple[Epoch, ...]
+    steps: int = 0  # with those of the runs that it is an update of; an older run does not say
     best_epoch: int  # counted from 1; 0 for the pretrained weights as they were
     start_val_mae: float | None = None  # of those, before any fine-tuning
     ended: Literal["finished", "stopped early", "diverged"]

@@ -16,6 +16,7 @@ BEFORE_THE_OPTION = {
     "model.graph_dropout": 0.0,
     "model.profile_noise": 0.0,
     "model.caution": False,
+    "model.call": "plain",
     "train.warm_up": 0.1,
 }
 

@@ -28,6 +28,7 @@ class Tables:
     adjacency: sparse.csr_array | None
     coordinates: np.ndarray | None
     zero_evidence: np.ndarray | None  # see `FlatRule`
+    sensor_scale: np.ndarray | None = None  # the totals of a model's `outer_scale`
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {
@@ -45,7 +46,11 @@ class Tables:
         if self.adjacency is not None:
             edges = self.adjacency.tocoo()
             arrays |= {"graph.from": edges.row, "graph.to": edges.col, "graph.weight": edges.data}
-        optional = {"coordinates": self.coordinates, "zero_evidence": self.zero_evidence}
+        optional = {
+            "coordinates": self.coordinates,
+            "zero_evidence": self.zero_evidence,
+            "sensor_scale": self.sensor_scale,
+        }
         return arrays | {name: each for name, each in optional.items() if each is not None}
 
     @classmethod
@@ -73,6 +78,7 @@ class Tables:
             None if record.graph is None else stored_adjacency(arrays, sensors),
             arrays.get("coordinates"),
             arrays.get("zero_evidence"),
+            arrays.get("sensor_scale"),
         )
 
     def screen(self, record: Record) -> Screen:

@@ -162,7 +162,7 @@ def windows_of(series: Series, record: Record, config: Config, known: np.ndarray
         protocol.horizon,
         history_plan(config, record),
         known,
-        context.holidays is not None,
+        dated=context.holidays is not None or config.model.foreign,
     )
 
 

@@ -16,7 +16,7 @@ from stforecast.data.batch import Batch
 from stforecast.diagnosis import Diagnosis, probe
 from stforecast.diagnosis.measure.conditions import MISSING, SENSOR
 from stforecast.errors import InputError
-from stforecast.models.base import NAMED_CHANNELS, READING, Model
+from stforecast.models.base import Model
 from stforecast.models.forecaster import Forecaster, time_axes
 from stforecast.runs.store.record import Record
 from stforecast.runs.store.tables import Tables
@@ -102,14 +102,15 @@ def _arguments(forecaster: Forecaster, tables: Tables, record: Record) -> dict[s
     """For `probe`, after the model. All is in scaled units, so several targets weigh alike in the error."""
     sample = tables.sample
     batch = sample.map(torch.tensor)
-    inputs, targets = forecaster.tensor_form(batch), forecaster.scale_targets(batch.targets)
+    scaled = forecaster.scale(batch)._replace(targets=forecaster.scale_targets(batch.targets))
+    inputs, targets = forecaster.tensor_form(batch), forecaster.model.module_targets(scaled)
     return {
         "inputs": inputs,
         "time_axis": time_axes(inputs),
         "targets": None if targets is None or targets.isnan().all() else targets,
         "horizon_axis": 1,
         "sensor_axis": 2,
-        "forecast_channels": [READING, *range(NAMED_CHANNELS, NAMED_CHANNELS + record.targets - 1)],
+        "forecast_channels": forecaster.model.forecast_channels(),
         "adjacency": tables.adjacency,
         "conditions": {SENSOR: [record.sensors], **_conditions(sample, tables.congested_below[0])},
     }

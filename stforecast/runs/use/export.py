@@ -157,5 +157,6 @@ def sample_inputs(run: LoadedRun) -> dict[str, Tensor]:
         offsets = _offsets(plan, calendar, windows.date).expand(len(readings), -1, -1)
         for own, places, history in zip(readings, offsets, windows.history, strict=True):
             own[places[places <= 0] - 1, :, : run.record.targets] = history[places <= 0]
-    inputs = {"readings": readings, "calendar": calendar, "date": windows.date, "known": windows.known}
+    date = windows.date if run.forecaster.model.reads_dates else None
+    inputs = {"readings": readings, "calendar": calendar, "date": date, "known": windows.known}
     return {name: part for name, part in inputs.items() if part is not None}

@@ -73,6 +73,8 @@ class LoadedRun(ReadyModel):
         forecaster = build_forecaster(config, record, tables.adjacency, factory, sample)
         with folder.reading(TABLES):
             forecaster.odds = stored_odds(forecaster.model, tables)
+            if forecaster.model.outer_scale is not None:
+                forecaster.model.outer_scale.restore(torch.tensor(tables.sensor_scale))
         load_weights(forecaster.model.module, folder.read(WEIGHTS, load), folder.path / WEIGHTS)
         return cls(record, config, tables.screen(record), forecaster, folder, tables, factory)
 
