@@ -184,7 +184,10 @@ class Config(DataConfig):
 
     @classmethod
     def dotted_keys(cls) -> list[str]:
-        options = [*(find_model(name).Options for name in MODELS), CustomModelOptions]
+        options: list[type[ModelOptions]] = [
+            *(find_model(name).Options for name in MODELS),
+            CustomModelOptions,
+        ]
         return [*super().dotted_keys(), *(f"model.{key}" for each in options for key in each.model_fields)]
 
     @classmethod

@@ -1,5 +1,7 @@
 """What training minimises."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -13,7 +15,7 @@ def huber(error: Tensor) -> Tensor:
     return torch.nn.functional.huber_loss(error, torch.zeros_like(error), reduction="none")
 
 
-OTHER_LOSSES = {"mse": torch.square, "huber": huber}
+OTHER_LOSSES: dict[str, Callable[[Tensor], Tensor]] = {"mse": torch.square, "huber": huber}
 
 
 def summed_loss(

@@ -17,6 +17,7 @@ from stforecast.runs.use.diagnosis import _arguments
 pytestmark = pytest.mark.slow
 
 ENCODER = f"{Path(__file__).parents[1]}/runs/foreign_models.py:Encoder"
+LIBRARY = f"{Path(__file__).parents[1]}/runs/library_models.py:TimeSeriesLibrary"
 RECIPES = {
     "default": {"train.precision": "bf16"},
     "context": {"history": "1d", "holidays": "US", "attention": "clock", "diagonal": "dropout"},
@@ -24,6 +25,7 @@ RECIPES = {
     "stid": {"model": "stid"},
     "graph-wavenet": {"model": "graph-wavenet"},
     "own": {"model": ENCODER, "diagonal": "mask"},
+    "library": {"model": LIBRARY, "model.scaling": "sensor", "train.loss": "huber", "train.curriculum": 1},
 }
 BRIEF = {"train.epochs": 1, "train.steps_per_epoch": 2, "train.probe": False, "batch_size": 4}
 SMALL = {"model.graph_layers": 1}

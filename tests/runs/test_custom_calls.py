@@ -174,7 +174,7 @@ def test_supports_follow_their_formulas():
         "doubletransition": [(degrees(each, 1) @ each).T for each in (roads, roads.T)],
         "normlap": np.eye(5) - normalised(roads),
         "scalap": 2 * (np.eye(5) - normalised(np.maximum(roads, roads.T))) / 2 - np.eye(5),
-        "symnadj": normalised(roads + np.eye(5)).T,
+        "symnadj": (degrees(roads + np.eye(5), 1) @ (roads + np.eye(5))).T,
     }
     for name, support in SUPPORTS.items():
         np.testing.assert_allclose(support(torch.tensor(roads).float()), expected[name], atol=1e-6)

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -186,6 +187,26 @@ def test_a_grid_over_an_argument_keeps_the_others(train, tmp_path):
     (variant,) = read_design(tmp_path / "study.yaml", tmp_path, (model,)).variants
     runs = [train("TimeSeriesLibrary", each.job(0).config.flat()) for each in variant.candidates]
     assert [run.model.given[2:] for run in runs] == [(8, 1), (8, 2)]
+
+
+def test_a_backtest_does_not_resume_with_other_code(few, tmp_path):
+    net = find_factory(f"{MODELS}:TorchMts")
+    options = {"first": few.index[300], "out": tmp_path, "epochs": 1, "window": 7, "horizon": 3}
+    stforecast.backtest(few, model=partial(net, width=2), progress=False, **options)
+    with pytest.raises(InputError, match="cannot resume, because width was 2 and is now 3"):
+        stforecast.backtest(few, model=partial(net, width=3), resume=True, **options)
+
+
+def test_a_factory_may_name_the_number_of_targets(train_quickly, few):
+    def build(window, horizon, channels, targets):
+        return torch.nn.Sequential(torch.nn.Conv2d(window, horizon, 1), torch.nn.Linear(channels, targets))
+
+    long = few.reset_index().melt("timestamp", var_name="sensor", value_name="speed")
+    long["flow"] = 900 - 10 * long["speed"]
+    both = {"value_column": ["speed", "flow"], "probe": False, "epochs": 1}
+    assert {*train_quickly(long, model=build, **both).predict(long)["channel"]} == {"speed", "flow"}
+    with pytest.raises(InputError, match="reads one measure, and the data has 2"):
+        train_quickly(long, model=f"{MODELS}:BasicTs1", **both)
 
 
 def test_a_run_from_before_the_calling_forms_is_called_as_it_was(train, few):

@@ -1,6 +1,8 @@
 """Two models are never taken for one."""
 
+import logging
 import sys
+from argparse import Namespace
 from functools import partial
 from types import SimpleNamespace
 
@@ -130,6 +132,19 @@ def build(window):
     assert code_changes(run(cell), run(cell.replace("8, 0", "9, 0"))) == ["width was 8 and is now 9"]
     assert code_changes(run(cell), run(cell.replace("+ 1", "+ 2"))) == [
         "the model's code has changed (Block)"
+    ]
+
+
+def test_of_a_scripts_arguments_only_those_that_the_model_reads_count():
+    def script(**given):
+        args, log = Namespace(**given), logging.getLogger("script")
+        logging.getLogger(f"made meanwhile {given}")
+        return code_of(lambda: log.info("building") or torch.nn.Linear(args.width, 1))
+
+    first = script(width=8, seed=0, resume=False)
+    assert code_changes(first, script(width=8, seed=1, resume=True)) == []
+    assert code_changes(first, script(width=9, seed=0, resume=False)) == [
+        "args was Namespace{'width': 8} and is now Namespace{'width': 9}"
     ]
 
 

@@ -108,7 +108,7 @@ class FactoryArguments:
 
     def call_settings(self, model: Any) -> CallSettings:
         """A model whose factory was given no `label_len` may have its own."""
-        given = self._open_sizes() | {"exog_size": TslCall.EXOGENOUS}
+        given: dict[str, Any] = self._open_sizes() | {"exog_size": TslCall.EXOGENOUS}
         given["label_len"] = getattr(model, "label_len", given["label_len"])
         for name in "label_len", "freq", "exog_size":
             given[name] = self._filled_in(

@@ -2,14 +2,16 @@
 
 import dis
 import sys
+from argparse import Namespace
 from collections.abc import Mapping, Set
 from contextlib import suppress
 from functools import partial
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
 from stforecast.models.custom.source_files import (
@@ -26,6 +28,7 @@ from stforecast.settings import Settings
 
 LONGEST_VALUE = 60  # characters; a longer one is kept as its digest
 DEEPEST_VALUE = 6  # containers within containers
+READS_ALL_ATTRIBUTES = {"vars", "__dict__", "asdict"}
 PLAIN = bool | int | float | complex | str | bytes | None
 
 
@@ -37,9 +40,14 @@ class ModelCode(Settings):
 
 
 def code_of(factory: str | Factory) -> ModelCode:
-    reached = _ReachedObjects()
-    reached.add_factory(find_factory(factory))
-    return ModelCode(definitions=reached.source.digests | reached.digests, values=reached.values)
+    found, source = find_factory(factory), ReachedSource()
+    everything = _ReachedObjects(source, attributes=None)
+    everything.add_factory(found)
+    # A script's `args` also hold its seed and its --resume, which the model never reads.
+    words = source.words | everything.words
+    used = _ReachedObjects(source, attributes=None if words & READS_ALL_ATTRIBUTES else words)
+    used.add_factory(found)
+    return ModelCode(definitions=source.digests | used.digests, values=used.values)
 
 
 class _ReachedObjects:
@@ -49,8 +57,10 @@ class _ReachedObjects:
     is taken as Python holds it, with the variables that it uses. So is a lambda or a nested function.
     """
 
-    def __init__(self) -> None:
-        self.source = ReachedSource()
+    def __init__(self, source: ReachedSource, attributes: set[str] | None) -> None:
+        """Of an object, only these `attributes` count, or else all."""
+        self.source, self.attributes = source, attributes
+        self.words: set[str] = set()  # the names, attributes and texts in the code that Python holds
         self.digests: dict[str, str] = {}
         self.values: dict[str, str] = {}
         self._seen: set[int] = set()
@@ -92,6 +102,11 @@ class _ReachedObjects:
             return value.__name__
         if depth == 0:
             return type(value).__name__
+        if isinstance(value, torch.device):
+            return "a device"
+        if sparse.issparse(value):
+            entries = value.tocoo()
+            return within([entries.shape, entries.row, entries.col, entries.data])
         if isinstance(value, Tensor):
             dense = value.detach().cpu().to_dense()
             return within(dense.float().numpy() if dense.dtype == torch.bfloat16 else dense.numpy())
@@ -111,9 +126,9 @@ class _ReachedObjects:
             return within([value.__func__, value.__self__])
         if isinstance(value, nn.Module):
             return within([repr(value), [type(each) for each in value.modules()], value.state_dict()])
-        if getattr(value, "__dict__", None):
-            public = {name: item for name, item in vars(value).items() if not name.startswith("_")}
-            return within(type(value)) + within(public)
+        if _holds_settings(value):
+            names = sorted(name for name in vars(value) if self.attributes is None or name in self.attributes)
+            return within(type(value)) + within({name: vars(value)[name] for name in names})
         return within(type(value)) if " at 0x" in repr(value) else repr(value)
 
     def _add_definition(self, definition: type | FunctionType, even_of_a_library: bool = False) -> None:
@@ -140,6 +155,8 @@ class _ReachedObjects:
                 if not name.startswith("_") and not functions_of(value):
                     self._add_value(f"{definition.__name__}.{name}", value)
         for function in functions:
+            for code in nested_code(function.__code__):
+                self.words |= {*code.co_names, *map(str, code.co_consts)}
             defaults = [function.__defaults__, function.__kwdefaults__]
             parts.append(("defaults", self._described(defaults, DEEPEST_VALUE)))
             for name, value in _variables_of(function).items():
@@ -151,6 +168,17 @@ class _ReachedObjects:
         while label in self.digests:
             label += "'"
         self.digests[label] = digest(repr(parts))
+
+
+def _holds_settings(value: Any) -> bool:
+    """A namespace, or an object of the user's own class. A library's, such as a logger, has other state."""
+    if isinstance(value, SimpleNamespace | Namespace):
+        return True
+    module = type(value).__module__
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return hasattr(value, "__dict__") and (
+        module == "__main__" or (file is not None and not is_library(file))
+    )
 
 
 def _variables_of(function: FunctionType) -> dict[str, Any]:

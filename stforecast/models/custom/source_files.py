@@ -93,6 +93,7 @@ class ReachedSource:
 
     def __init__(self) -> None:
         self.digests: dict[str, str] = {}
+        self.words: set[str] = set()  # the names, attributes and texts in that code
         self._files: dict[str, SourceFile] = {}
         self._reached: set[tuple[Path, str]] = set()
 
@@ -132,8 +133,10 @@ class ReachedSource:
         while label in self.digests:  # two folders may hold files of one name
             label += "'"
         self.digests[label] = digest("\n".join(map(ast.unparse, statements)))
-        nodes = (node for statement in statements for node in ast.walk(statement))
+        nodes = [node for statement in statements for node in ast.walk(statement)]
         names = {node.id for node in nodes if isinstance(node, ast.Name)}
+        self.words |= names | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        self.words |= {str(node.value) for node in nodes if isinstance(node, ast.Constant)}
         for name in sorted(file.named if names & LOOKS_UP_BY_TEXT else names):
             self._reach_name(file, name)
         for module, taken in file.imports_in(statements):

@@ -36,9 +36,9 @@ def scaled_laplacian(adjacency: Tensor) -> Tensor:
     return -_normalised(torch.maximum(adjacency, adjacency.T))
 
 
-def renormalised_adjacency(adjacency: Tensor) -> Tensor:
-    """With self-loops added (Kipf and Welling, 2017)."""
-    return _normalised(adjacency + torch.eye(len(adjacency))).T.contiguous()
+def transition_with_loops(adjacency: Tensor) -> Tensor:
+    """What BasicTS computes as `symnadj`. Despite that name, it is not symmetric."""
+    return transition(adjacency + torch.eye(len(adjacency)))
 
 
 SUPPORTS: dict[str, Callable[[Tensor], Tensor | list[Tensor]]] = {
@@ -46,5 +46,5 @@ SUPPORTS: dict[str, Callable[[Tensor], Tensor | list[Tensor]]] = {
     "doubletransition": double_transition,
     "normlap": normalised_laplacian,
     "scalap": scaled_laplacian,
-    "symnadj": renormalised_adjacency,
+    "symnadj": transition_with_loops,
 }

@@ -42,7 +42,8 @@ class Timestamps(NamedTuple):
         if name in ("day of the month", "day of the year"):
             assert self.date is not None
             table = torch.from_numpy(_days_into("M" if name == "day of the month" else "Y"))
-            return table.to(self.date.device)[self.date.long() % DAYS_IN_CYCLE].float()
+            table = table.to(self.date.device, non_blocking=True)  # or else a GPU would wait
+            return table[self.date.long() % DAYS_IN_CYCLE].float()
         seconds = (self.time_of_day * SECONDS_IN_DAY).round().long()
         length, count = {"second": (1, 60), "minute": (60, 60), "hour": (3600, 24)}[name]
         return (seconds // length % count).float()

@@ -1,5 +1,6 @@
 """The steps of pretraining, with a checkpoint from which a killed run goes on."""
 
+import math
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -128,7 +129,7 @@ class Pretrainer:
             loss = self.loss.train()(self._on_device(batch))
         self.optimizer.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(self.network.parameters(), self.config.clip, foreach=True)
+        nn.utils.clip_grad_norm_(self.network.parameters(), self.config.clip or math.inf, foreach=True)
         with self.precision():  # for Muon's products
             self.optimizer.step()
         self.done += 1
