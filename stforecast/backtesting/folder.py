@@ -12,7 +12,7 @@ from stforecast.backtesting.result import FoldResult
 from stforecast.backtesting.result_json import read_fold, write_fold
 from stforecast.errors import InputError
 from stforecast.io.writing import PARTIAL, write_whole
-from stforecast.models.custom.code import ModelCode
+from stforecast.models.custom.code_record import ModelCode
 from stforecast.runs.store.folder import LOCK, RECORD, REPORT, RunFolder
 from stforecast.runs.store.identity import code_changes
 

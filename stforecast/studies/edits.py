@@ -4,7 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from stforecast.errors import InputError
-from stforecast.models.custom.code import ModelCode, code_of
+from stforecast.models.custom.code import code_of
+from stforecast.models.custom.code_record import ModelCode
 from stforecast.runs.store.folder import RunFolder
 from stforecast.runs.store.identity import code_changes
 from stforecast.studies.design import Design

@@ -83,7 +83,7 @@ def test_a_faulty_model_is_named_and_leaves_no_run(train_quickly, tmp_path, mode
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_best_weights(train_quickly, roads, tmp_path):
     with pytest.raises(InputError, match=r"NaN or infinite in epoch 2.*from epoch 1"):
         train_quickly(out=tmp_path, model=f"{MODELS}:Diverging", epochs=4)
-    run = stforecast.load(tmp_path, ENCODER)
+    run = stforecast.load(tmp_path, f"{MODELS}:Diverging")
     (epoch,) = RunFolder(tmp_path).training.epochs
     assert run.metrics["val"]["model"]["overall"]["mae"] == pytest.approx(epoch.val_mae)
     assert np.isfinite(run.predict(roads.frame)["forecast"]).all()

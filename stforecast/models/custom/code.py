@@ -1,4 +1,4 @@
-"""What a run records of a custom model's code, so that it can tell that model from an edited one."""
+"""Hashing all that a factory rests on, so that a run can tell its model from an edited one."""
 
 import dis
 import sys
@@ -14,6 +14,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from stforecast.models.custom.code_record import ModelCode
 from stforecast.models.custom.source_files import (
     ReachedSource,
     bytecode_digest,
@@ -24,19 +25,11 @@ from stforecast.models.custom.source_files import (
     nested_code,
 )
 from stforecast.models.factories import Factory, find_factory
-from stforecast.settings import Settings
 
 LONGEST_VALUE = 60  # characters; a longer one is kept as its digest
 DEEPEST_VALUE = 6  # containers within containers
 READS_ALL_ATTRIBUTES = {"vars", "__dict__", "asdict"}
 PLAIN = bool | int | float | complex | str | bytes | None
-
-
-class ModelCode(Settings):
-    """Digests and short texts alone, so nothing in it can be run."""
-
-    definitions: dict[str, str]  # the digest of each, under a label such as `Net in model.py`
-    values: dict[str, str]  # a partial's arguments, and the variables of a closure or a script
 
 
 def code_of(factory: str | Factory) -> ModelCode:

@@ -5,7 +5,8 @@ from typing import Protocol
 
 from stforecast.config import Config, flatten
 from stforecast.formatting import joined
-from stforecast.models.custom.code import ModelCode, code_of
+from stforecast.models.custom.code import code_of
+from stforecast.models.custom.code_record import ModelCode
 from stforecast.models.factories import Factory
 from stforecast.runs.store.record import Record
 

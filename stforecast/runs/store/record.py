@@ -17,7 +17,7 @@ from stforecast.data.options import ReadOptions
 from stforecast.data.series import ZeroRule
 from stforecast.data.week import WEEKEND, day_number
 from stforecast.faults.findings import FaultSummary
-from stforecast.models.custom.code import ModelCode
+from stforecast.models.custom.code_record import ModelCode
 from stforecast.models.pretrained.sizes import Architecture
 from stforecast.reading.raw_screen import RawScreen
 from stforecast.reading.tables.known_columns import KnownColumns
