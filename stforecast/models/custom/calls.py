@@ -138,10 +138,11 @@ class TorchMtsCall(PlainCall):
             offered[name] = self._calendar_ahead(batch)
         step, epoch = stage or (0, 0)
         offered |= dict.fromkeys(self.STEP, step) | {"epoch": epoch}
-        withheld = (
-            *(self.TARGETS if batch.targets is None else ()),
-            *(() if stage else (*self.STEP, "epoch")),
-        )
+        withheld: list[str] = []
+        if batch.targets is None:
+            withheld += self.TARGETS
+        if stage is None:
+            withheld += [*self.STEP, "epoch"]
         for name in self._asks_for(*withheld):
             if self.named[name].default is not Parameter.empty:  # by which the model knows that there is none
                 del offered[name]
