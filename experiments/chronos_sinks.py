@@ -1,9 +1,10 @@
 """Does pretrained Chronos sink on traffic, and does its attention decide its error an hour ahead?
 
 There is one window for each day of ten-sensors.h5, from a random sensor and time, so that windows are
-nearly independent, as the intervals of the effects assume.
+nearly independent. Any arguments name the layers to probe, in place of all.
 """
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,18 +37,19 @@ def sunk_heads(layer: Layer) -> str:
     return "\n".join(
         f"{head}: {verdict} in {layer.sink_rate[head]:.0%}, "
         f"most on key {layer.head_attention[head].mean(0).argmax()} of {layer.size[1]}, "
-        f"{percent(layer.head_effect[head], layer.head_effect_interval[head])}"
+        f"{percent(layer.head_effect[head], layer.head_effect_interval[head])}, "
+        f"{layer.head_median_effect[head]:+.1%} in the median window"
         for head, verdict in enumerate(layer.head_verdicts)
         if verdict.endswith("sink")
     )
 
 
-def main() -> None:
+def main(*layers: str) -> None:
     model, speeds = BaseChronosPipeline.from_pretrained(MODEL).model, windows()
     levels = model.chronos_config.quantiles
     targets = torch.full((len(speeds), len(levels), model.chronos_config.prediction_length), torch.nan)
     targets[:, levels.index(0.5), :HORIZON] = speeds[:, CONTEXT:]
-    found = probe(model, speeds[:, :CONTEXT], targets=targets, jacobians=False, progress=False)
+    found = probe(model, speeds[:, :CONTEXT], layers=layers or None, targets=targets, jacobians=False)
     rows = [
         {
             "layer": layer.name,
@@ -66,4 +68,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from stforecast.diagnosis.find.discovery import Attention, discover, why_none
-from stforecast.diagnosis.measure.advice import advise
+from stforecast.diagnosis.measure.advice import with_advice
 from stforecast.diagnosis.measure.conditions import Conditions
 from stforecast.diagnosis.measure.effect import Effects
 from stforecast.diagnosis.measure.forecast import measure_forecast
@@ -51,6 +51,7 @@ def probe(
         inputs: Real windows, as a tensor, a tuple of arguments or a dict of keyword arguments.
         time_axis: The axis of the steps in the readings, which must come before any other series. For
             series that differ in it, a dict from their keywords to their axes, with the readings first.
+            A history of earlier days takes a pair: the axis of its steps, then that of its days.
         layers: Module names or globs to probe, in place of those found unaided.
         exact: Compute the Jacobians' norms instead of estimating them.
         targets: What the model should return, in the same shape, with NaN where missing. They give each
@@ -96,27 +97,24 @@ def probe(
                     skipped.append(
                         Skipped(attention.name, "whether it runs depends on the attention before it")
                     )
-        effect = interval = None
+        all_at_once = {}
         if effects is not None:
             with bars.stage("effects on the error", sum(map(effects.runs, measured))) as advance:
                 measured = {each: effects.added_to(layer, each, advance) for each, layer in measured.items()}
-                effect, interval = effects.of_all(measured)
+                all_at_once = effects.of_all(measured)
         with bars.stage("the whole model", jacobians * (1 + (roads is not None))) as advance:
             spent = allowed._replace(advance=advance)
             forecast = measure_forecast(model, given, found, roads, spent if jacobians else None)
 
-    measured = {
-        each: replace(layer, advice=layer.advice or advise(layer)) for each, layer in measured.items()
-    }
+    measured = {each: layer if layer.advice else with_advice(layer) for each, layer in measured.items()}
     temporal = [measured[each] for each in discovery.attentions if each in measured]
     return Diagnosis(
         model=type(model).__name__,
         exact=bool(exact),
         layers=temporal,
-        spatial=[measured[each] for each in discovery.spatial if each in measured],
+        spatial=[layer for layer in measured.values() if layer.unit == "sensor"],
         skipped=skipped,
         forecast=forecast,
-        effect=effect,
-        effect_interval=interval,
         note="" if temporal else why_none(skipped, given),
+        **all_at_once,
     )

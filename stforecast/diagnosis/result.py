@@ -4,12 +4,14 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from stforecast.diagnosis.show.figure import as_figure
+from stforecast.diagnosis.show.frame import as_frame
 from stforecast.diagnosis.show.maps import MOST_SENSORS, pooled
 from stforecast.diagnosis.show.text import as_html, as_text
 from stforecast.diagnosis.values import Measurements
@@ -36,6 +38,10 @@ class Diagnosis(Measurements):
             layer.update({name: pooled(layer[name], MOST_SENSORS) for name in _MAPS})
         text = json.dumps({"format": 1, **fields}, default=np.ndarray.tolist)
         return json.loads(text, parse_constant=lambda _: None)
+
+    def table(self, by: Literal["layer", "head"] = "layer") -> pd.DataFrame:
+        """The verdicts and figures, with a row for each layer or for each head. What is unmeasured is NaN."""
+        return as_frame(self, by)
 
     def figure(self) -> "Figure":
         """Heat maps of each layer's attention and sensitivity, and of the forecast's influence."""

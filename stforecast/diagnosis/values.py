@@ -49,10 +49,12 @@ class Layer:
     verdict: str
     reason: str
     advice: str = ""
+    cure_flags: str = ""  # those of `stforecast train` that follow the advice, if it gives a cure
     notes: tuple[str, ...] = ()
     size: tuple[int, int]  # queries and keys
-    unit: str  # what a key is: a step, patch, token or sensor
-    added_keys: tuple[int, ...]  # the first or last, if it is a token that the model adds
+    unit: str  # what the keys run over: each is a step, patch, token, day or sensor
+    other_keys: str = ""  # what to call a key instead, where the keys are not all such units
+    added_keys: tuple[int, ...]  # tokens that hold no readings, such as a register
     attention: Array
     uniform_attention: Array
     head_attention: Array
@@ -76,8 +78,10 @@ class Layer:
     # With targets: relative changes in the error, by "uniform" and "self" or by head, and their intervals
     effect: dict[str, float | None] | None = None
     effect_interval: dict[str, tuple[Real, Real] | None] | None = None
+    median_effect: dict[str, float | None] | None = None  # the change in the median window
     head_effect: Array | None = None
     head_effect_interval: Array | None = None
+    head_median_effect: Array | None = None
     head_self_effect: Array | None = None
     head_self_effect_interval: Array | None = None
     reliance: str | None = None
@@ -94,6 +98,10 @@ class Layer:
     paths: dict[str, Array] = field(default_factory=dict)
     contributions: dict[str, Array] = field(default_factory=dict)
     sweep: Sweep | None = None
+
+    @property
+    def key_word(self) -> str:
+        return self.other_keys or self.unit
 
     @property
     def mean_sink_rate(self) -> float | None:
@@ -140,12 +148,23 @@ class Measurements:
     skipped: list[Skipped]
     forecast: Forecast
     note: str
-    spatial: list[Layer] = field(default_factory=list)  # those of the skipped that attend over sensors
+    spatial: list[Layer] = field(default_factory=list)  # over sensors, even if also named in `layers`
     # With targets, as a layer's: when all `layers` and all `spatial` are made uniform at once
     effect: dict[str, float | None] | None = None
     effect_interval: dict[str, tuple[Real, Real] | None] | None = None
+    median_effect: dict[str, float | None] | None = None
+
+    @property
+    def temporal(self) -> list[Layer]:
+        """The `layers`, less any over sensors that the user named."""
+        return [layer for layer in self.layers if layer.unit != "sensor"]
+
+    @property
+    def over_sensors(self) -> list[Layer]:
+        """As `spatial`. A diagnosis that an earlier release saved has the named ones in `layers` alone."""
+        by_name = {layer.name: layer for layer in (*self.layers, *self.spatial) if layer.unit == "sensor"}
+        return list(by_name.values())
 
     @property
     def all_layers(self) -> list[Layer]:
-        """Those over time, then those over sensors."""
-        return [*self.layers, *self.spatial]
+        return [*self.temporal, *self.over_sensors]

@@ -14,10 +14,10 @@ from stforecast.models.odds import Offsets
 
 
 def time_axes(tensor_form: Any) -> Any:
-    """The probe's `time_axis` for a `Forecaster.tensor_form`."""
+    """The probe's `time_axis` for a `Forecaster.tensor_form`. A history has steps, and days."""
     if not isinstance(tensor_form, dict) or "x" not in tensor_form:
         return 1
-    axes = {"x": 1, "history": 2, "known": 1}
+    axes = {"x": 1, "history": (2, 1), "known": 1}
     return {name: axes[name] for name in axes if name in tensor_form}
 
 

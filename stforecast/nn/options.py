@@ -1,4 +1,6 @@
-"""The kinds of attention and of diagonal control. Light, because `--help` imports it."""
+"""The kinds of attention, and of its cures. Light, because `--help` imports it."""
+
+from typing import NamedTuple, Self
 
 from stforecast.errors import InputError
 
@@ -9,6 +11,28 @@ ATTENTIONS = {
     "clock-causal": "stforecast.nn.clocks:CausalClockScores",
 }
 DEFAULT_STRENGTH = {"none": 0.0, "mask": 0.0, "dropout": 0.5, "penalty": 2.0}
+FIRST_SHARE = 0.1  # of a typical row, for a new spare key: enough to have a gradient, and little harm
+
+
+class LayerChoice(NamedTuple):
+    """A layer to cure, written LAYER, or LAYER:0+2 for some of its heads."""
+
+    layer: str
+    heads: tuple[int, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        layer, colon, listed = text.partition(":")
+        heads = listed.split("+") if colon else []
+        if not layer or not all(head.isdecimal() for head in heads):
+            raise InputError(
+                f"'{text}' is no choice of a layer. Write its name, as in encoder.0, "
+                "or add some of its heads, as in encoder.0:1+3."
+            )
+        return cls(layer, tuple(map(int, heads)))
+
+    def __str__(self) -> str:
+        return f"{self.layer}:{'+'.join(map(str, self.heads))}" if self.heads else self.layer
 
 
 def diagonal_strength(diagonal: str, strength: float | None) -> float:

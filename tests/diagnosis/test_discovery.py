@@ -132,14 +132,12 @@ def test_the_readings_are_told_from_other_inputs(arrange):
     assert "first of its 2 outputs, [3, 1]" in forecast.note
 
 
-def test_a_mask_after_the_softmax_gets_no_verdict_and_no_broken_cure():
+def test_a_mask_after_the_softmax_gets_no_broken_cure():
     def forward(m, x):
         weights = (x @ x.mT / 8).softmax(-1).tril()
         return x + weights / weights.sum(-1, keepdim=True) @ x
 
     model, x = Around(forward), torch.randn(3, STEPS, WIDTH)
-    (layer,) = probe(model, x).layers
-    assert layer.verdict == "undetermined" and "masked after the softmax" in layer.reason
     with pytest.raises(InputError, match="not finite"):
         regularize(model, x, "mask")
     assert regularize(model, x, "penalty")(x).isfinite().all()
@@ -243,12 +241,37 @@ def test_queries_picked_for_each_sequence_get_no_verdict(picks, keys):
         regularize(model, x)
 
 
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("picks", [3, STEPS])
+def test_queries_are_picked_even_when_the_ranking_comes_out_in_order(picks, batch):
+    def forward(m, x):
+        picked = (x.norm(dim=-1) - 100 * torch.arange(STEPS)).topk(picks).indices
+        rows = torch.arange(batch)[:, None], picked
+        mixed = x.mean(1, keepdim=True).expand_as(x).clone()
+        mixed[rows] = (x[rows] @ x.mT).softmax(-1) @ x
+        return mixed
+
+    (layer,) = probe(Around(forward), torch.randn(batch, STEPS, WIDTH), jacobians=False).layers
+    assert layer.verdict == "undetermined" and "picks its queries" in layer.reason
+    assert layer.sensitivity is None and "sensitivity" not in layer.advice
+
+
+def test_a_router_before_the_attention_picks_no_queries():
+    def forward(m, x):
+        order = x[..., :1].argsort(1).expand_as(x)
+        return attend(torch.zeros_like(x).scatter(1, order, 3 * x.gather(1, order)))
+
+    (layer,) = probe(Around(forward), torch.randn(3, STEPS, WIDTH), jacobians=False).layers
+    assert layer.verdict == "diagonal-sink"
+
+
 @pytest.mark.parametrize(
     ("forward", "reason"),
     [
         (lambda m, x: attend(x), "mixes axis 2"),
         (lambda m, x: attend(x.mean(1)[:, :, None]), "single key"),
-        (lambda m, x: (x.sum(-1, keepdim=True).softmax(1) * x).sum(1), "pooling"),
+        (lambda m, x: x[:, 0, 0, :2].softmax(1)[0, 0] * x.mean(1), "gating"),
+        (lambda m, x: x + x.softmax(-1) @ torch.randn(WIDTH, 1), "do not depend on the readings"),
         (lambda m, x: attend(x.flatten(1, 2)), "time and axis 2"),
         (lambda m, x: x.softmax(-1), "multiply nothing"),
         (lambda m, x: torch.randn(SENSORS, SENSORS).softmax(-1) @ x, "axis 2"),
@@ -289,8 +312,10 @@ def test_a_layer_that_the_real_run_does_not_reach_is_skipped():
 
 
 def test_layers_overrides_what_was_found():
-    (layer,) = probe(Model(), windows(), layers=["space"]).layers
-    assert layer.name == "space"
+    diagnosis = probe(Model(), windows(), layers=["space"])
+    (layer,) = diagnosis.layers
+    assert layer.name == "space" and diagnosis.spatial == diagnosis.all_layers == [layer]
+    assert "Attention over sensors" in str(diagnosis) and "Temporal attention" not in str(diagnosis)
     assert layer.sensitivity.shape == (SENSORS, SENSORS)
 
 

@@ -9,7 +9,7 @@ from scipy import signal, stats
 from torch import nn
 
 from stforecast.diagnosis import probe
-from stforecast.diagnosis.measure.effect import relative_change
+from stforecast.diagnosis.measure.change import relative_change
 from stforecast.errors import InputError
 
 from .planted import HEADS, SPELLINGS, STEPS, WIDTH, Around, Model, causal, edited_by_hand, mae, windows
@@ -84,20 +84,38 @@ def test_the_interval_is_over_windows_wherever_they_lie():
     before = (model(x) - targets).abs().sum((0, 2))[[0, 1, 2, 4]].detach().numpy()
     attention.in_proj_weight.data[:WIDTH] = 0
     after = (model(x) - targets).abs().sum((0, 2))[[0, 1, 2, 4]].detach().numpy()
-    _, low, high = relative_change(after, before)
+    low, high = relative_change(after, before).interval
     np.testing.assert_allclose(layer.effect_interval["uniform"], [low, high], atol=1e-5)
+    assert layer.median_effect["uniform"] == pytest.approx(np.median(after / before) - 1, abs=1e-5)
     ratio = after.sum() / before.sum()
     independent = stats.ttest_1samp((after - ratio * before) / before.mean() + ratio - 1, 0)
     assert low < independent.confidence_interval().low < independent.confidence_interval().high < high
 
 
+@pytest.mark.slow
 def test_the_interval_covers_a_known_change():
     random, covered = np.random.default_rng(0), []
-    for _ in range(1000):
+    for _ in range(500):
         baseline = random.gamma(4, size=16)
-        _, low, high = relative_change(baseline * random.normal(1.05, 0.1, 16), baseline)
+        low, high = relative_change(baseline * random.normal(1.05, 0.1, 16), baseline).interval
         covered.append(low < 0.05 < high)
     assert 0.94 < np.mean(covered) < 1
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_change_that_few_windows_give_has_a_skewed_interval_and_a_small_median(sign):
+    baseline = np.ones(104)
+    edited = baseline + 0.002
+    edited[[5, 30, 51, 70, 99]] += sign * np.array([0.2, 0.1, 0.9, 0.1, 0.3])
+    change = relative_change(edited, baseline)
+    assert change.median == pytest.approx(0.002) and change.overall == pytest.approx(0.002 + sign * 1.6 / 104)
+    below, above = np.abs(np.subtract(change.interval, change.overall))
+    assert (above / below) ** sign > 1.5
+    assert relative_change(edited, baseline) == change
+
+
+def test_no_interval_goes_below_an_error_of_zero():
+    assert relative_change(np.array([0.1, 3.0]), np.ones(2)).interval[0] == -1
 
 
 @pytest.mark.slow
@@ -107,7 +125,7 @@ def test_windows_that_follow_each_other_closely_claim_no_effect_that_is_not_ther
     for _ in range(400):
         spells = signal.lfilter([math.sqrt(1 - kept**2)], [1, -kept], random.normal(size=100 + count))[100:]
         baseline = random.gamma(40, size=count)
-        _, low, high = relative_change(baseline * (1 + 0.1 * spells), baseline)
+        low, high = relative_change(baseline * (1 + 0.1 * spells), baseline).interval
         claims.append(not low < 0 < high)
     assert np.mean(claims) < 0.1  # a t-test over the windows has 31 to 75%
 

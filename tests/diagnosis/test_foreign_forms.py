@@ -156,7 +156,7 @@ def test_tokens_are_followed_from_their_embeddings(mask_type):
 
 
 @pytest.mark.parametrize(
-    ("key", "name"), [(1, "Patch 1 takes"), (4, "Key 4, a token that the model adds, takes")]
+    ("key", "name"), [(1, "Patch 1 takes"), (4, "Key 4, a token that holds no readings, takes")]
 )
 def test_patches_are_called_patches(key, name):
     def forward(m, x):

@@ -41,6 +41,7 @@ def test_json_is_strict_and_enough_to_draw_from():
         "spatial",
         "effect",
         "effect_interval",
+        "median_effect",
     ]
     assert saved["layers"][0]["entropy"] is None
     assert draw(saved).subfigs[0].get_suptitle() == "time: undetermined"

@@ -19,7 +19,7 @@ from stforecast.reporting.document import Section
 from stforecast.reporting.table import Number, ReportTable
 from stforecast.runs.store.folder import RunFolder
 
-from .planted import STEPS, Model, windows
+from .planted import STEPS, WIDTH, Around, Model, attend, windows
 
 FORMAT_1 = Path(__file__).parents[1] / "format-1"
 
@@ -83,6 +83,44 @@ def test_a_run_of_format_1_has_todays_fields(file):
         assert layer.size == np.shape(expected["attention"])
         assert layer.mean_sink_rate is None
     assert "nan" not in str(found)
+    assert found.table()["diagonal_mass"].tolist() == [layer["diagonal_mass"] for layer in stored]
+    assert found.table("head")["median_effect"].isna().all()
+
+
+def test_the_table_has_a_row_for_each_layer_or_head(diagnosis):
+    time, space = diagnosis.all_layers
+    table = diagnosis.table()
+    assert table[["layer", "over", "keys"]].to_numpy().tolist() == [
+        ["time", "step", STEPS],
+        ["space", "sensor", 5],
+    ]
+    row = table.set_index("layer").loc["time"]
+    assert (row["verdict"], row["cure_flags"]) == ("diagonal-sink", "--diagonal penalty")
+    assert (row["effect_low"], row["effect_high"]) == time.effect_interval["uniform"]
+    assert (row["effect"], row["self_effect"]) == (time.effect["uniform"], time.effect["self"])
+    assert table["diagonal_sensitivity"].isna().tolist() == [False, True]
+    heads = diagnosis.table(by="head")
+    assert heads["head"].tolist() == [0, 1, 0, 1]
+    assert heads["median_effect"].tolist() == [*time.head_median_effect, *space.head_median_effect]
+    assert read_diagnosis(diagnosis.to_dict()).table().equals(table)
+    with pytest.raises(InputError, match="'layer' or 'head'"):
+        diagnosis.table("sensor")
+
+
+def test_a_model_without_attention_has_an_empty_table_with_the_same_columns(diagnosis):
+    table = probe(Around(lambda m, x: 2 * x), windows(), jacobians=False).table()
+    assert table.empty and table.dtypes.equals(diagnosis.table().dtypes)
+
+
+def test_long_names_stay_apart_wherever_they_differ():
+    parts = [("encoder", 0, "self"), ("decoder", 0, "self"), ("decoder", 1, "self"), ("decoder", 1, "source")]
+    names = [f"the_{stack}_stack_of_layers_{n}_attention_sublayer_{kind}" for stack, n, kind in parts]
+    model = torch.nn.Sequential()
+    for name in names:
+        model.add_module(name, Around(lambda m, x: attend(x)))
+    text = str(probe(model, torch.randn(2, STEPS, WIDTH), jacobians=False))
+    shown = [line.split()[0] for line in text.splitlines()[2:6]]
+    assert len(set(shown)) == len(names) and max(map(len, shown)) < len(names[0])
 
 
 def test_a_field_of_the_wrong_kind_is_named(diagnosis, tmp_path):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +14,7 @@ from stforecast.diagnosis.find.discovery import Attention, Discovery, why_none
 from stforecast.diagnosis.trace.inputs import CallArguments
 from stforecast.errors import InputError, InputWarning
 
-HeadChoice = Sequence[int] | Mapping[str, Sequence[int]] | None
+HeadChoice = Sequence[int] | Mapping[str, Sequence[int] | None] | None
 
 
 def choose_cures(
@@ -27,14 +28,11 @@ def choose_cures(
     attentions = discovery.attentions
     if not attentions:
         raise InputError(f"There is nothing to regularize. {why_none(discovery.skipped, inputs)}")
-    if isinstance(heads, Mapping):
-        names = [each.name for each in attentions]
-        if not heads or set(heads) - set(names):
-            raise InputError(f"heads names the layers {list(heads)}. Choose from: {', '.join(names)}.")
-        attentions = [each for each in attentions if each.name in heads]
+    heads_of = _heads_by_layer(heads, [each.name for each in attentions])
+    attentions = [each for each in attentions if each.name in heads_of]
     cures = {}
     for attention in attentions if spare_key else _with_diagonal(attentions):
-        listed = heads[attention.name] if isinstance(heads, Mapping) else heads
+        listed = heads_of[attention.name]
         chosen = None if listed is None else _checked_heads(listed, attention)
         by_head = spare_key or chosen is not None
         if by_head and inputs.windows == 1 and attention.heads.count > 1 and 1 not in attention.heads.grid:
@@ -45,6 +43,16 @@ def choose_cures(
         kind = diagonal if attention.has_diagonal else "none"
         cures[attention] = Cure(attention.axes, kind, strength, attention.heads if by_head else None, chosen)
     return cures
+
+
+def _heads_by_layer(heads: HeadChoice, names: list[str]) -> dict[str, Sequence[int] | None]:
+    if not isinstance(heads, Mapping):
+        return dict.fromkeys(names, heads)
+    matched = {key: [name for name in names if name == key or fnmatchcase(name, str(key))] for key in heads}
+    if not heads or not all(matched.values()):
+        unknown = [key for key, found in matched.items() if not found]
+        raise InputError(f"heads names the layers {unknown}. Choose from: {', '.join(names)}.")
+    return {name: heads[key] for key, found in matched.items() for name in found}
 
 
 def _with_diagonal(attentions: list[Attention]) -> list[Attention]:

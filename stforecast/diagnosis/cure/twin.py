@@ -19,9 +19,7 @@ from stforecast.diagnosis.trace.intercept import unmasked
 from stforecast.diagnosis.trace.isolation import check_model
 from stforecast.diagnosis.trace.recording import Address, Softmax, Trace
 from stforecast.errors import InputError
-from stforecast.nn.options import diagonal_strength
-
-FIRST_SHARE = 0.1  # of a typical row, for a new spare key: enough to have a gradient, and little harm
+from stforecast.nn.options import FIRST_SHARE, diagonal_strength
 
 
 def regularize(
@@ -49,7 +47,7 @@ def regularize(
         time_axis: As in `probe`.
         layers: As in `probe`.
         heads: The heads to cure, numbered as `probe` does: a list for every layer, or a dict from the names
-            of some layers to their lists. By default, all.
+            of some layers, or globs, to their lists. There None means all, and the last match holds.
         spare_key: Give each head a learned logit, which takes weight as a key would and adds nothing to the
             output. It is a new parameter of the twin. It starts with a tenth of the weight, or with the
             share that is given in place of True. For this cure alone, pass diagonal="none".

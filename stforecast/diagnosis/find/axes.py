@@ -1,11 +1,14 @@
 """Which axes of a softmax's weights are its queries and keys. Sizes and layouts are never trusted."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from stforecast.diagnosis.find.picks import Picks
+from stforecast.diagnosis.trace.exponentials import TOTALS
 from stforecast.diagnosis.trace.gradients import Point, backward, tracked_copy
 from stforecast.diagnosis.trace.recording import Call, Softmax, Trace
 
@@ -57,6 +60,15 @@ class WiringTrace(Trace):
     axes: dict[int, Axes]
     differentiable: bool = True
     fill_zeros: bool = True
+    picks: Picks = field(default_factory=Picks)
+
+    def other(self, function: Callable, args: tuple, kwargs: dict) -> Any:
+        result = super().other(function, args, kwargs)
+        if getattr(function, "__name__", "") in TOTALS and result in self._weights_of:
+            # Renormalising would tie each weight to all values, and divide by zero if a mask hides its own.
+            return torch.ones_like(result)
+        self.picks.note(function, (args, kwargs), result)
+        return result
 
     def on_weights(self, softmax: Softmax, scores: Tensor, weights: Tensor) -> Tensor:
         if (axes := self.axes.get(softmax.index)) is None or axes.query is None:
@@ -85,14 +97,20 @@ def weighed_values(softmax: Softmax) -> Point | None:
     return Point(gradient) if gradient.requires_grad else None
 
 
-def find_axes(softmax: Softmax) -> Axes | str:
-    """The axes of an attention map, or why this softmax is none. All queries share the same values."""
+def find_axes(model: nn.Module, softmax: Softmax) -> Axes | str:
+    """The axes of an attention map, or why this softmax is none. All queries share the same values.
+
+    A softmax that pools its keys, with no axis of queries, counts as a single query.
+    """
     shape, key, ndim = softmax.shape, softmax.axis, len(softmax.shape)
     if shape[key] == 1:
         return "it has a single key (one step or one patch), so there is nothing to choose between"
     weighed = weighed_values(softmax)
     if weighed is None:
         return "its weights multiply nothing that autograd can trace to the inputs"
+    # Heads that share their values look like queries, unless their module says otherwise.
+    if hasattr(model.get_submodule(softmax.calls[-1].module), "_has_one_query"):
+        return Axes(None, key - ndim)
 
     def shares_values(axis: int) -> bool:
         # Even and odd indices, since a graph or a band applied after the softmax lets only neighbours share.
@@ -107,6 +125,4 @@ def find_axes(softmax: Softmax) -> Axes | str:
         return Axes(query - ndim, key - ndim)
     if others and shape[others[0]] == shape[key] and shares_values(key):  # normalised over its queries
         return Axes(key - ndim, others[0] - ndim)
-    if softmax.summed:
-        return Axes(None, key - ndim)
-    return "its weights have no axis of queries, as in pooling, gating and auto-correlation"
+    return Axes(None, key - ndim)

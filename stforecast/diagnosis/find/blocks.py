@@ -108,7 +108,21 @@ class BlockFinder:
             regular = count and fed == list(range(0, count * stride, stride)) and maps % (count * stride) == 0
             if regular and (count * block.sequences == maps or maps < block.sequences):
                 return Heads(self._grid, count, stride)
+            if heads := self._heads_with_some_dead(fed, block.sequences):
+                return heads
         return self._heads_by_origin(self._candidates[start].input, maps, block.sequences)
+
+    def _heads_with_some_dead(self, fed: list[int], sequences: int) -> Heads | None:
+        """A ReLU can leave a head with no values in one sequence. The others may still show the layout."""
+        count, rest = divmod(math.prod(self._grid), sequences)
+        if rest or not 1 < len(fed) < count:
+            return None
+        strides = [
+            stride
+            for stride in range(1, sequences + 1)
+            if sequences % stride == 0 and set(fed) <= set(range(0, count * stride, stride))
+        ]
+        return Heads(self._grid, count, strides[0]) if len(strides) == 1 else None
 
     def _heads_by_origin(self, block_input: Point, maps: int, sequences: int) -> Heads:
         """For a block whose output mixes sequences: the heads of one draw on the same part of the input."""
@@ -158,13 +172,20 @@ class BlockFinder:
         return None
 
     def _draws_on_own_rows(self, output: Point, axis: int) -> bool:
-        """Whether output step i draws on row i of the weights."""
-        chance = 1 / self._queries
-        for step in {0, min(self._queries, output.shape[axis]) // 2}:
+        """Whether output step i draws on row i of the weights. Two steps must show it."""
+        chance, steps = 1 / self._queries, min(self._queries, output.shape[axis])
+        shown = 0
+        for step in dict.fromkeys([0, steps // 2, steps - 1]):
             gradient = output.gradient(self._weights, output.noise(axis, step))
-            if energy_by_axis(self._axes.maps(gradient))[1][step] < chance + _OWN_ROW * (1 - chance):
+            by_row = energy_by_axis(self._axes.maps(gradient))[1]
+            if not by_row.any():  # a mask after the softmax leaves this step nothing to choose
+                continue
+            if by_row[step] < chance + _OWN_ROW * (1 - chance):
                 return False
-        return True
+            shown += 1
+            if shown == min(steps, 2):
+                return True
+        return False
 
     def _picks_rows(self, output: Point, axis: int) -> bool:
         """Whether an output step draws on one row of a map at most, and not the same one in every map."""

@@ -13,6 +13,7 @@ from stforecast.diagnosis.find.origins import (
     Keys,
     Origin,
     added_keys,
+    are_summaries,
     find_origins,
     has_diagonal,
     interpret_keys,
@@ -41,9 +42,12 @@ class Attention:
     order: tuple[int, ...] | None  # as `find_order` gives it
     has_diagonal: bool  # key i is the step of query i
     aligned: bool  # though in another series
-    unit: str  # what to call a key
+    unit: str  # what its keys run over
+    key_word: str  # what to call one: the unit, unless they are other things too
     keys: int
     added: tuple[int, ...]  # keys that come from no input
+    picks_queries: bool  # anew for each sequence, as Informer does
+    uses: int  # how often its weights meet values
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ def discover(
     with progress.stage("finding attention", 2 * len(trace.axes)) as advance:
         for index, axes in trace.axes.items():
             found = origins[index] = find_origins(softmaxes[index], axes, trace.series, inputs.time_axis)
-            in_series = [found[point] for point in trace.series if point in found]
+            in_series = {number: found[point] for number, point in enumerate(trace.series) if point in found}
             keys[index] = interpret_keys(softmaxes[index], axes, in_series, inputs)
             advance(1)
         reasons |= {index: each.not_temporal for index, each in keys.items() if each.not_temporal}
@@ -133,7 +137,7 @@ def _describe(
         alone = _rivals(softmax, trace.axes).intersection(call.softmaxes) == {softmax.index}
         module = call.module if block and call.key == block.call and (alone or call in named) else module
     path = [call.module for call in softmax.calls]
-    picks_queries = block is not None and block.picks_queries
+    picks_queries = trace.picks.decide_rows_of(softmax) or (block is not None and block.picks_queries)
     sizes = {axis: size for axis, size in enumerate(inputs.readings.shape) if axis != keys.axis and size > 1}
     count = softmax.shape[axes.key]
     # The layers of a stack have the same keys, so the first speaks for all.
@@ -141,6 +145,11 @@ def _describe(
     if added is None:
         as_many = keys.axis is None or inputs.readings.shape[keys.axis :][:1] == (count,)
         added = () if as_many else added_keys(softmax, axes, trace.series)
+    own_keys = count - len(added)
+    has_others = own_keys != keys.size if keys.unit == "sensor" else own_keys > keys.size
+    key_word = "key" if has_others else keys.unit
+    if are_summaries(softmax, trace.axes, trace.softmaxes):
+        key_word = "summary"
     return Attention(
         name=module,
         module=module,
@@ -154,8 +163,11 @@ def _describe(
         and has_diagonal(trace.model, softmax, axes, own[0], trace.softmaxes, keys.unit),
         aligned=is_aligned(trace.model, softmax),
         unit=keys.unit,
+        key_word=key_word,
         keys=count,
         added=added,
+        picks_queries=picks_queries,
+        uses=len(softmax.mixed),
     )
 
 
@@ -184,7 +196,7 @@ def _trace_wiring(
 ) -> tuple[WiringTrace, dict[int, str]]:
     """One run finds each map's axes, and why other softmaxes are no maps. The next uses those axes."""
     first = WiringTrace(model, inputs, axes={}).softmaxes
-    results = dict(enumerate(map(find_axes, first)))
+    results = {softmax.index: find_axes(model, softmax) for softmax in first}
     axes = {index: result for index, result in results.items() if isinstance(result, Axes)}
     watched = {call.key for index in axes for call in _own_calls(first[index], axes)}
     calls = {call.key for index in axes for call in first[index].calls}

@@ -1,6 +1,7 @@
 """What the keys and queries of an attention stand for, judged by where their gradients lead."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from stforecast.diagnosis.trace.gradients import (
 )
 from stforecast.diagnosis.trace.inputs import CallArguments
 from stforecast.diagnosis.trace.recording import Call, Softmax
+from stforecast.errors import InputError
 
 _SAMPLED_KEYS = 6
 _ONE_STEP = 0.9  # a key that draws less than this on any one step is a patch
@@ -104,10 +106,28 @@ def find_origins(softmax: Softmax, axes: Axes, series: list[Point], time_axis: i
 
 
 def added_keys(softmax: Softmax, axes: Axes, series: list[Point]) -> tuple[int, ...]:
-    """The first and the last key, where they come from no input, as a class or register token does."""
-    weighed, ends = weighed_values(softmax), (0, softmax.shape[axes.key] - 1)
-    key = axes.key % len(softmax.shape)
-    return tuple(end for end in ends if weighed and not any(r.any() for r in weighed.reach(series, key, end)))
+    """The keys that have no sensitivity to any input series, as a class or register token has none."""
+    weighed = weighed_values(softmax)
+    if weighed is None:
+        return ()
+    axis = axes.key % weighed.ndim
+    suspects = _unmoved_keys(weighed, axes, series)
+    return tuple(key for key in suspects if not any(each.any() for each in weighed.reach(series, axis, key)))
+
+
+def _unmoved_keys(weighed: Point, axes: Axes, series: list[Point]) -> list[int]:
+    """Those that a random change of the inputs leaves alone. This spares a backward pass for each key.
+
+    A gradient is linear in its cotangent, so its own gradient carries a change of the inputs forwards.
+    """
+    cotangent = weighed.zeros().requires_grad_()
+    try:
+        gradients = backward([weighed], [cotangent], series, graph=True)
+        points = [Point(gradient) for gradient in gradients if gradient.requires_grad]
+        (moved,) = backward(points, [point.noise() for point in points], [Point(cotangent)])
+    except InputError:  # some operation has no second derivative, so every key is a suspect
+        moved = weighed.zeros()
+    return (~axes.maps(moved).bool().flatten(0, 1).any(0)).nonzero().flatten().tolist()
 
 
 class Keys(NamedTuple):
@@ -115,34 +135,69 @@ class Keys(NamedTuple):
 
     not_temporal: str = ""  # why they are no steps
     axis: int | None = None  # of the inputs, if they run along just one
-    unit: str = "key"  # what to call one
+    unit: str = "key"  # what they run over
+    size: int = 0  # of that axis, in the series that they come from
 
 
-def interpret_keys(softmax: Softmax, axes: Axes, origins: list[Origin], inputs: CallArguments) -> Keys:
-    """From their origins in the input series, readings first."""
+def interpret_keys(
+    softmax: Softmax, axes: Axes, origins: Mapping[int, Origin], inputs: CallArguments
+) -> Keys:
+    """From their origins in the input series, by the number of each. The readings come first."""
     keys, time = softmax.shape[axes.key], inputs.time_axis
 
-    def tells(origin: Origin) -> bool:
-        return origin.strength >= FAINT and (origin.axis == time or origin.size == keys)
+    def tells(origin: Origin, series: int) -> bool:
+        runs_along_time = origin.axis in (time, inputs.day_axis(series))
+        return origin.strength >= FAINT and (runs_along_time or origin.size == keys)
 
-    distinct = [origin for origin in origins if origin.strength >= DISTINCT]
-    origin = next(iter(distinct or filter(tells, origins)), None)
-    is_factor = len(set(axes.sizes(softmax.shape))) > 1  # of a learned graph, which is square
-    if softmax.scores is None and (origin is None or (is_factor and origin.axis != time)):
-        return Keys("its weights are constants, as in a learned graph, and its keys are not steps")
-    if origin is None:
+    distinct = [series for series, origin in origins.items() if origin.strength >= DISTINCT]
+    telling = distinct or [series for series, origin in origins.items() if tells(origin, series)]
+    constants = Keys("its weights are constants, as in a learned graph, and its keys are not steps")
+    # Gates between experts, scales or lags look like pooling.
+    is_pooling = axes.query is None and not softmax.summed
+    if not telling and softmax.scores is None:
+        return constants
+    if not origins and not is_pooling:
+        return Keys(
+            "its values do not depend on the readings, as with a learned memory or embeddings of the "
+            "calendar; if its keys are steps, name it in layers"
+        )
+    if not telling and is_pooling:
+        return Keys("it has no queries and its keys are not steps, as in gating and auto-correlation")
+    if not telling:
         return Keys("its keys match no axis of the inputs; if they are steps, name it in layers")
-    pinned = [axis for axis in range(len(origin.shares)) if axis != time and origin.pins(axis)]
-    if pinned and separation(origin.shares[time]) >= DISTINCT:
+    origin, days = origins[telling[0]], inputs.day_axis(telling[0])
+    is_factor = len(set(axes.sizes(softmax.shape))) > 1  # of a learned graph, which is square
+    if softmax.scores is None and is_factor and origin.axis not in (time, days):
+        return constants
+    pinned = [axis for axis in range(len(origin.shares)) if axis not in (time, days) and origin.pins(axis)]
+    tells_steps = separation(origin.shares[time]) >= DISTINCT
+    if pinned and tells_steps:
         return Keys(f"its keys run over time and axis {pinned[0]} of the inputs at once")
+    if origin.axis == days:
+        return Keys("", time, "step" if tells_steps else "day", keys if tells_steps else origin.size)
     if origin.axis != time:
         reason = f"it mixes axis {origin.axis} of the inputs (size {origin.size}), not time_axis={time}"
-        of_sensors = origin.axis in inputs.sensor_axes and origin.size == inputs.readings.shape[origin.axis]
-        return Keys(reason, origin.axis, "sensor" if of_sensors else "key")
-    if origin.strength >= DISTINCT or origin.in_order() or keys == inputs.window:
+        of_sensors = inputs.holds_sensors(origin.axis) and origin.size == inputs.readings.shape[origin.axis]
+        return Keys(reason, origin.axis, "sensor" if of_sensors else "key", origin.size)
+    if tells_steps or keys == inputs.window or (origin.in_order() and not is_pooling):
         in_patches = keys < origin.size and origin.shares[time].amax(1).mean() < _ONE_STEP
-        return Keys("", time, "patch" if in_patches else "token" if inputs.tokens else "step")
+        return Keys("", time, "patch" if in_patches else "token" if inputs.tokens else "step", origin.size)
     return Keys("each of its keys is a blend of all steps; if they stand for steps, name it in layers")
+
+
+def are_summaries(softmax: Softmax, trace_axes: Mapping[int, Axes], softmaxes: list[Softmax]) -> bool:
+    """Whether its keys are the few queries of the attention before it, and its queries that one's keys.
+
+    That is a bottleneck, such as Crossformer's routers or SSTBAN's reference points.
+    """
+    if softmax.index - 1 not in trace_axes:
+        return False
+    before = softmaxes[softmax.index - 1]
+    queries, keys = trace_axes[softmax.index].sizes(softmax.shape)
+    there_and_back = queries != keys and trace_axes[before.index].sizes(before.shape) == (keys, queries)
+    if not there_and_back or before.weights is None:
+        return False
+    return graph_leaves([before.weights]) <= graph_leaves(softmax.values)
 
 
 def is_aligned(model: nn.Module, softmax: Softmax) -> bool:

@@ -1,6 +1,11 @@
 """What to do about a layer, from its verdict and its effect on the error."""
 
+import shlex
+from dataclasses import replace
+
+from stforecast.diagnosis.measure.verdict import LEANING, top_key
 from stforecast.diagnosis.values import Layer
+from stforecast.nn.options import LayerChoice
 
 _WITHOUT_TARGETS = {
     "diffuse": "No sink to cure: the layer mostly averages. If training is over, try a plain mean in its "
@@ -9,6 +14,7 @@ _WITHOUT_TARGETS = {
     "undetermined": "Look at the map of each head, and probe more windows or a later checkpoint.",
 }
 _CURES = {"diagonal-sink": "diagonal='penalty'", "position-sink": "diagonal='none', spare_key=True"}
+_CURE_FLAGS = {"diagonal-sink": ["--diagonal", "penalty"], "position-sink": ["--spare-key"]}
 # By `Layer.reliance`. A sink's sentence goes on to its cure.
 _WITH_SINK = {
     None: "Pass targets to learn whether it matters. To cure it, {cure}",
@@ -25,17 +31,36 @@ _WITHOUT_SINK = {
     "harmful": "Plain averaging does better on these windows. Check for overfitting, or for inputs unlike "
     "those of training.",
 }
+_SUNK_HEAD = "A sunk head may be idle, or the layer's way to keep a key."
+CHANGE_THE_MASK = "The mask or graph alone makes this pattern, so no cure applies. To change it, change them."
 
 
-def advise(layer: Layer) -> str:
-    sunk = [head for head, verdict in enumerate(layer.head_verdicts) if verdict.endswith("sink")]
+def with_advice(layer: Layer) -> Layer:
+    sunk = [verdict for verdict in layer.head_verdicts if verdict.endswith("sink")]
+    if not sunk and not layer.verdict.endswith("sink"):
+        return replace(layer, advice=_without_a_sink(layer))
+    kind = layer.verdict if layer.verdict.endswith("sink") else sunk[0]
+    heads = [head for head, verdict in enumerate(layer.head_verdicts) if verdict == kind]
+    call, flags = _cure(layer, kind, heads)
+    cure = f"retrain or fine-tune with {call}, and compare validation errors."
     if layer.verdict.endswith("sink"):
-        return _WITH_SINK[layer.reliance].format(cure=_cure(layer, layer.verdict, sunk))
-    if sunk:
-        opening = _WITHOUT_SINK.get(
-            layer.reliance or "", "A sunk head may be idle, or the layer's way to keep a key."
-        )
-        return f"{opening} To cure such heads alone, {_cure(layer, layer.head_verdicts[sunk[0]], sunk)}"
+        opening = _WITH_SINK[layer.reliance].format(cure=cure)
+    else:
+        reliance = _WITHOUT_SINK.get(layer.reliance or "", _SUNK_HEAD)
+        opening = f"{reliance} To cure such heads alone, {cure}"
+    places = _about_places(layer, heads) if kind == "position-sink" else []
+    advice = " ".join([opening, *places, f"For `stforecast train`, the flags are: {flags}"])
+    return replace(layer, advice=advice, cure_flags=flags)
+
+
+def without_the_map(layer: Layer) -> str:
+    """For a layer whose map says nothing about it."""
+    if layer.sensitivity is None:
+        return "Go by its effect on the error, which needs targets and does not rest on the map."
+    return "Go by the sensitivity matrix, which does not rest on the map."
+
+
+def _without_a_sink(layer: Layer) -> str:
     usual = _WITHOUT_TARGETS[layer.verdict].format(
         units=layer.unit + ("es" if layer.unit == "patch" else "s")
     )
@@ -46,13 +71,31 @@ def advise(layer: Layer) -> str:
     return opening + _WITHOUT_SINK[layer.reliance]
 
 
-def _cure(layer: Layer, kind: str, sunk: list[int]) -> str:
-    heads = [head for head in sunk if layer.head_verdicts[head] == kind]
-    some = 0 < len(heads) < len(layer.head_verdicts)
-    named = f", layers=[{layer.name!r}]" if some or layer.unit == "sensor" else ""
-    call = f"regularize(model, inputs, {_CURES[kind]}{named}{f', heads={heads}' if some else ''})"
-    cure = f"retrain or fine-tune with {call}, and compare validation errors."
-    freshest = layer.size[1] - 1 - (layer.size[1] - 1 in layer.added_keys)
-    if kind == "position-sink" and layer.top_step == freshest and layer.unit in ("step", "patch"):
-        cure += f" A sink on the last {layer.unit} may be sound, as it is the freshest."
-    return cure
+def _cure(layer: Layer, kind: str, heads: list[int]) -> tuple[str, str]:
+    """The same cure as a call in Python, and as flags."""
+    arguments, flags = [_CURES[kind]], [*_CURE_FLAGS[kind]]
+    some_heads = heads if len(heads) < len(layer.head_verdicts) else []
+    if some_heads or layer.unit == "sensor":
+        arguments.append(f"layers=[{layer.name!r}]")
+        flags += ["--cure-layers", str(LayerChoice(layer.name, tuple(some_heads)))]
+    if some_heads:
+        arguments.append(f"heads={some_heads}")
+    return f"regularize(model, inputs, {', '.join(arguments)})", shlex.join(flags)
+
+
+def _about_places(layer: Layer, heads: list[int]) -> list[str]:
+    """Of position sinks that may be no fault. Each head is taken by itself, since their places differ."""
+    places = set()
+    for attention in layer.head_attention[heads] if heads else [layer.attention]:
+        key, share = top_key(attention, layer.uniform_attention)
+        if share.excess >= LEANING:  # or else the sink moves
+            places.add(key)
+    sentences = []
+    for key in sorted(places.intersection(layer.added_keys)):
+        sentences.append(
+            f"Key {key} is a token that holds no readings, so a sink there may already serve as a spare key."
+        )
+    freshest = max(set(range(layer.size[1])) - set(layer.added_keys), default=None)
+    if freshest in places and layer.key_word in ("step", "patch"):
+        sentences.append(f"A sink on {layer.unit} {freshest}, the last, may be sound, as it is the freshest.")
+    return sentences

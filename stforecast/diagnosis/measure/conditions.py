@@ -50,7 +50,7 @@ class Conditions:
             groups["chance"] = _chance_over_windows(sunk, labels[real], windows[real])
             rates[name] = {str(label): float(rate) for label, rate in groups["mean"].items()}
             sentences += _standing_out(name, groups)
-        if attention.unit == "sensor":  # here a sequence holds all sensors, and one of them is the sink
+        if attention.key_word == "sensor":  # here a sequence holds all sensors, and one of them is the sink
             counts = np.bincount(maps.key[maps.sunk_on_key], minlength=maps.received.mass.shape[-1])
             names = self._given.get(SENSOR, np.empty((1, 0)))[0]
             names = names if len(names) == len(counts) else range(len(counts))

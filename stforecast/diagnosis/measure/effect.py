@@ -3,13 +3,14 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stforecast.autocorrelation import Processes
 from stforecast.diagnosis.find.discovery import Attention
+from stforecast.diagnosis.measure.change import Change, relative_change
 from stforecast.diagnosis.measure.output import Output
 from stforecast.diagnosis.progress import Advance
 from stforecast.diagnosis.trace.gradients import sum_to
@@ -18,11 +19,8 @@ from stforecast.diagnosis.trace.intercept import allowed_keys, uniform_over
 from stforecast.diagnosis.trace.recording import Softmax, Trace
 from stforecast.diagnosis.values import Layer
 
-LEVEL = 0.95
 _MATTERS = 0.01  # a smaller change in the error does not
 _IDLE = 0.02  # if the whole interval lies within it
-_MOST_BLOCKS = 32  # of neighbouring windows
-_LONGEST_MEMORY = 1.0  # of a spell in which the effect is high or low, as a share of all the windows
 
 
 @dataclass(eq=False, kw_only=True)
@@ -66,40 +64,40 @@ class Effects:
             note = "No effect is measured, as the error against the targets is zero or not finite."
             return replace(layer, notes=(*layer.notes, note))
 
-        def change(kind: str, head: int | None) -> np.ndarray:
+        def change(kind: str, head: int | None) -> Change:
             advance(1)
             return self._change([attention], kind, head)
 
         whole, by_head = {}, {}
         for kind in ("uniform", "self")[: 1 + attention.has_diagonal]:
             whole[kind], heads = change(kind, None), range(attention.heads.count)
-            by_head[kind] = np.stack(
-                [change(kind, head) for head in heads] if len(heads) > 1 else [whole[kind]]
-            )
-        own = by_head.get("self")
+            by_head[kind] = [change(kind, head) for head in heads] if len(heads) > 1 else [whole[kind]]
+        uniform, own = by_head["uniform"], by_head.get("self")
         return replace(
             layer,
-            effect={"uniform": None, "self": None} | {kind: float(each[0]) for kind, each in whole.items()},
-            effect_interval={"uniform": None, "self": None}
-            | {k: tuple(v[1:].tolist()) for k, v in whole.items()},
-            head_effect=by_head["uniform"][:, 0],
-            head_effect_interval=by_head["uniform"][:, 1:],
-            head_self_effect=None if own is None else own[:, 0],
-            head_self_effect_interval=None if own is None else own[:, 1:],
-            reliance=reliance(*whole["uniform"]),
+            effect=_by_edit({kind: each.overall for kind, each in whole.items()}),
+            effect_interval=_by_edit({kind: each.interval for kind, each in whole.items()}),
+            median_effect=_by_edit({kind: each.median for kind, each in whole.items()}),
+            head_effect=np.array([each.overall for each in uniform]),
+            head_effect_interval=np.array([each.interval for each in uniform]),
+            head_median_effect=np.array([each.median for each in uniform]),
+            head_self_effect=None if own is None else np.array([each.overall for each in own]),
+            head_self_effect_interval=None if own is None else np.array([each.interval for each in own]),
+            reliance=reliance(whole["uniform"].overall, *whole["uniform"].interval),
         )
 
-    def of_all(self, layers: dict[Attention, Layer]) -> tuple[dict | None, dict | None]:
-        """The effect and its interval. Layers may stand in for each other, so that none matters alone."""
-        first = next(iter(layers.values()), None)
-        if first is None or first.effect is None or first.effect_interval is None:
-            return None, None
-        if len(layers) == 1:
-            return {"uniform": first.effect["uniform"]}, {"uniform": first.effect_interval["uniform"]}
-        effect, *interval = self._change(layers, "uniform", None).tolist()
-        return {"uniform": effect}, {"uniform": tuple(interval)}
+    def of_all(self, layers: dict[Attention, Layer]) -> dict[str, Any]:
+        """The diagnosis's own fields. Layers may stand in for each other, so that none matters alone."""
+        if not any(layer.effect for layer in layers.values()):
+            return {}
+        change = self._change(layers, "uniform", None)
+        return {
+            "effect": {"uniform": change.overall},
+            "effect_interval": {"uniform": change.interval},
+            "median_effect": {"uniform": change.median},
+        }
 
-    def _change(self, attentions: Collection[Attention], kind: str, head: int | None) -> np.ndarray:
+    def _change(self, attentions: Collection[Attention], kind: str, head: int | None) -> Change:
         run = _Edited(self._model, self._inputs, attentions=attentions, kind=kind, head=head)
         return relative_change(self._errors(tensors_in(run.output)[self._place]), self._baseline)
 
@@ -110,16 +108,9 @@ class Effects:
         return sum_to(errors, [self._window_axis])[scored].numpy()
 
 
-def relative_change(edited: np.ndarray, baseline: np.ndarray) -> np.ndarray:
-    """The change and its interval, from paired sums by window. Neighbouring windows may be correlated."""
-    ratio, windows = edited.sum() / baseline.sum(), len(baseline)
-    if windows < 2 or not np.isfinite(ratio):
-        return np.array([ratio - 1, np.nan, np.nan])
-    blocks = min(windows, _MOST_BLOCKS)
-    residuals = np.add.reduceat(edited - ratio * baseline, np.arange(blocks) * windows // blocks)
-    processes = Processes.at(tuple(range(blocks)), _LONGEST_MEMORY * blocks)
-    half = processes.uncertainty(residuals * blocks / baseline.sum()).distance_with(1 - LEVEL)
-    return ratio - 1 + half * np.array([0, -1, 1])
+def _by_edit(measured: dict[str, Any]) -> dict[str, Any]:
+    """Attention with no diagonal cannot attend to itself."""
+    return {"uniform": None, "self": None} | measured
 
 
 def reliance(effect: float, low: float, high: float) -> str:

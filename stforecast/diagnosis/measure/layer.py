@@ -4,16 +4,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from stforecast.diagnosis.find.discovery import Attention
+from stforecast.diagnosis.measure.advice import CHANGE_THE_MASK, without_the_map
 from stforecast.diagnosis.measure.conditions import Conditions
-from stforecast.diagnosis.measure.jacobian import TOO_COSTLY, Effort, off_diagonal_mean
+from stforecast.diagnosis.measure.jacobian import TOO_COSTLY, Effort, Norms, off_diagonal_mean
 from stforecast.diagnosis.measure.replay import PATHS, AttentionReplay
 from stforecast.diagnosis.measure.sinks import Maps, measure_maps, rows_of_one
-from stforecast.diagnosis.measure.verdict import Judge, top_key
+from stforecast.diagnosis.measure.verdict import Judge, diagonal_share, top_key
 from stforecast.diagnosis.trace.inputs import CallArguments
-from stforecast.diagnosis.trace.intercept import uniform_over
 from stforecast.diagnosis.values import Layer
 
 _SINGLE_KEY = 0.9  # with this share of rows left a single key, the mask is itself the pattern
@@ -24,8 +25,11 @@ _ROUNDING = 1e-3  # of the sensitivity: less than this goes through no residual
 
 # Why a map may say nothing about its layer.
 _NO_EFFECT = "The attention has no effect on its block's output, whatever its map shows."
-_MASKED_LATER = "Its weights are masked after the softmax, so the map is not what it uses."
+_MASKED_LATER = (
+    "Its weights are masked and further changed after the softmax, so the map is not what it uses."
+)
 _PICKS_QUERIES = "It picks its queries anew for each sequence, so a row of its map is no one step."
+_NO_CHOICE = "Its mask or graph leaves each query a single {unit}, so it has nothing to choose between."
 
 
 def measure_layer(
@@ -40,16 +44,24 @@ def measure_layer(
     if not replay.reached:
         return None
     layer = _from_weights(replay, attention, conditions)
-    if effort is None:
-        return layer
-    if not replay.has_block:
+    flaw = _PICKS_QUERIES if attention.picks_queries else _MASKED_LATER if replay.masked_later else ""
+    if flaw:
+        layer = _undetermined(layer, flaw)
+    if effort is not None and not replay.has_block:
         missing = " Its rows could not be traced to the steps of a module, so it has no sensitivity."
-        return replace(layer, reason=layer.reason + missing)
-    norms = replay.sensitivity(effort, by_path=True)
-    del replay  # one graph at a time
-    reference = norms and AttentionReplay(model, inputs, attention=attention, uniform=True).sensitivity(
-        effort
-    )
+        layer = replace(layer, reason=layer.reason + missing)
+    elif effort is not None:
+        norms = replay.sensitivity(effort, by_path=True)
+        del replay  # one graph at a time
+        uniform = AttentionReplay(model, inputs, attention=attention, uniform=True) if norms else None
+        layer = _with_sensitivity(layer, attention, norms, uniform.sensitivity(effort) if uniform else None)
+    return replace(layer, advice=without_the_map(layer)) if flaw else layer
+
+
+def _with_sensitivity(
+    layer: Layer, attention: Attention, norms: Norms | None, reference: Norms | None
+) -> Layer:
+    """`reference` is that of the same block with uniform attention."""
     if not norms or not reference:
         return replace(layer, notes=(*layer.notes, f"Its sensitivity {TOO_COSTLY}"))
     figures: dict[str, Any] = {"standard_error": norms.error}
@@ -61,7 +73,7 @@ def measure_layer(
     paths, contributions = (dict(zip(PATHS, each, strict=True)) for each in (norms.parts, norms.projections))
     layer = replace(layer, paths=paths, contributions=contributions, **figures)
     if not paths["value"].any() and not paths["weight"].any():
-        layer = _undetermined(layer, _NO_EFFECT)
+        layer = replace(_undetermined(layer, _NO_EFFECT), advice=without_the_map(layer))
     return _with_block(layer, attention, bool(paths["residual"].sum() > _ROUNDING * norms.total.sum()))
 
 
@@ -83,19 +95,25 @@ def _with_block(layer: Layer, attention: Attention, has_residual: bool) -> Layer
 
 def _from_weights(replay: AttentionReplay, attention: Attention, conditions: Conditions) -> Layer:
     split, has_diagonal = attention.heads.split, attention.has_diagonal
-    single_key = bool((replay.allowed.sum(-1) <= 1).float().mean() >= _SINGLE_KEY)
-    weights, allowed = split(replay.weights).float(), split(replay.allowed) | single_key
+    weights, openings = split(replay.weights).float(), split(replay.openings).float()
+    choices = openings.count_nonzero(-1)
+    single_key = bool((choices[choices > 0] == 1).float().mean() >= _SINGLE_KEY)
+    # Which sensors and days there are is up to the data. Among steps, such a mask is the model's own doing.
+    mask_is_pattern = single_key and attention.unit not in ("sensor", "day")
+    even = rows_of_one(torch.ones_like(openings) if mask_is_pattern else openings)
     real = split(replay.real_queries(ignoring_keys=single_key))
-    maps = measure_maps(weights, allowed, real, has_diagonal)
-    by_head, uniform_by_head = (
-        each.mean(0).cpu().double().numpy() for each in (weights, uniform_over(allowed))
-    )
+    maps = measure_maps(weights, even, real, has_diagonal)
+    sequences = even.any(-1, keepdim=True).sum(0).clamp_min(1)  # in which a query has any weight to give
+    by_head, uniform_by_head = ((each.sum(0) / sequences).cpu().double().numpy() for each in (weights, even))
     mean, uniform = by_head.mean(0), uniform_by_head.mean(0)
     (verdict, reason), head_verdicts = Judge(attention, maps, by_head, uniform_by_head).layer()
-    if single_key:
+    if mask_is_pattern:
         reason += " The mask leaves each step one key, so uniform here means without the mask."
-    if not has_diagonal:
+    if attention.axes.query is None:
+        reason += " It pools its keys with a single query, so it has no diagonal."
+    elif not has_diagonal:
         reason += " Its queries are not its keys, so it has no diagonal."
+    diagonal = diagonal_share(mean, uniform)
     top_step, top = top_key(mean, uniform)
     first = maps.received.at(maps.first_key)
     sink_rate_by, standing_out = conditions.rates(attention, maps)
@@ -104,6 +122,7 @@ def _from_weights(replay: AttentionReplay, attention: Attention, conditions: Con
         module=attention.module,
         size=(len(mean), len(mean[0])),
         unit=attention.unit,
+        other_keys="" if attention.key_word == attention.unit else attention.key_word,
         added_keys=attention.added,
         verdict=verdict,
         reason=reason,
@@ -111,14 +130,14 @@ def _from_weights(replay: AttentionReplay, attention: Attention, conditions: Con
         uniform_attention=uniform,
         head_attention=by_head,
         head_verdicts=head_verdicts,
-        diagonal_mass=float(mean.diagonal().mean()) if has_diagonal else None,
-        uniform_diagonal_mass=float(uniform.diagonal().mean()) if has_diagonal else None,
-        entropy=float(maps.entropy.mean()),
-        uniform_entropy=float(maps.uniform_entropy.mean()),
+        diagonal_mass=float(diagonal.mass) if has_diagonal else None,
+        uniform_diagonal_mass=float(diagonal.uniform) if has_diagonal else None,
+        entropy=float(maps.entropy[maps.real].mean()),
+        uniform_entropy=float(maps.uniform_entropy[maps.real].mean()),
         top_step=top_step,
         top_step_mass=float(top.mass),
         uniform_top_step_mass=float(top.uniform),
-        distance_from_uniform=float(maps.distance.mean()),
+        distance_from_uniform=float(maps.distance[maps.real].mean()),
         sink_rate=maps.rate(maps.sunk),
         sink_rate_by=sink_rate_by,
         first_key_rate=maps.rate(first.mass > _RECEIVED),
@@ -126,13 +145,11 @@ def _from_weights(replay: AttentionReplay, attention: Attention, conditions: Con
         spare_mass=_spare_mass(weights),
     )
     if (norms := replay.value_norms()) is not None:
-        layer = _with_values(layer, maps, weights, allowed, real, split(norms))
+        layer = _with_values(layer, maps, weights, even, real, split(norms))
     layer = replace(layer, notes=(*_notes(layer), *standing_out))
-    if replay.masked_later:
-        return _undetermined(layer, _MASKED_LATER)
-    if attention.block and attention.block.picks_queries:
-        return _undetermined(layer, _PICKS_QUERIES)
-    return layer
+    if single_key and not mask_is_pattern:
+        layer = _undetermined(layer, _NO_CHOICE.format(unit=attention.unit))
+    return replace(layer, advice=CHANGE_THE_MASK) if single_key else layer
 
 
 def _spare_mass(weights: Tensor) -> np.ndarray:
@@ -143,12 +160,12 @@ def _spare_mass(weights: Tensor) -> np.ndarray:
 
 
 def _with_values(
-    layer: Layer, maps: Maps, weights: Tensor, allowed: Tensor, real: Tensor, norms: Tensor
+    layer: Layer, maps: Maps, weights: Tensor, uniform: Tensor, real: Tensor, norms: Tensor
 ) -> Layer:
     """`norms` are those of the values, [sequence, head, key]."""
     sunk, seen = maps.sunk_on_key & maps.real, maps.received.uniform > 0
     weighted = rows_of_one(weights * norms[:, :, None]) * weights.sum(-1, keepdim=True)
-    weighted_maps = measure_maps(weighted, allowed, real, layer.diagonal_mass is not None)
+    weighted_maps = measure_maps(weighted, uniform, real, layer.diagonal_mass is not None)
     sizes = norms.cpu().double().numpy()
     own = np.take_along_axis(sizes, maps.key[..., None], -1)[..., 0]
     others = ((sizes * seen).sum(-1) - own) / np.maximum(seen.sum(-1) - 1, 1)
@@ -159,6 +176,10 @@ def _with_values(
 
 def _notes(layer: Layer) -> list[str]:
     notes = []
+    if layer.other_keys == "summary":
+        notes.append(f"Each key is a summary that the attention before it made, and no one {layer.unit}.")
+    elif layer.other_keys and layer.unit != "key":
+        notes.append(f"Not each key is one {layer.unit}: some are pooled, or come from other inputs.")
     if not layer.verdict.endswith("sink") and not any(each.endswith("sink") for each in layer.head_verdicts):
         head = int(layer.sink_rate.argmax())
         if layer.sink_rate[head] >= _WORTH_A_WORD:
@@ -182,5 +203,4 @@ def _notes(layer: Layer) -> list[str]:
 
 def _undetermined(layer: Layer, reason: str) -> Layer:
     heads = ("undetermined",) * len(layer.head_verdicts)
-    advice = "Go by the sensitivity matrix, which does not rest on the map."
-    return replace(layer, verdict="undetermined", reason=reason, advice=advice, head_verdicts=heads, notes=())
+    return replace(layer, verdict="undetermined", reason=reason, head_verdicts=heads, notes=())

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from stforecast.diagnosis.find.discovery import Attention
+from stforecast.diagnosis.measure.gates import Gates
 from stforecast.diagnosis.measure.jacobian import Effort, Jacobian, Norms
 from stforecast.diagnosis.measure.sinks import rows_of_one
 from stforecast.diagnosis.trace.gradients import Point, backward
@@ -19,7 +20,10 @@ _KEPT = 0.95  # of the weights that are not zero: a narrower type rounds a few a
 
 @dataclass(eq=False, kw_only=True)
 class AttentionReplay(Trace):
-    """Leaves the attention's `weights`, and what its mask has `allowed`, as [map, query, key]."""
+    """Leaves the attention's `weights` as the values meet them, and its `openings`, as [map, query, key].
+
+    An opening is 0 where a mask or a graph lets no weight through, and otherwise what it multiplies it by.
+    """
 
     attention: Attention
     uniform: bool = False  # spread the weights evenly over what the mask allows
@@ -29,10 +33,14 @@ class AttentionReplay(Trace):
         self._block = self.attention.block
         self.watched = [self._block.call] if self._block else []
         self.reached = False  # discovery ran on other weights, and a router may choose otherwise on these
-        self.masked_later = False
+        self.differentiable = self._block is None  # or else nothing would tell the values from constants
+        self.masked_later = False  # in a way that no gate describes
+        self._gates, self._gated = Gates(), False
         self._start: Point | None = None
         self._end: Point | None = None
         super().__post_init__()
+        if self.reached:
+            self._apply_gate()
 
     def on_enter(self, call: Call, arguments: list[Tensor]) -> list[Tensor]:
         assert self._block is not None
@@ -47,25 +55,46 @@ class AttentionReplay(Trace):
             return None
         self.reached, self._softmax = True, softmax
         axes, allowed = self.attention.axes, allowed_keys(scores, weights, softmax.axis)
-        self.weights, self.allowed, self._unmasked = map(
+        self.weights, self.openings, self._unmasked = map(
             axes.maps, (weights.detach(), allowed, unmasked(scores))
         )
         if softmax.axis != axes.key % weights.ndim:  # a softmax over the queries
             self.weights = rows_of_one(self.weights.float())
-        return uniform_over(allowed, softmax.axis).to(weights) if self.uniform else weights
+        given = uniform_over(allowed, softmax.axis).to(weights) if self.uniform else weights
+        self._given = given.detach()
+        return given
 
-    def on_weights_changed(self, softmax: Softmax, function: Callable, weights: Tensor) -> None:
-        if weights.shape == softmax.shape and function is not nn.functional.dropout:
+    def on_weights_used(self, weights: Tensor) -> None:
+        self._gates.note_use(weights)
+
+    def on_weights_changed(self, function: Callable, sources: list[Tensor], weights: Tensor) -> None:
+        self._gates.note_change(function, sources, weights)
+        if weights.shape == self._softmax.shape and function is not nn.functional.dropout:
             self.masked_later |= bool(weights.count_nonzero() < _KEPT * self.weights.count_nonzero())
 
     def on_result(self, result: Point | None, *, is_mix: bool) -> None:
         if self._block and self._block.ends_at_mix == is_mix:
             self._end = result
             raise Finished
+        if self._block is None and len(self._softmax.mixed) == self.attention.uses:
+            raise Finished
+
+    def _apply_gate(self) -> None:
+        assert self._softmax.weights is not None
+        gate = self._gates.gate(self._softmax.weights, self._given)
+        if gate is None or not gate.isfinite().all():
+            return
+        self.masked_later = False
+        if gate.min() == gate.max():
+            return
+        gate, self._gated = self.attention.axes.maps(gate), True
+        # A row keeps its sum, since what that lacks of one belongs to a spare key.
+        self.weights = rows_of_one(self.weights * gate) * self.weights.sum(-1, keepdim=True)
+        self.openings = self.openings * gate
 
     def real_queries(self, *, ignoring_keys: bool) -> Tensor:
         """[map, query]: False for padding, which may attend to nothing, or which nothing may attend to."""
-        real = self._unmasked.any(-1)
+        real = self._unmasked.any(-1) & self.openings.bool().any(-1)
         if self.attention.has_diagonal and not ignoring_keys:
             real &= self._unmasked.any(-2)[:, : real.shape[1]]
         return real if real.any() else ~real
@@ -73,7 +102,7 @@ class AttentionReplay(Trace):
     def value_norms(self) -> Tensor | None:
         """[map, key]. A query that takes one value alone returns it, and its gradient is then the square."""
         softmax, axes = self._softmax, self.attention.axes
-        if softmax.weights is None or len(softmax.mixed) != 1:
+        if softmax.weights is None or len(softmax.mixed) != 1 or self._gated:
             return None
         (mixed,), weights, (queries, keys) = softmax.mixed, softmax.weights, axes.sizes(softmax.shape)
         cotangent = mixed.zeros().requires_grad_()

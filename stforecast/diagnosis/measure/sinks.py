@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from stforecast.diagnosis.trace.gradients import entropy
-from stforecast.diagnosis.trace.intercept import uniform_over
 
 SINK = 0.4  # as an excess
 FEW_QUERIES = 4  # fewer agree on a key by chance, so their sink must keep its place between sequences
@@ -64,29 +63,29 @@ class Maps:
         return (where & self.real).sum(0) / np.maximum(self.real.sum(0), 1)
 
 
-def measure_maps(weights: Tensor, allowed: Tensor, real: Tensor, has_diagonal: bool) -> Maps:
+def measure_maps(weights: Tensor, uniform: Tensor, real: Tensor, has_diagonal: bool) -> Maps:
     """From [sequence, head, query, key] twice, and the [sequence, head, query] that are no padding."""
     size = max(_CHUNK_CELLS // weights[0].numel(), 1)
-    chunks = zip(weights.split(size), allowed.split(size), real.split(size), strict=True)
+    chunks = zip(weights.split(size), uniform.split(size), real.split(size), strict=True)
     parts = zip(*(_figures(*chunk, has_diagonal) for chunk in chunks), strict=True)
-    mass, uniform, on_diagonal, uniform_diagonal, *others = (
+    mass, uniform_mass, on_diagonal, uniform_diagonal, *others = (
         torch.cat(p).cpu().double().numpy() for p in parts
     )
-    received = Share(mass, uniform)
+    received = Share(mass, uniform_mass)
     key = received.excess.argmax(-1) if weights.shape[2] >= FEW_QUERIES else _steady_key(received)
     return Maps(received, Share(on_diagonal, uniform_diagonal), key, real.any(-1).cpu().numpy(), *others)
 
 
-def _figures(weights: Tensor, allowed: Tensor, real: Tensor, has_diagonal: bool) -> tuple[Tensor, ...]:
-    uniform, rows = uniform_over(allowed), real.sum(-1).clamp_min(1)
+def _figures(weights: Tensor, uniform: Tensor, real: Tensor, has_diagonal: bool) -> tuple[Tensor, ...]:
+    rows = real.sum(-1).clamp_min(1)
     counted = weights * real[..., None], uniform * real[..., None]
     # A key is judged by the queries that may see it, but a few queries do not make a sink.
-    viewers = torch.maximum((allowed & real[..., None]).sum(-2), rows[..., None] / 2)
+    viewers = torch.maximum((counted[1] > 0).sum(-2), rows[..., None] / 2)
     received = [each.sum(-2) / viewers for each in counted]
     diagonals = [each.diagonal(0, -2, -1).sum(-1) / rows * has_diagonal for each in counted]
     weights = rows_of_one(weights)
-    distance = (weights - uniform).abs().sum(-1).mean(-1) / 2
-    return *received, *diagonals, entropy(weights).mean(-1), entropy(uniform).mean(-1), distance
+    by_row = entropy(weights), entropy(uniform), (weights - uniform).abs().sum(-1) / 2
+    return *received, *diagonals, *((each * real).sum(-1) / rows for each in by_row)
 
 
 def rows_of_one(weights: Tensor) -> Tensor:

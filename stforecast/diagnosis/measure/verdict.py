@@ -21,15 +21,27 @@ class Verdict(NamedTuple):
 
 def top_key(attention: np.ndarray, uniform: np.ndarray) -> tuple[int, Share]:
     """The key of a mean map that is furthest above its uniform share."""
-    received = Share(attention.mean(0), uniform.mean(0))
+    rows = _rows_in_use(uniform)
+    received = Share(attention.sum(0) / rows, uniform.sum(0) / rows)
     key = received.excess.argmax()
     return int(key), received.at(np.array(key))
 
 
+def diagonal_share(attention: np.ndarray, uniform: np.ndarray) -> Share:
+    """Of a mean map."""
+    rows = _rows_in_use(uniform)
+    return Share(attention.trace() / rows, uniform.trace() / rows)
+
+
+def _rows_in_use(uniform: np.ndarray) -> int:
+    """A query that is padding in every sequence leaves a row of zeros."""
+    return max(int(uniform.any(1).sum()), 1)
+
+
 def key_name(attention: Attention, key: int) -> str:
     if key in attention.added:
-        return f"key {key}, a token that the model adds,"
-    return f"{attention.unit} {key}"
+        return f"key {key}, a token that holds no readings,"
+    return f"{attention.key_word} {key}"
 
 
 @dataclass(frozen=True)
@@ -66,9 +78,11 @@ class Judge:
             reason = "The attention weights are not finite. Check the inputs for NaN, and the masks."
             return Verdict("undetermined", reason)
         counted = self.maps.real & np.isin(np.arange(len(self.mean)), heads)
+        if not counted.any():
+            return Verdict("undetermined", "A mask leaves it no weight at all.")
         of_mean = {"position-sink": top_key(mean, uniform)[1].excess}
         if self.attention.has_diagonal:
-            of_mean["diagonal-sink"] = Share(mean.diagonal().mean(), uniform.diagonal().mean()).excess
+            of_mean["diagonal-sink"] = diagonal_share(mean, uniform).excess
         sinking, leaning = {}, {}
         for kind in of_mean:
             excess = self.maps.shares[kind].excess[counted]
@@ -85,7 +99,7 @@ class Judge:
                 "undetermined",
                 f"{self._takes(kind, counted, LEANING)}: leaning towards a {kind}, but short of one.",
             )
-        distance = self.maps.distance[:, heads].mean()
+        distance = self.maps.distance[counted].mean()
         if distance <= DIFFUSE:
             return Verdict("diffuse", f"Moving {distance:.0%} of the attention would make it uniform.")
         return Verdict(
@@ -102,7 +116,7 @@ class Judge:
         return f"{place[0].upper()}{place[1:]} {takes}"
 
     def _places(self, counted: np.ndarray) -> list[tuple[str, Share]]:
-        maps, unit, places = self.maps, self.attention.unit, []
+        maps, unit, places = self.maps, self.attention.key_word, []
         sunk = counted & maps.sunk_on_key
         sunk = sunk if sunk.any() else counted
         common = int(np.bincount(maps.key[sunk]).argmax())

@@ -70,7 +70,7 @@ def attention_map(layer: Layer) -> HeatMap:
         values=_reduced(layer, layer.attention),
         ratio=PlotText("attention / uniform", caption),
         even=_reduced(layer, layer.uniform_attention),
-        x_label=f"key {layer.unit}",
+        x_label=layer.other_keys or f"key {layer.unit}",
         y_label=_row_label(layer, "query"),
         size=layer.size,
     )
@@ -95,7 +95,7 @@ def sensitivity_map(layer: Layer) -> HeatMap | None:
         values=layer.sensitivity,
         ratio=PlotText("sensitivity / uniform", caption),
         even=layer.uniform_sensitivity,
-        x_label=f"input {layer.unit}",
+        x_label=f"input {layer.key_word}",
         y_label=_row_label(layer, "output"),
         size=layer.sensitivity.shape,
     )

@@ -19,7 +19,11 @@ UNIFORM = "Uniform is what uniform attention gives under the same mask, in the s
 SINK_RATE = (
     "The sink rate is the share of the sequences in which a head has a sink, as a mean over the heads."
 )
-_INTERVAL = "Low and high bound a 95% interval over the windows."
+_INTERVAL = (
+    "Low and high bound a 95% interval, from a bootstrap over blocks of windows. The median is the change in "
+    "the median window when the attention is made uniform: far below the effect, it shows that a few windows "
+    "give most of that."
+)
 _PATHS = (
     "Residual, value and weight are each path's share of the sensitivity. The error is the median "
     "standard error of an entry, relative to that entry."
@@ -78,8 +82,10 @@ def probe_tables(diagnosis: Measurements) -> list[ProbeTable]:
     """Those that have any rows."""
     how = "exact" if diagnosis.exact else "estimated"
     tables = [
-        ProbeTable("Temporal attention", _map_rows(diagnosis.layers), _BESIDE_UNIFORM, [UNIFORM, SINK_RATE]),
-        ProbeTable("Attention over sensors", _map_rows(diagnosis.spatial), "", [UNIFORM, SINK_RATE]),
+        ProbeTable(
+            "Temporal attention", _map_rows(diagnosis.temporal), _BESIDE_UNIFORM, [UNIFORM, SINK_RATE]
+        ),
+        ProbeTable("Attention over sensors", _map_rows(diagnosis.over_sensors), "", [UNIFORM, SINK_RATE]),
         ProbeTable(
             "Effect on the error", _effect_rows(diagnosis), "a 95% interval over the windows", [_INTERVAL]
         ),
@@ -96,7 +102,7 @@ def probe_tables(diagnosis: Measurements) -> list[ProbeTable]:
 def brief_table(diagnosis: Measurements) -> ProbeTable:
     """The temporal layers in one table, for the end of a training."""
     rows: list[Row] = []
-    for layer in diagnosis.layers:
+    for layer in diagnosis.temporal:
         figures = {figure.label: figure.cell(layer) for figure in HEADLINES}
         rows.append({"layer": layer.name, "verdict": layer.verdict, **figures})
     return ProbeTable("Temporal attention", rows, _BESIDE_UNIFORM)
@@ -120,7 +126,7 @@ def _share(share: float | None) -> NumberCell:
 
 
 def _map_rows(layers: Sequence[Layer]) -> list[Row]:
-    units = {layer.unit for layer in layers}
+    units = {layer.key_word for layer in layers}
     unit = units.pop() if len(units) == 1 else "key"
     return [
         {
@@ -128,11 +134,15 @@ def _map_rows(layers: Sequence[Layer]) -> list[Row]:
             "verdict": layer.verdict,
             _DIAGONAL_MASS.label: _DIAGONAL_MASS.cell(layer),
             _ENTROPY.label: _ENTROPY.cell(layer),
-            f"{_TOP_MASS.label} {unit}": f"{layer.top_step}: {_TOP_MASS.cell(layer).text}",
+            f"{_TOP_MASS.label} {unit}": f"{_top_key(layer)}: {_TOP_MASS.cell(layer).text}",
             "sink rate": _share(layer.mean_sink_rate),
         }
         for layer in layers
     ]
+
+
+def _top_key(layer: Layer) -> str:
+    return f"{layer.top_step} (no readings)" if layer.top_step in layer.added_keys else str(layer.top_step)
 
 
 def _effect_rows(diagnosis: Measurements) -> list[Row]:
@@ -149,7 +159,12 @@ def _effect_rows(diagnosis: Measurements) -> list[Row]:
 def _effect_cells(edited: Layer | Measurements) -> Row:
     effects = edited.effect or {}
     intervals = edited.effect_interval or {}
-    return {label: _effect(effects.get(edit), intervals.get(edit)) for edit, label in EDITS.items()}
+    median = (edited.median_effect or {}).get("uniform")
+    return {
+        EDITS["uniform"]: _effect(effects.get("uniform"), intervals.get("uniform")),
+        "median": NumberCell(_effect(median, None).text, CHANGE, {"median": finite(median)}),
+        EDITS["self"]: _effect(effects.get("self"), intervals.get("self")),
+    }
 
 
 def _effect(effect: float | None, interval: tuple[float, float] | None) -> NumberCell:
@@ -169,7 +184,15 @@ def _worst_head(layer: Layer) -> str:
         return _UNDEFINED
     # A head without which the error is not even finite is the worst.
     by_head = np.where(np.isfinite(layer.head_effect), layer.head_effect, np.inf)
-    return f"{by_head.argmax()}: {by_head.max():{CHANGE}}"
+    head = by_head.argmax()
+    text = f"{head}: {by_head[head]:{CHANGE}}"
+    if (
+        layer.head_median_effect is None
+        or len(by_head) == 1
+        or not np.isfinite(layer.head_median_effect[head])
+    ):
+        return text
+    return f"{text}, median {layer.head_median_effect[head]:{CHANGE}}"
 
 
 def _sensitivity_row(layer: Layer) -> Row:

@@ -24,9 +24,10 @@ _NAME_WIDTH = 24
 
 def as_text(diagnosis: Measurements) -> str:
     parts = []
+    # The passages give each name in full.
+    short = _short_names([layer.name for layer in diagnosis.all_layers])
     for table in probe_tables(diagnosis):
-        # The passages give each name in full.
-        rows = [[_shortened(name), *rest] for name, *rest in _rows(table)]
+        rows = [[short.get(name, name), *rest] for name, *rest in _rows(table)]
         parts.append(f"{_title(table)}\n{_laid_out(rows, 'plain')}")
     for passage in _passages(diagnosis):
         lines = [_indented(sentence) for sentence in passage.sentences]
@@ -79,12 +80,27 @@ def _laid_out(rows: list[list[str]], form: str) -> str:
     return tabulate(rows, headers="firstrow", tablefmt=form, disable_numparse=True)
 
 
-def _shortened(name: str) -> str:
-    """The end of a long name is what tells layers apart."""
-    return name if len(name) <= _NAME_WIDTH else "..." + name[3 - _NAME_WIDTH :]
+def _short_names(names: list[str]) -> dict[str, str]:
+    """Long names lose their middle, but no more of it than leaves them all different."""
+    width = _NAME_WIDTH
+    while len({_shortened(name, width) for name in names}) < len(set(names)):
+        width += 1
+    return {name: _shortened(name, width) for name in names}
+
+
+def _shortened(name: str, width: int) -> str:
+    if len(name) <= width:
+        return name
+    kept = (width - 3) // 2
+    return f"{name[:kept].rstrip('.')}...{name[kept + 3 - width :].lstrip('.')}"
 
 
 def _indented(sentence: str) -> str:
     return textwrap.fill(
-        sentence, _WIDTH, break_on_hyphens=False, initial_indent="  ", subsequent_indent="    "
+        sentence,
+        _WIDTH,
+        break_on_hyphens=False,
+        break_long_words=False,
+        initial_indent="  ",
+        subsequent_indent="    ",
     )

@@ -13,6 +13,7 @@ from stforecast.diagnosis.trace.inputs import tensors_in
 
 Normalise = Callable[[Tensor], Tensor]  # from scores to weights
 PRODUCTS = {"matmul", "bmm", "mm", "einsum"}
+TOTALS = {"sum", "nansum", "mean", "amax", "norm", "linalg_norm", "linalg_vector_norm"}
 _DIVISIONS = {"div", "divide", "true_divide", "__truediv__"}
 _MASKS = {"mul", "__mul__", "__rmul__", "masked_fill", "where", "tril", "triu", "to", "float", "type_as"}
 _SHIFTS = {"add", "__radd__", "clamp", "clamp_min", "clip", "unsqueeze", "__getitem__", "view", "reshape"}

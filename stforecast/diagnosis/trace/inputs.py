@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from stforecast.diagnosis.trace.reuse import Reuse
 from stforecast.errors import InputError
 
-TimeAxis = int | Mapping[str, int]
+TimeAxis = int | Mapping[str, int | tuple[int, int]]  # a pair is the axes of the steps and of earlier days
 _PLAIN = int, float, str, slice, type(None)
 EMBEDDINGS = (
     "inputs holds no floating-point tensor of readings. Pass the readings as floats or, for tokens, their "
@@ -36,6 +36,11 @@ def tensors_in(value: Any) -> list[Tensor]:
     if is_dataclass(value) and not isinstance(value, type):
         return tensors_in([getattr(value, field.name) for field in fields(value)])
     return []
+
+
+class _TimeAxes(NamedTuple):
+    steps: int
+    days: int | None = None  # of a history, which holds those steps on several days
 
 
 class CallArguments:
@@ -66,10 +71,11 @@ class CallArguments:
             )
         self._leaves, self._structure = tree_flatten(arguments)
         floats = {i: leaf for i, leaf in enumerate(self._leaves) if is_float(leaf)}
-        named: dict[int, int] = {}
+        named: dict[int, _TimeAxes] = {}
         if isinstance(time_axis, Mapping):
             named = _named_series(inputs, time_axis, self._leaves)
-            place, time_axis = next(iter(named.items()))
+            place = next(iter(named))
+            time_axis = named[place].steps
             floats = {place: floats[place]}
         integers = [t for t in tensors_in(self._leaves) if t.dtype in (torch.int32, torch.int64) and t.ndim]
         self.tokens = []
@@ -97,13 +103,13 @@ class CallArguments:
         # Positions of the readings, then of other series such as a decoder's inputs.
         ranks = (self.readings.ndim, widest.ndim)
         places = [] if self.tokens else [first] + [i for i, leaf in floats.items() if leaf.ndim in ranks]
-        self._series = named or dict.fromkeys(places, self.time_axis)  # and the time axis of each
+        by_place = named or dict.fromkeys(places, _TimeAxes(self.time_axis))
+        self._series = {id(self._leaves[place]): axes for place, axes in by_place.items()}
         self.reuse = Reuse()  # among the runs on these inputs
         self.window_axis = int(self.time_axis == 0)
         # The axes that may hold sensors, likeliest first. Of four or more, the last holds channels.
-        others = [
-            axis for axis in range(self.readings.ndim) if axis not in (self.time_axis, self.window_axis)
-        ]
+        taken = self.time_axis, self.window_axis, self.day_axis(0)
+        others = [axis for axis in range(self.readings.ndim) if axis not in taken]
         self.sensor_axes = [axis for axis in others if axis < max(self.readings.ndim - 1, 3)]
         if sensor_axis is not None:
             self.sensor_axes = [
@@ -117,6 +123,21 @@ class CallArguments:
     @property
     def windows(self) -> int:
         return (*self.readings.shape, 1)[self.window_axis]
+
+    def day_axis(self, series: int) -> int | None:
+        """Where the series of this number has its earlier days, as `fresh` lays it out."""
+        if self.tokens:
+            return None
+        steps, days = list(self._series.values())[series]
+        if days is None:
+            return None
+        among_the_rest = days - (days > steps)
+        return among_the_rest + (among_the_rest >= self.time_axis)
+
+    def holds_sensors(self, axis: int) -> bool:
+        """Where each row of the batch is one sensor's series, the rows are the sensors."""
+        one_series_each = all(self.readings.shape[each] == 1 for each in self.sensor_axes)
+        return axis in self.sensor_axes or (axis == self.window_axis and one_series_each)
 
     def place_of_tokens(self, indices: Tensor) -> int | None:
         same = (torch.equal(indices.flatten().long(), each.flatten().long()) for each in self.tokens)
@@ -134,7 +155,7 @@ class CallArguments:
         """
         copies = {id(tensor): tensor.detach().clone() for tensor in tensors_in(self._leaves)}
         series = []
-        for key, axis in {id(self._leaves[i]): axis for i, axis in self._series.items()}.items():
+        for key, (axis, _) in self._series.items():
             values = copies[key].nan_to_num() if filled else copies[key]
             series.append(values.movedim(axis, self.time_axis).requires_grad_(differentiable))
             copies[key] = series[-1].movedim(self.time_axis, axis).clone()
@@ -142,8 +163,8 @@ class CallArguments:
         return args, kwargs, series
 
 
-def _named_series(inputs: Any, time_axes: Mapping[str, int], leaves: list) -> dict[int, int]:
-    """The time axis of each series, by its place among the leaves of the arguments."""
+def _named_series(inputs: Any, time_axes: Mapping[str, Any], leaves: list) -> dict[int, _TimeAxes]:
+    """The time axes of each series, by its place among the leaves of the arguments."""
     given = inputs if isinstance(inputs, Mapping) else {}
     floats = [name for name, each in given.items() if is_float(each)]
     if not time_axes or set(time_axes) - set(floats):
@@ -153,12 +174,22 @@ def _named_series(inputs: Any, time_axes: Mapping[str, int], leaves: list) -> di
         )
     places, axes = {id(leaf): place for place, leaf in enumerate(leaves)}, []
     for name, axis in time_axes.items():
-        axes.append(checked_axis(f"time_axis[{name!r}]", axis, given[name].shape, "inputs", "steps"))
-        if given[name].ndim <= axes[0]:
+        axes.append(_checked_time_axes(f"time_axis[{name!r}]", axis, given[name].shape))
+        if given[name].ndim <= axes[0].steps:
             raise InputError(
                 f"time_axis names {name!r}, which has too few axes beside the readings. Leave it out."
             )
     return {places[id(given[name])]: axis for name, axis in zip(time_axes, axes, strict=True)}
+
+
+def _checked_time_axes(name: str, given: Any, shape: Sequence[int]) -> _TimeAxes:
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        return _TimeAxes(checked_axis(name, given, shape, "inputs", "steps"))
+    steps = checked_axis(name, given[0], shape, "inputs", "steps")
+    days = checked_axis(name, given[1], shape, "inputs", "earlier days")
+    if steps == days:
+        raise InputError(f"{name}={given!r} names one axis twice. Pass that of the steps, then of the days.")
+    return _TimeAxes(steps, days)
 
 
 def _varies(tensor: Tensor) -> bool:
@@ -166,7 +197,7 @@ def _varies(tensor: Tensor) -> bool:
     return len(tensor.unique()) > 2
 
 
-def checked_axis(name: str, axis: int, shape: Sequence[int], of: str, holding: str) -> int:
+def checked_axis(name: str, axis: Any, shape: Sequence[int], of: str, holding: str) -> int:
     if not isinstance(axis, Integral) or not -len(shape) <= axis < len(shape):
         raise InputError(
             f"{name}={axis!r} is not an axis of the {of}, whose shape is {list(shape)}. "

@@ -123,7 +123,7 @@ class AttentionMode(TorchFunctionMode):
             return self.softmax(*args)
         if func is F.scaled_dot_product_attention:
             return self.fused(FusedCall(*args, **kwargs))
-        if func is F.multi_head_attention_forward:
+        if func in (F.multi_head_attention_forward, F.normalize):
             with self:
                 return _without_dispatch(func)(*args, **kwargs)
         return self._exponentials.call(func, args, kwargs)
@@ -131,5 +131,6 @@ class AttentionMode(TorchFunctionMode):
 
 def _without_dispatch(function: Any) -> FunctionType:
     """torch's own code for `function`, less the first step, which would hand the call back to the mode."""
-    names = {**function.__globals__, "has_torch_function": lambda _: False}
+    checks = dict.fromkeys(["has_torch_function", "has_torch_function_variadic"], lambda *_: False)
+    names = function.__globals__ | checks
     return FunctionType(function.__code__, names, function.__name__, function.__defaults__)

@@ -19,6 +19,7 @@ from stforecast.diagnosis.trace.inputs import EMBEDDINGS, CallArguments, is_floa
 from stforecast.diagnosis.trace.intercept import AttentionMode, FusedCall
 from stforecast.diagnosis.trace.isolation import isolated
 from stforecast.errors import InputError
+from stforecast.nn.soft_mask import SoftMask
 
 CallKey = tuple[str, int]  # a module's name, and how often it had been called before
 Address = tuple[CallKey, int]  # the innermost call around a softmax, and its place among that call's
@@ -26,6 +27,7 @@ Address = tuple[CallKey, int]  # the innermost call around a softmax, and its pl
 # These read only the type or shape of their second tensor.
 _READ_SHAPE_ONLY = {Tensor.to, Tensor.type_as, Tensor.view_as, Tensor.reshape_as, Tensor.expand_as}
 _ADD = {torch.add, Tensor.add, Tensor.add_}
+_MULTIPLY = {torch.mul, torch.multiply, Tensor.mul, Tensor.multiply, Tensor.mul_}
 _DENSE = {nn.functional.linear, torch.addmm}
 _DATA = Tensor.data.__get__  # type: ignore[attr-defined]
 # These hide a dependence from training, but the output still moves with the input.
@@ -42,6 +44,14 @@ def _differentiable() -> Iterator[None]:
 def _kept(saved: Tensor) -> Tensor:
     is_weight = isinstance(saved if saved._base is None else saved._base, nn.Parameter)
     return saved.detach() if is_weight else saved.detach().clone()
+
+
+def _is_product(function: Callable) -> bool:
+    return getattr(function, "__name__", "").strip("_") in PRODUCTS
+
+
+def _is_mask(tensor: Tensor) -> bool:
+    return bool(((tensor == 0) | (tensor == 1)).all() and tensor.any())
 
 
 @dataclass(eq=False)
@@ -99,13 +109,16 @@ class Trace(AttentionMode):
         self._stack: list[Call] = []
         self._counts: Counter[str] = Counter()
         self._weights_of = WeakTensorKeyDictionary()
+        self._soft_masks = WeakTensorKeyDictionary()  # by the scores that they belong to
         self._unfreeze = ExitStack()
         args, kwargs, series = self.inputs.fresh(self.differentiable, self.fill_zeros)
         self.series = [Point(leaf) for leaf in series if self.differentiable]  # of tokens, their embeddings
         self.inputs.reuse.runs += 1
         with isolated(self.model, self.inputs.reuse, self.fill_zeros), self._unfreeze:
             for name, module in self.model.named_modules():
-                if not isinstance(module, nn.Softmax) or module is self.model:
+                if isinstance(module, SoftMask):
+                    module.register_forward_pre_hook(self._note_soft_mask)
+                elif not isinstance(module, nn.Softmax) or module is self.model:
                     module.register_forward_pre_hook(partial(self._before, name), with_kwargs=True)
                     module.register_forward_hook(self._after, always_call=True)
             try:
@@ -137,11 +150,18 @@ class Trace(AttentionMode):
         """The float arguments that a watched call is to receive."""
         return arguments
 
-    def on_weights_changed(self, softmax: Softmax, function: Callable, weights: Tensor) -> None:
-        """`function` has made `weights` from a followed softmax's, on their way to the values."""
+    def on_weights_changed(self, function: Callable, sources: list[Tensor], weights: Tensor) -> None:
+        """`function` has made `weights` from these forms of a followed softmax's, on their way to values."""
+
+    def on_weights_used(self, weights: Tensor) -> None:
+        """This form of a followed softmax's weights is about to meet some values."""
 
     def on_result(self, result: Point | None, *, is_mix: bool) -> None:
         """A watched call has returned, or (`is_mix`) a followed softmax's weights have met their values."""
+
+    def _note_soft_mask(self, module: nn.Module, args: tuple) -> None:
+        scores, allowed = args
+        self._soft_masks[scores] = allowed
 
     def _before(self, name: str, module: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict] | None:
         call = Call((name, self._counts[name]))
@@ -181,9 +201,11 @@ class Trace(AttentionMode):
         self.softmaxes.append(softmax)
         for call in softmax.calls:
             call.softmaxes.append(softmax.index)
-        followed = self.on_weights(softmax, scores, weights)
+        allowed = self._soft_masks.get(scores)
+        masked = scores if allowed is None else scores.masked_fill(~allowed, -torch.inf)
+        followed = self.on_weights(softmax, masked, weights)
         if followed is None:
-            return self.instead(softmax, scores, weights)
+            return self.instead(softmax, masked, weights)
         followed = tracked_copy(followed)
         softmax.scores = Point(scores) if scores.requires_grad else None
         softmax.weights = Point(followed)
@@ -234,15 +256,36 @@ class Trace(AttentionMode):
     ) -> Any:
         """Weights stay weights through dropout, reshaping and the like, until they meet the inputs again."""
         values = [t for t in tensors if t.requires_grad and t not in self._weights_of]
-        if not values or (function in _ADD and all(t.shape == softmax.shape for t in tensors)):
+        sources = [t for t in tensors if t in self._weights_of]
+        adds_a_map = function in _ADD and all(t.shape == softmax.shape for t in tensors)
+        # A mask for padding may be computed from the inputs.
+        masks = function in _MULTIPLY and sources[0].shape == softmax.shape and all(map(_is_mask, values))
+        if not values or adds_a_map or masks:
             result = function(*args, **kwargs)
+            constants = [t for t in tensors if not t.requires_grad and t.layout == torch.strided]
+            if _is_product(function) and constants and result.numel() != sources[0].numel():
+                # The values are a learned memory, say, or embeddings of the calendar.
+                return self._mix(softmax, function, args, kwargs, sources, constants)
             for tensor in tensors_in(result):
                 if tensor.requires_grad:
                     self._weights_of[tensor] = softmax
-                    self.on_weights_changed(softmax, function, tensor)
+                    self.on_weights_changed(function, sources, tensor)
             return result
+        return self._mix(softmax, function, args, kwargs, sources, values)
+
+    def _mix(
+        self,
+        softmax: Softmax,
+        function: Callable,
+        args: tuple,
+        kwargs: dict,
+        weights: list[Tensor],
+        values: list[Tensor],
+    ) -> Any:
+        for each in weights:
+            self.on_weights_used(each)
         # An alias separates this use of the values from others, such as a residual.
-        aliases = {id(tensor): tensor.view_as(tensor) for tensor in values}
+        aliases = {id(t): t.view_as(t) if t.requires_grad else tracked_copy(t) for t in values}
         points = [Point(alias) for alias in aliases.values()]
         args, kwargs = tree_map(lambda leaf: aliases.get(id(leaf), leaf), (args, kwargs))
         result = function(*args, **kwargs)
@@ -250,7 +293,7 @@ class Trace(AttentionMode):
             self._weights_of.pop(result, None)
             softmax.scope = [call for call in softmax.calls if call in self._stack][-1]
             softmax.values += points
-            softmax.summed = getattr(function, "__name__", "").strip("_") in PRODUCTS
+            softmax.summed = _is_product(function)
             softmax.mixed.append(Point(result))
             self.on_result(softmax.mixed[-1], is_mix=True)
         return result

@@ -22,6 +22,7 @@ from stforecast.models.pretrained.sizes import Architecture
 from stforecast.nn.attention import TemporalAttention, TemporalBlock
 from stforecast.nn.graph import GraphLayer
 from stforecast.nn.quantiles import GAPS, OrderedOffsets
+from stforecast.nn.soft_mask import SoftMask
 
 PATCH = 4  # recent readings in one token
 TOLD = 8  # the last steps that a sensor tells its neighbours of
@@ -168,6 +169,8 @@ class WindowAttention(nn.Module):
 class EarlierDays(nn.Module):
     """Each head searches the earlier days from the present, and returns what followed on those it finds."""
 
+    _has_one_query = True  # tells the probe that these are heads, though they share their values
+
     def __init__(self, sizes: Architecture) -> None:
         super().__init__()
         width = sizes.token_width
@@ -179,6 +182,7 @@ class EarlierDays(nn.Module):
         self.norm = nn.LayerNorm(sizes.width)
         self.query = nn.Linear(sizes.width, sizes.heads * width)
         self.out = nn.Linear(sizes.heads * (width + SPAN), sizes.width)
+        self.mask = SoftMask()
 
     def forward(self, state: Tensor, view: SensorView, outlook: Outlook) -> tuple[Tensor, Tensor]:
         """The new state, and each head's analogue `[block, sensor, head, SPAN]`, less the usual readings."""
@@ -194,7 +198,7 @@ class EarlierDays(nn.Module):
         with torch.autocast(state.device.type, enabled=False):  # small products are faster in float32
             tokens = tokens.float()
             scores = query.float() @ tokens.mT * tokens.shape[-1] ** -0.5
-            weights = (scores + prior[:, :, None]).softmax(-1)
+            weights = self.mask(scores + prior[:, :, None], useful[:, :, None] > 0).softmax(-1)
             analogues = weights @ view.days
             found = torch.cat([weights @ tokens, magnified(analogues)], -1)
         return state + self.out(found.flatten(2)), analogues
