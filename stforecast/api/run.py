@@ -120,6 +120,7 @@ class Run:
         """`stforecast.probe` of the model, on the few validation windows that the run keeps.
 
         With `windows`, that many are read from the training data, which narrows the effects' intervals.
+        A run that was not probed in training keeps its latest diagnosis of all layers, for its report.
         """
         return diagnose(self.loaded, windows, layers=layers, exact=exact, lengths=lengths, effort=effort)
 

@@ -89,6 +89,42 @@ def test_a_run_that_kept_no_targets_reads_them_from_its_data_or_says_why_not(tra
     assert released.layers[0].effect is None and "keeps no targets" in str(released)
 
 
+@pytest.mark.slow
+def test_a_later_probe_fills_the_report_of_a_run_that_had_none(train_quickly, command):
+    run = train_quickly(probe=False)
+    run.probe(["temporal.0"], effort=0.001)
+    made_uniform(run, ["temporal.0"]).probe(effort=0.001)
+    assert not (run.path / "probe.json").exists()  # neither was of the whole run as it is stored
+    printed = json.loads(command("probe", run.path, "--effort", 0.001, "--json").stdout)
+    assert json.loads((run.path / "probe.json").read_text()) == printed
+    command("report", run.path)
+    page = (run.path / "report.html").read_text()
+    assert f"temporal.0: {printed['layers'][0]['verdict']}" in page and "trained with --no-probe" not in page
+
+
+@pytest.mark.slow
+def test_a_folder_that_cannot_be_written_loses_no_diagnosis(train_quickly):
+    run = train_quickly(probe=False)
+    (run.path / "probe.json").mkdir()
+    with pytest.warns(InputWarning, match="not kept for the run's report"):
+        assert run.probe(effort=0.001).layers
+
+
+@pytest.mark.slow
+def test_the_pretrained_models_search_of_earlier_days_is_probed(train_quickly):
+    run = train_quickly(model="pretrained", probe=False, config={"train.epochs": 0})
+    window, days = run.probe(effort=0.001).layers
+    assert (window.unit, days.name, days.unit, days.size) == ("patch", "network.earlier_days", "day", (1, 24))
+    seen = []
+    with run.model.network.earlier_days.mask.register_forward_hook(lambda _, given, __: seen.append(given)):
+        sample_error(run)
+    ((scores, allowed),) = seen
+    np.testing.assert_allclose(days.head_attention[:, 0], scores.softmax(-1).mean((0, 1)), atol=1e-5)
+    assert 1 < allowed.sum(-1).max() < 6  # the data has four days, and the others are no choice
+    assert days.uniform_entropy == pytest.approx(allowed.sum(-1).log().mean().item(), abs=1e-4)
+    assert set(days.sink_rate_by["sensor"]) == set(run.sensors) and days.effect["uniform"]
+
+
 def test_more_windows_need_the_data(train_quickly, roads, command):
     run = train_quickly(roads.frame, probe=False)
     assert "Leave out --windows" in command.refused("probe", run.path, "--windows", 5)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from safetensors.torch import load
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
@@ -15,9 +16,10 @@ from stforecast.config import Config
 from stforecast.data.batch import Batch
 from stforecast.diagnosis import Diagnosis, probe
 from stforecast.diagnosis.measure.conditions import MISSING, SENSOR
-from stforecast.errors import InputError
+from stforecast.errors import InputError, warn
 from stforecast.models.base import Model
 from stforecast.models.forecaster import Forecaster, time_axes
+from stforecast.runs.store.folder import PROBE, WEIGHTS
 from stforecast.runs.store.record import Record
 from stforecast.runs.store.tables import Tables
 from stforecast.runs.use.forecaster import build_forecaster
@@ -31,6 +33,28 @@ _TIMES_OF_DAY = {0: "00-06", 6: "06-10", 10: "10-15", 15: "15-20", 20: "20-24"} 
 
 def diagnose(run: LoadedRun, windows: int | None, **options: Any) -> Diagnosis:
     """See `Run.probe`."""
+    found = _diagnose(run, windows, **options)
+    probed_in_training = run.config.train.probe and run.folder.has(PROBE)
+    if not probed_in_training and options.get("layers") is None:
+        _keep(run, found)
+    return found
+
+
+def _keep(run: LoadedRun, diagnosis: Diagnosis) -> None:
+    """For the run's report, unless the weights in memory are no longer those in its folder."""
+    try:
+        stored, own = run.folder.read(WEIGHTS, load), run.forecaster.model.module.state_dict()
+        if stored.keys() == own.keys() and all(_same(stored[name], own[name].cpu()) for name in own):
+            run.folder.write_json(PROBE, diagnosis.to_dict())
+    except InputError as error:
+        warn(f"The diagnosis is not kept for the run's report. {error}")
+
+
+def _same(stored: Tensor, own: Tensor) -> bool:
+    return stored.shape == own.shape and bool(((stored == own) | (stored.isnan() & own.isnan())).all())
+
+
+def _diagnose(run: LoadedRun, windows: int | None, **options: Any) -> Diagnosis:
     if windows is not None and not (isinstance(windows, Integral) and windows > 0):
         raise InputError(f"windows={windows!r} is no count. Pass a whole number, 1 or more.")
     sample = run.tables.sample
