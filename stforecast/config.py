@@ -215,6 +215,8 @@ SHORTHANDS = {
     "model": "model.name",
     "attention": "model.attention",
     "diagonal": "model.diagonal",
+    "spare_key": "model.spare_key",
+    "cure_layers": "model.cure_layers",
     "epochs": "train.epochs",
     "seed": "train.seed",
     "batch_size": "train.batch_size",

@@ -175,6 +175,11 @@ class Model(nn.Module):
         """Of the readings in `module_inputs`."""
         return target_channels(self.task.targets)
 
+    def with_module(self, module: nn.Module) -> "Model":
+        """This model, with a twin of its `module` in its place."""
+        assert isinstance(module, Model)
+        return module
+
     def to_tensor(self, batch: Batch[Tensor]) -> Tensor:
         return step_features(batch, [batch.time_of_day, batch.weekday])
 

@@ -19,6 +19,8 @@ TERMS = 1 + 2 * HOPS  # a sensor's own state, and each hop in both directions
 class DiagonalPaperOptions(DiagonalOptions):
     """The diagonal paper's model, at its sizes."""
 
+    controls_its_diagonal: ClassVar[bool] = True
+
     residual: bool = Field(default=True, description="Keep the residual around attention.")
     width: int = Field(default=72, ge=2, le=4096, description="Channels for each step of a window.")
     heads: int = Field(default=8, ge=1, description="Attention heads; must divide `width`.")

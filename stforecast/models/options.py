@@ -1,12 +1,13 @@
 """The options that models share. Each model adds its own in its file. Light, because `--help` imports it."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from stforecast.models import MODELS
-from stforecast.nn.options import ATTENTIONS, DEFAULT_STRENGTH, diagonal_strength
+from stforecast.models.cure_options import CureOptions
+from stforecast.nn.options import ATTENTIONS
 from stforecast.settings import Settings
 
 DEFAULT_MODEL = "tts"
@@ -41,19 +42,17 @@ class ModelOptions(Settings):
         """Whether it is a user's own."""
         return self.name not in MODELS
 
+    @property
+    def needs_regularize(self) -> bool:
+        """As in `CureOptions`, which a model with attention adds."""
+        return False
 
-class DiagonalOptions(ModelOptions):
-    diagonal: Literal[*DEFAULT_STRENGTH] = Field(  # type: ignore[valid-type]
-        default="none", description="What is done to a step's attention to itself."
-    )
-    strength: float | None = Field(
-        default=None, description="The penalty (default 2), or the dropout probability (default 0.5)."
-    )
-
-    @model_validator(mode="after")
-    def _strength_suits(self) -> Self:
-        diagonal_strength(self.diagonal, self.strength)
+    def as_built(self) -> Self:
         return self
+
+
+class DiagonalOptions(CureOptions, ModelOptions):
+    """Those of any model with attention to cure."""
 
 
 def check_heads(width: int, heads: int) -> None:
@@ -62,6 +61,8 @@ def check_heads(width: int, heads: int) -> None:
 
 
 class AttentionOptions(DiagonalOptions):
+    controls_its_diagonal: ClassVar[bool] = True
+
     attention: Literal[*ATTENTIONS] = Field(  # type: ignore[valid-type]
         default="sdpa", description="How one step scores another."
     )

@@ -8,6 +8,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from stforecast.data.batch import LEVELS, Batch, QuantileForecast
+from stforecast.errors import InputError
 from stforecast.models.base import NAMED_CHANNELS, Cost, Task, linear_weights
 from stforecast.models.context import ContextLayer
 from stforecast.models.tts_inputs import ModelInputs, ProfiledModel
@@ -47,6 +48,11 @@ class TimeThenSpace(ProfiledModel):
     ) -> None:
         task = _task or Task(sensors, window, horizon, 1 + max(channels - NAMED_CHANNELS, 0))
         options = TimeThenSpaceOptions.parse(config or {})
+        if options.needs_regularize:
+            raise InputError(
+                "spare_key and cure_layers are options of `train`. "
+                "For a model that you build yourself, call stforecast.regularize."
+            )
         # Built by itself, it is never shown the training rows, so it cannot tell which hours they lack.
         super().__init__(task, options, tracks_hours=options.caution and _task is not None)
         self.tensor_channels = channels

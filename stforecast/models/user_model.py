@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from stforecast.data.batch import Batch, QuantileForecast
-from stforecast.diagnosis import regularize
 from stforecast.diagnosis.trace.inputs import tensors_in
 from stforecast.errors import InputError
 from stforecast.io.spelling import listed
@@ -48,16 +47,13 @@ class UserModel(Model):
         return model
 
     def try_out(self, sample: Batch[Tensor]) -> None:
-        """Call it once, to name any mistake and to see which layers come first and last. Then cure it.
+        """Call it once, to name any mistake and to see which layers come first and last.
 
         Some models make their weights in that call, so it must come before an optimiser or stored weights.
         """
         called = self._find_form(sample)
-        inputs = self.module_inputs(sample)
         weights = linear_weights(self, but=called[:1] + called[-1:])
         self.hidden = [weight for weight in weights if min(weight.shape) >= THINNEST_HIDDEN]
-        if self.options.diagonal != "none":
-            self.inner = regularize(self.inner, inputs, self.options.diagonal, self.options.strength)
 
     def _find_form(self, sample: Batch[Tensor]) -> list[nn.Module]:
         """Take the first that works. Returns the linear layers, in the order in which they were called."""
@@ -153,3 +149,7 @@ class UserModel(Model):
     @property
     def module(self) -> nn.Module:
         return self.inner
+
+    def with_module(self, module: nn.Module) -> Model:
+        self.inner = module
+        return self

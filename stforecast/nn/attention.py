@@ -51,6 +51,7 @@ class TemporalAttention(nn.Module):
 
     # Our trainer turns it on. It is off for others, as it passes by the hooks of `query`, `key` and `value`.
     batch_last = False
+    may_fuse = True
 
     def __init__(
         self,
@@ -108,7 +109,7 @@ class TemporalAttention(nn.Module):
         query, key, value = (each.unflatten(0, (self.heads, -1)) for each in projected)
         bias = self.score_bias(query, key, mask, memory is None)
         drops = self.training and self.dropout.p > 0
-        if short or drops or not isinstance(self.scores, DotScores):
+        if short or drops or not self.may_fuse or not isinstance(self.scores, DotScores):
             scores = self.scores(query, key, query_mask, mask, layout.products)
             weights = (scores if bias is None else scores + bias).softmax(2).to(value.dtype)
             weights = self.dropout(weights) if drops else weights

@@ -81,6 +81,7 @@ def make_plan(config: Config, task: Task, windows: int, ranks: Ranks = ALONE) ->
             f"{needed / GIB:,.1f} GiB of memory, and {free / GIB:.1f} GiB is free. {TO_SAVE_MEMORY}"
         )
     compiled = repays if train.compile == "auto" else train.compile
+    compiled = compiled and not config.model.needs_regularize  # its cure watches each call as it runs
     return Plan(device, devices, batch_size, steps, stride, bf16, compiled)
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from stforecast.data.batch import LEVELS, Batch, QuantileForecast
 from stforecast.data.neighbours import FEWEST_DAYS, SEARCH_ROWS, find_neighbours, road_neighbours
 from stforecast.models.base import Cost, Model, Task
-from stforecast.models.options import ModelOptions
+from stforecast.models.options import DiagonalOptions
 from stforecast.models.pretrained.almanac import BLOCK, DAYS, RECENT, SPAN, Outlook, blocks_in
 from stforecast.models.pretrained.covariates import Covariates
 from stforecast.models.pretrained.like_days import LikeDays
@@ -28,7 +28,7 @@ ROWS_AT_ONCE = 32_000  # of block by sensor
 FLOATS_A_BLOCK = 12_000  # of activations, for one sensor
 
 
-class PretrainedOptions(ModelOptions):
+class PretrainedOptions(DiagonalOptions):
     """The pretrained model, fine-tuned."""
 
     weights: PathText | None = Field(

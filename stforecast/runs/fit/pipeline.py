@@ -165,7 +165,10 @@ def _checkpoint(folder: RunFolder, module: torch.nn.Module, ranks: Ranks) -> Che
 
 def _untrained(problem: Problem, factory: str | Factory | None, resumed: bool = False) -> Forecaster:
     sample = problem.sample().map(torch.tensor)
-    forecaster = build_forecaster(problem.config, problem.record, problem.adjacency, factory, sample)
+    fresh = problem.carried is None and not resumed
+    forecaster = build_forecaster(
+        problem.config, problem.record, problem.adjacency, factory, sample, fresh=fresh
+    )
     if not trainable(forecaster):
         raise InputError(
             f"{problem.config.model.name}: the model has no parameter to train. Give one that has."
@@ -176,8 +179,6 @@ def _untrained(problem: Problem, factory: str | Factory | None, resumed: bool = 
         forecaster.model.module.load_state_dict(problem.carried.weights)
         if forecaster.model.outer_scale is not None and problem.carried.sensor_scale is not None:
             forecaster.model.outer_scale.restore(problem.carried.sensor_scale)
-    elif not resumed:
-        forecaster.model.load_pretrained()
     show_training_rows(forecaster, problem.training_rows)
     return forecaster
 

@@ -333,7 +333,7 @@ def _with_one_more_sensor(old: LoadedRun) -> Forecaster:
     was, roads, sample = old.record, old.tables.adjacency, old.tables.sample.map(torch.tensor)
     again = np.array([*range(len(was.sensors)), 0])
     return build_forecaster(
-        old.config,
+        old.config.model_copy(update={"model": old.config.model.as_built()}),  # no cure has weights by sensor
         was.model_copy(update={"sensors": (*was.sensors, "")}),
         None if roads is None else _among(roads, again),
         old.factory,

@@ -14,6 +14,8 @@ from stforecast.data.history import HistoryPlan
 from stforecast.data.scaling import slots_per_day, steps_per_day
 from stforecast.errors import InputError
 from stforecast.models.base import Model, Task
+from stforecast.models.cure import cure
+from stforecast.models.cure_options import CureOptions
 from stforecast.models.ensemble import Ensemble
 from stforecast.models.factories import Factory, find_factory
 from stforecast.models.forecaster import Forecaster, KnownScale
@@ -61,15 +63,20 @@ def build_forecaster(
     adjacency: sparse.csr_array | None,
     factory: str | Factory | None,
     sample: Batch[Tensor] | None,
+    *,
+    fresh: bool = False,
 ) -> Forecaster:
-    """A user's own model comes from `factory`, and is tried on `sample`."""
+    """A user's own model comes from `factory`. It is tried on `sample`, as is any model that gets a cure.
+
+    A `fresh` one is to begin a training, so it takes up any pretrained weights.
+    """
     task = task_of(config, record, adjacency)
     known = record.context.known
     scale = KnownScale() if known is None else KnownScale(known.low, known.high, known.mean, known.std)
     with seeded(config.train.seed, config.model.foreign):
         if factory is None:
             kind = model_class(config.model.name, record.legacy)
-            members = [kind.build(task, config.model) for _ in range(config.train.members)]
+            members = [kind.build(task, config.model.as_built()) for _ in range(config.train.members)]
             model = members[0] if len(members) == 1 else Ensemble(members)
         elif config.train.members > 1:
             raise InputError("train.members works with the built-in models alone. Leave it out.")
@@ -78,6 +85,10 @@ def build_forecaster(
         forecaster = Forecaster(model, record.mean, record.std, record.bounds, scale)
         if isinstance(model, UserModel) and sample is not None:
             model.try_out(forecaster.scale(sample))
+        if fresh:  # before the cure, which sets each spare key by the scores of its head
+            model.load_pretrained()
+        if isinstance(config.model, CureOptions) and sample is not None:
+            cure(forecaster.eval(), config.model, sample, warns=fresh)
     return forecaster.eval()
 
 
