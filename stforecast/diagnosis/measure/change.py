@@ -16,7 +16,7 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class Change:
+class ErrorChange:
     """0.05 is 5% worse."""
 
     overall: float
@@ -24,16 +24,16 @@ class Change:
     median: float  # over the windows
 
 
-def relative_change(edited: np.ndarray, baseline: np.ndarray) -> Change:
+def relative_change(edited: np.ndarray, baseline: np.ndarray) -> ErrorChange:
     """The windows are in the order of time, and neighbours may be correlated."""
     ratio = float(edited.sum() / baseline.sum())
     median = float(np.median(edited[baseline > 0] / baseline[baseline > 0])) - 1
     if len(baseline) < 2 or not math.isfinite(ratio):
-        return Change(ratio - 1, (math.nan, math.nan), median)
+        return ErrorChange(ratio - 1, (math.nan, math.nan), median)
     blocks = min(len(baseline), _MOST_BLOCKS)
     starts = np.arange(blocks) * len(baseline) // blocks
     below, above = _distances(np.add.reduceat(edited, starts), np.add.reduceat(baseline, starts))
-    return Change(ratio - 1, (max(ratio - below, 0) - 1, ratio + above - 1), median)
+    return ErrorChange(ratio - 1, (max(ratio - below, 0) - 1, ratio + above - 1), median)
 
 
 def _distances(edited: np.ndarray, baseline: np.ndarray) -> tuple[float, float]:

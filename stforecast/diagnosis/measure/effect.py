@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from stforecast.diagnosis.find.discovery import Attention
-from stforecast.diagnosis.measure.change import Change, relative_change
+from stforecast.diagnosis.measure.change import ErrorChange, relative_change
 from stforecast.diagnosis.measure.output import Output
 from stforecast.diagnosis.progress import Advance
 from stforecast.diagnosis.trace.gradients import sum_to
@@ -64,7 +64,7 @@ class Effects:
             note = "No effect is measured, as the error against the targets is zero or not finite."
             return replace(layer, notes=(*layer.notes, note))
 
-        def change(kind: str, head: int | None) -> Change:
+        def change(kind: str, head: int | None) -> ErrorChange:
             advance(1)
             return self._change([attention], kind, head)
 
@@ -97,7 +97,7 @@ class Effects:
             "median_effect": {"uniform": change.median},
         }
 
-    def _change(self, attentions: Collection[Attention], kind: str, head: int | None) -> Change:
+    def _change(self, attentions: Collection[Attention], kind: str, head: int | None) -> ErrorChange:
         run = _Edited(self._model, self._inputs, attentions=attentions, kind=kind, head=head)
         return relative_change(self._errors(tensors_in(run.output)[self._place]), self._baseline)
 
