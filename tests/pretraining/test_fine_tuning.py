@@ -179,7 +179,8 @@ def test_its_attention_is_probed_also_on_a_part_of_a_large_network(tune, roads, 
     monkeypatch.setattr(diagnosis, "MOST_PROBED", 6)
     found = run.probe(effort=0.01)
     assert "6 of its 11 sensors" in found.note
-    assert "network.present.window.blocks.0" in [layer.name for layer in found.layers]
+    names = [layer.name for layer in found.layers]
+    assert names == ["network.present.window.blocks.0", "network.earlier_days"]
 
 
 def test_steps_that_it_cannot_take_are_refused_before_training(tune, counts):

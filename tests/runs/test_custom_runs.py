@@ -27,10 +27,10 @@ MODELS = Path(__file__).with_name("library_models.py")
 BASICTS_ARGS = {"steps_in": "$window", "steps_out": "$horizon", "adjs": "$doubletransition"}
 FORMS = {
     "TorchMts": {"model.scaling": "sensor"},
-    "BasicTs05": {"model.args": BASICTS_ARGS},
+    "BasicTs05": {"model.args": BASICTS_ARGS, "model.spare_key": True},
     "BasicTs1": {"model.diagonal": "mask"},
     "TimeSeriesLibrary": {"model.scaling": "sensor", "model.diagonal": "mask"},
-    "Tsl": {},
+    "Tsl": {"model.spare_key": True, "model.cure_layers": "attention:0"},
 }
 
 
@@ -62,6 +62,7 @@ def test_each_form_trains_forecasts_and_is_probed(train, few, name):
     (layer,) = diagnosis.layers
     assert layer.name == "attention" and layer.effect is not None and not diagnosis.forecast.note
     assert (layer.diagonal_mass == 0) == ("model.diagonal" in FORMS[name])
+    assert (layer.spare_mass[0] > 0.05) == ("model.spare_key" in FORMS[name])
 
 
 @pytest.mark.parametrize("name", ["Cheat", "CheatInBasicTs05", "CheatInBasicTs1", "CheatInTimeSeriesLibrary"])
