@@ -198,7 +198,7 @@ def _varies(tensor: Tensor) -> bool:
 
 
 def checked_axis(name: str, axis: Any, shape: Sequence[int], of: str, holding: str) -> int:
-    if not isinstance(axis, Integral) or not -len(shape) <= axis < len(shape):
+    if not isinstance(axis, Integral) or not -len(shape) <= int(axis) < len(shape):
         raise InputError(
             f"{name}={axis!r} is not an axis of the {of}, whose shape is {list(shape)}. "
             f"Pass the position of the axis that holds the {holding}."
