@@ -27,6 +27,7 @@ class World:
     memory_hours: float = 1  # in which the correlation of the time and run effects falls to 1/e
     step_minutes: float = 5
     seeds: int = 1
+    reference_seeds: int | None = None  # if it has fewer
     comparisons: int = 1
     seed_effect: float = 0.0  # of one run, at all times
     time_effect: float = 0.05  # of one variant at one time, whatever the seed
@@ -65,6 +66,8 @@ CASES = {
     "2 seeds": replace(STUDY, seeds=2),
     "5 seeds that matter most": replace(STUDY, seed_effect=0.02),
     "2 seeds that matter most": replace(STUDY, seeds=2, seed_effect=0.02),
+    "5 such seeds beside 3": replace(STUDY, seed_effect=0.02, reference_seeds=3),
+    "5 such seeds beside 1": replace(STUDY, seed_effect=0.02, reference_seeds=1),
 }
 
 
@@ -125,6 +128,7 @@ def trials(world: World, count: int, gains: tuple[float, ...] = ()) -> Outcome:
     claims, found, detectable = [], [], []
     for _ in range(count):
         reference, *variants = simulated_errors(world, rng)
+        reference = reference[: world.reference_seeds]
         nulls = [compare(errors, reference, blocks, world.comparisons) for errors in variants]
         claims.append(any(map(is_claim, nulls)))
         detectable += [each.detectable / each.reference for each in nulls if each.detectable is not None]

@@ -2,7 +2,8 @@
 
 The paired differences form a table of seeds by blocks of time, which is read as two crossed random
 effects: difference[seed, block] = mean + seed's effect + block's effect + rest. Neighbouring blocks may be
-correlated. A difference is relative, since all errors rise and fall with the traffic.
+correlated. A difference is relative, since all errors rise and fall with the traffic. Where one side has more
+seeds than the other, each side has such a table of its own.
 """
 
 import math
@@ -32,13 +33,19 @@ class Difference:
     """A score minus the reference's, so below zero is better. None: too little data for an interval."""
 
     mean: float
-    reference: float  # the reference's score, on the same seeds
+    reference: float  # the reference's score
     seeds: int
     blocks: int
     low: float | None = None
     high: float | None = None
     p: float | None = None  # corrected, like the interval
     detectable: float | None = None
+    reference_seeds: int | None = None  # if they are not as many as `seeds`
+
+    @property
+    def on_one_seed(self) -> bool:
+        """Of each side, so that the interval covers time alone."""
+        return self.seeds == 1 and self.reference_seeds is None
 
     @property
     def verdict(self) -> str:
@@ -100,9 +107,10 @@ class Blocks:
 
 
 def compare(errors: np.ndarray, reference: np.ndarray, blocks: Blocks, comparisons: int = 1) -> Difference:
-    """Both are `[seed, sum or count, window]` of a score of each target, on the same seeds and targets.
+    """Both are `[seed, sum or count, window]` of a score of each target, on the same targets.
 
-    The interval is one of `comparisons` that hold together (Bonferroni).
+    Equally many seeds are paired in order. The interval is one of `comparisons` that hold together
+    (Bonferroni).
     """
     counts = blocks.totals(reference[0, 1])
     observed = np.flatnonzero(counts)
@@ -110,18 +118,18 @@ def compare(errors: np.ndarray, reference: np.ndarray, blocks: Blocks, compariso
     ours = blocks.totals(errors[:, 0])[:, observed]
     theirs = blocks.totals(reference[:, 0])[:, observed]
     base = float(theirs.mean() / counts.mean())
-    mean = float((ours - theirs).mean() / counts.mean())
-    undecided = Difference(mean, base, seeds=len(ours), blocks=len(observed))
+    mean = float((ours.mean(0) - theirs.mean(0)).mean() / counts.mean())
+    reference_seeds = None if len(theirs) == len(ours) else len(theirs)
+    undecided = Difference(mean, base, len(ours), len(observed), reference_seeds=reference_seeds)
     if len(observed) < FEWEST_BLOCKS or len(observed) * blocks.period_days < FEWEST_DAYS * blocks.count:
         return undecided
 
     floor = FLOOR * (2 * base + mean) or FLOOR
     ours, theirs = ours + floor * counts, theirs + floor * counts
     log_ratio = math.log(ours.mean() / theirs.mean())
-    # To first order, the log ratio is off by the mean of this table (the delta method).
-    table = ours / ours.mean() - theirs / theirs.mean()
     processes = Processes.at(tuple(observed), blocks.longest_memory, blocks.period_days / blocks.count)
-    uncertainty = _uncertainty(table, processes)
+    # To first order, the log ratio is off by the mean difference of these tables (the delta method).
+    uncertainty = _uncertainty(ours / ours.mean(), theirs / theirs.mean(), processes)
     half = uncertainty.distance_with((1 - LEVEL) / comparisons)
     if half > max(abs(log_ratio), WIDEST):
         return undecided
@@ -138,18 +146,20 @@ def compare(errors: np.ndarray, reference: np.ndarray, blocks: Blocks, compariso
     )
 
 
-def _uncertainty(table: np.ndarray, processes: Processes) -> Uncertainty:
-    """Of the mean of a centred `[seed, block]` table."""
-    seeds, blocks = table.shape
-    by_block = table.mean(0, keepdims=True)
-    in_time = processes.uncertainty(by_block[0])
-    if seeds == 1:
+def _uncertainty(ours: np.ndarray, theirs: np.ndarray, processes: Processes) -> Uncertainty:
+    """Of the mean difference of two `[seed, block]` tables."""
+    in_time = processes.uncertainty(ours.mean(0) - theirs.mean(0))
+    samples = _seed_samples(ours, theirs)
+    if not samples:
         return in_time
     over_time = in_time.errors**2
+    seeds, blocks = min(len(table) for table, _ in samples), ours.shape[1]
 
     # What one seed does at one time is in the variance over seeds too, so it must not count twice.
-    over_seeds = table.mean(1).var(ddof=1) / seeds
-    rest = processes.variances(table - by_block) / (seeds - 1)
+    over_seeds, rest = 0.0, np.zeros_like(over_time)
+    for table, weight in samples:
+        over_seeds += weight * table.mean(1).var(ddof=1)
+        rest += weight * processes.variances(table - table.mean(0)) * len(table) / (len(table) - 1)
     shared = np.maximum(over_time - rest, 0)
 
     # Satterthwaite's degrees of freedom. With the spread of the seeds as found, two seeds would get too many.
@@ -158,3 +168,13 @@ def _uncertainty(table: np.ndarray, processes: Processes) -> Uncertainty:
     doubt = np.maximum(shared_doubt + cautious**2 / (seeds - 1), np.finfo(float).tiny)
     freedom = np.maximum((shared + cautious) ** 2 / doubt, min(seeds, blocks) - 1)
     return Uncertainty(in_time.weights, np.sqrt(shared + over_seeds), freedom)
+
+
+def _seed_samples(ours: np.ndarray, theirs: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    """The tables that show how seeds vary. Each has the weight of one seed's variance in that of the mean."""
+    if len(ours) == len(theirs):
+        return [(ours - theirs, 1 / len(ours))] if len(ours) > 1 else []
+    fewer, more = sorted((ours, theirs), key=len)
+    if len(fewer) == 1:  # it is taken to vary as much as the other side's seeds do
+        return [(more, 1 + 1 / len(more))]
+    return [(fewer, 1 / len(fewer)), (more, 1 / len(more))]  # as in Welch's test

@@ -132,3 +132,23 @@ def test_a_planted_difference_is_found_about_as_often_as_promised():
     world = World(days=60, memory_hours=8, step_minutes=60)
     gain = 1 - 1 / (1 + trials(world, 100).detectable)
     assert trials(world, 300, (gain,)).found[0] == pytest.approx(0.8, abs=0.08)
+
+
+def shifted(shifts):
+    return totals(3 + np.tile(np.array(shifts)[:, None], 40))
+
+
+def test_one_run_beside_several_seeds_gets_their_prediction_interval():
+    seeds = 3 + np.array([0.1, 0.3, -0.05, 0.2])
+    found = compare(shifted([0.5]), shifted(seeds - 3), Blocks(10, 10))
+    half = stats.t.ppf(0.975, 3) * stats.tstd(seeds) / seeds.mean() * np.sqrt(1 + 1 / 4)
+    assert log_bounds(found) == pytest.approx(np.log(3.5 / seeds.mean()) + np.array([-half, half]))
+    assert (found.seeds, found.reference_seeds, found.on_one_seed) == (1, 4, False)
+    assert found.mean == pytest.approx(3.5 - seeds.mean())
+
+
+def test_unequal_seeds_get_welchs_standard_error():
+    ours, theirs = 3 + np.array([0.1, 0.3, -0.05]), 3 + np.array([0.4, 0.5, 0.1, 0.2, 0.9])
+    low, high = log_bounds(compare(shifted(ours - 3), shifted(theirs - 3), Blocks(10, 10)))
+    error = np.hypot(stats.sem(ours / ours.mean()), stats.sem(theirs / theirs.mean()))
+    assert (high - low) / 2 == pytest.approx(stats.t.ppf(0.975, 2) * error)
