@@ -149,7 +149,7 @@ def test_the_count_of_steps_goes_on_through_a_resume_and_an_update(train, few, t
     with pytest.raises(InputError, match=r"model.args was \{\} and is now \{'width': 2\}"):
         train("TorchMts", **arguments, resume=True, **{"model.args.width": 2})
     old = train("TorchMts", **arguments, resume=True, callbacks=(watching := Watching()))
-    assert steps(watching) == [4, 5, 6, 7]
+    assert steps(watching) == [4, 5, 6, 7, 7]  # the last call only measures a step's memory
     find_factory(f"{MODELS}:TorchMts")(5, 7, 3).load_state_dict(load_file(old.path / "weights.safetensors"))
 
     later = few.iloc[150:, [3, 0, 1]]  # without the earlier rows, so the scale must be carried over

@@ -20,6 +20,7 @@ from stforecast.models.odds import Calibrator
 from stforecast.models.randomness import generators_borrowed, seeded
 from stforecast.runs.fit.agreement import check_agreement
 from stforecast.runs.fit.calibration import calibrate, steady
+from stforecast.runs.fit.cost import measure_cost
 from stforecast.runs.fit.problem import Problem
 from stforecast.runs.store import folder as files
 from stforecast.runs.store.destination import check_vacant, to_resume
@@ -252,6 +253,7 @@ def _finish(
         "threads": torch.get_num_threads(),
         "precision": "bf16" if plan.bf16 else "float32",
         "compiled": state.compiled,
+        **measure_cost(forecaster.to(ranks.device(plan.device)), problem, plan.batch_size),
     }
     folder.write_json(files.TRAINING, Training.parse(training).model_dump(mode="json"))
     scores = [replace(test, val=val) for val, test in zip(validated.scores, tested.targets, strict=True)]

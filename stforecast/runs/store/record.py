@@ -83,6 +83,7 @@ class Update(Settings):
     recipe: TrainConfig  # of the first run in the line, from which each update's own is derived
     added: tuple[str, ...]  # sensors
     retired: tuple[str, ...]
+    given: tuple[str, ...] = ()  # the keys of the settings that it was given, and "graph" or "coordinates"
 
 
 class StartingWeights(Settings):
@@ -109,6 +110,7 @@ class Record(Settings):
     data: Source
     graph: Source | None
     coordinates: str | None = None  # the place of their file
+    directory: str | None = None  # the working directory, which any relative path in its settings starts from
     chosen: tuple[str, ...]  # the settings that differed from the defaults of the day
     simulated: bool
     sensors: tuple[str, ...] = Field(min_length=1)
@@ -220,6 +222,8 @@ class Training(Settings):
     threads: int
     precision: str
     compiled: bool
+    forecast_seconds: float | None = None  # of all sensors, from one window
+    step_bytes: int | None = None  # of the weights, their gradients and a batch's activations
 
     @property
     def seconds(self) -> float:
