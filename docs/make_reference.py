@@ -1,5 +1,6 @@
-"""Writes reference.md from the program's own help and settings: python docs/make_reference.py"""
+"""Writes reference.md and keywords.py from the program's help and settings: python docs/make_reference.py"""
 
+import runpy
 from pathlib import Path
 
 import click
@@ -117,3 +118,5 @@ def reference() -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(reference())
+    made = runpy.run_path(str(PAGE.with_name("make_keywords.py")))
+    made["MODULE"].write_text(made["keywords"]())

@@ -10,17 +10,21 @@ from stforecast.version import __version__ as __version__
 if TYPE_CHECKING:
     from stforecast import nn
     from stforecast.api.pretraining import pretrain
+    from stforecast.api.reports import report
     from stforecast.api.run import Run, load
+    from stforecast.api.scoring import score
     from stforecast.api.training import train
     from stforecast.api.zero_shot import forecast
     from stforecast.backtesting import backtest
     from stforecast.diagnosis import probe, regularize
     from stforecast.reading.health import health
+    from stforecast.studies.study import Study, study
 
 __all__ = [
     "InputError",
     "InputWarning",
     "Run",
+    "Study",
     "backtest",
     "forecast",
     "health",
@@ -29,6 +33,9 @@ __all__ = [
     "pretrain",
     "probe",
     "regularize",
+    "report",
+    "score",
+    "study",
     "train",
 ]
 
@@ -40,6 +47,10 @@ _HOMES = {
     "pretrain": "api.pretraining",
     "backtest": "backtesting",
     "health": "reading.health",
+    "report": "api.reports",
+    "score": "api.scoring",
+    "study": "studies.study",
+    "Study": "studies.study",
     "Run": "api.run",
     "probe": "diagnosis",
     "regularize": "diagnosis",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from stforecast.errors import InputError
 
@@ -39,6 +40,11 @@ def split_units(unit: str | None, targets: int) -> tuple[str, ...] | None:
     if len(units) not in (1, targets):
         raise InputError(f"--unit {unit}: give one unit, or one for each of the {targets} targets.")
     return units * (targets // len(units))
+
+
+def dataset_name(source: str) -> str:
+    """`data/metr-la.csv.gz` is `metr-la`."""
+    return PurePath(source).name.partition(".")[0] or source
 
 
 def joined(words: Sequence[str]) -> str:

@@ -26,6 +26,7 @@ def test_the_public_names_are_those_listed():
     assert members == {
         "path",
         "metrics",
+        "scores",
         "sensors",
         "model",
         "predict",

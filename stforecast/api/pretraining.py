@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from stforecast.config import SHORTHANDS, resolve_data
 from stforecast.errors import InputError
 from stforecast.host import left_as_found
 from stforecast.io.writing import writable, write_whole
+from stforecast.keywords import PretrainingKeywords
 from stforecast.models.pretrained.network import PretrainedNetwork
 from stforecast.models.pretrained.weights import (
     load_weights_into,
@@ -21,6 +22,7 @@ from stforecast.progress import showing_progress, tell, tracked
 from stforecast.runs.store.outputs import check_output
 from stforecast.runs.store.provenance import series_hash
 from stforecast.runs.store.weights import read_tensors
+from stforecast.signatures import with_keywords
 from stforecast.training.launch import refuse_launch
 from stforecast.training.pretraining.batches import Sampler
 from stforecast.training.pretraining.corpus import load_networks
@@ -30,6 +32,7 @@ from stforecast.training.pretraining.recipe import NetworkSource, PretrainingRec
 CHECKPOINT_ENDING = ".checkpoint"
 
 
+@with_keywords
 @left_as_found()
 def pretrain(
     *data: str | Path,
@@ -40,7 +43,7 @@ def pretrain(
     resume: bool = False,
     overwrite: bool = False,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[PretrainingKeywords],
 ) -> Path:
     """Pretrain a model on several networks, and write its weights to `out`.
 
@@ -58,7 +61,7 @@ def pretrain(
     refuse_launch("pretrain")
     out = Path(out)
     checkpoint = out.with_name(out.name + CHECKPOINT_ENDING)
-    recipe = _recipe(data, graph, holidays, config, options)
+    recipe = _recipe(data, graph, holidays, config, dict(options))
     inputs = [place for each in recipe.networks for place in (each.data, each.graph)]
     _check_vacant(out, checkpoint, [*inputs, recipe.weights], resume, overwrite)
     with showing_progress(progress):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 from torch import nn
@@ -11,13 +11,17 @@ from stforecast.api.folders import write_update
 from stforecast.diagnosis import Diagnosis
 from stforecast.errors import warnings_held
 from stforecast.evaluation.score_json import write_scores
+from stforecast.formatting import dataset_name
 from stforecast.host import left_as_found
+from stforecast.keywords import ReadingKeywords, UpdateKeywords
 from stforecast.models.factories import Factory
+from stforecast.reporting.frames import runs_frame
 from stforecast.runs.use.diagnosis import diagnose
 from stforecast.runs.use.evaluation import evaluate
 from stforecast.runs.use.export import export_onnx
 from stforecast.runs.use.loaded import LoadedRun
 from stforecast.runs.use.predictor import Predictor
+from stforecast.signatures import with_keywords
 
 
 class Run:
@@ -53,6 +57,18 @@ class Run:
             f"window={protocol.window}, horizon={protocol.horizon})"
         )
 
+    def scores(self, *, overall: bool = False) -> pd.DataFrame:
+        """The test errors, with the columns of a study's: dataset, variant, seed, metric, step and value.
+
+        The variant is the model's name. Several targets add the column `target`. With `overall`, the errors
+        are over all steps together.
+        """
+        folder = self.loaded.folder
+        return runs_frame(
+            {(dataset_name(folder.record.data.name), folder.config.model.name): [folder]}, overall
+        )
+
+    @with_keywords
     def predict(
         self,
         recent: Any,
@@ -64,7 +80,7 @@ class Run:
         known: Any = None,
         at: Any = None,
         sensor: Any = None,
-        **options: Any,
+        **options: Unpack[ReadingKeywords],
     ) -> pd.DataFrame:
         """Forecast the steps after the last row of `recent`, a DataFrame or a path.
 
@@ -83,18 +99,45 @@ class Run:
         questions = self._predictor.questions(quantiles, below, above)
         return self._predictor.predict(recent, questions, status, known, at, sensor, **options).table
 
+    @with_keywords
     def evaluate(
-        self, data: Any = None, *, whole: bool = False, known: Any = None, **options: Any
+        self,
+        data: Any = None,
+        *,
+        whole: bool = False,
+        known: Any = None,
+        out: str | Path | None = None,
+        **options: Unpack[ReadingKeywords],
     ) -> dict[str, Any]:
         """Score the test split of `data` or, if `whole`, all of its windows, beside the baselines.
 
         Without `data`, the training data is read again. If it is gone or has changed, the stored scores
         are returned with a warning. The result is shaped as `metrics`, without `val`. With `data`,
         its `drift` names the sensors that have got worse since the run's own test.
-        """
-        return write_scores(evaluate(self.loaded, data, whole, known, options))
 
-    def update(self, data: Any, out: str | Path, graph: Any = None, **options: Any) -> "Run":
+        `out` gets every forecast beside its target, in a form that `stforecast.score` reads. It ends in
+        `.npz`, `.parquet`, `.csv` or `.tsv`.
+        """
+        return write_scores(
+            evaluate(self.loaded, data, whole, known, dict(options), Path(out) if out else None)
+        )
+
+    @with_keywords
+    def update(
+        self,
+        data: Any,
+        out: str | Path,
+        graph: Any = None,
+        *,
+        coordinates: Any = None,
+        known: Any = None,
+        resume: bool = False,
+        overwrite: bool = False,
+        progress: bool = True,
+        callbacks: Any = None,
+        logger: Any = None,
+        **options: Unpack[UpdateKeywords],
+    ) -> "Run":
         """Go on from this run with newer readings, and write the result to `out`. This run stays as it is.
 
         The new run has the sensors of `data`. Its `metrics["update"]` compares the two on the latest
@@ -103,10 +146,23 @@ class Run:
         Args:
             data: The new readings, best with all the earlier ones before them.
             graph: The roads of the new network. By default this run's, with new sensors unlinked.
-            options: `coordinates`, `known`, `resume`, `overwrite`, `progress`, `callbacks` and `logger` as
-                in `train`; the reading options; and training's, such as `epochs=4`.
+            options: The reading options, and training's, such as `epochs=4`. The others are as in `train`.
         """
-        return opened(write_update(self.loaded, data, out, graph, **options), self.loaded.factory)
+        path = write_update(
+            self.loaded,
+            data,
+            out,
+            graph,
+            coordinates=coordinates,
+            known=known,
+            resume=resume,
+            overwrite=overwrite,
+            progress=progress,
+            callbacks=callbacks,
+            logger=logger,
+            **options,
+        )
+        return opened(path, self.loaded.factory)
 
     def probe(
         self,

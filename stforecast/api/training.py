@@ -2,20 +2,23 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from stforecast.api.folders import begun_settings, make, reported, resolve_model
 from stforecast.api.run import Run, opened
 from stforecast.host import left_as_found
+from stforecast.keywords import TrainingKeywords
 from stforecast.models.factories import Factory
 from stforecast.progress import showing_progress
 from stforecast.runs.fit.problem import prepare, read
 from stforecast.runs.store.begun_settings import as_begun
 from stforecast.runs.store.destination import check_vacant, default_folder
 from stforecast.runs.store.folder import RunFolder
+from stforecast.signatures import with_keywords
 from stforecast.training.joining import joined
 
 
+@with_keywords
 @left_as_found()
 def train(
     data: Any,
@@ -31,7 +34,7 @@ def train(
     progress: bool = True,
     callbacks: Any = None,
     logger: Any = None,
-    **options: Any,
+    **options: Unpack[TrainingKeywords],
 ) -> Run:
     """Train a model, score it beside the baselines, and write its run folder.
 
@@ -53,7 +56,7 @@ def train(
         options: The other flags of `stforecast train`, such as `epochs=5` or `resample="15min"`.
     """
     with joined() as ranks, showing_progress(progress and ranks.first):
-        settings, factory = resolve_model(config, model, known, options)
+        settings, factory = resolve_model(config, model, known, dict(options))
         folder = RunFolder(out or default_folder(data, resume))
         if ranks.first:
             check_vacant(folder, resume, overwrite)

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
 from stforecast.config import SHORTHANDS, Config, resolve
 from stforecast.errors import InputError
 from stforecast.host import left_as_found
+from stforecast.keywords import ForecastKeywords
 from stforecast.runs.fit.zero_shot import prepare_zero_shot
 from stforecast.runs.use.predictor import Predictor, Questions
+from stforecast.signatures import with_keywords
 
 
+@with_keywords
 @left_as_found()
 def forecast(
     data: Any,
@@ -27,7 +30,7 @@ def forecast(
     at: Any = None,
     sensor: Any = None,
     weights: str | Path | None = None,
-    **options: Any,
+    **options: Unpack[ForecastKeywords],
 ) -> pd.DataFrame:
     """Forecast the steps after the last row of `data` with the pretrained model. Nothing is trained.
 
@@ -48,7 +51,7 @@ def forecast(
         options: `unit`, `history`, and the options for reading the data and the graph, such as `resample=`.
     """
     questions = Questions.parse(quantiles, below, above)
-    config = zero_shot_config(weights, options | {"horizon": horizon, "holidays": holidays})
+    config = zero_shot_config(weights, {**options, "horizon": horizon, "holidays": holidays})
     model, series = prepare_zero_shot(data, graph, config, at)
     return Predictor(model).predict(series, questions, status, at=at, sensor=sensor).table
 

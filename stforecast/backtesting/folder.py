@@ -15,9 +15,9 @@ from stforecast.io.writing import PARTIAL, write_whole
 from stforecast.models.custom.code_record import ModelCode
 from stforecast.runs.store.folder import LOCK, RECORD, REPORT, RunFolder
 from stforecast.runs.store.identity import code_changes
+from stforecast.runs.store.outputs import BACKTEST_DESIGN as DESIGN
+from stforecast.runs.store.outputs import BACKTEST_RESULT as RESULT
 
-DESIGN = "design.json"  # written first: what was asked for, so that only the same backtest resumes
-RESULT = "backtest.json"  # written last
 FOLDS, RUNS = "folds", "runs"
 
 

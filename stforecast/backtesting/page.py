@@ -57,7 +57,9 @@ class TargetOverTime:
         return [fold.errors[forecaster].mae for fold in self.folds]
 
 
-def write_page(result: BacktestResult, record: Record, config: Config, out: Path) -> None:
+def write_page(
+    result: BacktestResult, record: Record, config: Config, out: Path, figures: str | None
+) -> None:
     folds = result.folds
     ahead = format_duration(config.protocol.horizon * record.freq_seconds)
     lead = (
@@ -77,7 +79,7 @@ def write_page(result: BacktestResult, record: Record, config: Config, out: Path
     sheet = _fold_table(targets[0], None)
     warnings = [SIMULATED] if record.simulated else []
     losses = _losses(targets, result.sensors)
-    write_document(Document("Backtest", lead, warnings, sections, sheet, findings, losses), out)
+    write_document(Document("Backtest", lead, warnings, sections, sheet, findings, losses), out, figures)
 
 
 def result_text(result: BacktestResult) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from stforecast.api.folders import make, resolve_model
 from stforecast.backtesting.folder import RESULT, RUNS, BacktestFolder
@@ -19,8 +19,10 @@ from stforecast.data.series import Series
 from stforecast.errors import InputError, warn
 from stforecast.host import left_as_found
 from stforecast.io.spelling import shown
+from stforecast.keywords import TrainingKeywords
 from stforecast.models.custom.code import code_of
 from stforecast.models.factories import Factory
+from stforecast.reporting.document import check_figures
 from stforecast.runs.fit.problem import prepare, read
 from stforecast.runs.fit.update import prepare_update
 from stforecast.runs.store.begun_settings import as_begun, stored_settings
@@ -28,11 +30,13 @@ from stforecast.runs.store.folder import REPORT, RunFolder
 from stforecast.runs.store.provenance import known_hash, series_hash
 from stforecast.runs.use.context import known_like
 from stforecast.runs.use.loaded import LoadedRun
+from stforecast.signatures import with_keywords
 from stforecast.training.launch import refuse_launch
 
 REFITS = ("update", "scratch", "never")
 
 
+@with_keywords
 @left_as_found()
 def backtest(
     data: Any,
@@ -50,7 +54,8 @@ def backtest(
     resume: bool = False,
     overwrite: bool = False,
     progress: bool = True,
-    **options: Any,
+    figures: str | None = None,
+    **options: Unpack[TrainingKeywords],
 ) -> dict[str, Any]:
     """Replay `data` in folds, and return the content of `backtest.json`. Other arguments are `train`'s.
 
@@ -61,12 +66,14 @@ def backtest(
         refit: Before each later fold, `update` the model, train it from `scratch`, or `never` change it.
         until: When the last fold ends. By default, with the data.
         resume: Go on with the backtest in `out`, or begin it if there is none.
+        figures: `pdf`, `png` or `svg`, to save each of the report's figures as a file too.
     """
     refuse_launch("backtest")
+    check_figures(figures)
     if refit not in REFITS:
         raise InputError(f"--refit {shown(refit)}: choose one of {', '.join(REFITS)}.")
     probing = {} if "train.probe" in options else {"probe": False}
-    settings, factory = resolve_model(config, model, known, probing | options)
+    settings, factory = resolve_model(config, model, known, {**probing, **options})
     known = settings.context.known if known is None else known
     chosen = {"model.name", *settings.chosen()}
     folder = BacktestFolder(Path(out))
@@ -118,7 +125,7 @@ def backtest(
             if not finished:
                 raise InputError(f"{series.source}: no fold has a possible reading. Give --no-screen.")
             result = BacktestResult(refit, series.sensors, tuple(finished))
-            write_page(result, record, settings, folder.path / REPORT)
+            write_page(result, record, settings, folder.path / REPORT, figures)
             document = write_result(result)
             folder.write(RESULT, document)
     return document

@@ -8,6 +8,7 @@ import click
 from pydantic.fields import FieldInfo
 
 from stforecast.config import SHORTHANDS, Config
+from stforecast.io.writing import PICTURES
 from stforecast.models.options import AttentionOptions
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -22,6 +23,11 @@ graph_file = click.option(
 )
 own_model = click.option(
     "--model", metavar="MODULE:FACTORY", help="The run's model again, if it was your own."
+)
+figures_flag = click.option(
+    "--figures",
+    type=click.Choice([ending[1:] for ending in PICTURES], case_sensitive=False),
+    help="Also save each figure of the report as a file, in a folder beside it.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 

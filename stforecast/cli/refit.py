@@ -6,7 +6,17 @@ from typing import Any
 import click
 
 import stforecast
-from stforecast.cli.flags import GRAPH, PATH, READING, TRAINING, given, graph_file, own_model, settings_flags
+from stforecast.cli.flags import (
+    GRAPH,
+    PATH,
+    READING,
+    TRAINING,
+    figures_flag,
+    given,
+    graph_file,
+    own_model,
+    settings_flags,
+)
 from stforecast.cli.train import assignments_flag, coordinates_file, recipe_file, resumable
 from stforecast.cli.use import known_table
 from stforecast.config import parse_assignments
@@ -70,6 +80,7 @@ def update(
 @recipe_file
 @resume_flag
 @overwrite_flag
+@figures_flag
 @settings_flags(name for name in TRAINING if name != "probe")
 @probe_flag
 @assignments_flag

@@ -4,14 +4,15 @@ from pathlib import Path
 
 import click
 
-from stforecast.cli.flags import PATH
+import stforecast
+from stforecast.cli.flags import PATH, figures_flag
 
 
 @click.command(
     epilog="""\b
 Examples:
   stforecast report runs/plain runs/penalty --out comparison.html
-  stforecast report runs/city --out tables.tex"""
+  stforecast report runs/city --out tables.tex --figures pdf"""
 )
 @click.argument("runs", metavar="RUN...", type=PATH, nargs=-1, required=True)
 @click.option(
@@ -19,16 +20,13 @@ Examples:
     type=PATH,
     help="An .html, .md, .tex or .csv file. Default: report.html, in the run's folder or, for several, here.",
 )
-def report(runs: tuple[Path, ...], out: Path | None) -> None:
+@figures_flag
+def report(runs: tuple[Path, ...], out: Path | None, figures: str | None) -> None:
     """Write a report of one run, or compare several.
 
-    The first run is the reference. The differences pool runs that differ only in their seed.
+    The first run is the reference. Runs that differ only in their seed are pooled as one model.
     """
-    from stforecast.reporting.page import write_report
-    from stforecast.runs.store.folder import REPORT, RunFolder
-    from stforecast.runs.store.outputs import check_output
+    from stforecast.reporting.document import figures_folder
 
-    out = out or (runs[0] if len(runs) == 1 else Path()) / REPORT
-    check_output(out, runs=runs)
-    write_report([RunFolder.open(run) for run in runs], out)
-    click.echo(f"Wrote {out}.")
+    page = stforecast.report(runs, out, figures=figures)
+    click.echo(f"Wrote {page}, and its figures in {figures_folder(page)}." if figures else f"Wrote {page}.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from stforecast.cli.flags import PATH, READING, as_json, given, settings_flags
+from stforecast.cli.flags import PATH, READING, as_json, figures_flag, given, settings_flags
 from stforecast.cli.printing import print_json
 
 OF_DATA = [name for name in READING if name not in ("freq", "input_columns")]
@@ -25,9 +25,10 @@ Examples:
 @click.option(
     "--below", type=float, help="A speed under this is a jam. Adds coverage by regime, and jam scores."
 )
-@click.option("--channel", help="Score only this one, where a table forecasts several.")
+@click.option("--channel", help="Score only this one, where several are forecast.")
 @click.option("--unit", help="Of the readings: mph, say. For several channels, join theirs with +.")
 @click.option("--out", type=PATH, help="Also write the tables, as .html, .md, .tex or .csv.")
+@figures_flag
 @settings_flags(OF_DATA)
 def score(
     predictions: Path,
@@ -37,6 +38,7 @@ def score(
     channel: str | None,
     unit: str | None,
     out: Path | None,
+    figures: str | None,
     **flags: Any,
 ) -> None:
     """Score anyone's saved predictions.
@@ -44,26 +46,13 @@ def score(
     PREDICTIONS is an .npz file that holds `prediction` and `target`, each [window, step, sensor]. Or it is a
     table as `predict` writes it, or a folder of those, with a column `target` or the readings in --data.
     Intervals are scored where there are `lower` and `upper`, or quantiles named like `q0.1`.
+    LibCity's .npz and the table of Nixtla's cross_validation are read as they are.
     """
-    from stforecast.data.intervals import parse_interval
-    from stforecast.data.options import ReadOptions
-    from stforecast.evaluation.saved.scorer import score_saved
-    from stforecast.formatting import split_units
-    from stforecast.reporting.document import write_document
-    from stforecast.reporting.saved import SavedReport
-    from stforecast.runs.store.outputs import check_output
+    from stforecast.api.scoring import saved_report
 
-    interval = parse_interval("--freq", flags["freq"])
-    if out:
-        check_output(out, [predictions, data])
-    scored = score_saved(predictions, data, ReadOptions.parse(given(flags)), below, channel, unit)
-    interval = interval or next(iter(scored.values())).freq
-    units = dict(zip(scored, split_units(unit, len(scored)) or (), strict=False))
-    report = SavedReport(predictions, scored, units, interval and interval.total_seconds(), below)
-    if out:
-        write_document(report.document(), out)
+    report = saved_report(predictions, data, below, channel, unit, out, figures, given(flags))
     if as_json:
-        click.echo("\n".join(f"Note: {note}" for each in scored.values() for note in each.notes), err=True)
+        click.echo("\n".join(f"Note: {note}" for note in report.notes()), err=True)
         print_json(report.json())
     else:
         click.echo(report.text())

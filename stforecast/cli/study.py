@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from stforecast.cli.flags import PATH
+from stforecast.cli.flags import PATH, figures_flag
 from stforecast.cli.shell import keep_freed_memory
 from stforecast.errors import Terminated
 from stforecast.training.launch import refuse_launch
@@ -42,8 +42,9 @@ where diagonal.yaml holds:
     multiple=True,
     help="A model of your own that CONFIG may name. Repeat the flag for each.",
 )
-def study(config: Path, out: Path | None, workers: int, models: tuple[str, ...]) -> None:
-    """Train variants over seeds, and test their differences.
+@figures_flag
+def study(config: Path, out: Path | None, workers: int, models: tuple[str, ...], figures: str | None) -> None:
+    """Train variants over seeds and data sets, and test their differences.
 
     The same command takes up a study where it stopped, and tries failed runs again.
     """
@@ -52,14 +53,14 @@ def study(config: Path, out: Path | None, workers: int, models: tuple[str, ...])
     from stforecast.studies.summary import write_results
 
     refuse_launch("study")
-    design = read_design(config, out or Path("runs", config.stem), models)
+    design = read_design(config, out, models)
     try:
         progress = run_study(design, workers, lambda line: click.echo(line, err=True), keep_freed_memory)
     except (KeyboardInterrupt, Terminated):
         command = shlex.join(["stforecast", *sys.argv[1:]])
         click.echo(f"\nStopped. Every finished epoch is saved. To go on:\n  {command}", err=True)
         raise
-    click.echo(write_results(progress))
+    click.echo(write_results(progress, figures))
     if progress.failures:
         raise click.ClickException(
             f"{config}: {len(progress.failures)} of its runs failed, and the results leave them out. "

@@ -17,17 +17,21 @@ known_table = click.option("--known", type=PATH, help="The table of inputs known
     epilog="""\b
 Examples:
   stforecast evaluate runs/city
-  stforecast evaluate runs/city next-month.csv --whole"""
+  stforecast evaluate runs/city next-month.csv --whole
+  stforecast evaluate runs/city --out test.npz"""
 )
 @click.argument("run", type=PATH)
 @click.argument("data", required=False)
 @click.option("--whole", is_flag=True, help="Score every window of DATA, not only its test split.")
+@click.option(
+    "--out", type=PATH, help="Write every forecast beside its target, as .npz, .parquet, .csv or .tsv."
+)
 @known_table
 @as_json
 @own_model
 @settings_flags(READING)
 def evaluate(
-    run: Path, data: str | None, whole: bool, as_json: bool, model: str | None, **flags: Any
+    run: Path, data: str | None, whole: bool, out: Path | None, as_json: bool, model: str | None, **flags: Any
 ) -> None:
     """Score a run again, on its own data or on DATA.
 
@@ -44,15 +48,17 @@ def evaluate(
     loaded = stforecast.load(run, model).loaded
     options = given(flags)
     known = options.pop("known", None)
-    scores = evaluation.evaluate(loaded, data, whole, known, options)
+    scores = evaluation.evaluate(loaded, data, whole, known, options, out)
     for loss in run_losses(loaded.folder, scores):
         click.echo(f"{wrapped(loss)}\n", err=as_json)
     if as_json:
         print_json(write_scores(scores))
         return
-    click.echo(scores_text(scores, loaded.record, data or loaded.record.data.name))
+    click.echo(scores_text(scores, loaded.folder, data or loaded.record.data.name))
     if data is not None:
         click.echo(f"\n{drift_text(scores)}")
+    if out is not None:
+        click.echo(f"Wrote {out}.")
 
 
 @click.command(epilog="\b\nExample:\n  stforecast export runs/city --out city.onnx")

@@ -38,20 +38,26 @@ def _remedy(error: OSError) -> str:
     return "Choose another place."
 
 
-def write_whole(path: Path, content: Content) -> None:
-    """Replace `path` in one step, so that neither a kill nor a full disk leaves half a file."""
+@contextmanager
+def writing_whole(path: Path) -> Iterator[BinaryIO]:
+    """The file replaces `path` in one step, so that neither a kill nor a full disk leaves half of it."""
     draft = path.parent / f"{PARTIAL}{path.name}"
     with writable(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("wb") as file:
-                if callable(content):
-                    content(file)
-                else:
-                    file.write(content.encode() if isinstance(content, str) else content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
         finally:
             with suppress(OSError):
                 draft.unlink()
+
+
+def write_whole(path: Path, content: Content) -> None:
+    with writing_whole(path) as file:
+        if callable(content):
+            content(file)
+        else:
+            file.write(content.encode() if isinstance(content, str) else content)

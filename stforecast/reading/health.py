@@ -1,7 +1,7 @@
 """The faults of a source's detectors, from its path or its table."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -9,10 +9,13 @@ from stforecast.data.options import ReadOptions
 from stforecast.data.series import Series
 from stforecast.faults.finder import find_faults
 from stforecast.faults.findings import periods
+from stforecast.keywords import ReadingKeywords
 from stforecast.reading.read import read_series
+from stforecast.signatures import with_keywords
 
 
-def health(data: Any, **options: Any) -> pd.DataFrame:
+@with_keywords
+def health(data: Any, **options: Unpack[ReadingKeywords]) -> pd.DataFrame:
     """Find each period of a fault in a detector: `silent`, `stuck`, `zero`, `spike` or `shift`.
 
     Returns the columns sensor, fault, start and end, which are the times of the first and last step.

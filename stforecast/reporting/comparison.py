@@ -9,11 +9,9 @@ from stforecast.evaluation.statistics import Blocks, Difference, compare
 from stforecast.reporting.differences import Comparison
 from stforecast.reporting.labels import BASELINES, spaced
 from stforecast.reporting.targets import Target
-from stforecast.runs.store.destination import FREE_TO_CHANGE
 from stforecast.runs.store.folder import RunFolder
-from stforecast.runs.store.identity import model_changes
 
-Targets = Mapping[str, Target]  # by the name of their run
+Seeds = Mapping[str, Sequence[Target]]  # by model: one target, in the run of each seed
 T = TypeVar("T")
 
 
@@ -36,12 +34,11 @@ def same_readings(target: Target, other: Target) -> bool:
 
 def group_by_targets(runs: Mapping[str, RunFolder]) -> list[dict[str, Target]]:
     """A run with several targets is in a group for each."""
-    return _grouped(
-        ((name, each) for name, run in runs.items() for each in Target.all_of(run)), same_readings
-    )
+    return grouped(((name, each) for name, run in runs.items() for each in Target.all_of(run)), same_readings)
 
 
-def _grouped(named: Iterable[tuple[str, T]], belong: Callable[[T, T], bool]) -> list[dict[str, T]]:
+def grouped(named: Iterable[tuple[str, T]], belong: Callable[[T, T], bool]) -> list[dict[str, T]]:
+    """Each item joins the first group with all of whose members it belongs."""
     groups: list[dict[str, T]] = []
     for name, item in named:
         home = next((group for group in groups if all(belong(item, each) for each in group.values())), None)
@@ -59,6 +56,15 @@ def _statistics(target: Target) -> np.ndarray:
     return np.concatenate([[record.mean[target.index], record.std[target.index]], *errors])
 
 
+def seeds_by_targets(models: Mapping[str, Sequence[RunFolder]]) -> list[Seeds]:
+    """`group_by_targets`, for models that each have a run for every seed."""
+    groups = group_by_targets({name: runs[0] for name, runs in models.items()})
+    return [
+        {name: [Target(run, first.index) for run in models[name]] for name, first in group.items()}
+        for group in groups
+    ]
+
+
 def difference(
     targets: Sequence[Target],
     references: Sequence[Target],
@@ -66,72 +72,53 @@ def difference(
     measured: str = "model",
     against: str | None = None,
 ) -> Difference | None:
-    """What is `measured` of the targets, minus the same or a baseline of the references, paired in order.
+    """What is `measured` of the targets, minus the same or a baseline of the references. Every seed counts.
 
     None if a run does not have that.
     """
     sides = (targets, measured), (references, against or measured)
     if not all(each.has(key) for side, key in sides for each in side):
         return None
-    errors, reference = (np.stack([each.errors(key).sum(2) for each in side]) for side, key in sides)
+    shared = {each.seed for each in targets} & {each.seed for each in references}
+
+    def equal_seeds_first(target: Target) -> tuple[bool, int]:
+        """The rest are independent, so pairing them in order is as sound as any way."""
+        return target.seed not in shared, target.seed
+
+    errors, reference = (
+        np.stack([each.errors(key).sum(2) for each in sorted(side, key=equal_seeds_first)])
+        for side, key in sides
+    )
     run = targets[0].run
     protocol = run.config.protocol
     blocks = Blocks.of(errors.shape[2], protocol.window, protocol.horizon, run.record.freq_seconds)
     return compare(errors, reference, blocks, comparisons)
 
 
-def comparisons(targets: Targets, measured: str = "model") -> list[Comparison]:
-    """Each setting against the first, or else the only one's errors against the baselines'.
-
-    The intervals of settings hold together, since a user picks among them. Each baseline's stands alone.
-    """
-    targets = {name: each for name, each in targets.items() if each.has(measured)}
-    settings = [
-        {each.run.config.train.seed: name for name, each in group.items()}
-        for group in _grouped(targets.items(), _differ_in_seed_alone)
-    ]
-    pairs: list[tuple[list[str], list[str], str | None]] = []
-    if len(settings) == 1 and measured == "model":
-        pairs = [
-            ([*targets], [*targets], name)
-            for name in BASELINES
-            if all(each.has(name) for each in targets.values())
-        ]
-    for seeds in settings[1:]:
-        # Equal seeds pair first. The rest are independent, so pairing them in order is as sound as any way.
-        shared, count = [seed for seed in settings[0] if seed in seeds], min(len(settings[0]), len(seeds))
-        ours, theirs = (
-            [each[seed] for seed in (*shared, *sorted({*each} - {*shared}))][:count]
-            for each in (seeds, settings[0])
-        )
-        pairs.append((ours, theirs, None))
+def with_references(
+    models: Seeds, references: Mapping[str, str], together: int, measured: str
+) -> list[Comparison]:
+    """Each model that has a reference, against it. So many intervals hold `together`."""
     found = []
-    for ours, theirs, baseline in pairs:
-        together = 1 if baseline else len(pairs)
-        compared = [targets[name] for name in ours]
-        references = [targets[name] for name in theirs]
-        paired = difference(compared, references, together, measured, baseline)
+    for name, reference in references.items():
+        paired = difference(models[name], models[reference], together, measured)
         if paired is not None:
-            found.append((_pooled(ours), spaced(baseline) if baseline else _pooled(theirs), paired))
+            found.append((name, reference, paired))
     return found
 
 
-def is_one_setting(targets: Targets) -> bool:
-    return len(_grouped(targets.items(), _differ_in_seed_alone)) == 1
+def with_the_first(models: Seeds, measured: str) -> list[Comparison]:
+    """Among the models that have what is `measured`. The intervals hold together, since a user picks one."""
+    names = [name for name, seeds in models.items() if all(each.has(measured) for each in seeds)]
+    references = dict.fromkeys(names[1:], names[0]) if names else {}
+    return with_references(models, references, len(references), measured)
 
 
-def _differ_in_seed_alone(target: Target, other: Target) -> bool:
-    """A second run of the same settings and seed is no new draw, so it stands apart."""
-    if model_changes(target.run, other.run):
-        return False
-    ours, theirs = target.run.config.flat(), other.run.config.flat()
-    changed = {key for key in ours if ours[key] != theirs.get(key)}
-    read = {
-        (each.data.hash, each.graph and each.graph.hash, each.context.model_dump_json())
-        for each in (target.run.record, other.run.record)
-    }
-    return changed - {*FREE_TO_CHANGE, "context.unit"} == {"train.seed"} and len(read) == 1
-
-
-def _pooled(names: Sequence[str]) -> str:
-    return names[0] + (f" +{len(names) - 1}" if len(names) > 1 else "")
+def with_baselines(name: str, seeds: Sequence[Target]) -> list[Comparison]:
+    """Each interval stands alone."""
+    found = []
+    for baseline in BASELINES:
+        paired = difference(seeds, seeds, 1, against=baseline)
+        if paired is not None:
+            found.append((name, spaced(baseline), paired))
+    return found

@@ -14,7 +14,7 @@ LONGEST_NAME = 21  # in the plot
 
 def verdict(found: Difference) -> str:
     decided = found.verdict in VERDICT_COLOURS
-    return f"{found.verdict}, on one seed" if decided and found.seeds == 1 else found.verdict
+    return f"{found.verdict}, on one seed" if decided and found.on_one_seed else found.verdict
 
 
 def difference_table(comparisons: Sequence[Comparison], measure: str, corrected_for: int) -> ReportTable:
@@ -24,7 +24,7 @@ def difference_table(comparisons: Sequence[Comparison], measure: str, corrected_
             name,
             reference,
             verdict(found),
-            Number(found.seeds, "d"),
+            _seeds(found),
             Number(found.mean, f"+{column_format(found.reference)}"),
             *(Number(found.percent(value), "+.2f") for value in (found.mean, found.low, found.high)),
             Number(found.percent(found.detectable), ".2f"),
@@ -40,9 +40,15 @@ def difference_table(comparisons: Sequence[Comparison], measure: str, corrected_
     )
 
 
+def _seeds(found: Difference) -> Cell:
+    if found.reference_seeds is None:
+        return Number(found.seeds, "d")
+    return f"{found.seeds} and {found.reference_seeds}"
+
+
 def _method(found: Sequence[Difference], corrected_for: int) -> list[str]:
     blocks = " or ".join(map(str, sorted({each.blocks for each in found})))
-    sources = "seeds and " if any(each.seeds > 1 for each in found) else ""
+    sources = "seeds and " if not all(each.on_one_seed for each in found) else ""
     alone = ", each on its own." if found[1:] else "."
     notes = [
         "Below zero is better.",
@@ -50,7 +56,9 @@ def _method(found: Sequence[Difference], corrected_for: int) -> list[str]:
         + (f", corrected for {corrected_for} comparisons." if corrected_for > 1 else alone),
         f"A true difference of the detectable size would be found about {POWER:.0%} of the time.",
     ]
-    if any(each.seeds == 1 for each in found):
+    if any(each.reference_seeds and 1 in (each.seeds, each.reference_seeds) for each in found):
+        notes.append("A single run beside several seeds is taken to vary as much as they do.")
+    if any(each.on_one_seed for each in found):
         notes.append(
             "With one seed, the interval covers time only. It says nothing about the spread between seeds, "
             "so another training could give another verdict."

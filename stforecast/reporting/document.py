@@ -1,15 +1,20 @@
 """What a report says, and writing it in the format that a file's ending names."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from stforecast.io.writing import by_ending, write_whole
+from stforecast.errors import InputError
+from stforecast.io.writing import PICTURES, by_ending, write_whole
 from stforecast.reporting import table_formats
 from stforecast.reporting.figures import Figure
+from stforecast.reporting.latex import as_latex, latex_text
 from stforecast.reporting.table import ReportTable
 from stforecast.version import __version__
+
+LONGEST_FILE_NAME = 120  # in bytes
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,27 @@ class Document:
         """Those that the page shows unfolded."""
         return list(_tables(self.sections))
 
+    def figures(self) -> dict[str, Figure]:
+        """All, each by a file name that is made of its sections' titles and its own."""
+        named: dict[str, Figure] = {}
+        for titles, figure in _figures(self.sections, ()):
+            words = "-".join(re.findall(r"[^\W_]+", " ".join(titles).lower()))
+            stem = words.encode()[-LONGEST_FILE_NAME:].decode(errors="ignore").strip("-")
+            name, copies = stem, 1
+            while name in named:
+                copies += 1
+                name = f"{stem}-{copies}"
+            named[name] = figure
+        return named
+
+
+def _figures(blocks: Sequence[Block], titles: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Figure]]:
+    for block in blocks:
+        if isinstance(block, Figures):
+            yield from (((*titles, figure.title), figure) for figure in block.figures)
+        elif isinstance(block, Section):
+            yield from _figures(block.blocks, (*titles, block.title))
+
 
 def _tables(blocks: Sequence[Block]) -> Iterator[ReportTable]:
     for block in blocks:
@@ -90,6 +116,7 @@ def as_html(document: Document) -> str:
     return templates.get_template("page.html").render(
         document=document,
         table_formats=table_formats,
+        as_latex=as_latex,
         kind=lambda block: type(block).__name__,
         quote=quote,
         version=__version__,
@@ -102,8 +129,8 @@ def _markdown(document: Document) -> str:
 
 
 def _latex(document: Document) -> str:
-    opening = [f"% {table_formats.latex_text(line)}" for line in (document.title, *document.opening)]
-    return "\n".join([*opening, "", *map(table_formats.as_latex, document.tables())])
+    opening = [f"% {latex_text(line)}" for line in (document.title, *document.opening)]
+    return "\n".join([*opening, "", *map(as_latex, document.tables())])
 
 
 REPORT_FORMATS: dict[str, Callable[[Document], str]] = {
@@ -114,5 +141,21 @@ REPORT_FORMATS: dict[str, Callable[[Document], str]] = {
 }
 
 
-def write_document(document: Document, out: Path) -> None:
+def check_figures(ending: str | None) -> None:
+    if ending is not None and f".{ending}" not in PICTURES:
+        raise InputError(f"--figures {ending}: choose one of {', '.join(each[1:] for each in PICTURES)}.")
+
+
+def figures_folder(page: Path) -> Path:
+    return page.with_name(f"{page.stem}-figures")
+
+
+def write_document(document: Document, out: Path, figures: str | None = None) -> None:
+    """With `figures`, an ending such as `pdf`, each figure also gets a file in the `figures_folder`."""
+    check_figures(figures)
     write_whole(out, by_ending(out, REPORT_FORMATS)(document))
+    if figures is not None:
+        from stforecast.reporting.pictures import as_picture
+
+        for name, figure in document.figures().items():
+            write_whole(figures_folder(out) / f"{name}.{figures}", as_picture(figure, figures))

@@ -20,7 +20,7 @@ from stforecast.io.spelling import counted
 from stforecast.io.writing import write_whole
 from stforecast.reporting.fans import BAND_ALPHA, draw_fan
 from stforecast.reporting.figures import COLOURS, INK, shortened, style_axes
-from stforecast.reporting.table_formats import one_line
+from stforecast.reporting.table import one_line
 from stforecast.reporting.targets import unit_of
 from stforecast.runs.store.record import Record
 from stforecast.runs.use.predictor import Questions

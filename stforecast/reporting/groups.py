@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from stforecast.evaluation.metrics import METRICS
-from stforecast.evaluation.scores import ForecasterScores, ScoredProtocol
+from stforecast.evaluation.scores import ErrorScores, ForecasterScores, ScoredProtocol
 from stforecast.formatting import joined
 from stforecast.reporting.causes import likely_causes
+from stforecast.reporting.comparison import Seeds
 from stforecast.reporting.differences import Comparison, difference_plot, difference_table
 from stforecast.reporting.document import Block, Figures
 from stforecast.reporting.labels import BASELINES, data_label, in_unit, protocol_label
@@ -73,9 +74,13 @@ class Group:
 
 @dataclass(frozen=True)
 class ModelResult:
-    """How a run, or a study's variant, did on one target."""
+    """How a model did on one target, with each of its seeds."""
 
+    target: str
+    place: int  # among the targets of the model's runs
     seeds: list[ForecasterScores]
+    val: list[ErrorScores]
+    borrows_quantiles: bool
     also_reads: list[str]
     loss_causes: list[str]  # of the first seed that is behind a baseline
 
@@ -83,7 +88,11 @@ class ModelResult:
     def of(cls, by_seed: Sequence[Target], calendar: Target | None) -> Self:
         """`calendar` is the target whose holidays the whole group is scored on."""
         return cls(
+            target=by_seed[0].name,
+            place=by_seed[0].index,
             seeds=[target.model_scores(calendar) for target in by_seed],
+            val=[target.scores.val for target in by_seed if target.scores.val],
+            borrows_quantiles=any(target.run.borrows_quantiles for target in by_seed),
             also_reads=by_seed[0].also_reads,
             loss_causes=next(filter(None, map(likely_causes, by_seed)), []),
         )
@@ -99,9 +108,23 @@ class ScoredGroup:
     by_interval_score: Sequence[Comparison]
     corrected_for: int | None = None  # comparisons of each measure, if that is not their number here
 
+    @classmethod
+    def of(
+        cls,
+        models: Seeds,
+        by_error: Sequence[Comparison],
+        by_interval_score: Sequence[Comparison],
+        corrected_for: int | None = None,
+    ) -> Self:
+        firsts = {name: seeds[0] for name, seeds in models.items()}
+        calendar = holiday_calendar(firsts)
+        results = {name: ModelResult.of(seeds, calendar) for name, seeds in models.items()}
+        return cls(Group.of(firsts), results, by_error, by_interval_score, corrected_for)
+
     @property
     def models(self) -> list[ScoreRow]:
-        return model_rows({name: result.seeds for name, result in self.results.items()})
+        rows = model_rows({name: result.seeds for name, result in self.results.items()})
+        return [replace(row, borrows_quantiles=self.results[row.name].borrows_quantiles) for row in rows]
 
     @property
     def baselines(self) -> list[ScoreRow]:
@@ -109,16 +132,26 @@ class ScoredGroup:
 
     def about(self, model: str | None) -> list[str]:
         """The last columns of a CSV, for a model or else a baseline."""
-        reads = [] if model is None else self.results[model].also_reads
-        return [self.group.target, self.group.unit or "", "; ".join(reads)]
-
-    def sheet_rows(self) -> list[list[Cell]]:
-        rows = [*((row, row.name) for row in self.models), *((row, None) for row in self.baselines)]
+        target = [self.group.target, self.group.unit or ""]
+        if model is None:
+            return [*target, "", ""]
+        result = self.results[model]
         return [
-            cells
-            for row, model in rows
-            for cells in sheet_rows(row, self.group.freq_seconds, self.group.sheet_labels, self.about(model))
+            *target,
+            "; ".join(result.also_reads),
+            "stforecast" if result.borrows_quantiles else "the model",
         ]
+
+    def sheet_rows(self, runs: Mapping[str, Sequence[str]]) -> list[list[Cell]]:
+        """A sheet has each run on its own. `runs` names those of each model, in the order of its seeds."""
+        rows = [
+            (ScoreRow(run, [scores]), [*self.about(model), model])
+            for model, result in self.results.items()
+            for run, scores in zip(runs[model], result.seeds, strict=True)
+        ]
+        rows += [(row, [*self.about(None), ""]) for row in self.baselines]
+        freq_seconds, source = self.group.freq_seconds, self.group.sheet_labels
+        return [cells for row, about in rows for cells in sheet_rows(row, freq_seconds, source, about)]
 
     def error_blocks(self, notes: Sequence[str] = (), brief: bool = False) -> list[Block]:
         group, rows = self.group, [*self.models, *self.baselines]
@@ -144,11 +177,12 @@ class ScoredGroup:
         return [*blocks, self._holiday_table(rows)] if group.holidays else blocks
 
     def odds_blocks(self) -> list[Block]:
-        found, measure = self.by_interval_score, "interval score"
+        marked = {row.name: row.marked_name for row in self.models}
+        found = [(marked[name], marked[reference], each) for name, reference, each in self.by_interval_score]
+        measure = "interval score"
         figures = [difference_plot(found, measure)] if found else []
-        blocks = compared_odds(self.models, self.group.freq_seconds, self.group.unit, figures)
-        after_plot = max((at + 1 for at, each in enumerate(blocks) if isinstance(each, Figures)), default=0)
-        return [*blocks[:after_plot], *self._differences(found, measure), *blocks[after_plot:]]
+        tables = self._differences(found, measure)
+        return compared_odds(self.models, self.group.freq_seconds, self.group.unit, figures, tables)
 
     def _differences(self, found: Sequence[Comparison], measure: str) -> list[ReportTable]:
         return [difference_table(found, measure, self.corrected_for or len(found))] if found else []

@@ -35,6 +35,12 @@ JAMS = {
     "precision": Measure("alarms right %", percent=True),
 }
 ODDS = INTERVALS | JAMS
+BORROWED = (
+    "The model forecasts one number, and stforecast fitted the quantiles to its errors afterwards. "
+    "So the scores of its intervals and of jams are not the model's own."
+)
+BORROWED_MARK = "†"
+BORROWED_NOTE = f"{BORROWED_MARK} {BORROWED}"
 
 
 def is_percent(measure: str) -> bool:

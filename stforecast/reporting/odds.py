@@ -1,12 +1,13 @@
 """How well intervals, quantiles and the chance of a jam hold, for one forecaster or for several."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from stforecast.evaluation.breakdown import CONGESTED_BELOW, FREE_FLOW_PERCENTILE
 from stforecast.evaluation.odds import ALARM
 from stforecast.reporting.document import Block, Figures
 from stforecast.reporting.figures import SOFT, Figure, new_axes
-from stforecast.reporting.labels import INTERVALS, JAMS, in_unit, metric_label
+from stforecast.reporting.labels import BORROWED, BORROWED_NOTE, INTERVALS, JAMS, in_unit, metric_label
 from stforecast.reporting.rows import OVERALL, ScoreRow
 from stforecast.reporting.score_tables import (
     error_curve,
@@ -54,13 +55,18 @@ def own_odds(row: ScoreRow, freq_seconds: float | None, unit: str | None, low: s
         blocks.append(Figures([reliability_plot([row]), curve]))
     if row.has("brier"):
         blocks.append(step_table(row, [*JAMS], freq_seconds, "Foreseeing jams", _jam_notes(low)))
-    return blocks
+    return _with_note(blocks, BORROWED) if row.borrows_quantiles else blocks
 
 
 def compared_odds(
-    rows: Sequence[ScoreRow], freq_seconds: float, unit: str | None, figures: Sequence[Figure]
+    rows: Sequence[ScoreRow],
+    freq_seconds: float,
+    unit: str | None,
+    figures: Sequence[Figure],
+    differences: Sequence[ReportTable],
 ) -> list[Block]:
-    """A row or a line for each forecaster. `figures` stand beside the reliability plot."""
+    """A row or a line for each forecaster. `figures` join the reliability plot, above `differences`."""
+    rows = [replace(row, name=row.marked_name) for row in rows]
     metrics = [metric for metric in INTERVALS if any(row.overall(metric) is not None for row in rows)]
     title = in_unit(f"The {rows[0].level:.0%} intervals", unit)
     blocks: list[Block] = [paper_table(rows, metrics, freq_seconds, title, _interval_notes(rows), brief=True)]
@@ -71,10 +77,18 @@ def compared_odds(
         blocks.append(forecaster_table(rows, columns, title, _regime_notes(regimes, LOW)))
     if "interval_score" in metrics:
         blocks.append(Figures([reliability_plot(rows), *figures]))
+    blocks += differences
     if any(row.overall("brier") is not None for row in rows):
         columns = [("", metric_label(each), step_column(rows, each, OVERALL)) for each in JAMS]
         blocks.append(forecaster_table(rows, columns, "Foreseeing jams, over all steps", _jam_notes(LOW)))
-    return blocks
+    return _with_note(blocks, BORROWED_NOTE) if any(row.borrows_quantiles for row in rows) else blocks
+
+
+def _with_note(blocks: Sequence[Block], note: str) -> list[Block]:
+    """Under each table, since any may be copied out alone."""
+    return [
+        replace(each, notes=[*each.notes, note]) if isinstance(each, ReportTable) else each for each in blocks
+    ]
 
 
 def reliability_plot(rows: Sequence[ScoreRow]) -> Figure:

@@ -1,5 +1,6 @@
 """The plain sentences that a report opens with, for someone who will read no table."""
 
+import math
 from collections.abc import Sequence
 
 from stforecast.evaluation.statistics import Difference
@@ -12,6 +13,7 @@ from stforecast.reporting.rows import ScoreRow
 
 MOST_NAMED = 4  # comparisons that are spelled out
 NAMED_REGIMES = {"congested": "in congestion", "jam_onset": "when a jam began", "holiday": "on holidays"}
+FITTED_RANGE = "The model forecasts one number, and stforecast fitted a range to its errors afterwards."
 
 
 def scope(groups: Sequence[Group]) -> str:
@@ -55,8 +57,14 @@ def paragraphs(start: str, topics: Sequence[Sequence[str]]) -> list[str]:
 
 def on_its_own(row: ScoreRow, unit: str | None, freq_seconds: float | None) -> list[list[str]]:
     """Sentences on a forecaster's error, on its intervals, and on jams."""
-    error = f"The forecast is off by {_amount(row.mae, unit)} on average{_by_step(row, freq_seconds)}."
-    return [[error], _interval(row, unit), _jams(row)]
+    error = [f"The forecast is off by {_amount(row.mae, unit)} on average{_by_step(row, freq_seconds)}."]
+    if row.borrows_quantiles:
+        return [[*error, *_pooled(row)], [FITTED_RANGE, *_interval(row, unit)]]
+    return [[*error, *_pooled(row)], _interval(row, unit), _jams(row)]
+
+
+def _pooled(row: ScoreRow) -> list[str]:
+    return [f"That is the mean of {len(row.seeds)} seeds."] if len(row.seeds) > 1 else []
 
 
 def _topics(contest: ScoredGroup) -> list[list[str]]:
@@ -66,12 +74,29 @@ def _topics(contest: ScoredGroup) -> list[list[str]]:
         error, *odds = on_its_own(best, group.unit, group.freq_seconds)
         return [[*error, *context], *odds]
     error = [f"The most accurate is {best.name}, off by {_amount(best.mae, group.unit)} on average."]
-    baselines = {row.name for row in contest.baselines} - {*contest.results}
-    among = [each for each in contest.by_error if each[1] not in baselines]
-    verdicts = [*_verdicts(among, "error"), *_verdicts(contest.by_interval_score, "interval score")]
-    if any(_is_decided(found) and found.seeds == 1 for *_, found in (*among, *contest.by_interval_score)):
-        verdicts.append("That is from one training of each, and another could give another answer.")
-    return [[*error, *context], verdicts]
+    return [[*error, *_pooled(best), *context], _tested(contest)]
+
+
+def _tested(contest: ScoredGroup) -> list[str]:
+    """What the paired tests found, and no more than they tested."""
+    results = contest.results
+    by_error = [each for each in contest.by_error if each[1] in results]
+    by_interval_score = [
+        (name, reference, found)
+        for name, reference, found in contest.by_interval_score
+        if not (results[name].borrows_quantiles or results[reference].borrows_quantiles)
+    ]
+    only_pair = len(results) == 2
+    sentences = [
+        *_verdicts(by_error, "error", only_pair),
+        *_verdicts(by_interval_score, "interval score", only_pair),
+    ]
+    if any(_is_decided(found) and found.on_one_seed for *_, found in (*by_error, *by_interval_score)):
+        sentences.append("That is from one training of each, and another could give another answer.")
+    if by_error and len(by_error) < math.comb(len(results), 2):
+        references = list(dict.fromkeys(reference for _, reference, _ in by_error))
+        sentences.append(f"Only differences from {joined(references)} were tested.")
+    return sentences
 
 
 def _is_decided(found: Difference) -> bool:
@@ -162,7 +187,7 @@ def _how_much(difference: Difference) -> str:
     return f"{percent:.1f}% {way}" if round(percent, 1) else f"less than 0.1% {way}"
 
 
-def _verdicts(found: Sequence[Comparison], measure: str) -> list[str]:
+def _verdicts(found: Sequence[Comparison], measure: str, only_pair: bool) -> list[str]:
     decided = [each for each in found if _is_decided(each[2])]
     decided.sort(key=lambda each: each[2].mean)
     sentences = [
@@ -171,11 +196,16 @@ def _verdicts(found: Sequence[Comparison], measure: str) -> list[str]:
     ]
     if decided[MOST_NAMED:]:
         sentences.append(f"The tables show {counted(len(decided) - MOST_NAMED, 'more such difference')}.")
-    if len(decided) < len(found):
-        short = all(each.low is None for *_, each in found)
-        sentences.append(
-            f"The test period is too short to compare by {measure}."
-            if short
-            else f"No {'other ' if decided else ''}difference in {measure} can be told from chance."
-        )
+    undecided: dict[tuple[str, str], list[str]] = {}  # by the verdict and the reference
+    for name, reference, each in found:
+        if not _is_decided(each):
+            undecided.setdefault((each.verdict, reference), []).append(name)
+    for (verdict, reference), names in undecided.items():
+        if verdict == "too little data":
+            pair = "" if only_pair else f" {joined(names)} with {reference}"
+            sentences.append(f"The test period is too short to compare{pair} by {measure}.")
+        elif only_pair:
+            sentences.append(f"No difference in {measure} can be told from chance.")
+        else:
+            sentences.append(f"In {measure}, {joined(names)} may differ from {reference} by chance alone.")
     return sentences

@@ -3,71 +3,66 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from stforecast.errors import InputError
-from stforecast.formatting import joined
+from stforecast.formatting import dataset_name, joined
 from stforecast.reporting.attention import attention_blocks
 from stforecast.reporting.breakdown import breakdown_blocks
 from stforecast.reporting.changes import update_lines
-from stforecast.reporting.comparison import comparisons, group_by_targets, is_one_setting
+from stforecast.reporting.comparison import Seeds, seeds_by_targets, with_baselines, with_the_first
+from stforecast.reporting.cost import cost_table
 from stforecast.reporting.document import Block, Document, Figures, Section, write_document
 from stforecast.reporting.examples import CASES, example
-from stforecast.reporting.groups import (
-    APART,
-    SIMULATED,
-    Group,
-    Heading,
-    ModelResult,
-    ScoredGroup,
-    group_headings,
-    stand_apart,
-)
+from stforecast.reporting.groups import APART, SIMULATED, Heading, ScoredGroup, group_headings, stand_apart
 from stforecast.reporting.health import summary_blocks
 from stforecast.reporting.losses import contest_losses
 from stforecast.reporting.odds import own_odds
 from stforecast.reporting.opening import findings, lead
+from stforecast.reporting.overview import Benchmark, overview_sections, overviews
 from stforecast.reporting.provenance import provenance_blocks
 from stforecast.reporting.rows import ScoreRow
 from stforecast.reporting.score_tables import score_sheet
-from stforecast.reporting.targets import Target, holiday_calendar
+from stforecast.reporting.seeds import Runs, across_datasets, by_short_name, pool_seeds
+from stforecast.reporting.table import ReportTable
+from stforecast.reporting.targets import Target
 from stforecast.runs.store.folder import DETAILS, PROBE, SCORES, TABLES, RunFolder
+from stforecast.runs.store.record import Training
 
-POOLED = "In the differences, +N stands for N more runs that differ from the named one only in their seed."
+POOLED = "Runs that differ only in their seed are shown as their mean ± standard deviation."
 ONE_WIDTH = "This run has one width of interval for each step, whatever the sensor and the time."
 NOT_PROBED = "The run was trained with --no-probe. `stforecast probe` diagnoses it."
 
 
-def write_report(runs: Sequence[RunFolder], out: Path) -> None:
+def write_report(runs: Sequence[RunFolder], out: Path, figures: str | None = None) -> None:
     """`out` ends in .html, .md, .tex or .csv."""
-    write_document(report(runs), out)
+    write_document(report(runs), out, figures)
 
 
 def report(runs: Sequence[RunFolder]) -> Document:
-    named = _by_short_name(runs)
+    named = by_short_name(runs)
     # These come first, so that damage is blamed on the run that has it.
     own = {name: _run_sections(run) for name, run in named.items()}
-    contests = [_contest(members) for members in group_by_targets(named)]
+    models = pool_seeds(named)
+    seeds = {name: list(pool.values()) for name, pool in models.items()}
+    contests = [_contest(members) for members in seeds_by_targets(seeds)]
     groups = [contest.group for contest in contests]
-    warnings = [APART.format("runs")] if stand_apart(groups) else []
-    simulated = [name for name, run in named.items() if run.record.simulated]
-    if simulated:
-        some = f" That holds for {', '.join(simulated)}." if len(simulated) < len(named) else ""
-        warnings.append(SIMULATED + some)
-    warnings += [
-        f"The run {name} diverged, and was finished with its weights from epoch {run.training.best_epoch}."
-        for name, run in named.items()
-        if run.training.ended == "diverged"
-    ]
-    headings, sections, csv_rows = group_headings(groups), [], []
+    headings = group_headings(groups)
+    benchmarks = _benchmarks(contests, headings, models)
+    summaries = overviews(benchmarks)
+
+    sections = overview_sections(summaries)
     for heading, contest in zip(headings, contests, strict=True):
-        pooled = [POOLED] if any(found.seeds > 1 for *_, found in contest.by_error) else []
-        blocks = contest.error_blocks(pooled)
+        blocks = contest.error_blocks(_pooling_notes(contest, models), brief=bool(summaries))
         if len(named) > 1:
             blocks += contest.odds_blocks()
-        csv_rows += contest.sheet_rows()
         sections.append(Section(heading.title, heading.over(blocks)))
-    sheet, found = score_sheet(csv_rows), findings(contests, headings)
+    run_names = {name: list(pool) for name, pool in models.items()}
+    sheet = score_sheet([row for contest in contests for row in contest.sheet_rows(run_names)])
+    found = [*(text for each in summaries for text in each.findings()), *findings(contests, headings)]
     losses = contest_losses(contests, headings)
+    all_in_one = len(summaries) == 1 and len(summaries[0].benchmarks) == len(benchmarks)
+    warnings = [APART.format("runs")] if stand_apart(groups) and not all_in_one else []
+    warnings += _warnings(named)
     if len(named) > 1:
+        sections.append(Section("Cost", [_cost(benchmarks, seeds)]))
         sections.append(Section("Each run", [Section(name, each, folded=True) for name, each in own.items()]))
         opening = lead(groups, f"The runs are {joined(list(named))}.")
         return Document(f"{len(named)} runs", opening, warnings, sections, sheet, found, losses)
@@ -77,32 +72,70 @@ def report(runs: Sequence[RunFolder]) -> Document:
     return Document(name, lead(groups, ""), warnings, [*sections, *each], sheet, found, losses)
 
 
-def _by_short_name(runs: Sequence[RunFolder]) -> dict[str, RunFolder]:
-    """By as little of the end of their paths as tells them apart."""
-    paths = [run.path.resolve() for run in runs]
-    for at, path in enumerate(paths):
-        if path in paths[:at]:
-            raise InputError(f"{runs[at].path}: the run is given twice. Name each run once.")
-    length = 1
-    while len({path.parts[-length:] for path in paths}) < len(paths):
-        length += 1
-    return {Path(*path.parts[-length:]).as_posix(): run for path, run in zip(paths, runs, strict=True)}
+def _contest(models: Seeds) -> ScoredGroup:
+    """Each model against the first, or else the only one against the baselines."""
+    if len(models) == 1:
+        ((name, seeds),) = models.items()
+        return ScoredGroup.of(models, with_baselines(name, seeds), [], corrected_for=1)
+    return ScoredGroup.of(models, with_the_first(models, "model"), with_the_first(models, "interval_score"))
 
 
-def _contest(targets: Mapping[str, Target]) -> ScoredGroup:
-    calendar = holiday_calendar(targets)
-    results = {name: ModelResult.of([target], calendar) for name, target in targets.items()}
-    by_error, by_interval_score = comparisons(targets), comparisons(targets, "interval_score")
-    corrected_for = 1 if is_one_setting(targets) else None
-    return ScoredGroup(Group.of(targets), results, by_error, by_interval_score, corrected_for)
+def _benchmarks(
+    contests: Sequence[ScoredGroup], headings: Sequence[Heading], models: Mapping[str, Runs]
+) -> list[Benchmark]:
+    """A data set is called as its file is. Where two files have one name, their groups tell them apart."""
+    shared_names = across_datasets(models)
+    labels: dict[str, str] = {}  # by the hash of the readings
+    benchmarks = []
+    for contest, heading in zip(contests, headings, strict=True):
+        # Runs that share their targets may have read further channels too, and so have several hashes.
+        hashes = [run.record.data.hash for model in contest.results for run in models[model].values()]
+        name = dataset_name(contest.group.data)
+        new_label = f"{name}, {heading.label}" if name in labels.values() else name
+        label = next((labels[each] for each in hashes if each in labels), new_label)
+        labels |= dict.fromkeys(hashes, label)
+        names = {model: shared_names[model] for model in contest.results}
+        benchmarks.append(Benchmark(label, contest, names))
+    return benchmarks
+
+
+def _cost(benchmarks: Sequence[Benchmark], seeds: Mapping[str, Sequence[RunFolder]]) -> ReportTable:
+    datasets: dict[str, str] = {}  # by model. One with several targets is in several benchmarks
+    for benchmark in benchmarks:
+        for model in benchmark.names:
+            datasets.setdefault(model, benchmark.dataset)
+    by_dataset: dict[str, dict[str, list[Training]]] = {}
+    for model, dataset in datasets.items():
+        by_dataset.setdefault(dataset, {})[model] = [run.training for run in seeds[model]]
+    return cost_table(by_dataset)
+
+
+def _pooling_notes(contest: ScoredGroup, models: Mapping[str, Runs]) -> list[str]:
+    pooled = [f"{name} is {joined(list(models[name]))}." for name in contest.results if len(models[name]) > 1]
+    return [POOLED, *pooled] if pooled else []
+
+
+def _warnings(runs: Runs) -> list[str]:
+    warnings = []
+    simulated = [name for name, run in runs.items() if run.record.simulated]
+    if simulated:
+        some = f" That holds for {', '.join(simulated)}." if len(simulated) < len(runs) else ""
+        warnings.append(SIMULATED + some)
+    return warnings + [
+        f"The run {name} diverged, and was finished with its weights from epoch {run.training.best_epoch}."
+        for name, run in runs.items()
+        if run.training.ended == "diverged"
+    ]
 
 
 def _forecasts(target: Target) -> list[Block]:
     run, details = target.run, target.details
     with run.reading(DETAILS):
         cases = Figures([example(case, details, target) for case in CASES])
+    borrows_quantiles = run.borrows_quantiles
     with run.reading(SCORES):
-        odds = own_odds(ScoreRow("", [target.model_scores()]), run.record.freq_seconds, target.unit)
+        row = ScoreRow("", [target.model_scores()], borrows_quantiles=borrows_quantiles)
+        odds = own_odds(row, run.record.freq_seconds, target.unit)
     return [cases, *odds, *([ONE_WIDTH] if run.fixed_width else [])]
 
 

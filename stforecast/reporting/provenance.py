@@ -1,8 +1,5 @@
 """What it takes to repeat a run: its data, protocol, settings, versions and cost."""
 
-import shlex
-from pathlib import Path
-
 import yaml
 
 from stforecast.data.split import shares_targets
@@ -10,9 +7,10 @@ from stforecast.formatting import format_duration, joined
 from stforecast.reporting.document import Block, Code, Facts, Figures, Section
 from stforecast.reporting.figures import COLOURS, Figure, draw_line, new_axes
 from stforecast.reporting.labels import protocol_label
+from stforecast.reporting.repeat import repeat_command
 from stforecast.reporting.targets import Target
 from stforecast.runs.store.folder import CONFIG, RunFolder
-from stforecast.runs.store.record import Source, Training
+from stforecast.runs.store.record import Training
 
 
 def provenance_blocks(run: RunFolder) -> list[Block]:
@@ -41,6 +39,7 @@ def provenance_blocks(run: RunFolder) -> list[Block]:
         ("epochs", f"{len(training.epochs)} ({training.ended}); {kept}"),
         *([("pretrained weights' hash", record.pretrained.hash)] if record.pretrained else []),
         ("time", f"{training.seconds:,.0f} s, validation included"),
+        *_measured_cost(training),
         ("batch size", str(training.batch_size)),
         ("hardware", f"{training.device}, threads: {training.threads}, {training.precision}{compiled}"),
         ("versions", ", ".join(f"{name} {version}" for name, version in record.versions.items())),
@@ -50,27 +49,19 @@ def provenance_blocks(run: RunFolder) -> list[Block]:
         Facts("Data and protocol", data),
         Facts("Training and cost", cost),
         *([Figures([_learning_curve(training)])] if training.epochs else []),
-        Code("To repeat it", _command(run)),
+        Code("To repeat it", repeat_command(run)),
         Section(f"Every setting ({CONFIG})", [Code(CONFIG, settings)], folded=True),
     ]
 
 
-def _command(run: RunFolder) -> str:
-    data, graph, model = run.record.data, run.record.graph, run.config.model
-    if run.record.update is not None:
-        words = ["stforecast", "update", run.record.update.run, _as_typed(data) if data.location else "DATA"]
-        return shlex.join([*words, "--out", "DIR", *(["--model", model.name] if model.foreign else [])])
-    if data.location is None or (graph and graph.name == "in memory"):
-        own = f", model={model.name!r}" if model.foreign else ""
-        return f"stforecast.train(data, graph={'graph' if graph else None}, config={CONFIG!r}{own})"
-    words = ["stforecast", "train", _as_typed(data), "--config", CONFIG]
-    words += ["--graph", _as_typed(graph)] if graph and graph.location else []
-    return shlex.join([*words, "--model", model.name] if model.foreign else words)
-
-
-def _as_typed(source: Source) -> str:
-    """A catalogue name, or the path as it was given."""
-    return source.location if source.location and not Path(source.location).is_absolute() else source.name
+def _measured_cost(training: Training) -> list[tuple[str, str]]:
+    facts = []
+    if training.forecast_seconds is not None:
+        facts.append(("one forecast", f"{1e3 * training.forecast_seconds:,.1f} ms, of all sensors"))
+    if training.step_bytes is not None:
+        held = "the weights, their gradients and one batch's activations"
+        facts.append(("memory", f"{training.step_bytes / 1e6:,.1f} MB, for {held}"))
+    return facts
 
 
 def _learning_curve(training: Training) -> Figure:

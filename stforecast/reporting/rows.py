@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stforecast.evaluation.scores import ForecasterScores, Score
 from stforecast.evaluation.statistics import spread
 from stforecast.reporting.figures import COLOURS, LINE_STYLES, SOFT
-from stforecast.reporting.labels import BASELINES, is_percent, spaced
+from stforecast.reporting.labels import BASELINES, BORROWED_MARK, is_percent, spaced
 
 OVERALL = None  # in place of a step
 
@@ -28,9 +28,15 @@ class ScoreRow:
     """A measure is named as for `ForecasterScores.measure`. One that is a share is given in percent."""
 
     name: str
-    seeds: Sequence[ForecasterScores]  # one for a run, and one for each seed of a study's variant
+    seeds: Sequence[ForecasterScores]
     style: str = "-"
     colour: str = COLOURS[0]
+    borrows_quantiles: bool = False
+
+    @property
+    def marked_name(self) -> str:
+        """For wherever its quantiles are scored."""
+        return f"{self.name} {BORROWED_MARK}" if self.borrows_quantiles else self.name
 
     @property
     def horizon(self) -> int:

@@ -4,16 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
+
 from stforecast.evaluation.metrics import METRICS
+from stforecast.evaluation.saved.parts import Subject
 from stforecast.evaluation.saved.scorer import Scored
 from stforecast.evaluation.score_json import Json, write_forecaster, write_targets
-from stforecast.evaluation.scores import ByTarget
+from stforecast.evaluation.scores import ByTarget, ForecasterScores
+from stforecast.formatting import joined
 from stforecast.reporting import opening
 from stforecast.reporting.document import Block, Document, Figures, Section
+from stforecast.reporting.frames import as_frame, score_rows
 from stforecast.reporting.groups import Heading
-from stforecast.reporting.labels import in_unit
+from stforecast.reporting.labels import ODDS, in_unit
 from stforecast.reporting.odds import own_odds
-from stforecast.reporting.rows import ScoreRow
+from stforecast.reporting.rows import ScoreRow, model_rows
 from stforecast.reporting.score_tables import (
     error_curve,
     paper_table,
@@ -28,52 +33,105 @@ from stforecast.reporting.terminal import odds_lines
 
 @dataclass(frozen=True)
 class SavedReport:
-    path: Path
-    scored: Mapping[str, Scored]  # by channel
-    units: Mapping[str, str]
+    source: str
+    scored: Mapping[Subject, Scored]
+    units: Mapping[str, str]  # by channel
     freq_seconds: float | None
     below: float | None
 
-    def _row(self, channel: str) -> ScoreRow:
-        return ScoreRow(self.path.stem, [self.scored[channel].scores])
+    @property
+    def _name(self) -> str:
+        return Path(self.source).stem
+
+    def _by_channel(self) -> dict[str, dict[str, Scored]]:
+        """And then by model. One that the file does not name is called as the file is."""
+        found: dict[str, dict[str, Scored]] = {}
+        for subject, own in self.scored.items():
+            found.setdefault(subject.channel, {})[subject.model or self._name] = own
+        return found
+
+    def notes(self) -> list[str]:
+        return [note for models in self._by_channel().values() for note in _notes(models)]
 
     def json(self) -> Json:
-        by_channel = ByTarget.of(list(self.scored), [own.scores for own in self.scored.values()])
-        return write_targets(by_channel, write_forecaster)
+        """The first model stands at the top, and several stand under `models` too."""
+        by_model: dict[str, dict[str, ForecasterScores]] = {}
+        for subject, own in self.scored.items():
+            by_model.setdefault(subject.model, {})[subject.channel] = own.scores
+        models = {
+            model: write_targets(ByTarget.of(list(own), list(own.values())), write_forecaster)
+            for model, own in by_model.items()
+        }
+        first = next(iter(models.values()))
+        return first | {"models": models} if len(models) > 1 else first
+
+    def frame(self, overall: bool) -> pd.DataFrame:
+        channels, rows = self._by_channel(), []
+        for channel, models in channels.items():
+            for model, own in models.items():
+                labels = {"variant": model} | ({"target": channel} if len(channels) > 1 else {})
+                rows += score_rows(labels, own.scores, (*METRICS, *ODDS), overall)
+        return as_frame(rows, ["variant"], overall)
 
     def text(self) -> str:
         tables = []
-        for channel, own in self.scored.items():
-            title = in_unit(
-                f"Errors {f'of {channel} ' if channel else ''}in {self.path}", self.units.get(channel)
+        for channel, models in self._by_channel().items():
+            of = f"of {channel} " if channel else ""
+            title = in_unit(f"Errors {of}in {self.source}", self.units.get(channel))
+            table = terminal_table(
+                {name: own.scores.errors for name, own in models.items()}, self.freq_seconds
             )
-            table = terminal_table({self.path.stem: own.scores.errors}, self.freq_seconds)
-            notes = [*odds_lines(self._row(channel)), *own.notes]
-            tables.append(as_text(replace(table, title=f"{title}: {', '.join(own.extent)}", notes=notes)))
+            notes = []
+            for row in _rows(models):
+                notes += [f"{row.name}: {line}" if len(models) > 1 else line for line in odds_lines(row)]
+            extent = ", ".join(next(iter(models.values())).extent)
+            tables.append(as_text(replace(table, title=f"{title}: {extent}", notes=notes + _notes(models))))
         return "\n\n".join(tables)
 
     def document(self) -> Document:
         sections, findings = [], []
         sheet: list[list[Cell]] = []
-        for channel, own in self.scored.items():
-            row, unit = self._row(channel), self.units.get(channel)
+        for channel, models in self._by_channel().items():
+            unit = self.units.get(channel)
             heading = Heading(f"Scores of {channel}" if channel else "Scores", channel)
-            sections.append(Section(heading.title, heading.over(self._blocks(channel))))
-            findings += opening.paragraphs(
-                channel and f"For {channel}:", opening.on_its_own(row, unit, self.freq_seconds)
-            )
-            source = str(self.path), f"horizon {row.horizon}, zeros {own.zeros}; {own.extent[0]}"
-            sheet += sheet_rows(row, self.freq_seconds, source, [channel, unit or "", ""])
+            sections.append(Section(heading.title, heading.over(self._blocks(models, unit))))
+            for row, own in zip(_rows(models), models.values(), strict=True):
+                about = ", ".join(filter(None, [row.name if len(models) > 1 else "", channel]))
+                sentences = opening.on_its_own(row, unit, self.freq_seconds)
+                findings += opening.paragraphs(about and f"For {about}:", sentences)
+                source = self.source, f"horizon {row.horizon}, zeros {own.zeros}; {own.extent[0]}"
+                sheet += sheet_rows(row, self.freq_seconds, source, [channel, unit or "", "", "", row.name])
         lead = (
-            f"The forecasts saved in {self.path}: {', '.join(next(iter(self.scored.values())).extent)}. "
+            f"The forecasts saved in {self.source}: {', '.join(next(iter(self.scored.values())).extent)}. "
             "The file does not say how its data was split, so check that before comparing."
         )
-        return Document(self.path.stem, lead, [], sections, score_sheet(sheet), findings)
+        return Document(self._name, lead, [], sections, score_sheet(sheet), findings)
 
-    def _blocks(self, channel: str) -> list[Block]:
-        own, row, unit = self.scored[channel], self._row(channel), self.units.get(channel)
-        notes = own.notes if unit else ["In the file's units.", *own.notes]
-        table = paper_table([row], [*METRICS], self.freq_seconds, in_unit("Errors", unit), notes)
-        curves = Figures([error_curve([row], self.freq_seconds, metric, unit) for metric in METRICS])
+    def _blocks(self, models: Mapping[str, Scored], unit: str | None) -> list[Block]:
+        rows = _rows(models)
+        notes = _notes(models) if unit else ["In the file's units.", *_notes(models)]
+        blocks: list[Block] = [
+            paper_table(rows, [*METRICS], self.freq_seconds, in_unit("Errors", unit), notes),
+            Figures([error_curve(rows, self.freq_seconds, metric, unit) for metric in METRICS]),
+        ]
         low = f"under {self.below or 0:g} {unit or ''}".strip()
-        return [table, curves, *(own_odds(row, self.freq_seconds, unit, low) if own.scores.intervals else [])]
+        for row in rows:
+            if row.has("coverage"):  # each on its own, since their levels may differ
+                own = own_odds(row, self.freq_seconds, unit, low)
+                blocks += [Section(row.name, Heading("", row.name).over(own))] if rows[1:] else own
+        return blocks
+
+
+def _rows(models: Mapping[str, Scored]) -> list[ScoreRow]:
+    return model_rows({name: [own.scores] for name, own in models.items()})
+
+
+def _notes(models: Mapping[str, Scored]) -> list[str]:
+    """One that holds for only some of the models names them."""
+    holders: dict[str, list[str]] = {}
+    for name, own in models.items():
+        for note in dict.fromkeys(own.notes):
+            holders.setdefault(note, []).append(name)
+    return [
+        note if len(names) == len(models) else f"{joined(names)}: {note}" for note, names in holders.items()
+    ]

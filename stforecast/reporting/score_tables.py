@@ -10,7 +10,7 @@ from stforecast.reporting.labels import JAMS, ODDS, is_percent, metric_label, sh
 from stforecast.reporting.rows import OVERALL, Estimate, ScoreRow
 from stforecast.reporting.table import Cell, Number, ReportTable
 
-ABOUT = ("target", "unit", "also reads")  # the last columns of a CSV
+ABOUT = ("target", "unit", "also reads", "quantiles by")  # the last columns of a CSV
 NOT_AVAILABLE = "n/a: there is no target to score, or the run did not store this metric."
 
 
@@ -32,9 +32,14 @@ def column(rows: Sequence[ScoreRow], metric: str, figure: Callable[[ScoreRow], E
     """Each row's `figure`, which is a `metric`. The lowest is marked, where that is the best."""
     estimates = [figure(row) for row in rows]
     spec = number_format(rows, metric)
-    values = [each.value for each in estimates if each.value is not None]
-    ranked = len(values) > 1 and metric != "width" and not is_percent(metric)
-    return [Number(each.value, spec, each.sd, ranked and each.value == min(values)) for each in estimates]
+    rivals = {
+        place: each.value
+        for place, (row, each) in enumerate(zip(rows, estimates, strict=True))
+        if each.value is not None and not (metric in ODDS and row.borrows_quantiles)
+    }
+    ranked = len(rivals) > 1 and metric != "width" and not is_percent(metric)
+    best = [place for place, value in rivals.items() if ranked and value == min(rivals.values())]
+    return [Number(each.value, spec, each.sd, place in best) for place, each in enumerate(estimates)]
 
 
 def step_column(rows: Sequence[ScoreRow], metric: str, step: int | None) -> list[Number]:
@@ -85,7 +90,7 @@ def step_table(
     body: list[list[Cell]] = [
         [
             metric_label(each),
-            *(Number(row.at(each, step).value, number_format([row], each)) for step in steps),
+            *(step_column([row], each, step)[0] for step in steps),
         ]
         for each in metrics
         if row.has(each)
@@ -109,13 +114,13 @@ def terminal_table(forecasters: Mapping[str, ErrorScores], freq_seconds: float |
 
 def score_sheet(rows: Sequence[Sequence[Cell]]) -> ReportTable:
     figures = map(sheet_heading, (*METRICS, *ODDS))
-    return ReportTable(["data", "protocol", "forecaster", "step", "minutes", *figures, *ABOUT], rows)
+    return ReportTable(["data", "protocol", "forecaster", "step", "minutes", *figures, *ABOUT, "model"], rows)
 
 
 def sheet_rows(
     row: ScoreRow, freq_seconds: float | None, source: tuple[str, str], about: Sequence[str]
 ) -> list[list[Cell]]:
-    """For CSV: every step, each with the data and protocol of its `source`, and what it is `ABOUT`."""
+    """For CSV: every step, with the data and protocol of its `source`, what it is `ABOUT`, and its model."""
     return [
         [
             *source,

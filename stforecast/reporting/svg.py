@@ -39,13 +39,18 @@ class PageRenderer(RendererSVG):
         self.writer.start("g")  # with no id, since each figure of a page would have the same ones
 
 
-def svg_content(figure: Figure) -> Markup:
-    """An artist's `url` becomes the hint that shows under the pointer."""
+def style_text(figure: Figure) -> None:
+    """Users' names stay text, and the labels of the upright axis get their room."""
     for text in figure.findobj(Text):
         text.set(fontsize=FONT_SIZE, parse_math=False, usetex=False)
     if labels := figure.axes[0].get_yticklabels():
         widest = max(len(label.get_text()) for label in labels)
         figure.subplots_adjust(left=(32 + CHARACTER_WIDTH * widest) / figure.bbox.width)
+
+
+def svg_content(figure: Figure) -> Markup:
+    """An artist's `url` becomes the hint that shows under the pointer."""
+    style_text(figure)
     svg, (width, height) = io.StringIO(), figure.get_size_inches()
     no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
     vector = PageRenderer(72 * width, 72 * height, svg, image_dpi=RASTER_DPI, metadata=no_metadata)

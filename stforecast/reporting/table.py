@@ -1,8 +1,9 @@
 """A table, before it is given a format."""
 
 import itertools
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stforecast.formatting import format_number
 
@@ -21,10 +22,19 @@ class Number:
     def __post_init__(self) -> None:
         str(self)  # what is no number fails here, while the file that it came from can still be named
 
-    def __str__(self) -> str:
+    @property
+    def value_text(self) -> str:
         if self.value is None or self.spec is None:
             return format_number(self.value)
-        return f"{self.value:{self.spec}}" + ("" if self.sd is None else f" ± {self.sd:{self.spec}}")
+        return f"{self.value:{self.spec}}"
+
+    @property
+    def sd_text(self) -> str:
+        """Empty if it has none."""
+        return "" if self.value is None or self.spec is None or self.sd is None else f"{self.sd:{self.spec}}"
+
+    def __str__(self) -> str:
+        return f"{self.value_text} ± {self.sd_text}" if self.sd_text else self.value_text
 
 
 Cell = str | Number
@@ -37,6 +47,19 @@ class ReportTable:
     title: str = ""
     notes: Sequence[str] = ()
     bands: Sequence[str] = ()  # a heading above each column; neighbours that have the same one share it
+    grouped: bool = False  # the first column names a group of neighbouring rows
+
+    def with_columns(self, places: Sequence[int]) -> "ReportTable":
+        return replace(
+            self,
+            header=[self.header[at] for at in places],
+            rows=[[row[at] for at in places] for row in self.rows],
+            bands=[self.bands[at] for at in places] if self.bands else (),
+        )
+
+    def without_groups(self) -> "ReportTable":
+        """For a format that names each group above its rows."""
+        return replace(self.with_columns(range(self.grouped, len(self.header))), grouped=False)
 
     @property
     def flat_header(self) -> list[str]:
@@ -57,3 +80,8 @@ class ReportTable:
     @property
     def numeric(self) -> list[bool]:
         return [any(isinstance(row[at], Number) for row in self.rows) for at in range(len(self.header))]
+
+
+def one_line(text: str) -> str:
+    """A line break would end a row, and a control character could command a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).strip()

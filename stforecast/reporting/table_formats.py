@@ -1,7 +1,8 @@
-"""A table as plain text, Markdown, LaTeX and CSV. In each, a name stays text."""
+"""A table as plain text, Markdown and CSV. In each, a name stays text."""
 
 import csv
 import io
+import itertools
 import re
 import textwrap
 from collections.abc import Sequence
@@ -10,30 +11,37 @@ from tabulate import tabulate
 
 from stforecast.formatting import UNDEFINED
 from stforecast.io.formulas import escape_formula
-from stforecast.reporting.table import Cell, Number, ReportTable
+from stforecast.reporting.table import Cell, Number, ReportTable, one_line
 
-NOTE_WIDTH, BAND_WIDTH = 100, 17  # in a terminal
-LATEX = {
-    **{character: rf"\{character}" for character in "#$%&_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},  # or the row above takes them as its options
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
-    "±": r"$\pm$",
-}
+NOTE_WIDTH, BAND_WIDTH, TABLE_WIDTH = 100, 17, 135  # in a terminal
 
 
 def as_text(table: ReportTable) -> str:
+    parts = [one_line(table.title), "\n\n".join(map(_plain, _panels(table))), *map(wrapped, table.notes)]
+    return "\n".join(filter(None, parts))
+
+
+def _plain(table: ReportTable) -> str:
     bands = [[textwrap.fill(band, BAND_WIDTH) for band in table.bands]] if table.bands else []
     # The header goes in as a row, since tabulate widens the columns of a real one.
     rows = [*bands, table.header, *([one_line(str(cell)) for cell in row] for row in table.rows)]
-    return "\n".join(
-        filter(None, [one_line(table.title), _laid_out(table, rows, "plain"), *map(wrapped, table.notes)])
-    )
+    return _laid_out(table, rows, "plain")
+
+
+def _panels(table: ReportTable) -> list[ReportTable]:
+    """A table that is too wide for a terminal is cut between its bands. Each part has the rows' names."""
+    names = list(range(1 + table.grouped))
+    panels: list[list[int]] = []
+    for _, band in itertools.groupby(range(len(names), len(table.bands)), table.bands.__getitem__):
+        columns = list(band)
+        if (
+            panels
+            and max(map(len, _plain(table.with_columns(panels[-1] + columns)).splitlines())) <= TABLE_WIDTH
+        ):
+            panels[-1] += columns
+        else:
+            panels.append(names + columns)
+    return [table.with_columns(columns) for columns in panels] or [table]
 
 
 def wrapped(text: str) -> str:
@@ -54,37 +62,6 @@ def as_markdown(table: ReportTable) -> str:
 
 def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$#]|:(?=//)|(?<=www)\.", r"\\\g<0>", one_line(text))
-
-
-def as_latex(table: ReportTable) -> str:
-    def cell(content: Cell) -> str:
-        if isinstance(content, str):
-            return latex_text(content)
-        text = re.sub(r"^-", "$-$", latex_text(str(content)))
-        return rf"\textbf{{{text}}}" if content.best else text
-
-    bands, rules, column = [], [], 1
-    for band, size in table.band_spans:
-        bands.append(rf"\multicolumn{{{size}}}{{c}}{{{latex_text(band)}}}")
-        rules += [rf"\cmidrule(lr){{{column}-{column + size - 1}}}"] if band else []
-        column += size
-    top = "\n".join([r"\toprule", " & ".join(bands) + r" \\", " ".join(rules)]) if bands else r"\toprule"
-    # tabulate's booktabs format has neither bold nor bands, so its raw one gets the rules of booktabs.
-    rows = [[*map(cell, row)] for row in table.rows]
-    tabular = _laid_out(table, rows, "latex_raw", [*map(cell, table.header)])
-    for rule in top, r"\midrule", r"\bottomrule":
-        tabular = tabular.replace(r"\hline", rule, 1)
-    return rf"""% Needs \usepackage{{booktabs}}
-\begin{{table*}}
-\centering\footnotesize\setlength{{\tabcolsep}}{{3pt}}
-\caption{{{latex_text(f"{table.title}. {table.caption}")}}}
-{tabular}
-\end{{table*}}
-"""
-
-
-def latex_text(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", one_line(text).translate(str.maketrans(LATEX)))  # -- would become a dash
 
 
 def as_csv(table: ReportTable) -> str:
@@ -108,8 +85,3 @@ def _laid_out(
 ) -> str:
     sides = ["right" if numeric else "left" for numeric in table.numeric]
     return tabulate(rows, header, style, colalign=sides, disable_numparse=True)
-
-
-def one_line(text: str) -> str:
-    """A line break would end a row, and a control character could command a terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).strip()

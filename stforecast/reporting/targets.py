@@ -28,6 +28,10 @@ class Target:
         return self.run.record.channels[self.index]
 
     @property
+    def seed(self) -> int:
+        return self.run.config.train.seed
+
+    @property
     def unit(self) -> str | None:
         return unit_of(self.run.record, self.index)
 

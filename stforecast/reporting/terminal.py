@@ -5,7 +5,7 @@ from dataclasses import replace
 from stforecast.diagnosis.show.text import as_brief_text
 from stforecast.evaluation.scores import ForecasterScores, RunScores, TargetScores
 from stforecast.formatting import format_number
-from stforecast.reporting.labels import data_label, in_unit
+from stforecast.reporting.labels import BORROWED, data_label, in_unit
 from stforecast.reporting.losses import run_losses
 from stforecast.reporting.odds import REGIMES
 from stforecast.reporting.rows import ScoreRow
@@ -13,12 +13,12 @@ from stforecast.reporting.score_tables import terminal_table
 from stforecast.reporting.table_formats import as_text, wrapped
 from stforecast.reporting.targets import Target, history_label, unit_of
 from stforecast.runs.store.folder import RunFolder
-from stforecast.runs.store.record import Record, Training
+from stforecast.runs.store.record import Training
 
 
-def scores_text(scores: RunScores, record: Record, source: str) -> str:
+def scores_text(scores: RunScores, run: RunFolder, source: str) -> str:
     """A table for each target. `source` names the readings."""
-    protocol = scores.protocol
+    protocol, record = scores.protocol, run.record
     parts = []
     for target, (name, own) in enumerate(scores.targets.named()):
         of = "" if name is None else f"of {name} "
@@ -29,12 +29,14 @@ def scores_text(scores: RunScores, record: Record, source: str) -> str:
         if protocol.history is not None:
             title += f", with {history_label(protocol.history, record.freq_seconds)}"
         table = terminal_table(own.test, record.freq_seconds)
-        parts.append(as_text(replace(table, title=title, notes=_notes(own))))
+        parts.append(as_text(replace(table, title=title, notes=_notes(own, run.borrows_quantiles))))
     return "\n\n".join(parts)
 
 
-def _notes(scores: TargetScores) -> list[str]:
+def _notes(scores: TargetScores, borrows_quantiles: bool) -> list[str]:
     notes = odds_lines(ScoreRow("", [ForecasterScores(scores.model, scores.intervals, scores.jams)]))
+    if borrows_quantiles:
+        notes.append(BORROWED)
     if scores.holidays:
         errors = [f"{name} {format_number(by_metric['mae'])}" for name, by_metric in scores.holidays.items()]
         notes.append(f"MAE on holidays: {', '.join(errors)}.")
@@ -75,7 +77,7 @@ def run_text(run: RunFolder) -> str:
         for each in Target.all_of(run)
     )
     source = data_label(record.data.name, record.simulated)
-    parts = [*map(wrapped, run_losses(run)), scores_text(run.scores, record, source)]
+    parts = [*map(wrapped, run_losses(run)), scores_text(run.scores, run, source)]
     if run.probe is not None:
         parts.append(as_brief_text(run.probe))
     parts.append(

@@ -6,6 +6,7 @@ from pathlib import Path
 from stforecast.errors import InputError
 from stforecast.models.custom.code import code_of
 from stforecast.models.custom.code_record import ModelCode
+from stforecast.models.factories import Factory
 from stforecast.runs.store.folder import RunFolder
 from stforecast.runs.store.identity import code_changes
 from stforecast.studies.design import Design
@@ -13,7 +14,7 @@ from stforecast.studies.design import Design
 
 def check_code(design: Design, against_files: bool) -> None:
     """Refuse runs of one model that differ in their code, from each other or else from what it is now."""
-    for name, stored in _stored_code(design).items():
+    for (name, factory), stored in _stored_code(design).items():
         (first, code), *others = stored.items()
         for folder, other in others:
             if changes := code_changes(code, other):
@@ -21,29 +22,29 @@ def check_code(design: Design, against_files: bool) -> None:
                     f"{folder}: it is not of the same model as {first}: {'; '.join(changes)}. "
                     "Delete the runs of the code that you do not want, and repeat the command."
                 )
-        if against_files and (changes := code_changes(code, _code_now(name))):
+        if against_files and (changes := code_changes(code, _code_now(factory or name))):
             raise InputError(
                 f"{first}: it is not the run that the study now asks for: {'; '.join(changes)}. "
                 f"Undo the change, delete the runs of {name}, or choose another --out."
             )
 
 
-def _stored_code(design: Design) -> dict[str, dict[Path, ModelCode]]:
-    """By the name of the model, as the study gives it, and then by run."""
-    found: dict[str, dict[Path, ModelCode]] = {}
-    for variant in design.variants:
-        for candidate in variant.candidates:
-            for seed in sorted({*design.seeds, *design.grid_seeds}):
-                folder = candidate.job(seed).folder
-                with suppress(InputError):  # it is yet to be trained, or is damaged and fails in its turn
-                    code = RunFolder(folder).record.code
-                    if code is not None and candidate.config.model.foreign:
-                        found.setdefault(candidate.config.model.name, {})[folder] = code
+def _stored_code(design: Design) -> dict[tuple[str, Factory | None], dict[Path, ModelCode]]:
+    """By the model as the study gives it, and then by run. Two objects may have one name, as partials do."""
+    found: dict[tuple[str, Factory | None], dict[Path, ModelCode]] = {}
+    for candidate in design.candidates:
+        model = candidate.config.model
+        for seed in sorted({*design.seeds, *design.grid_seeds}):
+            folder = candidate.job(seed).folder
+            with suppress(InputError):  # it is yet to be trained, or is damaged and fails in its turn
+                code = RunFolder(folder).record.code
+                if code is not None and model.foreign:
+                    found.setdefault((model.name, candidate.factory), {})[folder] = code
     return found
 
 
-def _code_now(name: str) -> ModelCode | None:
+def _code_now(factory: str | Factory) -> ModelCode | None:
     try:
-        return code_of(name)
+        return code_of(factory)
     except InputError:  # it cannot be imported, so no further run is made with it
         return None

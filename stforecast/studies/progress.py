@@ -42,6 +42,12 @@ class StudyProgress:
         finished = [(error, place) for error, place in errors if error is not None]
         return variant.candidates[min(finished)[1]] if finished else None
 
+    def finished_runs(self, variant: Variant) -> dict[int, RunFolder]:
+        """By seed; for a grid, those of its winner."""
+        winner = self.winner(variant)
+        runs = {seed: self.run(winner.job(seed)) for seed in self.design.seeds} if winner else {}
+        return {seed: run for seed, run in runs.items() if run}
+
     def open_jobs(self) -> list[Job]:
         """Grids first, then seed by seed, so that a study stopped midway has whole pairs."""
         jobs = [job for variant in self.design.variants for job in self._tuning(variant)]

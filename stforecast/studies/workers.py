@@ -13,8 +13,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from stforecast.errors import InputError, InputWarning
-from stforecast.studies.design import Job
+from stforecast.errors import InputError, InputWarning, Terminated
+from stforecast.studies.design import Job, StudyDataset
 
 Setup = Callable[[], None] | None
 
@@ -38,8 +38,8 @@ class Worker:
 
 
 class Workers:
-    def __init__(self, data: str, graph: str | None, setup: Setup) -> None:
-        self.data, self.graph, self.setup = data, graph, setup
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
         self.busy: dict[Future, Job] = {}
         self._workers: dict[Worker, Future] = {}  # with the latest run of each
 
@@ -47,7 +47,7 @@ class Workers:
         idle = (worker for worker, run in self._workers.items() if run not in self.busy)
         worker = next((each for each in idle if each.process.is_alive()), None) or Worker(self.setup)
         settings = job.config.flat()  # an older pydantic cannot dump a Config that was unpickled
-        self._workers[worker] = run = worker.pool.submit(_train, job.folder, settings, self.data, self.graph)
+        self._workers[worker] = run = worker.pool.submit(_train, job.folder, settings, job.dataset)
         self.busy[run] = job
 
     def finished(self) -> tuple[Job, str | None]:
@@ -66,6 +66,32 @@ class Workers:
             worker.close()
 
 
+class ThisProcess:
+    """In place of `Workers`, for a notebook, whose own classes no other process can import."""
+
+    def __init__(self) -> None:
+        self.busy: dict[str, Job] = {}
+
+    def start(self, job: Job) -> None:
+        self.busy[job.label] = job
+
+    def finished(self) -> tuple[Job, str | None]:
+        """On one thread, as in a worker, so that the results are the same."""
+        import torch
+
+        _, job = self.busy.popitem()
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            with warnings.catch_warnings(action="ignore", category=InputWarning):
+                return job, _train(job.folder, job.config.flat(), job.dataset, job.factory)
+        finally:
+            torch.set_num_threads(threads)
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
 def _prepare_process(setup: Setup) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -77,17 +103,30 @@ def _prepare_process(setup: Setup) -> None:
         setup()
 
 
-def _train(folder: Path, settings: dict[str, Any], data: str, graph: str | None) -> str | None:
+def _train(folder: Path, settings: dict[str, Any], dataset: StudyDataset, factory: Any = None) -> str | None:
     try:
         import torch._dynamo
 
         from stforecast.api.training import train
 
         # Each variant compiles the same function anew. Past torch's usual limit of 8 it would run uncompiled.
-        torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
-        train(data, graph, folder, config=settings, resume=True, progress=False)
+        dynamo = torch._dynamo.config
+        with dynamo.patch(recompile_limit=dynamo.accumulated_recompile_limit):
+            train(
+                dataset.data,
+                dataset.graph,
+                folder,
+                config=settings,
+                model=factory,
+                resume=True,
+                progress=False,
+            )
     except InputError as error:
         return str(error)
+    except (KeyboardInterrupt, Terminated):
+        if multiprocessing.parent_process() is None:  # it is the study that is being stopped
+            raise
+        return "It was stopped."
     except BaseException as error:  # a user's model may raise anything, or call sys.exit
         return f"{type(error).__name__}: {error}"
     return None

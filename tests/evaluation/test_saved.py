@@ -24,7 +24,8 @@ def save(tmp_path):
 
 
 def score_saved(path, zeros="missing"):
-    return scorer.score_saved(path, options=ReadOptions(zeros=zeros))[""]
+    (scored,) = scorer.score_saved(path, options=ReadOptions(zeros=zeros)).values()
+    return scored
 
 
 def with_cell(value):

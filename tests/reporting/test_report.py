@@ -1,6 +1,5 @@
 import json
 import re
-import shlex
 import shutil
 from dataclasses import replace
 
@@ -10,12 +9,12 @@ import pytest
 from stforecast.evaluation.metrics import METRICS, Metric
 from stforecast.evaluation.scores import WindowCounts
 from stforecast.formatting import format_number
-from stforecast.reporting import comparison
 from stforecast.reporting.attention import attention_blocks
-from stforecast.reporting.comparison import group_by_targets, same_readings
+from stforecast.reporting.comparison import group_by_targets, same_readings, with_baselines, with_the_first
 from stforecast.reporting.labels import step_label
 from stforecast.reporting.page import report
 from stforecast.reporting.score_tables import shown_steps
+from stforecast.reporting.seeds import pool_seeds
 from stforecast.reporting.targets import Target
 from stforecast.reporting.terminal import run_text
 from stforecast.runs.store.folder import RunFolder
@@ -26,7 +25,8 @@ def mae(run, forecaster="model"):
 
 
 def comparisons(runs):
-    return comparison.comparisons({name: Target(run) for name, run in runs.items()})
+    models = {name: [Target(run) for run in pool.values()] for name, pool in pool_seeds(runs).items()}
+    return with_the_first(models, "model") or with_baselines(*models.popitem())
 
 
 def same_targets(run, other):
@@ -89,12 +89,13 @@ def test_one_run_is_compared_with_the_baselines(runs):
 def test_seeds_are_pooled_and_equal_seeds_paired(runs):
     plain_0, plain_1, clock_0, clock_1 = runs
     ((name, reference, found),) = compared(plain_0, clock_1, plain_1, clock_0)
-    assert (name, reference, found.seeds) == (f"{clock_0.name} +1", "plain-0 +1", 2)
+    assert (name, reference, found.seeds) == ("clock-1 +1", "plain", 2)
     assert 2 * found.mean == pytest.approx(
         mae(clock_0) + mae(clock_1) - mae(plain_0) - mae(plain_1), abs=1e-5
     )
     ((name, reference, found),) = compared(plain_0, plain_1, clock_1)
-    assert (name, reference, found.seeds) == ("clock-1", "plain-1", 1)
+    assert (name, reference, found.seeds, found.reference_seeds) == ("clock-1", "plain", 1, 2)
+    assert found.mean == pytest.approx(mae(clock_1) - (mae(plain_0) + mae(plain_1)) / 2, abs=1e-5)
 
 
 def test_a_third_run_widens_the_interval_of_the_second(stored):
@@ -135,7 +136,7 @@ def test_a_copy_of_a_run_is_no_second_seed(runs, tmp_path):
 
 def test_runs_on_other_data_are_never_ranked_together(runs, trained):
     document = report([RunFolder.open(run) for run in (runs[0], trained.path, runs[1])])
-    ours = [{"plain-0", "plain-1"}, {trained.path.name}]
+    ours = [{"plain"}, {trained.path.name}]
     tables = [table for table in document.tables() if table.title.startswith("Test errors")]
     assert [{row[0] for row in table.rows[:-2]} for table in tables] == ours
     assert "do not rank" in document.warnings[0]
@@ -196,15 +197,6 @@ def test_the_csv_holds_every_step_unrounded(command, runs, odd, tmp_path):
     own = table[table["forecaster"] == f"'{odd}"]
     assert list(own["rmse"]) == pytest.approx([*scores["rmse"], scores["overall"]["rmse"]], rel=1e-12)
     assert list(own["minutes"][:3]) == [5, 10, 15]
-
-
-@pytest.mark.slow
-def test_the_pages_command_repeats_the_run(command, runs, monkeypatch, tmp_path):
-    provenance = report([RunFolder.open(runs[3])]).sections[-1]
-    (line,) = [block.text for block in provenance.blocks if getattr(block, "title", "") == "To repeat it"]
-    monkeypatch.chdir(runs[3])
-    command(*shlex.split(line)[1:], "--out", tmp_path / "again")
-    assert mae(tmp_path / "again") == mae(runs[3])
 
 
 @pytest.mark.slow

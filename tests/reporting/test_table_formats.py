@@ -1,8 +1,6 @@
 import csv
 import io
 import json
-import shutil
-import subprocess
 from html import unescape
 from xml.etree import ElementTree
 
@@ -17,7 +15,7 @@ from stforecast.errors import InputError
 from stforecast.io.formulas import escape_formula
 from stforecast.reporting.forecasts import forecast_writer
 from stforecast.reporting.table import Number, ReportTable
-from stforecast.reporting.table_formats import as_csv, as_latex, as_markdown, as_text
+from stforecast.reporting.table_formats import as_csv, as_markdown, as_text
 
 names = st.text(r"""\`*_[]()<>|&~$#!:/=+-@"',;%{}^ab é""", min_size=1).map(str.strip).filter(bool)
 
@@ -45,38 +43,18 @@ def test_an_id_that_is_a_number_needs_no_apostrophe():
     assert list(map(escape_formula, ["-17", "007", "\t=A1", "-1+2"])) == ["-17", "007", "'\t=A1", "'-1+2"]
 
 
-def test_latex_escapes_every_special_character():
-    row = as_latex(table_of("[a]\\b{c}$_^#&%~<--\n>")).splitlines()[-4]
-    assert " ".join(row.split()) == (
-        r"{[}a{]}\textbackslash{}b\{c\}\$\_\textasciicircum{}\#\&\%\textasciitilde{}"
-        r"\textless{}-{}- \textgreater{} & \textbf{$-$1.235 $\pm$ 0.500} \\"
-    )
-
-
-@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX")
-def test_a_studys_tables_compile(study, tmp_path):
-    tables = (study / "report.tex").read_text()
-    (tmp_path / "paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{chr(10)}{tables}\end{{document}}"
-    )
-    subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, check=True, capture_output=True)
-    assert r"\input{f}" in subprocess.check_output(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, text=True)
-
-
 def test_bands_stand_over_their_columns():
     cells = ["a", Number(1, "d"), Number(22, "d")]
     table = ReportTable(["name", "MAE", "RMSE"], [cells], "Errors", bands=["", "all", "all"])
     assert as_text(table).splitlines()[1:] == ["      all   all", "name  MAE  RMSE", "a       1    22"]
-    assert [" ".join(line.split()) for line in as_latex(table).splitlines()[4:-2]] == [
-        r"\begin{tabular}{lrr}",
-        r"\toprule",
-        r"\multicolumn{1}{c}{} & \multicolumn{2}{c}{all} \\",
-        r"\cmidrule(lr){2-3}",
-        r"name & MAE & RMSE \\",
-        r"\midrule",
-        r"a & 1 & 22 \\",
-        r"\bottomrule",
-    ]
+
+
+def test_a_wide_table_is_cut_between_its_bands_for_a_terminal():
+    figures = [Number(at, ".1f", sd=10**6) for at in range(12)]
+    table = ReportTable(["name", *"xyz" * 4], [["a", *figures]], bands=["", *sorted("ABCD" * 3)])
+    first, second = (part.splitlines() for part in as_text(table).split("\n\n"))
+    assert (first[0].split(), second[0].split()) == ([*"AAABBB"], [*"CCCDDD"])
+    assert second[2].startswith("a     6.0 ± ")
 
 
 def test_no_control_character_reaches_a_terminal():

@@ -45,7 +45,7 @@ def test_a_new_model_trains_forecasts_and_is_reported(train_quickly, roads, comm
 @pytest.mark.slow
 def test_a_new_metric_is_scored_and_older_runs_open(trained, train_quickly, command, tmp_path, monkeypatch):
     monkeypatch.setitem(METRICS, "bias", Metric(lambda error, target: error))
-    newer = train_quickly(seed=1)
+    newer = train_quickly(epochs=1)
     assert (
         "bias" in newer.metrics["test"]["model"]
         and "bias" not in stforecast.load(trained.path).metrics["test"]["model"]

@@ -14,7 +14,7 @@ import stforecast
 from stforecast import InputError, InputWarning
 from stforecast.models.custom.code import code_of
 from stforecast.models.factories import find_factory
-from stforecast.reporting.comparison import group_by_targets, is_one_setting
+from stforecast.reporting.seeds import pool_seeds
 from stforecast.runs.store.folder import RunFolder
 from stforecast.runs.store.identity import code_changes, model_changes
 from stforecast.studies import scheduler, workers
@@ -166,26 +166,16 @@ def test_partials_with_other_arguments_are_two_models(project, train_quickly):
     )
     assert model_changes(first, again) == []
     assert model_changes(first, other) == ["skip was 0 and is now 1"]
-    assert is_one_setting(*group_by_targets({"a": first, "b": again}))
-    assert not is_one_setting(*group_by_targets({"a": first, "b": other}))
+    assert list(pool_seeds({"a": first, "b": again, "c": other})) == ["a +1", "c"]
     with pytest.warns(InputWarning, match="skip was 1 and is now 0"):
         stforecast.load(other.path, partial(net, skip=0))
-
-
-class InProcess(workers.Workers):
-    def start(self, job):
-        self.busy[job.label] = job
-
-    def finished(self):
-        _, job = self.busy.popitem()
-        return job, workers._train(job.folder, job.config.flat(), self.data, self.graph)
 
 
 @pytest.mark.slow
 def test_edited_code_is_not_pooled_resumed_or_loaded_in_silence(
     project, roads, command, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(scheduler, "Workers", InProcess)
+    monkeypatch.setattr(scheduler, "Workers", lambda setup: workers.ThisProcess())
     config = {"model": project.model, "epochs": 1, "train.steps_per_epoch": 2, "probe": False}
 
     def study(seeds):

@@ -32,15 +32,9 @@ FILE = {
 GRID = "runs/penalty/model.strength={}/seed-0/metrics.json"
 
 
-class InProcess(workers.Workers):
+def in_this_process(setup):
     """Spares each test the seconds that a worker takes to start."""
-
-    def start(self, job):
-        self.busy[job.label] = job
-
-    def finished(self):
-        _, job = self.busy.popitem()
-        return job, workers._train(job.folder, job.config.flat(), self.data, self.graph)
+    return workers.ThisProcess()
 
 
 def read(path):
@@ -64,7 +58,7 @@ def finished(roads, tmp_path_factory):
 @pytest.fixture
 def again(finished, roads, tmp_path, monkeypatch):
     """The arguments that run a copy of that study, in `tmp_path / "out"`, without its failing variants."""
-    monkeypatch.setattr(scheduler, "Workers", InProcess)
+    monkeypatch.setattr(scheduler, "Workers", in_this_process)
     shutil.copytree(finished[0], tmp_path / "out")
 
     def arguments(**changes):
@@ -222,7 +216,8 @@ def test_a_damaged_run_fails_alone(again, tmp_path):
     assert CliRunner().invoke(cli, list(map(str, again()))).exit_code == 1
     summary = read(tmp_path / "out/summary.json")
     assert "damaged" in summary["failed"]["plain, seed 1"]
-    assert summary["variants"]["penalty"]["difference"]["seeds"] == 1
+    found = summary["variants"]["penalty"]["difference"]
+    assert (found["seeds"], found["reference_seeds"]) == (2, 1)
 
 
 def test_bad_data_and_a_taken_folder_get_one_message(command, again, tmp_path):
@@ -238,7 +233,7 @@ def test_an_interrupted_study_says_how_to_go_on(again, monkeypatch):
     def interrupt(self):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(InProcess, "finished", interrupt)
+    monkeypatch.setattr(workers.ThisProcess, "finished", interrupt)
     result = CliRunner().invoke(cli, list(map(str, again(seeds=[5]))))
     assert result.exit_code == 130 and "To go on" in result.stderr
 

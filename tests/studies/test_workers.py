@@ -24,8 +24,9 @@ EARLY = {"numpy", "torch"} & {*sys.modules}  # each reads its number of threads 
 class Job(str):
     folder = property(str)
     config = SimpleNamespace(flat=dict)
+    dataset = None
 
-def train(job, settings, data, graph):
+def train(job, settings, dataset):
     if job == "dies":
         os._exit(9)
     if job == "hangs":
@@ -38,7 +39,7 @@ workers._train = train
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts without it
-    pool = workers.Workers("", None, None)
+    pool = workers.Workers(None)
     try:
         pool.start(Job("hangs"))
         pool.finished()
@@ -61,7 +62,7 @@ def test_a_death_costs_one_run_and_the_living_are_used_again(stand_in, monkeypat
     monkeypatch.setenv("OMP_NUM_THREADS", "4")
     monkeypatch.setattr("stforecast.studies.workers._train", None)  # so that it is put back afterwards
     job = __import__("stand_in").Job
-    with closing(Workers("", None, None)) as pool:
+    with closing(Workers(None)) as pool:
         pool.start(job("lives"))
         pool.start(job("dies"))
         outcomes = dict(pool.finished() for _ in range(2))

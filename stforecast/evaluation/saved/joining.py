@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ KEYS = ("timestamp", "sensor", "step")
 
 
 def with_readings(
-    source: str, frame: pd.DataFrame, data: str, options: ReadOptions, unit: str | None, notes: list[str]
+    source: str, frame: pd.DataFrame, data: Any, options: ReadOptions, unit: str | None, notes: list[str]
 ) -> tuple[pd.DataFrame, pd.Timedelta, dict[str, ZeroRule]]:
     """With the columns `target` and `last`, NaN where `data` has no sound reading.
 
@@ -70,7 +71,7 @@ def _last_readings(series: Series, rows: np.ndarray, sensors: np.ndarray, channe
     return last
 
 
-def _read_channels(data: str, names: list[str], options: ReadOptions, unit: str | None) -> Series:
+def _read_channels(data: Any, names: list[str], options: ReadOptions, unit: str | None) -> Series:
     read = partial(read_series, data, unit=unit)
     if not names or options.value_column is not None:
         return read(options)

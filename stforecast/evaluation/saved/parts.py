@@ -1,9 +1,10 @@
 """What saved forecasts consist of, whatever their file."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,17 @@ import pandas as pd
 from stforecast.data.batch import LEVEL, LOWER, MEDIAN, UPPER
 from stforecast.data.series import ZeroRule
 from stforecast.errors import InputError
+from stforecast.io.spelling import find_name, listed
 
 QUANTILE = re.compile(r"(?:q|quantile)?[ _]?(0?\.\d*[1-9]\d*)|q(\d*(?:\.\d+)?e-\d+)", re.IGNORECASE)
 FLATTER = "Mend the model: leaving them out would flatter it."
+
+
+class Subject(NamedTuple):
+    """Whose forecasts they are, and of what. Each is "" where the file does not say."""
+
+    model: str = ""
+    channel: str = ""
 
 
 class Tracks(NamedTuple):
@@ -40,7 +49,7 @@ class Saved:
     notes: list[str] = field(default_factory=list)
     windowed: bool = False  # the arrays' windows and sensors are the file's own, in its order
     freq: pd.Timedelta | None = None
-    # The targets were taken from readings, whose zeros have been judged; or else they are the file's own.
+    # Where the targets' zeros have been judged already: they are from readings, or the file gives the rule.
     zeros: ZeroRule | None = None
     tracks: Tracks | None = None
 
@@ -65,6 +74,33 @@ class Saved:
         return cls(
             prediction, parts["target"], dict(sorted(quantiles.items())), extent, *further, padding, notes
         )
+
+
+def source_name(predictions: Any) -> str:
+    if isinstance(predictions, str | Path):
+        return str(predictions)
+    return "the arrays" if isinstance(predictions, Mapping) else "the DataFrame"
+
+
+def chosen_channel(source: str, names: list[str], channel: str) -> str:
+    """The one of `names` that `--channel` means."""
+    if not names:
+        raise InputError(f"{source}: it names no channel. Leave out --channel.")
+    place = find_name(names, channel)
+    if place is None:
+        raise InputError(f"--channel {channel}: {source} has no such channel. It has {listed(names)}.")
+    return names[place]
+
+
+def stated_zeros(source: str, texts: Iterable[str]) -> ZeroRule:
+    """The rule that a file's `zeros` gives for one channel."""
+    stated = {*texts}
+    for rule in get_args(ZeroRule):
+        if stated == {rule}:
+            return rule
+    raise InputError(
+        f"{source}: `zeros` must be `real` or `missing` throughout a channel. Mend or remove it."
+    )
 
 
 def quantile_levels(source: str, names: Iterable[str]) -> dict[str, float]:

@@ -1,8 +1,10 @@
 """Saved forecasts, scored by the same code as a run's."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,13 +18,14 @@ from stforecast.errors import InputError
 from stforecast.evaluation.distribution import chance_below
 from stforecast.evaluation.metrics import Errors
 from stforecast.evaluation.odds import CRPS_FROM, IntervalTotals, Jams, traffic_regimes
-from stforecast.evaluation.saved.arrays import SAVE, last_from_windows, read_arrays
-from stforecast.evaluation.saved.parts import Saved
+from stforecast.evaluation.saved.arrays import SAVE, arrays_in_memory, last_from_windows, read_arrays
+from stforecast.evaluation.saved.parts import Saved, Subject, chosen_channel, source_name
 from stforecast.evaluation.saved.tables import read_tables
 from stforecast.evaluation.saved.zeros import judge_zeros
 from stforecast.evaluation.scores import ForecasterScores
 from stforecast.formatting import split_units
 from stforecast.io.spelling import counted, listed
+from stforecast.io.table import as_pandas
 
 # A zero that was scaled and unscaled in float32 comes back within about 2e-7 of the mean.
 ROUNDING = 1e-6
@@ -40,40 +43,56 @@ class Scored:
 
 
 def score_saved(
-    path: Path,
-    data: str | None = None,
+    predictions: Any,
+    data: Any = None,
     options: ReadOptions = ReadOptions(),  # noqa: B008 - frozen
     below: float | None = None,
     channel: str | None = None,
     unit: str | None = None,
-) -> dict[str, Scored]:
-    """By channel, which is "" in a file that names none. A reading under `below` is a jam."""
-    if path.suffix.lower() != ".npz":
-        found = read_tables(path, data, options, channel, unit)
-    elif data is None and channel is None:
-        found = {"": read_arrays(path)}
-    else:
-        raise InputError(
-            f"{path}: an .npz holds its own targets, of one channel. "
-            f"Leave out --{'data' if data else 'channel'}."
-        )
+) -> dict[Subject, Scored]:
+    """`predictions` are a path, a DataFrame or a mapping of arrays. A reading under `below` is a jam."""
+    source = source_name(predictions)
+    found = _read(predictions, data, options, channel, unit)
+    channels = list(dict.fromkeys(subject.channel for subject in found))
     if below is not None and not math.isfinite(below):
         raise InputError(f"--below: {below} is not a speed. Write one such as 35.")
-    if below is not None and len(found) > 1:
+    if below is not None and len(channels) > 1:
         raise InputError(
-            f"{path}: it forecasts {listed([*found])}. Say which --below is for, with --channel."
+            f"{source}: it forecasts {listed(channels)}. Say which --below is for, with --channel."
         )
-    units = dict(zip(found, split_units(unit, len(found)) or (), strict=False))
-    return {
-        name: _score(
-            f"{path}, channel {name}" if name else str(path),
-            measure_of_unit(units.get(name, "")) or name,
-            saved,
-            options,
-            below,
+    units = dict(zip(channels, split_units(unit, len(channels)) or (), strict=False))
+    scored = {}
+    for subject, saved in found.items():
+        which = [f"{field} {name}" for field, name in subject._asdict().items() if name]
+        measure = measure_of_unit(units.get(subject.channel, "")) or subject.channel
+        scored[subject] = _score(", ".join([source, *which]), measure, saved, options, below)
+    return scored
+
+
+def _read(
+    predictions: Any, data: Any, options: ReadOptions, channel: str | None, unit: str | None
+) -> dict[Subject, Saved]:
+    source, predictions = source_name(predictions), as_pandas(predictions)
+    if isinstance(predictions, pd.DataFrame):
+        return read_tables(predictions, data, options, channel, unit)
+    if not isinstance(predictions, str | Path | Mapping):
+        raise InputError(
+            f"cannot score a {type(predictions).__name__}. Give a path, a DataFrame, or arrays by name: "
+            "{'prediction': ..., 'target': ...}."
         )
-        for name, saved in found.items()
-    }
+    if not isinstance(predictions, Mapping) and Path(predictions).suffix.lower() != ".npz":
+        return read_tables(Path(predictions), data, options, channel, unit)
+    if data is not None:
+        raise InputError(f"{source}: a set of arrays holds its own targets. Leave out --data.")
+    found = (
+        arrays_in_memory(predictions) if isinstance(predictions, Mapping) else read_arrays(Path(predictions))
+    )
+    if channel is None:
+        return found
+    chosen = Subject(
+        channel=chosen_channel(source, [each.channel for each in found if each.channel], channel)
+    )
+    return {chosen: found[chosen]}
 
 
 def _score(source: str, channel: str, saved: Saved, options: ReadOptions, below: float | None) -> Scored:

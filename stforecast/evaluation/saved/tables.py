@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,22 @@ from stforecast.data.options import ReadOptions
 from stforecast.data.series import ZeroRule
 from stforecast.errors import InputError
 from stforecast.evaluation.saved.joining import KEYS, with_readings
-from stforecast.evaluation.saved.parts import FLATTER, Saved, Tracks, quantile_levels, unused_note
+from stforecast.evaluation.saved.nixtla import model_columns, steps_after_cutoff
+from stforecast.evaluation.saved.parts import (
+    FLATTER,
+    Saved,
+    Subject,
+    Tracks,
+    chosen_channel,
+    quantile_levels,
+    source_name,
+    stated_zeros,
+    unused_note,
+)
 from stforecast.io.file import FileOptions, refusing_damage
 from stforecast.io.limits import MOST_STEPS, check_memory
 from stforecast.io.place import Place
-from stforecast.io.spelling import counted, find_name, listed
+from stforecast.io.spelling import counted, listed
 from stforecast.io.table import Table, from_frame
 from stforecast.notes import NoteKind, Notes
 from stforecast.reading.tables import headings
@@ -26,7 +38,7 @@ from stforecast.reading.time.dates import parse_times, read_times
 
 NUMBERS = {  # each column's names, the likeliest first
     "prediction": ("forecast", "predictions?|median|yhat"),
-    "target": ("target", "actual|observed|y"),
+    "target": ("target", "actual|observed|y|truth"),
     "lower": ("lower", "yhat lower"),
     "upper": ("upper", "yhat upper"),
     "step": ("step",),
@@ -37,15 +49,57 @@ LABELS = {
     "timestamp": ("timestamp", "ds|time|date|date ?time"),
     "sensor": ("sensor", headings.SENSOR.pattern),
     "channel": ("channel", "target name"),
+    "zeros": ("zeros",),
 }
 SPARSEST = 10  # steps for each time that has a target
 ENDINGS = (".csv", ".tsv", ".parquet", ".xlsx", ".json", ".gz")  # of the files in a folder
 
 
 def read_tables(
-    path: Path, data: str | None, options: ReadOptions, channel: str | None, unit: str | None
-) -> dict[str, Saved]:
-    """By channel, from a file or a folder. The targets are a column, or else the readings in `data`."""
+    predictions: Path | pd.DataFrame, data: Any, options: ReadOptions, channel: str | None, unit: str | None
+) -> dict[Subject, Saved]:
+    """From a file, a folder or a DataFrame. The targets are a column, or else the readings in `data`."""
+    source, of_files, dated = source_name(predictions), Notes(), data is not None
+    if isinstance(predictions, Path):
+        frame = _read_files(predictions, options, of_files, dated)
+    else:
+        frame, _ = _columns(from_frame(predictions, source), options, of_files, dated)
+    notes = list(of_files.texts())
+    if ("target" in frame) == dated:
+        raise InputError(
+            f"{source}: it has a column of targets. Leave out --data, or remove the column."
+            if dated
+            else f"{source}: it has no column 'target'. Add one, or name the readings with --data."
+        )
+    if channel is not None:
+        names = [*frame["channel"].unique()] if "channel" in frame else []
+        chosen = chosen_channel(source, names, channel)
+        frame = frame[frame["channel"] == chosen]
+    keys = [key for key in (*KEYS, *Subject._fields) if key in frame]
+    if {*KEYS} <= {*keys} and (twice := frame.duplicated(keys)).any():
+        row = frame[twice].iloc[0]
+        raise InputError(
+            f"{source}: sensor {row['sensor']} has two forecasts for {row['timestamp']} at step "
+            f"{row['step']}. Give each model a file of its own, and each forecast one row."
+        )
+    freq = None
+    zeros: dict[str, ZeroRule] = {}
+    if dated:
+        frame, freq, zeros = with_readings(source, frame, data, options, unit, notes)
+    named = [key for key in Subject._fields if key in frame]
+    found = {}
+    for names_of_rows, rows in frame.groupby(named, sort=False) if named else [((), frame)]:
+        subject = Subject(**dict(zip(named, names_of_rows, strict=True)))
+        rule = zeros.get(subject.channel)
+        if rule is None and "zeros" in rows:
+            rule = stated_zeros(source, rows["zeros"].unique())
+        of_other_models = [name for name in quantile_levels(source, rows) if rows[name].isna().all()]
+        saved = _as_arrays(source, rows.drop(columns=of_other_models), options)
+        found[subject] = replace(saved, notes=[*saved.notes, *dict.fromkeys(notes)], freq=freq, zeros=rule)
+    return found
+
+
+def _read_files(path: Path, options: ReadOptions, notes: Notes, dated: bool) -> pd.DataFrame:
     files = (
         sorted(each for each in path.glob("[!.]*") if each.suffix.lower() in ENDINGS)
         if path.is_dir()
@@ -53,46 +107,16 @@ def read_tables(
     )
     if not files:
         raise InputError(f"{path}: the folder holds no table of forecasts. Give one that does, or a file.")
-    of_files, frames, spelling = Notes(), [], options
+    frames = []
     for file in files:
-        frame, date_order = _read(file, spelling, of_files, data is not None)
+        frame, date_order = _read(file, options, notes, dated)
         frames.append(frame)
-        spelling = spelling.model_copy(update={"date_order": date_order or spelling.date_order})
+        options = options.model_copy(update={"date_order": date_order or options.date_order})
         if differ := {*frames[0]} ^ {*frames[-1]}:
             raise InputError(
                 f"{file}: only one of it and {files[0].name} has {min(differ)}. Score them apart."
             )
-    frame, notes = pd.concat(frames, ignore_index=True), list(of_files.texts())
-    if ("target" in frame) == (data is not None):
-        raise InputError(
-            f"{path}: it has a column of targets. Leave out --data, or remove the column."
-            if data
-            else f"{path}: it has no column 'target'. Add one, or name the readings with --data."
-        )
-    if channel is not None:
-        names = [*frame["channel"].unique()] if "channel" in frame else []
-        if (at := find_name(names, channel)) is None:
-            raise InputError(
-                f"--channel {channel}: {path} has no such channel. It has {listed(names) or 'none'}."
-            )
-        frame = frame[frame["channel"] == names[at]]
-    keys = [key for key in (*KEYS, "channel") if key in frame]
-    if {*KEYS} <= {*keys} and (twice := frame.duplicated(keys)).any():
-        row = frame[twice].iloc[0]
-        raise InputError(
-            f"{path}: sensor {row['sensor']} has two forecasts for {row['timestamp']} at step {row['step']}. "
-            "Give each model a file of its own, and each forecast one row."
-        )
-    freq = None
-    zeros: dict[str, ZeroRule] = {}
-    if data is not None:
-        frame, freq, zeros = with_readings(str(path), frame, data, options, unit, notes)
-    channels = frame.groupby("channel", sort=False) if "channel" in frame else [("", frame)]
-    found = {str(name): _as_arrays(str(path), rows, options) for name, rows in channels}
-    return {
-        name: replace(each, notes=[*each.notes, *dict.fromkeys(notes)], freq=freq, zeros=zeros.get(name))
-        for name, each in found.items()
-    }
+    return pd.concat(frames, ignore_index=True)
 
 
 def _read(file: Path, options: ReadOptions, notes: Notes, dated: bool) -> tuple[pd.DataFrame, str | None]:
@@ -120,7 +144,7 @@ def _columns(
 ) -> tuple[pd.DataFrame, str | None]:
     """Under the names of `NUMBERS`, `LABELS` and the quantiles, and the order of its dates.
 
-    Unless `dated`, times stay text.
+    Unless `dated`, times stay text. A table with columns for each model gets rows for each, and `model`.
     """
     if not table.headed:
         raise InputError(
@@ -129,18 +153,49 @@ def _columns(
     levels = quantile_levels(table.source, table.names)
     numbers = {name: found[0] for name, patterns in NUMBERS.items() if (found := table.named(*patterns))}
     numbers |= {f"q{level}": table.names.index(name) for name, level in levels.items()}
-    for name, meaning in (
-        ("prediction", "'forecast'"),
-        ("step", "'step', which counts the steps ahead from 1"),
+    labels = {name: found[0] for name, patterns in LABELS.items() if (found := table.named(*patterns))}
+    has_forecast = "prediction" in numbers or MEDIAN in levels.values()
+    models = {} if has_forecast else model_columns(table)
+    cutoffs = table.named("cutoff")[:1] if "step" not in numbers and "timestamp" in labels else []
+    for is_there, meaning in (
+        (has_forecast or models, "'forecast'"),
+        ("step" in numbers or cutoffs, "'step', which counts the steps ahead from 1"),
     ):
-        if name not in numbers and not (name == "prediction" and MEDIAN in levels.values()):
+        if not is_there:
             raise InputError(
                 f"{table.source}: it has no column {meaning}; it has {listed(table.names)}. Add it."
             )
     if not len(table.rows):
         raise InputError(f"{table.source}: it has no rows. Export it again.")
-    values = read_numbers(table, [*numbers.values()], options.decimal, np.float64)
-    for (name, place), cells in zip(numbers.items(), values.T, strict=True):
+    frame, date_order = _numbers(table, numbers, options), None
+    for name, place in labels.items():
+        if name == "timestamp" and dated:
+            frame[name], date_order = read_times(table.column(place), options, table.row_names(), notes)
+        else:
+            codes, texts = table.labels(place)
+            frame[name] = np.array(texts, object)[codes]
+    if cutoffs:
+        sensors = frame["sensor"].to_numpy() if "sensor" in frame else np.zeros(len(frame))
+        frame["step"] = steps_after_cutoff(table, labels["timestamp"], cutoffs[0], sensors, options)
+    frame = frame.astype({"step": int})
+    if models:
+        by_model = [
+            frame.join(_numbers(table, own, options)).assign(model=name) for name, own in models.items()
+        ]
+        frame = pd.concat(by_model, ignore_index=True)
+    notes.extend(table.notes)
+    used = {*cutoffs, *(place for own in (numbers, labels, *models.values()) for place in own.values())}
+    for text in unused_note([name for at, name in enumerate(table.names) if name and at not in used]):
+        notes.add(NoteKind.UNUSED_COLUMNS, text)
+    return frame, date_order
+
+
+def _numbers(table: Table, places: dict[str, int], options: ReadOptions) -> pd.DataFrame:
+    """The columns at these `places`, checked."""
+    if not places:
+        return pd.DataFrame(index=range(len(table.rows)))
+    values = read_numbers(table, [*places.values()], options.decimal, np.float64)
+    for (name, place), cells in zip(places.items(), values.T, strict=True):
         bad, why = ~np.isfinite(cells), f"the forecast is missing or infinite. {FLATTER}"
         if name in ("target", "last"):
             bad, why = np.isinf(cells), "it is infinite. Leave a missing reading empty."
@@ -151,20 +206,7 @@ def _columns(
             )
         if bad.any():
             raise InputError(f"{table.where(int(bad.argmax()), place)}: {why}")
-    frame, used = pd.DataFrame(values, columns=list(numbers)).astype({"step": int}), {*numbers.values()}
-    date_order = None
-    for name, patterns in LABELS.items():
-        for place in table.named(*patterns)[:1]:
-            if name == "timestamp" and dated:
-                frame[name], date_order = read_times(table.column(place), options, table.row_names(), notes)
-            else:
-                codes, labels = table.labels(place)
-                frame[name] = np.array(labels, object)[codes]
-            used.add(place)
-    notes.extend(table.notes)
-    for text in unused_note([name for at, name in enumerate(table.names) if name and at not in used]):
-        notes.add(NoteKind.UNUSED_COLUMNS, text)
-    return frame, date_order
+    return pd.DataFrame(values, columns=list(places))
 
 
 def _as_arrays(source: str, rows: pd.DataFrame, options: ReadOptions) -> Saved:

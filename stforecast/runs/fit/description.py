@@ -1,6 +1,7 @@
 """A new run's record, from its series."""
 
 import hashlib
+from pathlib import Path
 from typing import Any
 
 from stforecast.config import Config
@@ -51,6 +52,7 @@ def record_of(
         context=context,
         **health,
         versions=versions(),
+        directory=str(Path.cwd()),
     )
     if all(map(record.is_speed, range(series.targets))):
         return record.model_copy(update={"context": context.model_copy(update={"drifts": False})})

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -94,6 +95,7 @@ def prepare_update(
     for name, starts in split.parts().items():
         require_targets(series, starts, config.protocol.window, config.protocol.horizon, name)
     whole = _rows_before(series, began) > 0 or _wall(series.index[0]) == _wall(began)
+    inputs = {"graph": graph, "coordinates": coordinates}
     record = was.model_copy(
         update={
             **health,
@@ -107,6 +109,7 @@ def prepare_update(
             "fractions": _fractions(len(split.test), split.test.stop),
             "non_negative": was.non_negative and not _any_negative(series, split),
             "versions": versions(),
+            "directory": str(Path.cwd()),
             "legacy": was.legacy.after_update(),
             "update": Update(
                 run=str(old.path.resolve() if old.path.is_symlink() else old.path),  # a link will move on
@@ -115,6 +118,7 @@ def prepare_update(
                 recipe=recipe,
                 added=tuple(np.array(series.sensors)[places < 0].tolist()),
                 retired=tuple(np.delete(was.sensors, places[places >= 0]).tolist()),
+                given=(*given, *(name for name, each in inputs.items() if each is not None)),
             ),
         }
     )

@@ -16,6 +16,7 @@ from stforecast.faults.screen import Screen
 from stforecast.runs.store.record import Record
 
 HALF_WIDTH = "odds.half_width"  # in place of a calibration, in some older runs
+QUANTILE_HEAD = "odds.spread."  # how the names of its weights begin
 OPTIONAL = ("targets", "date", "history", "known")  # fields of the sample
 
 

@@ -1,24 +1,38 @@
 """Scoring a finished run again, on its own data or on new readings."""
 
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from stforecast.data.batch import QuantileForecast
 from stforecast.data.series import Series
 from stforecast.data.split import require_targets, split_series
+from stforecast.data.windows import Windows
 from stforecast.errors import InputError, warn
 from stforecast.evaluation.drift import find_drift
+from stforecast.evaluation.saved.writing import FORMATS, saving_forecasts
 from stforecast.evaluation.scores import ByTarget, RunScores, WindowCounts
+from stforecast.io.writing import by_ending
 from stforecast.models.randomness import seeded
+from stforecast.runs.store.outputs import check_output
 from stforecast.runs.use.context import known_like, warn_of_gaps, windows_of
 from stforecast.runs.use.loaded import LoadedRun
 from stforecast.runs.use.new_readings import match
 from stforecast.runs.use.own_data import own_series
-from stforecast.runs.use.scorer import score_beside_baselines
+from stforecast.runs.use.scorer import Tested, score_beside_baselines
 
 
-def evaluate(run: LoadedRun, data: Any, whole: bool, known: Any, options: dict[str, Any]) -> RunScores:
+def evaluate(
+    run: LoadedRun, data: Any, whole: bool, known: Any, options: dict[str, Any], out: Path | None = None
+) -> RunScores:
     """See `Run.evaluate`."""
     record, config = run.record, run.config
+    if out is not None:
+        by_ending(out, FORMATS)
+        check_output(out, [each for each in (data, known) if isinstance(each, str | Path)], [run.path])
     stored = run.folder.scores
     is_new = data is not None
     if is_new:
@@ -29,10 +43,10 @@ def evaluate(run: LoadedRun, data: Any, whole: bool, known: Any, options: dict[s
         own = own_series(run, known)
         if own is None:
             also = ", or its known inputs," if record.context.known else ""
-            warn(
-                f"{record.data.name}{also} is not at hand as it was, "
-                "so these are the scores stored in the run."
-            )
+            gone = f"{record.data.name}{also} is not at hand as it was"
+            if out is not None:
+                raise InputError(f"{gone}, and the run keeps no forecasts for --out. Name the data too.")
+            warn(f"{gone}, so these are the scores stored in the run.")
             without_val = [replace(scores, val=None) for scores in stored.targets]
             return replace(stored, targets=ByTarget.of(record.channels, without_val))
         series, data = own, record.data.location
@@ -44,7 +58,7 @@ def evaluate(run: LoadedRun, data: Any, whole: bool, known: Any, options: dict[s
         warn_of_gaps("The known inputs", values, series)
     with seeded(config.train.seed, config.model.foreign):
         windows = windows_of(series, record, config, values)
-        tested = score_beside_baselines(run.forecaster.eval(), windows, parts["test"], run.tables, record)
+        tested = _test(run, windows, parts["test"], out)
     targets = list(tested.targets)
     if is_new:
         period = (len(parts["test"]) + config.protocol.horizon - 1) * series.freq
@@ -54,6 +68,19 @@ def evaluate(run: LoadedRun, data: Any, whole: bool, known: Any, options: dict[s
         ]
     counts = WindowCounts(**{part: len(starts) for part, starts in parts.items()})
     return RunScores(replace(stored.protocol, windows=counts), ByTarget.of(record.channels, targets))
+
+
+def _test(run: LoadedRun, windows: Windows, starts: range, out: Path | None) -> Tested:
+    score = partial(score_beside_baselines, run.forecaster.eval(), windows, starts, run.tables, run.record)
+    if out is None:
+        return score()
+    with saving_forecasts(out, windows, starts) as save:
+
+        def saved(batch: np.ndarray, predicted: QuantileForecast[np.ndarray]) -> QuantileForecast[np.ndarray]:
+            save(batch, predicted)
+            return predicted
+
+        return score(adapt=saved)
 
 
 def _new_series(run: LoadedRun, data: Any, options: dict[str, Any]) -> Series:
