@@ -82,6 +82,11 @@ class TrainingKeywords(GraphKeywords, total=False):
     """How one step scores another."""
     diagonal: Literal["none", "mask", "dropout", "penalty"]
     """What is done to a step's attention to itself."""
+    spare_key: bool
+    """Give each head a learned key with no value, to cure a position sink."""
+    cure_layers: Sequence[str]
+    """A layer to cure, by its name in the probe or a glob; NAME:1+3 cures those heads alone. Default: all
+    temporal layers."""
     epochs: int
     """Passes over the training windows; 0 leaves the pretrained model as it is."""
     seed: int
