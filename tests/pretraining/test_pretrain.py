@@ -20,6 +20,8 @@ from stforecast.training.pretraining.recipe import Sampling, resolve_pretraining
 
 pytestmark = pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
 SMALL = {"model": {"width": 16, "token_width": 8, "last_layers": 1}, "sampling": {"groups": 6}, "steps": 6}
+CHANCES = "short_history", "later_block", "outage", "warp", "merge", "noise", "lost_days"
+PLAIN = dict.fromkeys(CHANCES, 0) | {"holidays": 1}
 
 
 @pytest.fixture
@@ -38,8 +40,7 @@ def test_pretraining_sees_what_a_forecast_sees():
     values = (np.arange(2000)[:, None, None] + 10_000 * np.arange(3)[:, None]).astype(np.float32)
     series = Series(values, pd.DatetimeIndex(index), ("a", "b", "c"), pd.Timedelta("1h"))
     sampler = Sampler(CorpusNetwork(series, None, [], (5, 6), is_speed=False, share=1))
-    plain = Sampling(short_history=0, later_block=0, outage=0, warp=0, merge=0)
-    groups = sampler.draw(np.random.default_rng(0), 20, plain)
+    groups = sampler.draw(np.random.default_rng(0), 20, Sampling(**PLAIN))
     plan = Pretrained.history_plan(Task(3, 12, 12, steps_per_day=24, like_days=rows_back(24)))
     alike = []
     for history, targets in zip(groups.history[:, 0].numpy(), groups.targets[:, 0].numpy(), strict=True):
@@ -155,9 +156,8 @@ def test_noise_and_lost_days_and_holidays_come_as_often_as_asked():
     holidays = np.unique(series.dates())[::20].astype(int).tolist()
     sampler = Sampler(CorpusNetwork(series, None, holidays, (5, 6), is_speed=True, share=1))
     sampler.origins = sampler.origins[-500:]
-    plain = {"short_history": 0, "later_block": 0, "outage": 0, "warp": 0, "merge": 0}
     usual, changed = (
-        sampler.draw(np.random.default_rng(0), 400, Sampling(**plain, **more))
+        sampler.draw(np.random.default_rng(0), 400, Sampling(**PLAIN | more))
         for more in ({}, {"noise": 0.3, "lost_days": 0.5, "holidays": 5})
     )
     assert (changed.history[:, 0, 0, -1] % 10 != 0).float().mean() == pytest.approx(0.3, abs=0.07)
