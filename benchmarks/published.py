@@ -31,6 +31,7 @@ class Benchmark:
     masks_zeros: bool = False
     columns: str = ""  # the ending of those that are scored
     holidays: str | None = None
+    epochs: int = 1  # of fine-tuning, chosen on the validation rows
     # A simple forecast with its published scores, by which the protocol is checked
     check: tuple[Forecaster, tuple[float, ...]] | None = None
 
@@ -50,7 +51,12 @@ def _hangzhou(frame: pd.DataFrame) -> np.ndarray:
 
 BENCHMARKS = {
     "hzmetro": Benchmark(
-        4, _hangzhou, (1, 2, 3, 4), masks_zeros=True, check=(_last_reading, (43.78, 64.75, 86.47, 105.07))
+        4,
+        _hangzhou,
+        (1, 2, 3, 4),
+        masks_zeros=True,
+        epochs=6,
+        check=(_last_reading, (43.78, 64.75, 86.47, 105.07)),
     ),
     "yinchuan": Benchmark(
         12,
@@ -100,7 +106,7 @@ def trained(name: str, frame: pd.DataFrame, seed: int | None) -> Forecaster:
         config={
             "protocol.train": 0.88,
             "protocol.test": 0.02,
-            **({"epochs": 0} if seed is None else {"seed": seed}),
+            **({"epochs": 0} if seed is None else {"epochs": benchmark.epochs, "seed": seed}),
         },
         horizon=benchmark.horizon,
         history="366d",
