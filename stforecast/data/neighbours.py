@@ -85,12 +85,13 @@ def find_neighbours(
     latest = slice(-SEARCH_ROWS, None)
     departures = _departures(readings[latest], time_of_day[latest], rests[latest], steps_per_day)
     lead = max(1, round(LEAD_DAYS * steps_per_day))
-    now, later = departures[:, :-lead], departures[:, lead:]
-    surprises = _unit_rows(later - now * (now * later).sum(1, keepdims=True))
     chance = 2 / np.sqrt(departures.shape[1])  # two standard errors of a correlation
     for members in _buckets(departures, np.arange(sensors)):
-        alike, likeness = _best(departures[members] @ departures[members].T - chance, PLACES)
-        leaders, leading = _best(surprises[members] @ now[members].T - chance, LEADERS)
+        own = departures[members]
+        now, later = own[:, :-lead], own[:, lead:]
+        surprises = _unit_rows(later - now * (now * later).sum(1, keepdims=True))
+        alike, likeness = _best(own @ own.T - chance, PLACES)
+        leaders, leading = _best(surprises @ now.T - chance, LEADERS)
         chosen = {
             "alike": (alike, likeness**4),
             "leading": (leaders, (3 * leading) ** 2),  # these correlations are seldom over a third

@@ -69,14 +69,14 @@ class Forecaster(nn.Module):
             low, high, mean, std = self.known_scale
             known = (torch.where(known < low, low, torch.where(known > high, high, known)) - mean) / std
         return batch._replace(
-            readings=(readings - self.mean) / self.std,
+            readings=(readings - self.mean).div_(self.std),
             targets=self.scale_targets(batch.targets if self.training else None),
             history=self.scale_targets(history),
             known=known,
         )
 
     def scale_targets(self, values: Tensor | None) -> Tensor | None:
-        return None if values is None else (values - self.target_mean) / self.target_std
+        return None if values is None else (values - self.target_mean).div_(self.target_std)
 
     def tensor_form(self, batch: Batch[Tensor]) -> Any:
         """What `model.module` takes, for the probe."""

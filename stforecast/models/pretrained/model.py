@@ -116,8 +116,8 @@ class Pretrained(Model):
         window = batch.readings[:, None, None, -RECENT:, :, : task.targets]
         window = window.expand(-1, history.shape[1], -1, -1, -1, -1)
         today = torch.cat([history[:, :, :1, : SPAN - window.shape[3]], window], 3)
-        history = torch.cat([today, history[:, :, 1:]], 2) - self.zero
-        return history.permute(0, 1, 5, 4, 2, 3).flatten(0, 2).contiguous()
+        by_sensor = [days.permute(0, 1, 5, 4, 2, 3) for days in (today, history[:, :, 1:])]
+        return torch.cat(by_sensor, 4).sub_(self.zero[:, None, None, None]).flatten(0, 2)
 
     def _by_step(self, blocks: Tensor) -> Tensor:
         """`[batch * block * target, sensor, BLOCK, level]` to `[batch, horizon, sensor, target, level]`."""
@@ -138,7 +138,7 @@ class Pretrained(Model):
                 latest.popleft()
         targets = torch.cat([each.readings[0, :, :, : task.targets] for each in latest])
         self.ranges.copy_(_ranges(targets).nan_to_num())
-        readings = (targets[..., 0] - self.zero[0]).numpy()
+        readings = targets[..., 0].sub_(self.zero[0]).numpy()
         time_of_day = np.concatenate([each.time_of_day[0] for each in latest])
         rests = np.isin(np.concatenate([each.weekday[0] for each in latest]), task.weekend)
         on_road = road_neighbours(task.adjacency, task.sensors)
