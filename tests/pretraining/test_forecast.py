@@ -40,7 +40,7 @@ def test_it_is_near_the_best_possible_on_counts_whose_law_is_known(counts):
 
 
 def test_a_holiday_has_no_rush_hour(counts):
-    eve = counts[:"2024-04-30"]
+    eve = counts["2024-04-02":"2024-04-30"]  # after Easter Monday, on which these counts have one
     ordinary, holiday = (
         wide(forecast(eve, holidays=place))["e"]["2024-05-01 08:00"] for place in (None, "DE")
     )
