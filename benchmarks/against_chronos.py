@@ -16,10 +16,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-import stforecast
 from benchmarks.peers import chronos_after, describe
 from benchmarks.published import BENCHMARKS, read_benchmark
-from benchmarks.zero_shot import FILES, problem_of, spread_windows
+from benchmarks.zero_shot import FILES, intervals_after, problem_of, spread_windows
 from stforecast.data.series import DAY
 
 WINDOWS = 300
@@ -49,14 +48,6 @@ def contest_on(name: str) -> Contest:
     return Contest(frame, rows, protocol.horizon, problem.config.context.holidays, series.zeros[0])
 
 
-def ours(contest: Contest, past: pd.DataFrame) -> np.ndarray:
-    """`[step, sensor, level]`."""
-    table = stforecast.forecast(
-        past, at=past.index[-1], horizon=contest.horizon, holidays=contest.holidays, zeros=contest.zeros
-    )
-    return table[["lower", "forecast", "upper"]].to_numpy().reshape(contest.horizon, -1, 3)
-
-
 def theirs(contest: Contest, past: pd.DataFrame, kept: Path) -> np.ndarray:
     if not kept.exists():
         day = DAY // (past.index[1] - past.index[0])
@@ -75,7 +66,7 @@ def compare(name: str) -> None:
         group = np.sort((window * size + np.arange(size)) % sensors)
         past = contest.readings.iloc[:row, group]
         targets.append(contest.readings.iloc[row : row + contest.horizon, group].to_numpy())
-        our_forecasts.append(ours(contest, past))
+        our_forecasts.append(intervals_after(past, None, contest.horizon, contest.holidays, contest.zeros))
         their_forecasts.append(theirs(contest, past, Path("runs/chronos", name, f"{row}.npy")))
     actual = np.stack(targets)
     if contest.masks_zeros:

@@ -7,6 +7,7 @@
 
 import argparse
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -41,16 +42,19 @@ def past_of(problem: Problem, start: int, rows: int | None) -> pd.DataFrame:
     return pd.DataFrame(series.values[kept, :, 0], series.index[kept], series.sensors)
 
 
-def forecast(problem: Problem, past: pd.DataFrame) -> np.ndarray:
+def intervals_after(
+    past: pd.DataFrame, graph: Any, horizon: int, holidays: str | None, zeros: str
+) -> np.ndarray:
     """`[step, sensor, level]`."""
-    config = problem.config
-    options = {
-        "horizon": config.protocol.horizon,
-        "holidays": config.context.holidays,
-        "zeros": problem.series.zeros[0],
-    }
-    table = stforecast.forecast(past, problem.adjacency, at=past.index[-1], **options)
-    return table[["lower", "forecast", "upper"]].to_numpy().reshape(config.protocol.horizon, -1, 3)
+    table = stforecast.forecast(
+        past, graph, at=past.index[-1], horizon=horizon, holidays=holidays, zeros=zeros
+    )
+    return table[["lower", "forecast", "upper"]].to_numpy().reshape(horizon, -1, 3)
+
+
+def forecast(problem: Problem, past: pd.DataFrame) -> np.ndarray:
+    horizon, holidays = problem.config.protocol.horizon, problem.config.context.holidays
+    return intervals_after(past, problem.adjacency, horizon, holidays, problem.series.zeros[0])
 
 
 def with_all_history(problem: Problem, starts: np.ndarray) -> None:

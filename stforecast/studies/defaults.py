@@ -36,7 +36,7 @@ def with_former_defaults(design: Design) -> Design:
 
 def _in_its_runs(candidate: Candidate, design: Design) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for job in map(candidate.job, sorted({*design.seeds, *design.grid_seeds})):
+    for job in map(candidate.job, design.all_seeds):
         with suppress(InputError):  # it is yet to be trained, or it is damaged and fails alone in its turn
             found |= former_defaults(RunFolder(job.folder), job.config)
     return {key: value for key, value in found.items() if key not in (*candidate.given, "train.seed")}

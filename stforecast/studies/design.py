@@ -154,6 +154,11 @@ class Design:
     variants: tuple[Variant, ...]  # of each data set in turn
 
     @property
+    def all_seeds(self) -> list[int]:
+        """With those that only tune a grid."""
+        return sorted({*self.seeds, *self.grid_seeds})
+
+    @property
     def candidates(self) -> list[Candidate]:
         return [candidate for variant in self.variants for candidate in variant.candidates]
 

@@ -34,7 +34,7 @@ def _stored_code(design: Design) -> dict[tuple[str, Factory | None], dict[Path, 
     found: dict[tuple[str, Factory | None], dict[Path, ModelCode]] = {}
     for candidate in design.candidates:
         model = candidate.config.model
-        for seed in sorted({*design.seeds, *design.grid_seeds}):
+        for seed in design.all_seeds:
             folder = candidate.job(seed).folder
             with suppress(InputError):  # it is yet to be trained, or is damaged and fails in its turn
                 code = RunFolder(folder).record.code

@@ -79,7 +79,7 @@ def _check_inputs(design: Design) -> None:
                 if not design.lists_datasets:
                     raise
                 raise InputError(f"Data set '{dataset.name}': {error}") from None
-        for seed in {*design.seeds, *design.grid_seeds}:
+        for seed in design.all_seeds:
             _check_stored(candidate.job(seed), records[key])
 
 

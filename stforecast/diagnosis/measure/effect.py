@@ -53,6 +53,7 @@ class Effects:
         self._window_axis = next((axis for axis in axes if shape[axis:][:1] == (inputs.windows,)), 0)
         self._observed = ~self._targets.isnan()
         self._baseline = self._errors(output.values)
+        self._uniform: dict[Attention, ErrorChange] = {}  # of each layer that has been measured
 
     @staticmethod
     def runs(attention: Attention) -> int:
@@ -72,6 +73,7 @@ class Effects:
         for kind in ("uniform", "self")[: 1 + attention.has_diagonal]:
             whole[kind], heads = change(kind, None), range(attention.heads.count)
             by_head[kind] = [change(kind, head) for head in heads] if len(heads) > 1 else [whole[kind]]
+        self._uniform[attention] = whole["uniform"]
         uniform, own = by_head["uniform"], by_head.get("self")
         return replace(
             layer,
@@ -90,7 +92,9 @@ class Effects:
         """The diagnosis's own fields. Layers may stand in for each other, so that none matters alone."""
         if not any(layer.effect for layer in layers.values()):
             return {}
-        change = self._change(layers, "uniform", None)
+        change = (
+            self._uniform[next(iter(layers))] if len(layers) == 1 else self._change(layers, "uniform", None)
+        )
         return {
             "effect": {"uniform": change.overall},
             "effect_interval": {"uniform": change.interval},

@@ -127,7 +127,7 @@ def _arguments(forecaster: Forecaster, tables: Tables, record: Record) -> dict[s
     sample = tables.sample
     batch = sample.map(torch.tensor)
     scaled = forecaster.scale(batch)._replace(targets=forecaster.scale_targets(batch.targets))
-    inputs, targets = forecaster.tensor_form(batch), forecaster.model.module_targets(scaled)
+    inputs, targets = forecaster.model.module_inputs(scaled), forecaster.model.module_targets(scaled)
     return {
         "inputs": inputs,
         "time_axis": time_axes(inputs),
