@@ -153,4 +153,6 @@ class PretrainingKeywords(GraphKeywords, total=False):
     device: Literal["auto", "cpu", "cuda"]
     """auto takes a GPU if there is one."""
     compile: Literal["auto"] | bool
-    """auto compiles the network for a long run."""
+    """auto compiles the network for a long run on a CPU."""
+    workers: int | None
+    """Processes that simulate and draw batches. Default: up to 14 for a GPU."""

@@ -33,19 +33,19 @@ networks:
   - {data: corpus/leeds-footfall.parquet, holidays: GB-ENG, share: 1.3}
   - {data: corpus/manhattan-taxi.parquet, graph: corpus/manhattan-taxi.edges.csv, holidays: US-NY, read: {zeros: real}, share: 4}
   - {data: corpus/manhattan-taxi.parquet, read: {resample: 1h, zeros: real}, share: 1.2}
-  # Simulated. Each entry of `minutes` is another network.
-  - simulate: freeways
-    measure: speed
-    minutes: [5, 5, 5, 5, 5, 5, 5, 10, 15, 1, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 15, 2]
-    share: 16
-  - {simulate: freeways, measure: flow, minutes: &some [5, 5, 5, 5, 5, 5, 5, 10, 15, 1], share: 2}
+  # Counts that are mostly zero
+  - {data: corpus/bw-bicycles.parquet, holidays: DE-BW, counted: 0.02, share: 1}
+  - {data: corpus/york-bicycles.parquet, counted: 0.2, share: 0.4}
+  - {data: corpus/manhattan-taxi.parquet, read: {resample: 1h, zeros: real}, counted: 0.005, share: 0.8}
+  - {data: corpus/england-flow.parquet, counted: 0.002, share: 0.4}
+  - {data: corpus/taiwan-flow.parquet, graph: chain, counted: 0.01, share: 0.4}
+  # Simulated
+  - {simulate: freeways, measure: speed, minutes: [5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 15, 10, 2, 5, 5, 5, 5, 15, 1], copies: 4, share: 16}
+  - {simulate: freeways, measure: flow, minutes: &some [5, 5, 5, 5, 5, 5, 5, 10, 15, 1], copies: 2, share: 2.5}
   - {simulate: freeways, measure: occupancy, minutes: *some, share: 1.5}
-  - simulate: streets
-    measure: flow
-    minutes: [5, 5, 5, 2, 10, 15, 15, 15, 15, 15, 20, 30, 60, 60, 5, 5, 5, 5, 5, 15, 15, 30, 60, 60, 60, 60, 60, 60]
-    share: 9
-  - {simulate: streets, measure: speed, minutes: [5, 5, 5, 2, 10, 15, 15], share: 2}
-  - {simulate: transit, minutes: [5, 10, 15, 15, 15, 15, 15, 15, 30, 60, 15, 15, 15, 15, 15, 15, 15, 15], share: 3.5}
+  - {simulate: streets, measure: flow, minutes: [2, 5, 5, 5, 5, 10, 15, 15, 15, 15, 20, 30, 60, 60, 60, 60], copies: 10, share: 10}
+  - {simulate: streets, measure: speed, minutes: [5, 5, 5, 2, 10, 15, 15], copies: 3, share: 2}
+  - {simulate: transit, minutes: [5, 10, 15, 15, 15, 15, 15, 15, 30, 60], copies: 8, share: 4.5}
   # Held out, to choose among models
   - {data: corpus/pems-i5-orange-speed.parquet, graph: chain, holidays: US-CA, share: 7, held_out: true}
   - {data: corpus/pems-i5-orange-flow.parquet, graph: chain, holidays: US-CA, share: 2.5, held_out: true}

@@ -23,8 +23,7 @@ from stforecast.cli.shell import keep_freed_memory
 from stforecast.models.pretrained.network import PretrainedNetwork
 from stforecast.models.pretrained.weights import network_bytes
 from stforecast.progress import showing_progress
-from stforecast.training.pretraining.batches import Sampler
-from stforecast.training.pretraining.corpus import load_networks
+from stforecast.training.pretraining.corpus import Corpus, load_corpus
 from stforecast.training.pretraining.loop import Pretrainer
 from stforecast.training.pretraining.recipe import PretrainingRecipe, resolve_pretraining
 
@@ -41,14 +40,14 @@ VARIANTS = {
 }
 
 
-def pretrained(recipe: PretrainingRecipe, corpus: list[Sampler], folder: Path, searches: bool) -> Path:
+def pretrained(recipe: PretrainingRecipe, corpus: Corpus, folder: Path, searches: bool) -> Path:
     torch.manual_seed(recipe.seed)
     network = PretrainedNetwork(recipe.model)
     if not searches:  # the days then keep the weights that the calendar gives them
         for parameter in network.earlier_days.query.requires_grad_(False).parameters():
             parameter.zero_()
     with showing_progress(False):
-        Pretrainer(network, recipe).train(corpus, [], folder / "checkpoint", "")
+        Pretrainer(network, recipe).train(corpus, folder / "checkpoint", "")
     (folder / "weights.safetensors").write_bytes(network_bytes(network))
     return folder / "weights.safetensors"
 
@@ -76,8 +75,7 @@ def main() -> None:
     keep_freed_memory()
     torch.set_flush_denormal(True)
     with chdir(DATA):
-        sources = [each for each in resolve_pretraining(CORPUS, {}).networks if not each.held_out]
-        corpus = [Sampler(network) for source in sources for network in load_networks(source)]
+        corpus = load_corpus(resolve_pretraining(CORPUS, {}), workers=0)._replace(held_out=[])
     cases = {case.name: cut_windows(case) for case in NEXT_STEPS}
     rows = pd.read_csv(SCORES).to_dict("records") if SCORES.exists() else []
     for seed in range(arguments.seeds):

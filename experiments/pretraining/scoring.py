@@ -22,7 +22,7 @@ from stforecast.errors import InputWarning
 from stforecast.models.base import Task
 from stforecast.models.pretrained.almanac import WINDOW, rows_back
 from stforecast.models.pretrained.model import Pretrained, PretrainedOptions
-from stforecast.training.pretraining.corpus import load_networks
+from stforecast.training.pretraining.networks import read_networks
 from stforecast.training.pretraining.recipe import NetworkSource
 
 SCORED_FROM = 0.7  # of the rows; the windows are drawn from the rest, and the neighbours found before it
@@ -38,6 +38,7 @@ class Case(NamedTuple):
     history: int | None = None  # rows; without it, all
     graph: str | None = None
     sensors: int | None = None  # the first so many
+    counted: float = 1  # the share of the vehicles that are kept
 
 
 NEXT_STEPS = [
@@ -55,6 +56,10 @@ DAYS_AHEAD = [
     Case("days ahead", "corpus/pems-i5-orange-flow", "US-CA", 15, 30, 96, graph="chain", sensors=30),
     Case("days ahead", "corpus/utah-i15-speed", "US-UT", 5, 16, 288),
 ]
+MOSTLY_ZERO = [
+    Case("mostly zero", "corpus/bonn-bicycles", "DE-NW", 60, 400, counted=0.02),
+    Case("mostly zero", "corpus/muenster-cars", "DE-NW", 60, 100, history=500, sensors=80, counted=0.003),
+]
 
 
 def _with_history(kind: str, days: int | None) -> list[Case]:
@@ -69,6 +74,7 @@ def _with_history(kind: str, days: int | None) -> list[Case]:
 CASES = [
     *NEXT_STEPS,
     *DAYS_AHEAD,
+    *MOSTLY_ZERO,
     *_with_history("12 steps", None),
     *_with_history("1 day", 1),
     *_with_history("3 days", 3),
@@ -85,8 +91,9 @@ class CutWindows(NamedTuple):
 
 def cut_windows(case: Case) -> CutWindows:
     source = {"data": f"{DATA / case.name}.parquet", "graph": case.graph, "holidays": case.holidays}
+    source |= {"counted": case.counted, "read": {"resample": f"{case.minutes}min"}}
     with warnings.catch_warnings(action="ignore", category=InputWarning):
-        (network,) = load_networks(NetworkSource.parse(source | {"read": {"resample": f"{case.minutes}min"}}))
+        (network,) = read_networks(NetworkSource.parse(source))
     some = slice(case.sensors)
     series = replace(
         network.series, values=network.series.values[:, some], sensors=network.series.sensors[some]

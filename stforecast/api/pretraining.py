@@ -18,14 +18,12 @@ from stforecast.models.pretrained.weights import (
     weights_file,
 )
 from stforecast.models.randomness import seeded
-from stforecast.progress import showing_progress, tell, tracked
+from stforecast.progress import showing_progress, tell
 from stforecast.runs.store.outputs import check_output
-from stforecast.runs.store.provenance import series_hash
 from stforecast.runs.store.weights import read_tensors
 from stforecast.signatures import with_keywords
 from stforecast.training.launch import refuse_launch
-from stforecast.training.pretraining.batches import Sampler
-from stforecast.training.pretraining.corpus import load_networks
+from stforecast.training.pretraining.corpus import load_corpus
 from stforecast.training.pretraining.loop import Pretrainer
 from stforecast.training.pretraining.recipe import NetworkSource, PretrainingRecipe, resolve_pretraining
 
@@ -66,19 +64,14 @@ def pretrain(
     _check_vacant(out, checkpoint, [*inputs, recipe.weights], resume, overwrite)
     with showing_progress(progress):
         network = _first_network(recipe)
-        corpus: list[Sampler] = []
-        held_out: list[Sampler] = []
-        digest = hashlib.sha256(recipe.model_dump_json(exclude={"device", "compile"}).encode())
-        for source in tracked(recipe.networks, "reading the networks"):
-            for each in load_networks(source):
-                (held_out if source.held_out and recipe.hold_out else corpus).append(Sampler(each))
-                # A simulation follows from its seed, though another processor rounds it otherwise.
-                digest.update(b"" if source.simulate else series_hash(each.series).encode())
         trainer = Pretrainer(network, recipe)
+        corpus = load_corpus(recipe, trainer.workers)
+        settings = recipe.model_dump_json(exclude={"device", "compile", "workers"})
+        begun_as = hashlib.sha256("".join([settings, *corpus.hashes]).encode()).hexdigest()
         if resume and checkpoint.exists():
-            _restore(trainer, checkpoint, digest.hexdigest())
+            _restore(trainer, checkpoint, begun_as)
             tell(f"Going on from step {trainer.done:,}.")
-        trainer.train(corpus, held_out, checkpoint, digest.hexdigest())
+        trainer.train(corpus, checkpoint, begun_as)
     write_whole(out, network_bytes(network))
     with writable(checkpoint):
         checkpoint.unlink()

@@ -15,6 +15,7 @@ from stforecast.backtesting.page import fold_line, write_page
 from stforecast.backtesting.replay import Backtest
 from stforecast.backtesting.result import BacktestResult
 from stforecast.backtesting.result_json import write_result
+from stforecast.data.fingerprint import series_hash
 from stforecast.data.series import Series
 from stforecast.errors import InputError, warn
 from stforecast.host import left_as_found
@@ -27,7 +28,7 @@ from stforecast.runs.fit.problem import prepare, read
 from stforecast.runs.fit.update import prepare_update
 from stforecast.runs.store.begun_settings import as_begun, stored_settings
 from stforecast.runs.store.folder import REPORT, RunFolder
-from stforecast.runs.store.provenance import known_hash, series_hash
+from stforecast.runs.store.provenance import known_hash
 from stforecast.runs.use.context import known_like
 from stforecast.runs.use.loaded import LoadedRun
 from stforecast.signatures import with_keywords

@@ -54,7 +54,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
                     update(parameters, group["lr"], group["weight_decay"])
         return loss
 
-    def _adamw(self, parameters: list[Any], rate: float, decay: float) -> None:
+    def _adamw(self, parameters: list[Any], rate: float | Tensor, decay: float) -> None:
         states = [self.state[each] for each in parameters]
         for each, state in zip(parameters, states, strict=True):
             if not state:
@@ -78,7 +78,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
             maximize=False,
         )
 
-    def _muon(self, parameters: list[Any], rate: float, decay: float) -> None:
+    def _muon(self, parameters: list[Any], rate: float | Tensor, decay: float) -> None:
         by_shape = defaultdict(list)
         for matrix in parameters:
             if not self.state[matrix]:
@@ -90,7 +90,10 @@ class MuonWithAdamW(torch.optim.Optimizer):
             torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
             updates = orthogonalise(torch.stack(gradients).lerp_(torch.stack(momenta), MOMENTUM))
             torch._foreach_mul_(matrices, 1 - rate * decay)
-            torch._foreach_add_(matrices, updates.unbind(), alpha=-rate * max(1, rows / columns) ** 0.5)
+            size = -rate * max(1, rows / columns) ** 0.5
+            if isinstance(size, Tensor):  # reading it would wait for the GPU
+                updates, size = updates.float() * size, 1
+            torch._foreach_add_(matrices, updates.unbind(), alpha=size)
 
 
 def rate_factor(step: int, steps: int, config: TrainConfig) -> float:

@@ -22,6 +22,7 @@ RECIPES = {
     "default": {"train.precision": "bf16"},
     "context": {"history": "1d", "holidays": "US", "attention": "clock", "diagonal": "dropout"},
     "geometric": {"model.space": "gat", "model.profile": False, "window": 37},
+    "pretrained": {"model": "pretrained"},
     "stid": {"model": "stid"},
     "graph-wavenet": {"model": "graph-wavenet"},
     "own": {"model": ENCODER, "diagonal": "mask"},

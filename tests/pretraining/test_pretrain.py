@@ -13,14 +13,14 @@ from stforecast.data.windows import Windows
 from stforecast.models.base import Task
 from stforecast.models.pretrained.almanac import HOLIDAY, rows_back
 from stforecast.models.pretrained.model import Pretrained
-from stforecast.training.pretraining import loop
+from stforecast.training.pretraining import loop, rounds
 from stforecast.training.pretraining.batches import Sampler
-from stforecast.training.pretraining.corpus import CorpusNetwork
+from stforecast.training.pretraining.networks import CorpusNetwork
 from stforecast.training.pretraining.recipe import Sampling, resolve_pretraining
 
 pytestmark = pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
 SMALL = {"model": {"width": 16, "token_width": 8, "last_layers": 1}, "sampling": {"groups": 6}, "steps": 6}
-CHANCES = "short_history", "later_block", "outage", "warp", "merge", "noise", "lost_days"
+CHANCES = "short_history", "later_block", "outage", "warp", "merge", "reshape", "noise", "lost_days"
 PLAIN = dict.fromkeys(CHANCES, 0) | {"holidays": 1}
 
 
@@ -65,7 +65,7 @@ def test_it_learns_and_its_weights_forecast(file, counts, tmp_path, command):
 
 
 def test_a_killed_run_goes_on_to_the_same_weights(file, counts, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "ROUND", 2)
+    monkeypatch.setattr(rounds, "ROUND", 2)
     monkeypatch.setattr(loop, "SAVE_EVERY", 0)
     config = SMALL | {"model": SMALL["model"] | {"diagonal": "dropout", "attention": "clock"}}
     whole, out = (

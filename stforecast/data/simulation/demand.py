@@ -40,6 +40,32 @@ def drift(random: Generator, shape: tuple[int, ...], memory: float) -> Floats:
     return lfilter([1], [1, -keep], shocks, axis=0).astype(np.float32)
 
 
+def daily_pattern(random: Generator, rows: int, places: int, memory: float) -> Floats:
+    """`[row, place]`: `drift` over a day of so many rows, whose end runs on into its start."""
+    keep = np.exp(-1 / memory)
+    shocks = np.fft.rfft(random.standard_normal((rows, places)), axis=0)
+    response = np.fft.rfft(keep ** np.arange(rows))[:, None]
+    length = np.linalg.norm(keep ** np.arange(rows))
+    return (np.fft.irfft(shocks * response, rows, axis=0) / length).astype(np.float32)
+
+
+def habits(random: Generator, times: pd.DatetimeIndex, places: int, memory_minutes: float) -> Floats:
+    """`[time, place]`, of variance 1: small peaks that come back, as from a timetable or a school.
+
+    A part comes back every day, a part on days of work or of rest, and a part on one day of the week.
+    """
+    minutes = step_minutes(times)
+    rows = round(1440 / minutes)
+    row = ((60 * times.hour + times.minute) // minutes).to_numpy(np.int64)
+    weekday = np.where(holidays_among(times), SUNDAY, times.day_of_week)
+    kinds = np.zeros_like(weekday), (weekday >= SATURDAY).astype(np.int64), weekday
+    total = np.zeros((len(times), places), np.float32)
+    for kind, share in zip(kinds, random.dirichlet([2, 3, 1]), strict=True):
+        patterns = daily_pattern(random, rows, 7 * places, memory_minutes / minutes)
+        total += np.sqrt(share) * patterns.reshape(rows, 7, places)[row, kind]
+    return total
+
+
 def rain(random: Generator, times: pd.DatetimeIndex) -> Floats:
     """From 0 to 1. It rains about a tenth of the time, for hours on end."""
     return (drift(random, (len(times),), 360 / step_minutes(times)) - 1.2).clip(0, 1)

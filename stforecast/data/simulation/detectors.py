@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.sparse.csgraph import dijkstra
 
 from stforecast.data.arrays import Floats, Integers
-from stforecast.data.simulation.demand import daily_demand, drift, rain
+from stforecast.data.simulation.demand import daily_demand, drift, habits, rain
 from stforecast.data.simulation.freeways import (
     CELL_KM,
     CELLS,
@@ -24,6 +24,7 @@ from stforecast.data.simulation.freeways import (
 DETECTED_KM = 0.0065  # a vehicle's length and the loop's
 DETECTOR_SHARE = 0.4  # of the cells
 GRAPH_REACH_KM = 5.0
+QUIET_TOWNS = 0.2  # the share whose counts are mostly zero, as at bus stops
 
 
 class SimulatedNetwork(NamedTuple):
@@ -89,10 +90,8 @@ def simulate_streets(
         return random.uniform(low, high, places).astype(np.float32)
 
     load = daily_demand(random, times, places, peakiness=float(np.exp(random.uniform(-0.5, 1.8))))
-    # Each place has small peaks of its own that come back each day, as from a timetable or a school.
-    rows_a_day = 1440 // minutes
-    habits = drift(random, (rows_a_day, places), random.uniform(8, 40) / minutes)
-    change = between(0.02, 0.18) * np.tile(habits, (days, 1))
+    individuality = np.exp(random.uniform(-0.7, 1))
+    change = individuality * between(0.02, 0.18) * habits(random, times, places, random.uniform(8, 90))
     district = random.integers(0, 6, places)
     unsteady = random.uniform(0.15, 1.5)
     change += unsteady * 0.05 * drift(random, (len(times), 1), 600 / minutes)
@@ -103,7 +102,8 @@ def simulate_streets(
     change -= random.uniform(0, 0.6) * rain(random, times)[:, None]
     load *= np.exp(change)
 
-    expected = load * minutes * np.exp(random.uniform(0, 3.5) + between(-1.2, 1.2))
+    busiest = random.uniform(-4.5, -1) if random.random() < QUIET_TOWNS else random.uniform(0, 3.5)
+    expected = load * minutes * np.exp(busiest + between(-1.2, 1.2))
     bunching = between(0.01, 1.5)
     counts = random.poisson(random.gamma(expected / bunching, bunching)).astype(np.float32)
     timed = random.poisson(load * minutes * np.exp(between(-1.5, 1.5)))
@@ -120,8 +120,9 @@ def simulate_transit(seed: int, stations: int = 40, days: int = 35, minutes: int
     times = _times(random, days, minutes)
     shape = (len(times), stations)
     load = daily_demand(random, times, stations, peakiness=float(np.exp(random.uniform(1, 2.5))))
-    habits = np.tile(drift(random, (1440 // minutes, stations), 20 / minutes), (days, 1))
-    change = random.uniform(0.05, 0.2) * habits + 0.03 * drift(random, (len(times), 1), 900 / minutes)
+    change = random.uniform(0.05, 0.25) * habits(random, times, stations, random.uniform(15, 90))
+    change += random.uniform(0.01, 0.05) * drift(random, (len(times), 1), 900 / minutes)
+    change += random.uniform(0, 0.06, stations) * drift(random, shape, 10_000 / minutes)
     change += random.uniform(0.01, 0.07, stations) * drift(random, shape, 300 / minutes)
     change += (drift(random, shape, 90 / minutes) - 2.9).clip(min=0)  # events
     hours = (times.hour + times.minute / 60).to_numpy()
@@ -139,9 +140,7 @@ def simulate_transit(seed: int, stations: int = 40, days: int = 35, minutes: int
         np.roll(entries, rows, 0) @ (destinations * (journeys == rows)) for rows in np.unique(journeys)
     )
     # A step holds one train more or less, by a timetable that holds from day to day.
-    trains = np.tile(drift(random, (1440 // minutes, stations), 0.1), (days, 1)) + 0.6 * drift(
-        random, shape, 0.1
-    )
+    trains = habits(random, times, stations, 0.1) + random.uniform(0.2, 1) * drift(random, shape, 0.1)
     exits = random.poisson(arriving * np.exp(random.uniform(0.3, 1.5) / minutes * trains))
     counts = np.where(is_open[:, None], np.hstack([entries, exits]), np.nan)
     return SimulatedNetwork(_tables(random, times, {"flow": counts}), None)

@@ -10,6 +10,7 @@ from stforecast.models.pretrained.almanac import BLOCK, RECENT, SAMPLES, WINDOW,
 TODAYS_WEIGHT = 4.0  # in the scale, where yesterday has about 1
 LEAST_SCALE = 0.05  # of the mean
 TINY = 1e-6
+ROUNDING = 1e-3  # of the scale: how far from 0 a reading of 0 may have come, once it was scaled and back
 LIMIT = 20.0  # scaled readings are clipped to it
 
 
@@ -28,6 +29,7 @@ class SensorView(NamedTuple):
     days_seen: Tensor  # [DAYS, SPAN], 1 or 0
     mean: Tensor  # [1]; these two undo the scaling
     scale: Tensor  # [1]
+    never_negative: Tensor  # [1], True or False
 
     @property
     def zero(self) -> Tensor:
@@ -71,6 +73,7 @@ def view_of(history: Tensor, outlook: Outlook) -> SensorView:
         days_seen=days_seen,
         mean=mean,
         scale=scale,
+        never_negative=values.amin((2, 3))[..., None] >= -ROUNDING * scale,
     )
 
 

@@ -27,6 +27,7 @@ from stforecast.nn.soft_mask import SoftMask
 PATCH = 4  # recent readings in one token
 TOLD = 8  # the last steps that a sensor tells its neighbours of
 TRENDS = 5
+BELOW_ZERO = 0.1  # the slope that is left there, so that a forecast which is too low can still learn
 SENSORS_AT_ONCE = 2048  # more would outgrow the processor's cache
 NEAR = WINDOW + BLOCK  # the steps of an earlier day that lie around the forecast
 
@@ -65,8 +66,10 @@ class PretrainedNetwork(nn.Module):
         else:
             state, view, analogues = self._through_time_in_parts(history, outlook, covariates)
         state = self.last_layers(self.space(state, view, links))
-        quantiles = self.head(state, view, analogues)
-        return view.mean[..., None] + view.scale[..., None] * quantiles
+        quantiles = view.mean[..., None] + view.scale[..., None] * self.head(state, view, analogues)
+        # Where most counts are 0, so is the median. Without this floor the head would have to hit it exactly.
+        floored = nn.functional.leaky_relu(quantiles, BELOW_ZERO)
+        return torch.where(view.never_negative[..., None], floored, quantiles)
 
     def _through_time(
         self, history: Tensor, outlook: Outlook, covariates: Tensor | None

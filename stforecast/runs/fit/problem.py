@@ -10,6 +10,7 @@ from scipy import sparse
 
 from stforecast.config import Config
 from stforecast.data.batch import Batch
+from stforecast.data.fingerprint import series_hash
 from stforecast.data.series import Series
 from stforecast.data.split import Split, require_targets, split_series
 from stforecast.data.windows import Windows, row_chunks
@@ -22,7 +23,7 @@ from stforecast.reading.graphs.read import graph_for, read_coordinates
 from stforecast.reading.read import read_series
 from stforecast.runs.fit.description import record_of, starting_weights
 from stforecast.runs.fit.transfer import Carried
-from stforecast.runs.store.provenance import graph_source, location, series_hash
+from stforecast.runs.store.provenance import graph_source, location
 from stforecast.runs.store.record import Record, Source
 from stforecast.runs.use.context import fit_context, weekend_in, windows_of
 

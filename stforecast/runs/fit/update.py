@@ -13,6 +13,7 @@ from scipy import sparse
 from stforecast.config import SHORTHANDS, Config, TrainConfig, flatten, nest
 from stforecast.data.batch import Batch
 from stforecast.data.derived import by_sensor
+from stforecast.data.fingerprint import series_hash
 from stforecast.data.scaling import steps_per_day
 from stforecast.data.sensor_index import SensorIndex
 from stforecast.data.series import Series
@@ -30,7 +31,7 @@ from stforecast.reading.graphs.read import read_coordinates, read_graph
 from stforecast.runs.fit.problem import Problem
 from stforecast.runs.fit.transfer import Carried, carry_scale, carry_weights
 from stforecast.runs.store.begun_settings import as_begun
-from stforecast.runs.store.provenance import graph_source, known_hash, location, series_hash, versions
+from stforecast.runs.store.provenance import graph_source, known_hash, location, versions
 from stforecast.runs.store.record import Record, Source, Update
 from stforecast.runs.use.context import known_like, like_days_rows, warn_of_gaps
 from stforecast.runs.use.forecaster import build_forecaster, task_of

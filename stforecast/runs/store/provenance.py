@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from stforecast.data.series import Series
-from stforecast.data.windows import row_chunks
 from stforecast.runs.store.record import Source
 from stforecast.version import __version__
 
@@ -25,15 +23,6 @@ def versions() -> dict[str, str]:
         "python": platform.python_version(),
         **{name: version(name) for name in LIBRARIES},
     }
-
-
-def series_hash(series: Series) -> str:
-    digest = hashlib.sha256(repr((series.sensors, series.values.shape)).encode())
-    digest.update(series.index.tz_localize(None).to_numpy("datetime64[us]").tobytes())
-    for rows in row_chunks(series.values):
-        chunk = series.values[rows]
-        digest.update(np.where(np.isnan(chunk), np.float32("nan"), chunk).tobytes())  # NaN has many spellings
-    return digest.hexdigest()
 
 
 def graph_source(graph: Any, adjacency: sparse.csr_array, notes: tuple[str, ...]) -> Source:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from stforecast.data.batch import Batch
+from stforecast.data.fingerprint import series_hash
 from stforecast.data.series import Series
 from stforecast.data.split import split_series
 from stforecast.errors import InputError, warn
 from stforecast.reading.read import read_series
 from stforecast.runs.store.migrations import with_stored_ids
-from stforecast.runs.store.provenance import known_hash, series_hash
+from stforecast.runs.store.provenance import known_hash
 from stforecast.runs.use.context import known_like, windows_of
 from stforecast.runs.use.loaded import LoadedRun
 

@@ -1,6 +1,6 @@
 """Batches for pretraining: small groups of neighbouring sensors, from every network at once."""
 
-from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from stforecast.data.scaling import steps_per_day
 from stforecast.models.pretrained.almanac import BLOCK, WINDOW, Almanac, Outlook, blocks_in
 from stforecast.models.pretrained.limits import LONGEST_HORIZON
 from stforecast.training.pretraining.augmentation import Dice, DrawnExamples
-from stforecast.training.pretraining.corpus import CorpusNetwork
+from stforecast.training.pretraining.networks import CorpusNetwork
 from stforecast.training.pretraining.recipe import Sampling
 
 MEMBERS = 8  # sensors in a group. In a larger one, the rows of a batch are too much alike
@@ -50,6 +50,13 @@ class Groups(NamedTuple):
     def outlook(self) -> Outlook:
         return Outlook(self.history.new_empty(0), self.likeness, self.freshness, self.day_facts, self.clock)
 
+    def to(self, device: str) -> "Groups":
+        return Groups._make(field.to(device, non_blocking=True) for field in self)
+
+    def unbind(self) -> list["Groups"]:
+        """Along the first axis."""
+        return [Groups._make(fields) for fields in zip(*self, strict=True)]
+
 
 class Sampler:
     """Of one network, with its neighbours as they would have been found at a few times along it."""
@@ -59,7 +66,7 @@ class Sampler:
         self.share, self.is_speed = network.share, network.is_speed
         self.steps_per_day = steps_per_day(series.freq)
         self.blocks = blocks_in(LONGEST_HORIZON / series.freq)
-        self.almanac = Almanac(self.steps_per_day, network.holidays, network.weekend)
+        self.holidays, self.weekend = network.holidays, network.weekend
         self.time_of_day, self.weekday = series.calendar().T
         self.dates = series.dates()
         self.near_holiday = np.isin(self.dates, network.holidays) | np.isin(self.dates + 1, network.holidays)
@@ -87,6 +94,11 @@ class Sampler:
         self.neighbours = Neighbours(*map(np.stack, zip(*found, strict=True)))
         self.members = np.stack([_members(each) for each in found])
 
+    @cached_property
+    def almanac(self) -> Almanac:
+        """Made late, since each tensor that is sent from another process holds a file open."""
+        return Almanac(self.steps_per_day, self.holidays, self.weekend)
+
     def draw(self, random: Generator, count: int, sampling: Sampling) -> Groups:
         dice = Dice(random, count)
         centre, origin = self._windows(random, count, sampling)
@@ -103,12 +115,15 @@ class Sampler:
         offsets = outlook.offsets.numpy()
         readable = (offsets <= 0) & (offsets > -kept[:, None, None])
         rows = np.where(readable, origin[:, None, None] + offsets, self.rows)
-        target_rows = np.minimum((origin + lead)[:, None] + np.arange(1, BLOCK + 1), self.rows)
+        target_offsets = lead[:, None] + np.arange(1, BLOCK + 1)
+        target_rows = np.minimum(origin[:, None] + target_offsets, self.rows)
         examples = self._examples(sensors, rows, target_rows)
 
         merged = dice.some(sampling.merge)
         others = self.members[search[merged], random.integers(self.sensors, size=len(merged))]
         examples.add(random, merged, self._examples(others, rows[merged], target_rows[merged]))
+        reshaped = dice.some(sampling.reshape * (self.never_negative and not self.is_speed))
+        examples.reshape_days(random, reshaped, offsets, target_offsets, round(self.steps_per_day))
         examples.warp(random, dice.some(sampling.warp * self.never_negative))
         examples.add_noise(random, dice.some(sampling.noise * self.is_speed), self.never_negative)
         examples.lose_days(dice, sampling.lost_days)
@@ -173,22 +188,6 @@ class Sampler:
         appeal[np.isnan(readings).all(1)] *= 0.01  # a dead detector has nothing to teach
         chosen = random.choice(len(sensors), count, replace=False, p=appeal / appeal.sum())
         return sensors[chosen], origins[chosen]
-
-
-def draw_batches(
-    random: Generator, corpus: Sequence[Sampler], count: int, sampling: Sampling
-) -> list[Groups]:
-    """Many are made at once, as that is far cheaper. All have one shape, so compiled code is reused."""
-    shares = np.array([sampler.share for sampler in corpus])
-    counts = random.multinomial(count * sampling.groups, shares / shares.sum())
-    drawn = [
-        sampler.draw(random, int(each), sampling)
-        for sampler, each in zip(corpus, counts, strict=True)
-        if each
-    ]
-    fields = [torch.cat(each) for each in zip(*drawn, strict=True)]
-    # Every so many groups make a batch, so that each batch has its share of each network.
-    return [Groups._make(field[first::count].contiguous() for field in fields) for first in range(count)]
 
 
 def _members(neighbours: Neighbours) -> Integers:

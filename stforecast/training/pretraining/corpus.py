@@ -1,104 +1,42 @@
-"""The networks of a recipe, read and screened as in `train`, or simulated."""
+"""All the networks of a recipe, ready to draw batches from."""
 
-from collections.abc import Iterator
-from functools import cache
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-from scipy import sparse
-
-from stforecast.data.series import Series
-from stforecast.data.simulation.demand import holidays_among
-from stforecast.data.simulation.detectors import SIMULATORS, SimulatedNetwork
-from stforecast.data.week import WEEKEND, day_number
-from stforecast.errors import InputError, warn
-from stforecast.faults.screen import Screen
-from stforecast.models.pretrained.almanac import SPAN
-from stforecast.models.pretrained.limits import check_covered
-from stforecast.reading.graphs.read import graph_for
-from stforecast.reading.holidays import find_holidays, weekend_of
-from stforecast.reading.read import read_series
-from stforecast.training.pretraining.recipe import CHAIN, NetworkSource
+from stforecast.data.fingerprint import series_hash
+from stforecast.progress import tracked
+from stforecast.training.pretraining.batches import Sampler
+from stforecast.training.pretraining.networks import read_networks, simulated_network
+from stforecast.training.pretraining.recipe import NetworkSource, PretrainingRecipe
 
 
-class CorpusNetwork(NamedTuple):
-    series: Series  # its first channel is used
-    roads: sparse.csr_array | None
-    holidays: list[int]  # in days since 1970
-    weekend: tuple[int, ...]
-    is_speed: bool
-    share: float
+class Corpus(NamedTuple):
+    trained: list[Sampler]
+    held_out: list[Sampler]
+    hashes: list[str]  # of the files. A simulation follows from its seed, but for a processor's rounding
 
 
-def load_networks(source: NetworkSource) -> Iterator[CorpusNetwork]:
-    """One for each target of a file, or for each interval of a simulation."""
-    if source.simulate is None:
-        yield from _read(source)
-        return
-    for seed, minutes in enumerate(source.minutes):
-        yield _simulated(source, seed, minutes)
+def load_corpus(recipe: PretrainingRecipe, workers: int) -> Corpus:
+    """The `workers` simulate while this process reads the files."""
+    pool = ProcessPoolExecutor(workers) if workers else ThreadPoolExecutor(1)
+    try:
+        return _load(recipe, pool)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def _read(source: NetworkSource) -> Iterator[CorpusNetwork]:
-    series = read_series(source.data, source.read)
-    check_covered(series.source, series.freq)
-    screen = Screen.fit(series)
-    if source.read.screen:
-        series = screen.apply(series).series
-    for note in series.notes:
-        warn(f"{series.source}: {note}")
-    values = np.array(series.values[..., : series.targets])
-    if series.flat is not None:  # a frozen detector teaches nothing
-        values[series.flat.rows, series.flat.sensors, series.flat.channels] = np.nan
-    if source.counted < 1:
-        vehicles = np.nan_to_num(values).round().clip(min=0).astype(np.int64)
-        values = 0 * values + np.random.default_rng(0).binomial(vehicles, source.counted).astype(np.float32)
-
-    holidays: list[int] = []
-    weekend: tuple[int, ...] = WEEKEND
-    if source.holidays is not None:
-        first, last = series.index[0].date(), series.index[-1].date()
-        by_name = find_holidays(source.holidays, first, last, source.read)
-        holidays = [day_number(day) for days in by_name.values() for day in days]
-        weekend = weekend_of(source.holidays, last)
-    roads = _roads(source, series)
-    for target in range(series.targets):
-        readings = values[..., target : target + 1]
-        if np.count_nonzero(~np.isnan(readings).all(1)) < 2 * SPAN or np.nanstd(readings) == 0:
-            raise InputError(
-                f"{series.source}: it has under {2 * SPAN} steps with readings, or they never change. "
-                "Leave it out."
-            )
-        own = Series(readings, series.index, series.sensors, series.freq, source=series.source)
-        yield CorpusNetwork(
-            own, roads, holidays, weekend, screen.limits[target].speed, source.share / series.targets
-        )
+def _load(recipe: PretrainingRecipe, pool: Executor) -> Corpus:
+    corpus = Corpus([], [], [])
+    simulations = [pool.map(partial(_simulated, each), range(each.simulations)) for each in recipe.networks]
+    for source, simulated in zip(tracked(recipe.networks, "reading the networks"), simulations, strict=True):
+        samplers = corpus.held_out if source.held_out and recipe.hold_out else corpus.trained
+        samplers.extend(simulated)
+        for network in read_networks(source) if source.data else ():
+            samplers.append(Sampler(network))
+            corpus.hashes.append(series_hash(network.series))
+    return corpus
 
 
-def _roads(source: NetworkSource, series: Series) -> sparse.csr_array | None:
-    if source.graph == CHAIN:
-        return sparse.csr_array(sparse.eye_array(len(series.sensors), k=1))
-    graph = graph_for(source.data, source.graph, series.sensors, source.read_graph)
-    return None if graph is None else graph.adjacency
-
-
-def _simulated(source: NetworkSource, seed: int, minutes: int) -> CorpusNetwork:
-    network = _simulation(source.simulate, seed, minutes)
-    if source.measure not in network.tables:
-        raise InputError(
-            f"Simulated {source.simulate} have no {source.measure}. Choose from {', '.join(network.tables)}."
-        )
-    table = network.tables[source.measure]
-    freq = table.index[1] - table.index[0]
-    name = f"simulated {source.simulate} {seed}"
-    series = Series(table.to_numpy()[..., None], table.index, tuple(table.columns), freq, source=name)
-    holidays = np.unique(series.dates()[holidays_among(table.index)]).astype(int).tolist()
-    told = holidays if seed % 3 else []  # users often name no holidays
-    share = source.share / len(source.minutes)
-    return CorpusNetwork(series, network.roads, told, WEEKEND, source.measure == "speed", share)
-
-
-@cache
-def _simulation(kind: str, seed: int, minutes: int) -> SimulatedNetwork:
-    """One simulation gives all its measures."""
-    return SIMULATORS[kind](seed, minutes=minutes)
+def _simulated(source: NetworkSource, number: int) -> Sampler:
+    return Sampler(simulated_network(source, number))

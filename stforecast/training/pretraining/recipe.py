@@ -12,6 +12,7 @@ from stforecast.models.pretrained.sizes import Architecture
 from stforecast.settings import PathText, Settings
 
 CHAIN = "chain"
+MEASURES = ("speed", "flow", "occupancy")
 
 
 class NetworkSource(Settings):
@@ -32,12 +33,19 @@ class NetworkSource(Settings):
     simulate: Literal["freeways", "streets", "transit"] | None = Field(
         default=None, description="In place of `data`, simulate such networks."
     )
-    measure: Literal["speed", "flow", "occupancy"] = Field(default="flow", description="What is simulated.")
+    measure: Literal[*MEASURES] = Field(  # type: ignore[valid-type]
+        default="flow", description="What is simulated."
+    )
     minutes: tuple[Literal[1, 2, 3, 5, 10, 15, 20, 30, 60], ...] = Field(
         default=(5,), min_length=1, description="One network is simulated for each of these intervals."
     )
+    copies: int = Field(default=1, ge=1, le=1000, description="Simulate so many for each, all different.")
     share: float = Field(default=1, gt=0, description="Its weight among the networks.")
     held_out: bool = Field(default=False, description="Only report the loss on it, and never train on it.")
+
+    @property
+    def simulations(self) -> int:
+        return len(self.minutes) * self.copies if self.simulate else 0
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -63,6 +71,7 @@ class Sampling(Settings):
     no_graph: float = Field(default=0.3, ge=0, le=1, description="Of doing without the road graph.")
     outage: float = Field(default=0.03, ge=0, le=1, description="Of losing the last readings.")
     warp: float = Field(default=0.4, ge=0, le=1, description="Of raising the readings to a power near 1.")
+    reshape: float = Field(default=0.3, ge=0, le=1, description="Of giving counts another daily pattern.")
     noise: float = Field(default=0.4, ge=0, le=1, description="Of making speeds noisier.")
     lost_days: float = Field(default=0.5, ge=0, le=1, description="Of losing some of the earlier days.")
     merge: float = Field(default=0.2, ge=0, le=1, description="Of adding another group's readings.")
@@ -89,7 +98,13 @@ class PretrainingRecipe(Settings):
         default="auto", description="auto takes a GPU if there is one."
     )
     compile: Literal["auto"] | bool = Field(
-        default="auto", description="auto compiles the network for a long run."
+        default="auto", description="auto compiles the network for a long run on a CPU."
+    )
+    workers: int | None = Field(
+        default=None,
+        ge=0,
+        le=256,
+        description="Processes that simulate and draw batches. Default: up to 14 for a GPU.",
     )
 
 
