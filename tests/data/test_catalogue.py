@@ -86,7 +86,7 @@ def test_a_name_gives_the_series_its_split_and_its_graph(offer, read):
     np.testing.assert_array_equal(series.values, FLOWS[..., :1])
     graph = default_graph("toy", series.sensors)
     assert graph.adjacency.toarray().tolist() == [[0, 0, 0.25], [0.5, 0, 0], [0, 0, 0]]
-    assert graph.coordinates[:, 0].tolist() == [1.5, 5.5, 3.5]
+    assert graph.locations.coordinates[:, 0].tolist() == [1.5, 5.5, 3.5]
     assert default_graph("toy.csv", series.sensors) is None
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from stforecast.data.options import GraphOptions
 from stforecast.data.simulate import lay_out, simulate
 from stforecast.errors import InputError, InputWarning
-from stforecast.reading.graphs.read import read_coordinates, read_graph
+from stforecast.reading.graphs.read import read_graph, read_locations
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
 
@@ -190,7 +190,7 @@ def test_coordinates_link_the_nearest(text, save):
     near, far = np.exp(-(metres**2) / np.mean(metres**2))
     expected = [[0, near, 0, 0], [near, 0, 0, 0], [0, 0, 0, far], [0, 0, far, 0]]
     np.testing.assert_allclose(graph.adjacency.toarray(), expected, atol=1e-3)
-    assert graph.coordinates[:, 0] == pytest.approx([52.0035, 52.003, 52.001, 52])
+    assert graph.locations.coordinates[:, 0] == pytest.approx([52.0035, 52.003, 52.001, 52])
 
 
 def test_two_sensors_at_one_place_stay_two():
@@ -200,10 +200,10 @@ def test_two_sensors_at_one_place_stay_two():
 
 def test_coordinates_are_nan_where_unknown(save):
     with pytest.warns(InputWarning, match="'new'"):
-        found = read_coordinates(save(PLACES + "105,0,0\n"), ["102", "new", "105"])
+        found = read_locations(save(PLACES + "105,0,0\n"), ["102", "new", "105"]).coordinates
     np.testing.assert_array_equal(found, [[52.001, 4], [np.nan] * 2, [np.nan] * 2])
     with pytest.raises(InputError, match="no coordinates"):
-        read_coordinates(EDGES, IDS)
+        read_locations(EDGES, IDS)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -247,7 +247,7 @@ def test_of_repeated_links_the_shortest_or_heaviest_is_kept(name, kept):
 
 def test_every_sensor_of_the_demo_is_on_the_map():
     series, graph = simulate(days=1)
-    places = read_coordinates(lay_out(graph), series.sensors, GraphOptions())
+    places = read_locations(lay_out(graph), series.sensors, GraphOptions()).coordinates
     assert np.isfinite(places).all() and len(np.unique(places, axis=0)) == len(series.sensors)
 
 
@@ -264,3 +264,25 @@ def test_distances_under_1_do_not_pass_for_weights(seed):
     for weights in np.exp(-9 * distances**2), rng.uniform(0.01, 1, distances.shape), np.ones_like(distances):
         np.fill_diagonal(weights, 0)
         np.testing.assert_allclose(read_graph(weights, sensors).adjacency.toarray(), weights, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("columns", "name"),
+    [
+        ({"Name": "Mill Lane"}, "Mill Lane"),
+        ({"site_description": "Mill Lane", "lanes": 3}, "Mill Lane"),
+        ({"name": "N/A", "description": "Mill Lane"}, "Mill Lane"),
+        ({"Road": "A1", "Direction": "northbound", "Name": "Mill Lane"}, "A1 northbound, Mill Lane"),
+        ({"Fwy": 101, "Dir": "S", "Name": "Lucas Valley"}, "101 S, Lucas Valley"),
+        ({"Fwy": "SR2-E", "Direction": "E"}, "SR2-E"),
+        ({"road": "A1", "direction": "Northbound", "name": "A1 northbound J3"}, "A1 northbound J3"),
+        ({"Bezeichnung": "Südring", "Richtung": "Ost"}, "Südring, Ost"),
+        ({"direction": "inbound"}, "102, inbound"),
+        ({"direction": -1, "code": 120}, None),
+    ],
+)
+def test_sensors_take_their_names_from_the_table_of_locations(columns, name):
+    table = pd.DataFrame({"sensor_id": [102, 101], "latitude": [51.1, 51.2], "longitude": 7.0, **columns})
+    names = read_locations(table, ["101", "102"]).names
+    assert (names and names[1]) == name
+    assert read_graph(table, ["101", "102"]).locations.names == names

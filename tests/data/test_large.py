@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from stforecast.data import derived
 from stforecast.errors import InputError, InputWarning
 from stforecast.io.cache import View
-from stforecast.reading.graphs.read import read_coordinates, read_graph
+from stforecast.reading.graphs.read import read_graph, read_locations
 
 TIMES = {"start": "2024-01-01", "freq": "5min"}
 
@@ -338,7 +338,8 @@ def test_a_folder_as_largest_publishes_it(shared, alike, tmp_path):
     series = alike(tmp_path, cells=600, resample="15min", zeros="real")
     np.testing.assert_allclose(series.values[..., 0], flows.resample("15min").mean(), 1e-6)
     assert (read_graph(tmp_path / "ca_rn_adj.npy", series.sensors).adjacency.toarray() == weights).all()
-    assert (read_coordinates(tmp_path / "ca_meta.csv", series.sensors) == meta[["Lat", "Lng"]]).all(axis=None)
+    places = read_locations(tmp_path / "ca_meta.csv", series.sensors).coordinates
+    assert (places == meta[["Lat", "Lng"]]).all(axis=None)
 
 
 def test_sensors_come_in_bands(monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 
 from stforecast.data.options import GraphOptions
 from stforecast.errors import InputError, InputWarning
-from stforecast.reading.graphs.read import read_coordinates, read_graph
+from stforecast.reading.graphs.read import read_graph, read_locations
 
 
 def official(path):
@@ -25,7 +25,7 @@ def test_metr_la(name, shared, read, assert_holds):
     graph = read_graph(shared / "metr-la/adj_mx.pkl", series.sensors)
     np.testing.assert_array_equal(graph.adjacency.toarray(), official(shared / "metr-la/adj_mx.pkl")[1])
     assert graph.edges == 1722 - 207
-    places = read_coordinates(shared / "metr-la/graph_sensor_locations.csv", series.sensors)
+    places = read_locations(shared / "metr-la/graph_sensor_locations.csv", series.sensors).coordinates
     assert places[0].tolist() == [34.15497, -118.31829]
     with pytest.raises(InputError, match="lacks 207 of the data's 207 sensors"):
         read_graph(shared / "pems-bay/adj_mx_bay.pkl", series.sensors)
@@ -47,7 +47,7 @@ def test_pems_bay_distances_rebuild_the_official_graph(shared):
     rebuilt = read_graph(shared / "pems-bay/distances_bay_2017.csv", ids).adjacency
     assert rebuilt.nnz == 2694
     np.testing.assert_allclose(rebuilt.toarray(), matrix, rtol=0, atol=1e-6)
-    places = read_graph(shared / "pems-bay/graph_sensor_locations_bay.csv", ids).coordinates
+    places = read_graph(shared / "pems-bay/graph_sensor_locations_bay.csv", ids).locations.coordinates
     assert places[0].tolist() == [37.364085, -121.901149]
 
 
@@ -87,7 +87,7 @@ def test_caltrans(shared, read, assert_holds):
     assert_holds(series, speeds.set_axis(pd.to_datetime(speeds.index, format="%m/%d/%Y %H:%M:%S")))
     with pytest.warns(InputWarning, match="lacks 276"):
         graph = read_graph(shared / "caltrans/d04_text_meta_2021_10_16.txt", series.sensors)
-    assert graph.coordinates[series.sensors.index("402835")] == pytest.approx([38, -122], abs=1)
+    assert graph.locations.coordinates[series.sensors.index("402835")] == pytest.approx([38, -122], abs=1)
 
 
 def test_paris(shared, read, assert_holds):
@@ -104,5 +104,5 @@ def test_largest_locations(shared):
     table = pd.read_csv(shared / "largest/gla_meta.csv")
     for column in "ID", "ID2":
         graph = read_graph(shared / "largest/gla_meta.csv", list(table[column].astype(str)))
-        np.testing.assert_allclose(graph.coordinates, table[["Lat", "Lng"]])
+        np.testing.assert_allclose(graph.locations.coordinates, table[["Lat", "Lng"]])
         assert 3834 * 6 < graph.edges < 3834 * 16

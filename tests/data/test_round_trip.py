@@ -11,7 +11,7 @@ from exports import HOURS
 from stforecast.data.options import ReadOptions
 from stforecast.evaluation.saved.tables import read_tables
 from stforecast.io.formulas import escape_formula, unescape_formula
-from stforecast.reading.graphs.read import read_coordinates, read_graph
+from stforecast.reading.graphs.read import read_graph, read_locations
 from stforecast.reading.known import read_known
 from stforecast.reporting.forecasts import forecast_writer
 from stforecast.reporting.table import Number, ReportTable
@@ -66,7 +66,9 @@ def test_graphs_locations_and_known_inputs(save):
     chain = written(["from", "to", "weight"], [(IDS[i], IDS[i + 1], 0.5) for i in range(count - 1)])
     np.testing.assert_array_equal(read_graph(save(chain), IDS).adjacency.toarray(), np.eye(count, k=1) / 2)
     places = written(["id", "latitude", "longitude"], [(IDS[i], 40.5 + i, 7.5) for i in range(count)][::-1])
-    np.testing.assert_array_equal(read_coordinates(save(places), IDS)[:, 0], 40.5 + np.arange(count))
+    np.testing.assert_array_equal(
+        read_locations(save(places), IDS).coordinates[:, 0], 40.5 + np.arange(count)
+    )
     rows = [(str(time), IDS[i], i) for time in HOURS for i in range(count)]
     known = read_known(save(written(["time", "sensor", "works"], rows)), IDS, ReadOptions())
     np.testing.assert_array_equal(known.at(HOURS)[0, :, 0], np.arange(count))

@@ -7,7 +7,7 @@ import pytest
 from stforecast.data.options import ReadOptions
 from stforecast.errors import InputError
 from stforecast.evaluation.saved.joining import with_readings
-from stforecast.reading.graphs.read import read_coordinates, read_graph
+from stforecast.reading.graphs.read import read_graph, read_locations
 from stforecast.reading.known import read_known
 from stforecast.runs.use.loaded import LoadedRun
 from stforecast.runs.use.new_readings import match
@@ -65,7 +65,7 @@ class Doors:
     def locations(self, name):
         table = pd.DataFrame({"id": [ANCHOR, name], "latitude": [51.1, 51.2], "longitude": 7.5})
         options = self.loaded.config.graph.model_copy(update={"absent": "isolate"})
-        return self._other(~np.isnan(read_coordinates(table, IDS, options)[:, 0]))
+        return self._other(~np.isnan(read_locations(table, IDS, options).coordinates[:, 0]))
 
     def known_inputs(self, name):
         rows = self._recent(name).rename_axis(columns="sensor").stack().rename("rain").reset_index()

@@ -1,6 +1,7 @@
-"""Sensor coordinates, and the graph of each sensor's nearest neighbours."""
+"""Sensors' coordinates and names, and the graph of each sensor's nearest neighbours."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,25 @@ from stforecast.io.spelling import FRACTION, counted, plain, shown
 from stforecast.io.table import Table, as_text
 from stforecast.notes import NoteKind, Notes
 from stforecast.reading.graphs.matching import match
+from stforecast.reading.graphs.names import names_of_rows
 from stforecast.reading.graphs.weights import adjacency, gaussian
 from stforecast.reading.tables import headings
 from stforecast.reading.tables.numbers import read_numbers
 
 EARTH_RADIUS = 6_371_000  # metres
 POINT = r"^\s*(?P<latitude>-?\d+(?:\.\d+)?)\s*,\s*(?P<longitude>-?\d+(?:\.\d+)?)\s*$"
+
+
+class Locations(NamedTuple):
+    coordinates: np.ndarray  # float64 [sensor, 2]: latitude and longitude, NaN where unknown
+    names: tuple[str, ...] | None  # [sensor], "" where unknown
+
+    def take(self, places: np.ndarray) -> "Locations":
+        """Of the sensors at `places`. Nothing is known of one at -1."""
+        coordinates = np.where(places[:, None] < 0, np.nan, self.coordinates[places])
+        if self.names is None:
+            return Locations(coordinates, None)
+        return Locations(coordinates, tuple(self.names[place] if place >= 0 else "" for place in places))
 
 
 def coordinate_columns(table: Table) -> list[int]:
@@ -43,10 +57,10 @@ def coordinate_columns(table: Table) -> list[int]:
     return [0, 1] if width == 2 and len(table.rows) > 3 and min(shares) > 0.7 else []
 
 
-def locate(table: Table, columns: list[int], sensors: Sequence[str], options: GraphOptions) -> np.ndarray:
-    """float64 [sensor, 2]: latitude and longitude, NaN where unknown."""
+def locate(table: Table, columns: list[int], sensors: Sequence[str], options: GraphOptions) -> Locations:
     points = _points(table, columns, options)
     column, ids = _id_column(table, columns, sensors), None
+    row_names = np.array(names_of_rows(table, column), object)
     if column is not None:
         codes, ids = table.labels(column)
         first = np.unique(codes, return_index=True)[1]
@@ -57,13 +71,15 @@ def locate(table: Table, columns: list[int], sensors: Sequence[str], options: Gr
                 f"{table.where(row)}: the sensor id {shown(ids[codes[row]])} is repeated, "
                 f"at another place than in row {table.rows[first[codes[row]]]}. Remove one of the two."
             )
-        points = points[first]
+        points, row_names = points[first], row_names[first]
     places = match(table.source, ids, len(points), sensors, options, table.notes)
     coordinates = np.full((len(sensors), 2), np.nan)
     coordinates[places[places >= 0]] = points[places >= 0]
     if np.isnan(coordinates).all():
         raise InputError(f"{table.source}: none of the data's sensors has coordinates there. Fill them in.")
-    return coordinates
+    names = np.full(len(sensors), "", object)
+    names[places[places >= 0]] = row_names[places >= 0]
+    return Locations(coordinates, tuple(names) if any(names) else None)
 
 
 def _points(table: Table, columns: list[int], options: GraphOptions) -> np.ndarray:

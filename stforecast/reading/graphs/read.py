@@ -19,7 +19,7 @@ from stforecast.io.file import FileOptions
 from stforecast.io.table import Array, Table, as_pandas, from_frame
 from stforecast.notes import NoteKind, Notes
 from stforecast.reading.graphs.links import SHAPES, from_matrix, from_table
-from stforecast.reading.graphs.locations import coordinate_columns, link_nearest, locate
+from stforecast.reading.graphs.locations import Locations, coordinate_columns, link_nearest, locate
 from stforecast.reading.graphs.matching import match
 from stforecast.reading.graphs.weights import weigh
 from stforecast.reading.tables.contents import open_content
@@ -32,7 +32,7 @@ DEFAULTS = GraphOptions()
 class Graph:
     adjacency: sparse.csr_array  # float32 [sensor, sensor]; A[i, j] > 0 is a road from i to j
     notes: tuple[str, ...] = ()
-    coordinates: np.ndarray | None = None  # [sensor, 2]: latitude and longitude, NaN where unknown
+    locations: Locations | None = None
 
     @property
     def edges(self) -> int:
@@ -56,8 +56,7 @@ def read_graph(
     return graph
 
 
-def read_coordinates(source: Any, sensors: Sequence[str], options: GraphOptions = DEFAULTS) -> np.ndarray:
-    """float64 [sensor, 2]: latitude and longitude, NaN where unknown."""
+def read_locations(source: Any, sensors: Sequence[str], options: GraphOptions = DEFAULTS) -> Locations:
     with _open_graph(source, sensors, options) as content:
         if isinstance(content, Array) and content.values.shape == (len(sensors), 2):
             content = from_frame(pd.DataFrame(content.values, columns=["lat", "lon"]), content.source)
@@ -79,10 +78,10 @@ def default_graph(data: Any, sensors: Sequence[str], options: GraphOptions = DEF
     if entry.locations is None:
         return graph
     try:
-        coordinates = read_coordinates(catalogue.obtain(entry, entry.locations), sensors, options)
+        locations = read_locations(catalogue.obtain(entry, entry.locations), sensors, options)
     except InputError as error:  # they only serve the map
         return replace(graph, notes=(*graph.notes, f"There are no coordinates for a map. {error}"))
-    return replace(graph, coordinates=coordinates)
+    return replace(graph, locations=locations)
 
 
 def _tsl_graph(dataset: Any, sensors: Sequence[str], options: GraphOptions) -> Graph | None:
@@ -129,9 +128,9 @@ def _graph(
     if isinstance(content, Array):
         links = from_matrix(content.source, content.values, content.ids)
     elif columns := coordinate_columns(content):
-        coordinates = locate(content, columns, sensors, options)
-        matrix = link_nearest(coordinates, options, content.notes)
-        return Graph(matrix, content.notes.texts(), coordinates)
+        locations = locate(content, columns, sensors, options)
+        matrix = link_nearest(locations.coordinates, options, content.notes)
+        return Graph(matrix, content.notes.texts(), locations)
     else:
         links = from_table(content, sensors, options)
     if unweighted:

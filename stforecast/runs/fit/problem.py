@@ -19,7 +19,7 @@ from stforecast.faults.screen import Screen
 from stforecast.faults.training import screen_training, untrained_note
 from stforecast.models.lookup import check_size, find_model
 from stforecast.models.pretrained.limits import check_covered
-from stforecast.reading.graphs.read import graph_for, read_coordinates
+from stforecast.reading.graphs.read import graph_for, read_locations
 from stforecast.reading.read import read_series
 from stforecast.runs.fit.description import record_of, starting_weights
 from stforecast.runs.fit.transfer import Carried
@@ -93,11 +93,10 @@ def prepare(
     fractions = protocol.fractions(series.split)
     split = split_series(series, protocol.window, protocol.horizon, fractions, protocol.purge)
     roads = graph_for(data, graph, series.sensors, config.graph)
-    coordinates_file = location(coordinates)
+    located = None if roads is None else roads.locations
     if coordinates is not None:
-        coordinates = read_coordinates(coordinates, series.sensors, config.graph)
-    elif roads is not None:
-        coordinates = roads.coordinates
+        located = read_locations(coordinates, series.sensors, config.graph)
+    points, names = located or (None, None)
     content = series_hash(series)  # as read, so that the file can be known again
     screen = Screen.fit(series, split.training_rows)
     weekend = weekend_in(series, split.training_rows, config)
@@ -120,9 +119,10 @@ def prepare(
         health,
         data=Source(name=series.source, location=location(data), hash=content, notes=series.notes),
         graph=None if roads is None else graph_source(graph, roads.adjacency, roads.notes),
-        coordinates=coordinates_file,
+        coordinates=location(coordinates),
+        names=names,
         fractions=fractions,
         pretrained=starting_weights(config),
     )
     adjacency = None if roads is None else roads.adjacency
-    return Problem(config, record, series, split, adjacency, coordinates, known_values, screen)
+    return Problem(config, record, series, split, adjacency, points, known_values, screen)

@@ -27,7 +27,8 @@ from stforecast.faults.training import Remembered, screen_training, untrained_no
 from stforecast.io.spelling import counted, listed
 from stforecast.models.forecaster import Forecaster
 from stforecast.models.lookup import check_size
-from stforecast.reading.graphs.read import read_coordinates, read_graph
+from stforecast.reading.graphs.locations import Locations
+from stforecast.reading.graphs.read import read_graph, read_locations
 from stforecast.runs.fit.problem import Problem
 from stforecast.runs.fit.transfer import Carried, carry_scale, carry_weights
 from stforecast.runs.store.begun_settings import as_begun
@@ -84,6 +85,7 @@ def prepare_update(
     newcomers = (places < 0) | np.isin(np.array(was.sensors)[places], was.untrained)
     split, recent = _split(series, was, config, newcomers)
     adjacency, source, located = _roads(old, graph, coordinates, series.sensors, places, config)
+    points, names = located or (None, None)
 
     _check_unit(series, was, split)
     content, began = series_hash(series), was.update.since if was.update else was.start
@@ -103,6 +105,7 @@ def prepare_update(
             "data": Source(name=series.source, location=location(data), hash=content, notes=series.notes),
             "graph": source,
             "coordinates": was.coordinates if coordinates is None else location(coordinates),
+            "names": names,
             "sensors": series.sensors,
             "steps": len(series.index),
             "start": series.index[0].isoformat(),
@@ -136,7 +139,7 @@ def prepare_update(
     further = recipe.model_copy(update={"probe": False}) if was.pretrained else _brief(recipe, anew)
     config = _with(config.model_copy(update={"train": further}), given)
     record = record.model_copy(update={"chosen": config.chosen()})
-    problem = Problem(config, record, series, split, adjacency, located, known_values, screen)
+    problem = Problem(config, record, series, split, adjacency, points, known_values, screen)
 
     trained_until = _rows_before(series, _time_of(was, _split_of(was, old.config).training_rows.stop))
     weights = _weights(old, problem, old_places, totals=not whole)
@@ -290,24 +293,24 @@ def _any_negative(series: Series, split: Split) -> bool:
 
 def _roads(
     old: LoadedRun, graph: Any, coordinates: Any, sensors: tuple[str, ...], places: np.ndarray, config: Config
-) -> tuple[sparse.csr_array | None, Source | None, np.ndarray | None]:
-    """The adjacency, its source and the coordinates: those given, or else the old run's."""
-    adjacency, source, located = old.tables.adjacency, old.record.graph, old.tables.coordinates
-    if located is not None:
-        located = np.where(places[:, None] < 0, np.nan, located[places])
+) -> tuple[sparse.csr_array | None, Source | None, Locations | None]:
+    """The adjacency, its source and the locations: those given, or else the old run's."""
+    adjacency, source, located = old.tables.adjacency, old.record.graph, None
+    if old.tables.coordinates is not None:
+        located = Locations(old.tables.coordinates, old.record.names).take(places)
     if graph is not None:
         roads = read_graph(graph, sensors, config.graph)
         for note in roads.notes:
             warn(note)
         adjacency, source = roads.adjacency, graph_source(graph, roads.adjacency, roads.notes)
-        located = located if roads.coordinates is None else roads.coordinates
+        located = roads.locations or located
     elif adjacency is not None and source is not None:
         adjacency = _among(adjacency, places)
         source = source.model_copy(update={"hash": graph_source(None, adjacency, ()).hash})
         if added := np.array(sensors)[places < 0].tolist():
             warn(f"The run's graph has no road to {listed(added)}. Give --graph to link the new sensors.")
     if coordinates is not None:
-        located = read_coordinates(coordinates, sensors, config.graph)
+        located = read_locations(coordinates, sensors, config.graph)
     return adjacency, source, located
 
 

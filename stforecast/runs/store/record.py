@@ -110,6 +110,7 @@ class Record(Settings):
     data: Source
     graph: Source | None
     coordinates: str | None = None  # the place of their file
+    names: tuple[str, ...] | None = None  # of each sensor, from that file; "" where it gives none
     directory: str | None = None  # the working directory, which any relative path in its settings starts from
     chosen: tuple[str, ...]  # the settings that differed from the defaults of the day
     simulated: bool
@@ -153,6 +154,8 @@ class Record(Settings):
             raise ValueError("its limits do not fit its channels")
         if len(self.zeros) != self.targets:
             raise ValueError("its zeros do not fit its targets")
+        if self.names is not None and len(self.names) != len(self.sensors):
+            raise ValueError("its names do not fit its sensors")
         return self
 
     def raw_screen(self, options: ReadOptions) -> RawScreen:
