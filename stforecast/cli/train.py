@@ -18,7 +18,7 @@ from stforecast.training.launch import find_launch, is_first
 
 out_folder = click.option("--out", type=PATH, help="The run folder. Default: a new one under runs/.")
 coordinates_file = click.option(
-    "--coordinates", type=PATH, help="The sensors' locations, for the report's map."
+    "--coordinates", type=PATH, help="The sensors' locations and any names, for the maps."
 )
 recipe_file = click.option("--config", type=PATH, help="A YAML recipe. Flags override it.")
 assignments_flag = click.option(
@@ -59,8 +59,12 @@ def train(data: str, out: Path | None, resume: bool, assignments: tuple[str, ...
 @out_folder
 @resume_flag
 @overwrite_flag
-def demo(out: Path | None, resume: bool, overwrite: bool) -> None:
+@click.option("--city", is_flag=True, help="Use named motorways and the pretrained model, for the dashboard.")
+def demo(out: Path | None, resume: bool, overwrite: bool, city: bool) -> None:
     """Train on a simulated road network, offline."""
+    if city:
+        _city_demo(out, resume, overwrite)
+        return
     from stforecast.data.simulate import lay_out, simulate
 
     series, graph = simulate()
@@ -69,6 +73,17 @@ def demo(out: Path | None, resume: bool, overwrite: bool) -> None:
         err=True,
     )
     _train("demo", series, out, resume, graph=graph, coordinates=lay_out(graph), overwrite=overwrite)
+
+
+def _city_demo(out: Path | None, resume: bool, overwrite: bool) -> None:
+    from stforecast.data.simulation import city
+
+    click.echo(
+        f"Simulated data, not real traffic: {len(city.SENSORS)} sensors on a city's motorways.", err=True
+    )
+    network = {"graph": city.city_roads(), "coordinates": city.city_locations(), "unit": city.UNIT}
+    recipe = {"model": "pretrained", "epochs": 0, "probe": False}
+    _train("city-demo", city.city_speeds(), out, resume, overwrite=overwrite, **network, **recipe)
 
 
 @contextmanager
