@@ -13,10 +13,10 @@ install: .venv/.installed
 demo: .venv/.installed
 	$(BIN)/stforecast demo --out runs/demo --overwrite
 
-# The dashboard, with the demo's simulated readings played through it.
+# The dashboard, with a simulated city's readings played through it. After a stop, it goes on from there.
 serve: .venv/.serving
-	test -f runs/demo/metrics.json || $(BIN)/stforecast demo --out runs/demo --resume
-	$(BIN)/stforecast serve runs/demo --replay demo
+	test -f runs/city-demo/metrics.json || $(BIN)/stforecast demo --city --out runs/city-demo --resume
+	$(BIN)/stforecast serve runs/city-demo --replay demo --pace 4
 
 test: .venv/.developing
 	$(BIN)/pytest -q -n 2 --dist loadfile

@@ -6,7 +6,6 @@ import io
 import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
-from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -16,10 +15,8 @@ from scipy import sparse, spatial
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-import stforecast
 from stforecast import InputError, probe
 from stforecast.config import resolve
-from stforecast.data import sensor_index
 from stforecast.data.batch import Batch
 from stforecast.evaluation import drift
 from stforecast.evaluation.scores import BreakdownScores, SensorScores
@@ -226,25 +223,3 @@ def test_a_model_too_large_for_onnx_is_refused(trained, command, monkeypatch, tm
     pytest.importorskip("onnxruntime")
     monkeypatch.setattr(export, "MOST_BYTES", (trained.path / "weights.safetensors").stat().st_size // 2)
     assert "an ONNX file holds" in command.refused("export", trained.path, "--out", tmp_path / "model.onnx")
-
-
-def test_the_dashboard_draws_only_the_dots_that_show(chromium):
-    """Of 20,000 sensors at 100 places, the chosen one is the least jammed of its place."""
-    script = (Path(stforecast.__file__).parent / "serving/drawing.js").read_text()
-    draw = """async address => {
-        const marks = Array.from({ length: 20000 }, (_, place) => ({
-            place, heat: place / 20000, chosen: place === 3, point: [place % 10, Math.floor(place / 10) % 10],
-        }));
-        const dots = (await import(address)).map(marks, 600).querySelectorAll("[data-place]");
-        return [...dots].map(dot => +dot.dataset.place);
-    }"""
-    drawn = chromium.new_page().evaluate(draw, f"data:text/javascript,{quote(script)}")
-    assert sorted(drawn) == [3, *(place for place in range(19_900, 20_000) if place != 19_903)]
-
-
-def test_ids_are_compared_by_their_look_once_each_and_only_if_need_be(monkeypatch):
-    calls, sensors = spy(monkeypatch, sensor_index, "_look"), ids(3000)
-    index = sensor_index.SensorIndex(sensors)
-    assert index.pair(sensors).tolist() == list(range(3000)) and not calls
-    assert index.pair(sensor.upper() for sensor in sensors).tolist() == list(range(3000))
-    assert len(calls) == 2 * 3000

@@ -24,7 +24,7 @@ Examples:
 @click.option(
     "--store",
     type=PATH,
-    help="The folder for readings and forecasts. Default: RUN-store, or a temporary one for a replay.",
+    help="The folder for readings and forecasts. Default: RUN-store, or RUN-replay for a replay.",
 )
 @click.option("--keep", default="35d", metavar="AGE", help="How long the store keeps them.")
 @click.option(
@@ -33,6 +33,7 @@ Examples:
     help="The secret that callers must send. Default: $STFORECAST_TOKEN.",
 )
 @click.option("--known", type=PATH, help="A table of inputs known ahead to start with.")
+@click.option("--coordinates", type=PATH, help="The sensors' locations and names, in place of the run's own.")
 @click.option(
     "--replay", metavar="DATA", help="Play these readings through the server; demo plays the demo's."
 )

@@ -17,6 +17,9 @@ from stforecast.faults.findings import periods
 from stforecast.runs.use.scorer import Scorer
 from stforecast.serving.live import Live
 from stforecast.serving.news import NEVER
+from stforecast.serving.outlook.answer import NetworkOutlook, outlook_of
+from stforecast.serving.outlook.conditions import conditions_of
+from stforecast.serving.outlook.scene import find_target, scene_of
 
 WEEK = 7 * DAY
 RECENT_STEPS = 168  # that are scored, or a day's if that is more
@@ -41,6 +44,11 @@ def forecast_rows(live: Live, sensors: list[str], step: int | None, *asked: Any)
     if sensors or step:
         table = table[np.isin(predictor.sensors, places) & (step is None or predictor.steps == step - 1)]
     return table
+
+
+def outlook(live: Live, channel: str | None, limit: float | None) -> NetworkOutlook:
+    scene = scene_of(live, find_target(live.served, channel))
+    return outlook_of(scene, conditions_of(scene, limit), limit)
 
 
 def statuses(live: Live) -> np.ndarray:

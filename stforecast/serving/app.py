@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict
 from functools import partial
 from importlib.resources import files
 from typing import Annotated, Any, Literal, TypeVar
@@ -14,12 +15,14 @@ from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from stforecast.data.limits import LARGEST
 from stforecast.errors import InputError, warn, warnings_held
 from stforecast.io.spelling import listed
 from stforecast.serving import answers, health
 from stforecast.serving.access import check_access
 from stforecast.serving.bodies import parse_known, parse_readings
 from stforecast.serving.connections import read_body
+from stforecast.serving.dashboard.source import SnapshotSource
 from stforecast.serving.database import StoreFailure
 from stforecast.serving.export import Export
 from stforecast.serving.gauges import Gauges
@@ -30,14 +33,11 @@ from stforecast.version import __version__
 
 T = TypeVar("T")
 Sensors = Annotated[list[str], Query(default_factory=list)]
+Limit = Annotated[float | None, Query(ge=-LARGEST, le=LARGEST)]
 LARGE_BODY = 2**18  # bytes, from which a body is parsed beside the feed's thread
 WATCH_SECONDS = 1.0  # between looks for an updated run
-PAGES = {
-    "/": ("dashboard.html", "text/html"),
-    "/dashboard.css": ("dashboard.css", "text/css"),
-    "/dashboard.js": ("dashboard.js", "text/javascript"),
-    "/drawing.js": ("drawing.js", "text/javascript"),
-}
+PAGE = files("stforecast.serving.dashboard") / "page"
+MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:",
     "X-Content-Type-Options": "nosniff",
@@ -82,7 +82,7 @@ def create_app(
 
 
 def _routes(worker: FeedThreads, gauges: Gauges) -> APIRouter:
-    routes, live = APIRouter(), worker.live
+    routes, live, snapshots = APIRouter(), worker.live, SnapshotSource(worker)
 
     async def take(
         request: Request, parse: Callable[[bytes, Served], T], add: Callable[[T], dict[str, Any]]
@@ -131,6 +131,10 @@ def _routes(worker: FeedThreads, gauges: Gauges) -> APIRouter:
         asked = ",".join(quantiles), below, above
         return await worker(lambda: _rows(answers.forecast_rows(live, sensor, step, *asked)))
 
+    @routes.get("/outlook", dependencies=[_only("channel", "limit")])
+    async def outlook(channel: str | None = None, limit: Limit = None) -> Response:
+        return _json(asdict(await worker(answers.outlook, live, channel, limit)))
+
     @routes.get("/readings", dependencies=[_only("sensor", "steps", "format", "misdated")])
     async def readings(
         sensor: Sensors,
@@ -175,8 +179,16 @@ def _routes(worker: FeedThreads, gauges: Gauges) -> APIRouter:
 
         return Response(await worker(text), media_type=CONTENT_TYPE_LATEST)
 
-    for path, (name, kind) in PAGES.items():
-        routes.add_api_route(path, _page(files(__package__).joinpath(name).read_bytes(), kind))
+    @routes.get("/dashboard/snapshot", dependencies=[_only("channel", "limit", "map")])
+    async def snapshot(channel: str | None = None, limit: Limit = None, map: str | None = None) -> Response:
+        return Response(
+            await snapshots.encoded(channel, limit, map), 200, HEADERS, "application/octet-stream"
+        )
+
+    for file in PAGE.iterdir():
+        path = "/" if file.name == "index.html" else f"/dashboard/{file.name}"
+        if media_type := MEDIA_TYPES.get(file.name.rpartition(".")[2]):
+            routes.add_api_route(path, _page(file.read_bytes(), media_type))
     return routes
 
 

@@ -30,18 +30,22 @@ class StoreFailure(Exception):
     """The store could not be read or written. The message names the cause and the remedy."""
 
 
+def lock_store(folder: Path) -> FileLock:
+    """Makes the folder, and holds it until the lock is released."""
+    lock = FileLock(folder / ".lock", blocking=False, thread_local=False)
+    with writable(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"{folder}: another server uses it. Stop that, or choose a --store.") from None
+    return lock
+
+
 class Database:
     def __init__(self, folder: Path) -> None:
-        self.folder, self._lock = folder, FileLock(folder / ".lock", blocking=False, thread_local=False)
+        self.folder, self._lock = folder, lock_store(folder)
         self.damage: str | None = None  # once it has been seen
-        with writable(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            try:
-                self._lock.acquire()
-            except Timeout:
-                raise InputError(
-                    f"{folder}: another server uses it. Stop that, or choose a --store."
-                ) from None
         try:
             with self._explained():
                 self._sql = _connect(folder / FILE)

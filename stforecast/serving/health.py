@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stforecast.formatting import format_duration
+from stforecast.formatting import SECONDS, format_duration
 from stforecast.io.spelling import counted, listed
 from stforecast.serving.database import StoreFailure
 from stforecast.serving.live import Issued, Live, NoForecast
@@ -55,6 +55,7 @@ def feed(live: Live) -> dict[str, Any]:
         "forecast_age_seconds": age,
         "seconds_since_readings": age,
         "seconds_behind_clock": behind,
+        "replay": live.replay,
         "problems": [found[kind] for kind in kinds],
         "problem_kinds": kinds,
         "notes": [] if issued is None else issued.notes,
@@ -64,8 +65,14 @@ def feed(live: Live) -> dict[str, Any]:
 def _old(live: Live, age: float | None) -> str | None:
     if age is None or age <= live.served.clock.seconds(live.history.time.scales.near):
         return None
-    rounded = format_duration(round(age / 60) * 60 if age < 2 * 3600 else round(age / 3600) * 3600)
-    return f"The feed has not moved on for {rounded}, so the forecast is old. Check what sends the readings."
+    remedy = "The replay has ended." if live.replay == "ended" else "Check what sends the readings."
+    return f"The feed has not moved on for {rough_duration(age)}, so the forecast is old. {remedy}"
+
+
+def rough_duration(seconds: float) -> str:
+    """In whole minutes, or from two hours in whole hours, or from two days in whole days."""
+    unit = next((each for each in ("day", "hour") if seconds >= 2 * SECONDS[each]), "minute")
+    return format_duration(round(seconds / SECONDS[unit]) * SECONDS[unit])
 
 
 def _outage(live: Live, issued: Issued) -> str | None:

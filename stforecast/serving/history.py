@@ -19,7 +19,7 @@ from stforecast.serving.news import NEVER, NOWHERE, News, Scales
 from stforecast.serving.present import Ruling, Timekeeper
 from stforecast.serving.sent import Sent
 from stforecast.serving.served import Served
-from stforecast.serving.store import Cells, Kind, Store
+from stforecast.serving.store import Cells, Kind, Store, StoredRows
 
 NEAR, NEAR_STEPS = pd.Timedelta(minutes=15), 3  # whichever is longer
 PIECE_CELLS = 2**20  # that are read at once
@@ -183,11 +183,14 @@ class ReadingLog:
         )
 
     def readings(self, steps: range) -> Series:
+        return series_of(self.as_sent(steps), steps, self._served)
+
+    def as_sent(self, steps: range) -> StoredRows:
         """Without those whose dates are in doubt."""
         rows = self._store.read("readings", steps, self._places)
         if (doubted_from := self.time.senders.doubted_from).min() < steps.stop:
             rows.values[rows.steps[:, None] >= doubted_from] = np.nan
-        return series_of(rows, steps, self._served)
+        return rows
 
     def misdated(self, kind: Kind, steps: range) -> Series:
         """Those that were set aside, or else those among the readings whose dates are still in doubt."""

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,17 +37,26 @@ class Issued(NamedTuple):
     forecast: QuantileForecast[np.ndarray]
     status: np.ndarray  # [sensor]
     unheard: np.ndarray  # [sensor]: it has no sound reading of any target in the window
+    latest: np.ndarray  # [time, sensor, target]: the last screened readings, as many as an outlook shows
     notes: list[str]
 
 
 class Live:
     """For one thread at a time."""
 
-    def __init__(self, run: Path, store: Path, keep: pd.Timedelta, model: str | None = None) -> None:
-        self._path, self._model, self._keep = run, model, keep
+    def __init__(
+        self,
+        run: Path,
+        store: Path,
+        keep: pd.Timedelta,
+        model: str | None = None,
+        coordinates: Path | None = None,
+    ) -> None:
+        self._path, self._model, self._keep, self._coordinates = run, model, keep, coordinates
+        self.replay: Literal["playing", "ended"] | None = None
         self.revision = 0
         self.unwritten: str | None = None  # why a write failed, until readings are stored again
-        served = Served(run, model)
+        served = Served(run, model, coordinates)
         try:
             self.store = Store(store)
             try:
@@ -77,7 +86,7 @@ class Live:
         if version == self.served.version:
             return
         try:
-            self._take_up(Served(self._path, self._model))
+            self._take_up(Served(self._path, self._model, self._coordinates))
             log.info("Now serving %s.", self.served.path)
         except (InputError, StoreFailure) as error:
             self._awaits_store = isinstance(error, StoreFailure)
@@ -200,7 +209,11 @@ class Live:
     def recent(self) -> Recent:
         served = self.served
         return read_recent(
-            self.readings(self.last(served.reach)), served.record, served.config, served.screen, {}
+            self.readings(self.last(max(served.reach, served.shown_steps))),
+            served.record,
+            served.config,
+            served.screen,
+            {},
         )
 
     def forecast(self) -> Issued:
@@ -222,8 +235,10 @@ class Live:
                     self.store.issue(served.id, now, quantiles)
             except StoreFailure as failure:
                 self.unwritten = str(failure)
-            window = recent.series.values[-served.window :, :, : served.record.targets]
-            self._issued = Issued(times, forecast, recent.status, np.isnan(window).all((0, 2)), notes)
+            targets = recent.series.values[:, :, : served.record.targets]
+            unheard = np.isnan(targets[-served.window :]).all((0, 2))
+            latest = targets[-served.shown_steps :].copy()
+            self._issued = Issued(times, forecast, recent.status, unheard, latest, notes)
         return self._issued
 
     def _known_at(self, times: pd.DatetimeIndex) -> np.ndarray | None:

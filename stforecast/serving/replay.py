@@ -7,6 +7,7 @@ import pandas as pd
 
 from stforecast.data.series import Series
 from stforecast.data.simulate import simulate
+from stforecast.data.simulation import city
 from stforecast.errors import InputError
 from stforecast.runs.use.new_readings import match
 from stforecast.serving.database import StoreFailure
@@ -23,7 +24,7 @@ def start_replay(live: Live, data: str, knows: bool) -> Iterator[None]:
     """
     served = live.served
     record, options = served.record, served.config.data
-    source = simulate()[0] if data == DEMO and record.simulated else data
+    source = _simulated(record.sensors) if data == DEMO and record.simulated else data
     series = match(source, record, options, {}).series
     first = _first_row(series, live)
     earlier = slice(max(first - live.history.time.scales.keep, 0), first)
@@ -33,7 +34,12 @@ def start_replay(live: Live, data: str, knows: bool) -> Iterator[None]:
         raise InputError(f"{data}: it cannot be replayed: {why}")
     if options.known_columns and not knows:
         live.add_known(data)
+    live.replay = "playing"
     return _play(live, series, first)
+
+
+def _simulated(sensors: tuple[str, ...]) -> Series:
+    return city.city_speeds() if sensors == city.SENSORS else simulate()[0]
 
 
 def _first_row(series: Series, live: Live) -> int:
@@ -52,6 +58,7 @@ def _play(live: Live, series: Series, first: int) -> Iterator[None]:
         while not _stored(live, Sent.of_series(series, slice(row, row + 1), live.served)):
             yield
         yield
+    live.replay = "ended"
     log.info("The replay has ended, at %s.", series.index[-1])
 
 

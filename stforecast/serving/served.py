@@ -13,6 +13,9 @@ from stforecast.runs.use.loaded import LoadedRun
 from stforecast.runs.use.predictor import Predictor
 from stforecast.runs.use.recent import reach
 from stforecast.serving.clock import Clock
+from stforecast.serving.places import distinct_names, locations_of
+
+MOST_SHOWN_STEPS = 168
 
 
 def version_of(path: Path) -> tuple[Any, ...] | None:
@@ -25,7 +28,8 @@ def version_of(path: Path) -> tuple[Any, ...] | None:
 
 
 class Served:
-    def __init__(self, path: Path, model: str | None) -> None:
+    def __init__(self, path: Path, model: str | None, coordinates: Path | None = None) -> None:
+        """A table of `coordinates` stands for the run's own."""
         self.version, self.path = version_of(path), path.resolve()
         run = LoadedRun.open(self.path, model)
         self.record, self.config, self.tables = run.record, run.config, run.tables
@@ -39,6 +43,10 @@ class Served:
         self.reach = reach(record, self.config, self.screen)
         self.raw_screen = record.raw_screen(self.config.data)
         self.sensors = SensorIndex(record.sensors)
+        self.locations = locations_of(run, coordinates)
+        self.names = distinct_names(record.sensors, self.locations.names if self.locations else None)
+        # Of the past, up to the present, in an outlook
+        self.shown_steps = 1 + min(max(self.window, 2 * self.horizon), MOST_SHOWN_STEPS)
 
     def series(self, values: np.ndarray, steps: range) -> Series:
         record = self.record
@@ -54,7 +62,7 @@ class Served:
         )
 
     def describe(self) -> dict[str, Any]:
-        record, places = self.record, self.tables.coordinates
+        record, places = self.record, self.locations.coordinates if self.locations else None
         targets = [
             {
                 "channel": record.channels[target],
@@ -76,6 +84,7 @@ class Served:
             "horizon": self.horizon,
             "targets": targets,
             "sensors": record.sensors,
+            "names": self.names,
             "coordinates": None
             if places is None
             else [None if np.isnan(p).any() else p.tolist() for p in places],

@@ -1,7 +1,6 @@
 """From the flags of `stforecast serve` to a running server."""
 
 import socket
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -10,12 +9,14 @@ import uvicorn
 
 from stforecast.data.intervals import parse_interval
 from stforecast.errors import InputError
+from stforecast.runs.store.folder import RunFolder
 from stforecast.serving.access import is_loopback
 from stforecast.serving.app import create_app
 from stforecast.serving.connections import TimedConnection
 from stforecast.serving.database import StoreFailure
 from stforecast.serving.live import Live
 from stforecast.serving.replay import start_replay
+from stforecast.serving.replay_store import ReplayStore
 
 SHORTEST_TOKEN = 8
 GRACE_SECONDS = 5  # for requests under way, when the server is told to stop
@@ -30,6 +31,7 @@ def serve(
     keep: str,
     token: str | None,
     known: Path | None,
+    coordinates: Path | None,
     replay: str | None,
     pace: float,
     model: str | None,
@@ -45,14 +47,19 @@ def serve(
     age = parse_interval("--keep", keep)
     with ExitStack() as opened:
         listener = opened.enter_context(_listen(host, port))
-        if store is None and replay:
-            store = Path(opened.enter_context(tempfile.TemporaryDirectory()))
-        live = Live(run, store or Path(f"{run.absolute()}-store"), age, model)
+        own_store = ReplayStore(run, replay) if store is None and replay else None
+        if own_store is not None:
+            RunFolder.open(run)  # a mistyped run gets no folder beside it
+            own_store.prepare()
+            store = own_store.folder
+        live = Live(run, store or Path(f"{run.absolute()}-store"), age, model, coordinates)
         opened.enter_context(closing(live.store))
         try:
             turns = None if replay is None else start_replay(live, replay, known is not None)
         except StoreFailure as failure:
             raise InputError(str(failure)) from None
+        if own_store is not None and turns is not None:
+            turns = own_store.watching(turns)
         if known is not None:
             with suppress(StoreFailure):  # the stored inputs are served, and `/feed` names the cause
                 live.add_known(known)

@@ -26,13 +26,17 @@ class FeedThreads:
         """One at a time, since a body takes many times its size in memory."""
         return await asyncio.wrap_future(self._parsing.submit(work))
 
+    async def slowly(self, work: Callable[[], T]) -> T:
+        """For work that needs nothing more of the feed."""
+        return await asyncio.wrap_future(self._slow.submit(work))
+
     async def report(self, prepare: Callable[[Live], Callable[[], T]]) -> T:
         """No older than the request. Those that wait together share one."""
         wanted = self.live.revision
         async with self._reporting:
             if self._reports.get(prepare, (-1,))[0] < wanted:
                 revision, finish = await self(lambda: (self.live.revision, prepare(self.live)))
-                self._reports[prepare] = revision, await asyncio.wrap_future(self._slow.submit(finish))
+                self._reports[prepare] = revision, await self.slowly(finish)
             return self._reports[prepare][1]
 
     async def repeat(self, work: Callable[[], object], seconds: float) -> None:

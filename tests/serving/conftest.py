@@ -141,3 +141,25 @@ def odd_roads(whole, train_quickly):
     places = pd.DataFrame({"id": names[:10], "latitude": north, "longitude": east})
     places[["latitude", "longitude"]] = places[["latitude", "longitude"]] / 100 + [51, 7]
     return frame, train_quickly(frame, coordinates=places, unit="mph")
+
+
+@pytest.fixture(scope="session")
+def two_way(whole, train_quickly):
+    """A road with five sites, each with a sensor for either direction. The last sensor has no place."""
+
+    class TwoWay:
+        frame, spacing = whole, 700  # metres
+        names = (
+            '<img src=x onerror=alert(1)> "a\\b"',
+            "A1 Northbound, between the junctions of Mill Lane and Kings Road",
+            "Łódź, &amp; Co, or Lodz",
+            *(f"A1 Northbound, between the junctions of Mill Lane and exit {each}" for each in range(3, 10)),
+            whole.columns[10],
+        )
+
+    sites = np.array([0, 1, 2, 3, 4, 4, 3, 2, 1, 0])
+    places = pd.DataFrame({"id": whole.columns[:10], "name": TwoWay.names[:10], "latitude": 51.0})
+    places["longitude"] = 7 + sites * TwoWay.spacing / (111_195 * np.cos(np.radians(51)))
+    links = np.diag([1.0, 1, 1, 1, 0, 1, 1, 1, 1, 0], 1)
+    TwoWay.run = train_quickly(whole, graph=links, coordinates=places, unit="mph", probe=False)
+    return TwoWay

@@ -56,7 +56,18 @@ def test_mistakes_in_the_command(command, trained, serve, tmp_path, request, mon
 def test_a_token_guards_every_route_but_liveness(serve):
     server = serve(token="correct horse")
     assert server.json("/healthz") == {"status": "ok"}
-    for route in "/", "/run", "/feed", "/forecast", "/readings", "/sensors", "/accuracy", "/metrics":
+    pages = "/", "/dashboard/main.js", "/dashboard/snapshot"
+    for route in (
+        *pages,
+        "/run",
+        "/feed",
+        "/forecast",
+        "/outlook",
+        "/readings",
+        "/sensors",
+        "/accuracy",
+        "/metrics",
+    ):
         assert server.get(route).status_code == 401
     for route in "/readings", "/known":
         assert server.post(route, json=[], headers={"Authorization": "Bearer wrong é"}).status_code == 401

@@ -44,6 +44,7 @@ def test_a_store_of_the_release_opens_whole(released, serve):
     scores = server.json("/accuracy")
     found = scores["forecasts"], scores["recent"]["model"]["overall"]["mae"], scores["stretch"]
     assert found == pytest.approx((20, 5.84175, 1.04366), rel=1e-4)  # as the release answered
+    assert b"headline" in server.get("/dashboard/snapshot").content
     server.feed(DATA[80:81])
     assert server.present() == DATA.index[80] and server.json("/feed")["problems"] == []
 
@@ -97,6 +98,7 @@ def test_on_a_full_disk_nothing_is_acknowledged_and_all_is_answered(serve, train
     assert feed["ready"] and feed["problem_kinds"] == ["store_unwritable"]
     assert "disk is full" in feed["problems"][0] and "restore" not in feed["problems"][0].lower()
     assert server.gauges()["problem", "store_unwritable"] == 1 and server.get("/healthz").ok
+    assert b"disk is full" in server.get("/dashboard/snapshot").content
     assert server.present() == server.stored().index[-1] == whole.index[9]
     fill_disk(server, full=False)
     server.feed(whole[10:20])
@@ -143,6 +145,7 @@ def test_damage_while_serving_is_named_and_unhealthy(serve, whole, tmp_path, har
     feed = server.json("/feed")
     assert not feed["ready"] and feed["problem_kinds"] == ["store_damaged"]
     assert server.gauges()["problem", "store_damaged"] == 1
+    assert b"is damaged" in server.get("/dashboard/snapshot").content
 
 
 def test_a_store_of_a_later_format_is_left_alone(serve, tmp_path):

@@ -1,22 +1,14 @@
 """What the server says of its own errors and of its detectors, and how it changes its run."""
 
-import re
 import shutil
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import requests
-import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
 
 import stforecast
-from stforecast.data.simulate import simulate
-from stforecast.serving.replay import start_replay
 
 pytestmark = pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
 
@@ -125,38 +117,6 @@ def test_an_updated_run_is_taken_up_while_requests_go_on(serve, trained, train_q
     server.agrees(newer.predict(grown[:30], status=True))
 
 
-def test_a_replay_starts_after_training_and_goes_on_where_it_stopped(serve, roads, trained):
-    live = serve().live
-    turns = start_replay(live, str(roads.csv), knows=False)
-    first = roads.frame.index.get_loc(live.served.clock.spell(live.present))
-    assert first + 1 >= len(roads.frame) - trained.metrics["protocol"]["windows"]["test"] - 2
-    next(turns), next(turns), next(start_replay(live, str(roads.csv), knows=False))
-    stored = live.readings(live.store.span()).values[..., 0]
-    np.testing.assert_allclose(stored, roads.frame[: first + 4], rtol=1e-6)
-
-
-@pytest.mark.slow
-def test_the_demos_readings_are_replayed_by_the_command(command, train_quickly, monkeypatch):
-    series = simulate()[0]
-    run = train_quickly(replace(series, values=series.values[:600], index=series.index[:600]))
-    listen = uvicorn.Server.run
-
-    def listen_briefly(server, sockets):
-        (thread := threading.Thread(target=listen, args=(server, sockets))).start()
-        try:
-            with requests.Session() as session:
-                session.trust_env, url = False, f"http://127.0.0.1:{sockets[0].getsockname()[1]}"
-                assert any(session.get(f"{url}/accuracy").json()["forecasts"] >= 3 for _ in range(10**4))
-                assert session.get(f"{url}/run").json()["simulated"]
-        finally:
-            server.should_exit = True
-            thread.join()
-
-    monkeypatch.setattr(uvicorn.Server, "run", listen_briefly)
-    printed = command("serve", run.path, "--replay", "demo", "--port", 0, "--pace", 0.01).stdout
-    assert not Path(re.search(r"store in (.*)\. Ctrl", printed)[1]).exists()
-
-
 def test_a_run_of_the_release_is_served(serve, request):
     folder = request.config.rootpath / "tests/format-1"
     run, data = (
@@ -167,7 +127,7 @@ def test_a_run_of_the_release_is_served(serve, request):
     server.feed(data[:-1])
     server.agrees(run.predict(data[:-1], status=True))
     server.feed(data[-1:])
-    assert server.json("/accuracy")["forecasts"] == 1
+    assert server.json("/accuracy")["forecasts"] == 1 and server.get("/dashboard/snapshot").ok
 
 
 def test_a_reading_ahead_of_the_present_widens_nothing_yet(serve, whole):
