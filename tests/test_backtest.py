@@ -59,6 +59,7 @@ def test_the_folds_tile_the_period_and_are_scored_as_by_hand(done, table):
     assert folds[2]["coverage"] != folds[2]["coverage_unadapted"]
     page = (out / "report.html").read_text()
     assert "3 folds of 5 days (the last has 3 days)" in page
+    assert "Forecasts of 3 sensors in the DataFrame, up to 7 hours" in page and "--first" not in page
     assert "Coverage in each fold" in page and "of speed by sensor" in page and "<c>" not in page
 
 

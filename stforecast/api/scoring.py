@@ -81,7 +81,8 @@ def saved_report(
     channels = list(dict.fromkeys(subject.channel for subject in scored))
     units = dict(zip(channels, split_units(unit, len(channels)) or (), strict=False))
     source = source_name(predictions)
-    report = SavedReport(source, scored, units, interval and interval.total_seconds(), below)
+    readings = str(data) if isinstance(data, str | Path) else None
+    report = SavedReport(source, scored, units, interval and interval.total_seconds(), below, readings)
     if out:
         write_document(report.document(), out, figures)
     return report

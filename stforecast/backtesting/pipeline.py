@@ -126,7 +126,7 @@ def backtest(
             if not finished:
                 raise InputError(f"{series.source}: no fold has a possible reading. Give --no-screen.")
             result = BacktestResult(refit, series.sensors, tuple(finished))
-            write_page(result, record, settings, folder.path / REPORT, figures)
+            write_page(result, series.source, record, settings, folder.path / REPORT, figures)
             document = write_result(result)
             folder.write(RESULT, document)
     return document

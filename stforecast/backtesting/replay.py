@@ -101,6 +101,7 @@ class Backtest:
             end=fold.end.isoformat(),
             run=run.path.relative_to(self.folder.path).as_posix(),
             targets=ByTarget.of(record.channels, targets),
+            borrows_quantiles=run.folder.borrows_quantiles,
         )
 
 

@@ -31,6 +31,7 @@ class FoldResult:
     end: str
     run: str  # the folder of the run that forecast it, within the backtest's
     targets: ByTarget[FoldScores]
+    borrows_quantiles: bool | None = None  # as in that run's scores; an older fold does not say
 
 
 @dataclass(frozen=True)

@@ -23,18 +23,16 @@ def read_result(document: Json) -> BacktestResult:
 
 
 def write_fold(fold: FoldResult) -> Json:
-    return {
-        "start": fold.start,
-        "end": fold.end,
-        "run": fold.run,
-        **write_targets(fold.targets, _write_target),
-    }
+    document: Json = {"start": fold.start, "end": fold.end, "run": fold.run}
+    if fold.borrows_quantiles is not None:
+        document["borrows_quantiles"] = fold.borrows_quantiles
+    return document | write_targets(fold.targets, _write_target)
 
 
 def read_fold(document: Json) -> FoldResult:
-    return FoldResult(
-        document["start"], document["end"], document["run"], read_targets(document, _read_target)
-    )
+    targets = read_targets(document, _read_target)
+    borrows_quantiles = document.get("borrows_quantiles")
+    return FoldResult(document["start"], document["end"], document["run"], targets, borrows_quantiles)
 
 
 def _write_target(scores: FoldScores) -> Json:

@@ -1,6 +1,5 @@
 """`probe`."""
 
-import io
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +71,6 @@ def probe(run: Path | None, model: str | None, figure: Path | None, as_json: boo
     else:
         click.echo(diagnosis)
     if figure:
-        from stforecast.io.writing import write_whole
+        from stforecast.io.pictures import write_picture
 
-        diagnosis.figure().savefig(image := io.BytesIO(), format=figure.suffix[1:].lower(), dpi=150)
-        write_whole(figure, image.getvalue())
+        write_picture(diagnosis.figure(), figure, dpi=150)

@@ -32,7 +32,8 @@ def health(data: str, as_json: bool, out: Path | None, **flags: Any) -> None:
     from stforecast.faults.findings import FaultSummary, periods, spell_time
     from stforecast.io.spelling import counted
     from stforecast.reading.health import read_for_health
-    from stforecast.reporting.health import NOTHING, check_ending, write_health
+    from stforecast.reporting.detectors import NOTHING
+    from stforecast.reporting.health import check_ending, write_health
     from stforecast.runs.store.outputs import check_output
 
     if out:

@@ -59,7 +59,7 @@ def update(
         stforecast.load(run, model).update(data, out, **given(flags) | parse_assignments(assignments))
     if is_first():
         new = RunFolder.open(out)
-        click.echo("\n".join([run_text(new), "", *update_lines(new.scores)]))
+        click.echo("\n".join([run_text(new), "", *update_lines(new)]))
 
 
 @click.command(

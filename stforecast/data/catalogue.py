@@ -56,6 +56,7 @@ class Dataset:
     start: str | None = None
     freq: str = "5min"
     zeros: str = "missing"  # as published tables take them
+    unit: str | None = None
     header: str | None = None  # of a matrix without times
     close_gaps: bool = False  # published tables use the rows as they are, across a skipped hour
     unweighted: bool = False  # the graph lists adjacent sensors only, and its authors weigh each link 1
@@ -77,7 +78,8 @@ def _pems(name: str, start: str) -> Dataset:
 
 def _dcrnn(readings: Download, ending: str, close_gaps: bool = False) -> Dataset:
     graph, locations = _file(f"adj_mx{ending}.pkl"), _file(f"graph_sensor_locations{ending}.csv")
-    return Dataset(Path(readings.name).stem, readings, graph, (0.7, 0.2), locations, close_gaps=close_gaps)
+    name = Path(readings.name).stem
+    return Dataset(name, readings, graph, (0.7, 0.2), locations, unit="mph", close_gaps=close_gaps)
 
 
 _ENTRIES = [

@@ -63,6 +63,7 @@ class Series:
     zeros_found: ZeroReport = ZeroReport()
     date_order: str | None = None  # of dates that were written like 01/02/2024
     time_unit: str | None = None  # of times of day that were written as one number
+    unit: str | None = None  # of the targets, where their source is known to have one
     stated: tuple[str | None, ...] = ()  # what `--unit` says is measured: for all targets, or for each
     zeros_given: bool = False  # and not found from what was measured. A run of real ones then stays
     raw_limits: tuple[Limits, ...] | None = None  # of the single readings, where they were averaged

@@ -36,7 +36,7 @@ def simulate(sensors: int = 24, days: int = 14, seed: int = 0) -> tuple[Series, 
     graph = sparse.csr_array((np.ones(len(linked), np.float32), (linked, downstream[linked])), (sensors,) * 2)
     names = tuple(f"sim-{sensor:03d}" for sensor in range(sensors))
     values = np.maximum(speed, 1).astype(np.float32)[..., None]
-    return Series(values, index, names, FREQ, source=SIMULATED), graph
+    return Series(values, index, names, FREQ, source=SIMULATED, unit="mph"), graph
 
 
 def lay_out(graph: sparse.csr_array) -> np.ndarray:

@@ -37,6 +37,8 @@ def write_scores(scores: RunScores) -> Json:
         "protocol": to_json(scores.protocol),
         **write_targets(scores.targets, _write_target),
     }
+    if scores.borrows_quantiles is not None:
+        document["borrows_quantiles"] = scores.borrows_quantiles
     if scores.update is not None:
         document["update"] = _write_update(scores.update)
     return document
@@ -54,7 +56,7 @@ def read_scores(document: Json, sensors: int, targets: int) -> RunScores:
         _check_errors(target, protocol.horizon)
         _check_sensors(target, sensors)
     update = _read_update(document["update"]) if "update" in document else None
-    return RunScores(protocol, by_target, update)
+    return RunScores(protocol, by_target, update, document.get("borrows_quantiles"))
 
 
 def write_forecaster(scores: ForecasterScores) -> Json:

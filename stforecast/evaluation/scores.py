@@ -230,6 +230,8 @@ class RunScores:
     protocol: ScoredProtocol
     targets: ByTarget[TargetScores]
     update: UpdateComparison | None = None
+    # Whether the model forecasts one number, so that the intervals and jams score a fit to its errors
+    borrows_quantiles: bool | None = None
 
 
 @dataclass(frozen=True)

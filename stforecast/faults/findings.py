@@ -1,5 +1,6 @@
 """Faults as a user is given them: a table of periods, and its summary."""
 
+from dataclasses import dataclass
 from typing import Self
 
 import pandas as pd
@@ -31,6 +32,19 @@ class Period(Settings):
     end: str
 
 
+@dataclass(frozen=True)  # far quicker to check than `Settings`, and a large network has thousands
+class FaultySensor:
+    """One kind of fault at one sensor."""
+
+    sensor: str
+    target: int  # its place among the channels
+    periods: int
+    share: float  # of the sensor's steps
+    start: str  # of its longest period
+    end: str
+    ongoing: bool  # one of its periods lasts to the end of the readings
+
+
 class FaultSummary(Settings):
     """One kind of fault, over a whole series."""
 
@@ -39,11 +53,16 @@ class FaultSummary(Settings):
     periods: int
     share: float  # of all sensors' steps
     longest: tuple[Period, ...]
+    by_sensor: tuple[FaultySensor, ...] | None = None  # all, by falling share; an older run has none
 
     @classmethod
     def of_each(cls, series: Series, faults: pd.DataFrame) -> tuple[Self, ...]:
         """Of the kinds that occur."""
-        named = periods(series, faults).assign(steps=faults["last"] - faults["first"] + 1)
+        named = periods(series, faults).assign(
+            target=faults["channel"],
+            steps=faults["last"] - faults["first"] + 1,
+            ongoing=faults["last"] == len(series.index) - 1,
+        )
         return tuple(
             cls(
                 fault=fault,
@@ -54,6 +73,7 @@ class FaultSummary(Settings):
                     Period(sensor=row.sensor, start=spell_time(row.start), end=spell_time(row.end))
                     for row in some.nlargest(LONGEST, "steps").itertuples()
                 ),
+                by_sensor=_by_sensor(some, len(series.index)),
             )
             for fault in FAULTS
             if len(some := named[named["fault"] == fault])
@@ -63,6 +83,29 @@ class FaultSummary(Settings):
         share = f"{self.share:.1%}" if self.share >= 0.001 else "under 0.1%"
         where = f"{counted(self.periods, 'period')} at {counted(self.sensors, 'sensor')}"
         return f"{self.fault}: {where}, {share} of the time"
+
+
+def _by_sensor(of_one_fault: pd.DataFrame, steps: int) -> tuple[FaultySensor, ...]:
+    longest_first = of_one_fault.sort_values("steps", ascending=False, kind="stable")
+    totals = longest_first.groupby(["sensor", "target"], sort=False, as_index=False).agg(
+        periods=("steps", "size"),
+        steps=("steps", "sum"),
+        start=("start", "first"),
+        end=("end", "first"),
+        ongoing=("ongoing", "any"),
+    )
+    return tuple(
+        FaultySensor(
+            sensor=row.sensor,
+            target=row.target,
+            periods=row.periods,
+            share=row.steps / steps,
+            start=spell_time(row.start),
+            end=spell_time(row.end),
+            ongoing=row.ongoing,
+        )
+        for row in totals.sort_values("steps", ascending=False, kind="stable").itertuples()
+    )
 
 
 def spell_time(time: pd.Timestamp) -> str:

@@ -107,7 +107,8 @@ def _published(entry: catalogue.Dataset, given: Given, feed: Feed | None) -> Ser
         ids = path.read_text("utf-8-sig", "replace").split()
         check_ids(str(path), ids, len(readings.sensors))
         readings = replace(readings, sensors=ids)
-    return replace(to_series(readings, given, notes, feed, entry.close_gaps), split=entry.split)
+    series = to_series(readings, given, notes, feed, entry.close_gaps)
+    return replace(series, split=entry.split, unit=entry.unit)
 
 
 def _told_of_zeros(series: Series, options: ReadOptions) -> Series:

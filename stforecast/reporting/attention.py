@@ -23,7 +23,7 @@ from stforecast.diagnosis.show.maps import (
 from stforecast.diagnosis.show.plots import OCTAVES, draw_effects, draw_hops, draw_ratio
 from stforecast.diagnosis.show.sentences import about_layer, about_skipped, about_whole_model, remarks
 from stforecast.diagnosis.show.tables import ProbeTable, Row, conditions_table, probe_tables
-from stforecast.reporting.document import Block, Figures, Section
+from stforecast.reporting.document import Block, CsvDownload, Figures, Section
 from stforecast.reporting.figures import Figure, add_colour_bar, new_axes
 from stforecast.reporting.table import Cell, Number, ReportTable
 
@@ -40,15 +40,34 @@ def attention_blocks(diagnosis: Diagnosis | None) -> list[Block]:
     layers = diagnosis.all_layers
     drawn = _sinks_and_first_others(layers)
     if len(drawn) < len(layers):
-        blocks.append(f"{len(drawn)} of the {len(layers)} layers are drawn, those with a sink first.")
+        blocks.append(
+            f"{len(drawn)} of the {len(layers)} layers are drawn, those with a sink first. "
+            "`stforecast probe --figure` draws them all."
+        )
     blocks += [_layer(layer) for layer in drawn]
     skipped = about_skipped(diagnosis)
     if skipped.sentences:
-        blocks.append(Section(skipped.heading, skipped.sentences, folded=True))
+        blocks.append(Section(skipped.heading, [*skipped.sentences, _all_skipped(diagnosis)], folded=True))
     whole_model = _whole_model(diagnosis)
     if whole_model.blocks:
         blocks.append(whole_model)
     return blocks
+
+
+def _all_skipped(diagnosis: Diagnosis) -> CsvDownload:
+    shown = {layer.name for layer in diagnosis.all_layers}
+    rows = [[each.name, each.reason] for each in diagnosis.skipped if each.name not in shown]
+    return CsvDownload("skipped.csv", ReportTable(["layer", "reason"], rows, "Every skipped layer"))
+
+
+def _all_conditions(layer: Layer) -> CsvDownload:
+    rows: list[list[Cell]] = [
+        [condition, label, Number(rate)]
+        for condition, rates in layer.sink_rate_by.items()
+        for label, rate in rates.items()
+    ]
+    table = ReportTable(["condition", "label", "sink rate"], rows, "Every condition")
+    return CsvDownload("conditions.csv", table)
 
 
 def _sinks_and_first_others(layers: Sequence[Layer]) -> list[Layer]:
@@ -101,7 +120,7 @@ def _layer(layer: Layer) -> Section:
     conditions = conditions_table(layer)
     if conditions.rows:
         untitled = _table(replace(conditions, title=""))
-        blocks.append(Section(conditions.title, [untitled], folded=True))
+        blocks.append(Section(conditions.title, [untitled, _all_conditions(layer)], folded=True))
     return Section(passage.heading, blocks)
 
 

@@ -1,7 +1,7 @@
 """Where a run's error falls: by sensor, by time of day, and by the state of the traffic."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from stforecast.evaluation.metrics import as_array
 from stforecast.evaluation.scores import BreakdownScores
 from stforecast.formatting import column_format
-from stforecast.reporting.document import Block, CsvDownload, Figures
+from stforecast.reporting.document import Block, Figures
 from stforecast.reporting.figures import (
     BLANK,
     COLOURS,
@@ -20,7 +20,8 @@ from stforecast.reporting.figures import (
     draw_line,
     new_axes,
 )
-from stforecast.reporting.labels import in_unit
+from stforecast.reporting.labels import in_unit, with_unit
+from stforecast.reporting.long_lists import download, first_rows, named_sensors
 from stforecast.reporting.odds import LOW
 from stforecast.reporting.table import Cell, Number, ReportTable
 
@@ -30,6 +31,7 @@ MOST_HINTS = 1000  # past this many sensors, the map is a bitmap and names none 
 MOST_DOTS = 10_000  # past this many, the worst would cover all the others, so a dot stands for an area
 AREAS = 80  # along the map's longer side
 KM_PER_DEGREE = 111.2
+FAULT_SHARES = "A fault comes with its share of the sensor's time, in all the readings and not only the test."
 
 
 def breakdown_blocks(
@@ -38,23 +40,49 @@ def breakdown_blocks(
     coordinates: np.ndarray | None,
     unit: str | None,
     speed: bool,
+    faults: Mapping[str, str] | None = None,
 ) -> list[Block]:
+    """`faults` has a few words on each faulty sensor."""
     errors = as_array(breakdown.sensor)
     order = np.argsort(-errors, kind="stable")  # worst first, and NaN last
     spec = column_format(float(np.nanmedian(errors)))
     cells = [Number(error, spec) for error in breakdown.sensor]
-    hints = np.array([f"{sensor}: {cell}" for sensor, cell in zip(sensors, cells, strict=True)], object)
+    hints = np.array([_hint(sensor, cell, unit) for sensor, cell in zip(sensors, cells, strict=True)], object)
     figures = [_ranked(errors[order], hints[order], unit), _by_hour(breakdown.hour, spec, unit)]
     if coordinates is not None and np.isfinite(coordinates).all(1).any():
         figures.insert(0, _map(errors[order], coordinates[order], hints[order], spec, unit))
-    rows: list[list[Cell]] = [[sensors[at], cells[at]] for at in order]
-    title = "Sensors with the largest test error"
+    worst = order[0]
+    unscored = [sensor for sensor, error in zip(sensors, breakdown.sensor, strict=True) if error is None]
     return [
         Figures(figures),
         _by_state(breakdown, spec, unit, speed),
-        ReportTable(["sensor", "MAE"], rows[:LISTED], in_unit(title, unit)),
-        CsvDownload("sensors.csv", ReportTable(["sensor", "mae"], rows, f"All {len(rows):,} sensors")),
+        f"The worst sensor, with the largest error over the whole test, is {sensors[worst]}: "
+        f"its MAE is {with_unit(str(cells[worst]), unit)}.",
+        *_sensor_table([sensors[at] for at in order], [cells[at] for at in order], unit, faults),
+        *named_sensors("With no reading in the test, and so no error", unscored, "unscored.csv"),
     ]
+
+
+def _hint(name: str, error: Number, unit: str | None) -> str:
+    return f"{name}: {with_unit(str(error), None if error.value is None else unit)}"
+
+
+def _sensor_table(
+    sensors: Sequence[str], errors: Sequence[Number], unit: str | None, faults: Mapping[str, str] | None
+) -> list[Block]:
+    """Its first rows, and all of it as a CSV."""
+    marks = [(faults or {}).get(sensor, "") for sensor in sensors]
+    rows: list[list[Cell]] = [[*row] for row in zip(sensors, errors, marks, strict=True)]
+    faulty = [place for place, mark in enumerate(marks[:LISTED]) if mark]
+    notes = [FAULT_SHARES] if faulty else ["None of them had a fault."] if faults else []
+    title = in_unit("Sensors with the largest test error", unit)
+    table = ReportTable(["sensor", "MAE", "faults"], rows, title, notes, highlighted=faulty)
+    sheet = ReportTable(["sensor", "mae", "faults", "unit"], [[*row, unit or ""] for row in rows])
+    if not faulty:
+        table = table.with_columns([0, 1])
+    if faults is None:  # an empty cell would say that the sensor was sound
+        sheet = sheet.with_columns([0, 1, 3])
+    return [first_rows(table, LISTED), download(sheet, "sensors.csv", "sensor")]
 
 
 def _ranked(errors: np.ndarray, hints: np.ndarray, unit: str | None) -> Figure:
@@ -73,7 +101,10 @@ def _ranked(errors: np.ndarray, hints: np.ndarray, unit: str | None) -> Figure:
 
 def _by_hour(by_hour: Sequence[float | None], spec: str, unit: str | None) -> Figure:
     axes = new_axes("local time of the target", axis_label("MAE", unit))
-    hints = [f"{hour:02d}:00 to {hour + 1:02d}:00: {Number(mae, spec)}" for hour, mae in enumerate(by_hour)]
+    hints = [
+        _hint(f"{hour:02d}:00 to {hour + 1:02d}:00", Number(mae, spec), unit)
+        for hour, mae in enumerate(by_hour)
+    ]
     draw_bars(axes, np.arange(24) + 0.5, by_hour, hints)
     axes.set(xlim=(0, 24), xticks=range(0, 25, 6))
     axes.xaxis.set_major_formatter("{x:02.0f}:00")

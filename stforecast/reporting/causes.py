@@ -57,18 +57,33 @@ def likely_causes(target: Target, on_new_data: TargetScores | None = None) -> li
 def causes_by_sensor(
     by_sensor: SensorScores, baseline: str, sensors: tuple[str, ...], untrained: tuple[str, ...] = ()
 ) -> list[str]:
+    scored = np.array(by_sensor.count) > 0
+    causes = [
+        _few_sensors(sensors_behind_a_loss(by_sensor, baseline, sensors, untrained), untrained),
+        _shifted_level(as_array(by_sensor.level)),
+        _small_sensors(as_array(by_sensor.mae["model"])[scored], as_array(by_sensor.mae[baseline])[scored]),
+    ]
+    return [cause for cause in causes if cause]
+
+
+def sensors_behind_a_loss(
+    by_sensor: SensorScores, baseline: str, sensors: tuple[str, ...], untrained: tuple[str, ...] = ()
+) -> list[str]:
+    """The few without which the model would be ahead of the `baseline`. Empty if it would take more."""
     count = np.array(by_sensor.count)
     scored = count > 0
     names = np.array(sensors)[scored]
-    model = as_array(by_sensor.mae["model"])[scored]
-    rule = as_array(by_sensor.mae[baseline])[scored]
-    excess = (model - rule) * count[scored]
-    causes = [
-        _few_sensors(names, excess, untrained),
-        _shifted_level(as_array(by_sensor.level)),
-        _small_sensors(model, rule),
-    ]
-    return [cause for cause in causes if cause]
+    behind = as_array(by_sensor.mae["model"]) - as_array(by_sensor.mae[baseline])
+    excess = (behind * count)[scored]  # each sensor's total error beyond the baseline's
+    is_untrained = np.isin(names, untrained)
+    if is_untrained.any() and excess[~is_untrained].sum() <= 0:
+        return names[is_untrained].tolist()
+    largest_first = np.argsort(-excess)
+    most = min(max(int(FEW_SENSORS * len(names)), 1), len(names) - 1)
+    for few in range(1, most + 1):
+        if excess[largest_first[few:]].sum() < 0:
+            return names[largest_first[:few]].tolist()
+    return []
 
 
 def _diverged(target: Target) -> str | None:
@@ -108,23 +123,18 @@ def _days(hours_of_week: np.ndarray) -> str:
     return joined([DAY_NAMES[day] for day in np.unique(hours_of_week // 24)])
 
 
-def _few_sensors(names: np.ndarray, excess: np.ndarray, untrained: tuple[str, ...]) -> str | None:
-    """`excess` is each sensor's total error beyond the baseline's."""
-    is_untrained = np.isin(names, untrained)
-    if is_untrained.any() and excess[~is_untrained].sum() <= 0:
+def _few_sensors(names: list[str], untrained: tuple[str, ...]) -> str | None:
+    if not names:
+        return None
+    if set(names) <= set(untrained):
         return (
-            f"The loss comes from {counted(int(is_untrained.sum()), 'sensor')} with next to no readings in "
-            f"training: {listed(names[is_untrained].tolist())}. Train again once there are more."
+            f"The loss comes from {counted(len(names), 'sensor')} with next to no readings in "
+            f"training: {listed(names)}. Train again once there are more."
         )
-    worst_first = np.argsort(-excess)
-    most = min(max(int(FEW_SENSORS * len(names)), 1), len(names) - 1)
-    for few in range(1, most + 1):
-        if excess[worst_first[few:]].sum() < 0:
-            return (
-                f"The loss comes from {counted(few, 'sensor')}: {listed(names[worst_first[:few]].tolist())}. "
-                "On the others together the model is ahead. `stforecast health` looks for faults."
-            )
-    return None
+    return (
+        f"The loss comes from {counted(len(names), 'sensor')}: {listed(names)}. "
+        "On the others together the model is ahead. `stforecast health` looks for faults."
+    )
 
 
 def _shifted_level(levels: np.ndarray) -> str | None:

@@ -6,9 +6,11 @@ from stforecast.evaluation.drift import NETWORK_FROM, SHIFTED
 from stforecast.evaluation.scores import Drift, DriftedSensor, RunScores, UpdateVerdict
 from stforecast.formatting import format_number
 from stforecast.io.spelling import counted, listed
-from stforecast.reporting.labels import spaced
+from stforecast.reporting.labels import spaced, with_unit
 from stforecast.reporting.table import Cell, Number, ReportTable
 from stforecast.reporting.table_formats import as_text
+from stforecast.reporting.targets import unit_of
+from stforecast.runs.store.folder import RunFolder
 
 MOST_NAMED = 20
 REASONS = {"error": "its error rose", "level": "its level moved"}
@@ -68,22 +70,23 @@ def drift_row(drifted: DriftedSensor) -> list[Cell]:
     ]
 
 
-def update_lines(scores: RunScores) -> list[str]:
+def update_lines(run: RunFolder) -> list[str]:
     """Empty unless the run is an update of another."""
-    update = scores.update
+    update = run.scores.update
     if update is None:
         return []
     period = " to ".join(time[:16].replace("T", " ") for time in (update.start, update.end))
     lines = [f"This run is an update of {update.run}. Both forecast {period}, which neither has learned."]
-    for name, verdict in update.targets.named():
-        lines.append(("" if name is None else f"{name}: ") + _verdict_text(verdict))
+    for target, (name, verdict) in enumerate(update.targets.named()):
+        text = _verdict_text(verdict, unit_of(run.record, target))
+        lines.append(text if name is None else f"{name}: {text}")
     for verb, sensors in ("Added", update.added), ("Dropped", update.retired):
         if sensors:
             lines.append(f"{verb} {counted(len(sensors), 'sensor')}: {listed(sensors)}.")
     return lines
 
 
-def _verdict_text(verdict: UpdateVerdict) -> str:
+def _verdict_text(verdict: UpdateVerdict, unit: str | None) -> str:
     if verdict.better is None:
         return "They cannot be compared, since the sensors that they share have no reading then."
     better = verdict.better
@@ -92,6 +95,6 @@ def _verdict_text(verdict: UpdateVerdict) -> str:
     claim = "is better" if verdict.clear else "is better here"
     doubt = "" if verdict.clear else " This test cannot tell whether it would on other days too."
     return (
-        f"The {better} run {claim}, with an MAE of {mae[better]} "
+        f"The {better} run {claim}, with an MAE of {with_unit(mae[better], unit)} "
         f"against the {other} run's {mae[other]}.{doubt}"
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from stforecast.evaluation.statistics import FEWEST_BLOCKS, LEVEL, POWER, Difference
 from stforecast.formatting import column_format
-from stforecast.reporting.figures import COLOURS, INK, SOFT, Figure, new_axes, shortened
+from stforecast.reporting.figures import COLOURS, INK, SOFT, Figure, new_axes, short_names
 from stforecast.reporting.table import Cell, Number, ReportTable
 
 Comparison = tuple[str, str, Difference]  # a forecaster, its reference, and their difference
@@ -17,7 +17,9 @@ def verdict(found: Difference) -> str:
     return f"{found.verdict}, on one seed" if decided and found.on_one_seed else found.verdict
 
 
-def difference_table(comparisons: Sequence[Comparison], measure: str, corrected_for: int) -> ReportTable:
+def difference_table(
+    comparisons: Sequence[Comparison], measure: str, unit: str | None, corrected_for: int
+) -> ReportTable:
     """`corrected_for` counts the comparisons whose intervals hold together."""
     rows: list[list[Cell]] = [
         [
@@ -31,11 +33,12 @@ def difference_table(comparisons: Sequence[Comparison], measure: str, corrected_
         ]
         for name, reference, found in comparisons
     ]
+    in_unit = [f"The {measure} is in {unit}."] if unit else []
     return ReportTable(
         ["forecaster", "reference", "verdict", "seeds", measure, "mean", "low", "high", "detectable"],
         rows,
         f"Paired differences in overall test {measure}",
-        _method([found for *_, found in comparisons], corrected_for),
+        [*in_unit, *_method([found for *_, found in comparisons], corrected_for)],
         [*[""] * 5, *["% of the reference"] * 4],
     )
 
@@ -74,11 +77,13 @@ def _method(found: Sequence[Difference], corrected_for: int) -> list[str]:
 def difference_plot(comparisons: Sequence[Comparison], measure: str) -> Figure:
     axes = new_axes(f"{measure}, % of the reference", "", height=38 * len(comparisons) + 56, grid=False)
     axes.axvline(0, color=SOFT, linewidth=1)
+    names = [name for comparison in comparisons for name in comparison[:2]]
+    short = dict(zip(names, short_names(names, LONGEST_NAME), strict=True))
     for row, (name, reference, found) in enumerate(comparisons):
         percents: list = [found.percent(value) for value in (found.low, found.mean, found.high)]
         colour = VERDICT_COLOURS.get(found.verdict, INK)
         axes.plot(percents, [row] * 3, "o-", color=colour, linewidth=2.5, markersize=8, markevery=[1])
-        label = f"{shortened(name, LONGEST_NAME)} against {shortened(reference, LONGEST_NAME)}"
+        label = f"{short[name]} against {short[reference]}"
         axes.text(0, row - 0.3, label, transform=axes.get_yaxis_transform())
     axes.set(ylim=(len(comparisons) - 0.65, -0.65), yticks=[])
     axes.xaxis.grid(True)

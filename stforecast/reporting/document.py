@@ -1,8 +1,8 @@
 """What a report says, and writing it in the format that a file's ending names."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,6 +11,7 @@ from stforecast.io.writing import PICTURES, by_ending, write_whole
 from stforecast.reporting import table_formats
 from stforecast.reporting.figures import Figure
 from stforecast.reporting.latex import as_latex, latex_text
+from stforecast.reporting.paths import with_paths_replaced
 from stforecast.reporting.table import ReportTable
 from stforecast.version import __version__
 
@@ -35,6 +36,7 @@ class Facts:
 class Code:
     title: str
     text: str
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Document:
     sheet: ReportTable  # for CSV, which can hold only one table
     findings: Sequence[str] = ()  # paragraphs that follow the lead
     losses: Sequence[str] = ()  # to a baseline, which come before all else
+    paths: Mapping[str, str] = field(default_factory=dict)  # what is written for each absolute one
 
     @property
     def opening(self) -> list[str]:
@@ -153,9 +156,10 @@ def figures_folder(page: Path) -> Path:
 def write_document(document: Document, out: Path, figures: str | None = None) -> None:
     """With `figures`, an ending such as `pdf`, each figure also gets a file in the `figures_folder`."""
     check_figures(figures)
+    document = with_paths_replaced(document, document.paths)
     write_whole(out, by_ending(out, REPORT_FORMATS)(document))
     if figures is not None:
-        from stforecast.reporting.pictures import as_picture
+        from stforecast.reporting.pictures import write_figure
 
         for name, figure in document.figures().items():
-            write_whole(figures_folder(out) / f"{name}.{figures}", as_picture(figure, figures))
+            write_figure(figure, figures_folder(out) / f"{name}.{figures}")

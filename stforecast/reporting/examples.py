@@ -1,6 +1,7 @@
 """A run's forecasts against the readings."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,20 @@ from stforecast.data.batch import LEVEL
 from stforecast.formatting import column_format
 from stforecast.reporting.fans import draw_fan
 from stforecast.reporting.figures import Figure, axis_label, new_axes
+from stforecast.reporting.labels import FITTED_RANGE, with_unit
 from stforecast.reporting.targets import Target
 
-CASES = {
-    "typical": "The median, over test windows, of each window's median sensor.",
-    "worst": "The largest error of any sensor in any test window.",
+
+class Case(NamedTuple):
+    title: str
+    meaning: str
+
+
+CASES = {  # by their names in a run's details
+    "typical": Case("A typical forecast", "The median, over test windows, of each window's median sensor."),
+    "worst": Case(
+        "The largest single miss", "No other forecast in the test, of any sensor, was further off."
+    ),
 }
 
 
@@ -26,7 +36,8 @@ def example(case: str, details: Mapping[str, np.ndarray], target: Target) -> Fig
     axes = new_axes("local time", axis_label("reading", target.unit))
     draw_fan(axes, times, readings, forecast, {LEVEL: (lower, upper)})
     error = float(np.nanmean(np.abs(forecast - readings[first:])))
-    size = f"{error:{column_format(error)}} {target.unit or ''}".strip()
+    size = with_unit(f"{error:{column_format(error)}}", target.unit)
     start = f"Forecast from {times[first]:%a %Y-%m-%d %H:%M}, with an MAE of {size}."
     sensor = record.sensors[details[f"{case}.sensor"].item()]
-    return Figure(f"{case.capitalize()}: sensor {sensor}", axes, f"{start} {CASES[case]}")
+    caption = [start, CASES[case].meaning, *([FITTED_RANGE] if target.run.borrows_quantiles else [])]
+    return Figure(f"{CASES[case].title}, at sensor {sensor}", axes, " ".join(caption))

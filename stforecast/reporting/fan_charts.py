@@ -1,6 +1,5 @@
 """`predict`'s table as a picture: a fan chart for each chosen sensor and target."""
 
-import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,10 +15,10 @@ from stforecast.data.batch import LEVEL
 from stforecast.data.series import Series
 from stforecast.errors import InputError
 from stforecast.formatting import format_duration
+from stforecast.io.pictures import write_picture
 from stforecast.io.spelling import counted
-from stforecast.io.writing import write_whole
 from stforecast.reporting.fans import BAND_ALPHA, draw_fan
-from stforecast.reporting.figures import COLOURS, INK, shortened, style_axes
+from stforecast.reporting.figures import COLOURS, INK, short_names, shortened, style_axes
 from stforecast.reporting.table import one_line
 from stforecast.reporting.targets import unit_of
 from stforecast.runs.store.record import Record
@@ -50,9 +49,7 @@ class FanCharts:
         )
         if not sensors and len(places) < len(self.record.sensors):
             places, which = self._notable()
-        content = io.BytesIO()
-        self.figure(places, which).savefig(content, format=out.suffix.lower()[1:], dpi=DPI, facecolor="white")
-        write_whole(out, content.getvalue())
+        write_picture(self.figure(places, which), out, dpi=DPI)
         return which or counted(len(places), "sensor")
 
     def _column(self, name: str) -> np.ndarray:
@@ -88,8 +85,10 @@ class FanCharts:
         rows = math.ceil(len(places) * targets / columns)
         size = max(columns * PANEL_INCHES[0], 7.5), rows * PANEL_INCHES[1] + 1
         figure = Figure(size, layout="constrained")
+        labels = short_names([one_line(self.record.sensors[place]) for place in places], LONGEST_NAME)
+        names = dict(zip(places, labels, strict=True))
         for at, (sensor, target) in enumerate((place, each) for place in places for each in range(targets)):
-            self._draw(figure.add_subplot(rows, columns, at + 1), sensor, target)
+            self._draw(figure.add_subplot(rows, columns, at + 1), sensor, target, names[sensor])
         last, horizon = self.series.index[-1], len(self._column("forecast"))
         ahead = format_duration(horizon * self.record.freq_seconds)
         title = f"Forecast from {last:%a %Y-%m-%d %H:%M}, local time, up to {ahead} ahead"
@@ -106,9 +105,9 @@ class FanCharts:
             text.set(parse_math=False, usetex=False)
         return figure
 
-    def _draw(self, axes: Axes, sensor: int, target: int) -> None:
-        def own(name: str) -> np.ndarray:
-            return self._column(name)[:, sensor, target]
+    def _draw(self, axes: Axes, sensor: int, target: int, name: str) -> None:
+        def own(column: str) -> np.ndarray:
+            return self._column(column)[:, sensor, target]
 
         forecast, record = own("forecast"), self.record
         readings = self.series.values[-max(2 * len(forecast), FEWEST_READINGS) :, sensor, target]
@@ -134,7 +133,7 @@ class FanCharts:
         quantity = record.channels[target] if record.targets > 1 else "reading"
         parts = filter(None, [quantity, unit_of(record, target)])
         axes.set_ylabel("\n".join(one_line(shortened(each, LONGEST_NAME)) for each in parts))
-        title = one_line(shortened(record.sensors[sensor], LONGEST_NAME))
-        title += "" if (status := own("status")[0]) == "ok" else f"\n({status})"
+        status = own("status")[0]
+        title = name if status == "ok" else f"{name}\n({status})"
         axes.set_title(title, loc="left", fontsize=11, fontweight="bold", color=INK)
         axes.set_title("\n".join(chances), loc="right", fontsize=9, color=COLOURS[1])

@@ -78,6 +78,30 @@ def shortened(name: str, longest: int) -> str:
     return name if len(name) <= longest else f"{name[:half]}…{name[-half:]}"
 
 
+def short_names(names: Sequence[str], longest: int) -> list[str]:
+    """Names that would then look alike keep the part in which they differ."""
+    alike: dict[str, list[str]] = {}
+    for name in dict.fromkeys(names):
+        alike.setdefault(shortened(name, longest), []).append(name)
+    short: dict[str, str] = {}
+    for label, group in alike.items():
+        short |= _told_apart(group, longest) if len(group) > 1 else {group[0]: label}
+    return [short[name] for name in names]
+
+
+def _told_apart(names: Sequence[str], longest: int) -> dict[str, str]:
+    """From a little before their first difference. Where that is not enough, they are numbered too."""
+    first, last = min(names), max(names)  # all share as much as these two do
+    shared = next(
+        (at for at, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1]), len(first)
+    )
+    start = max(shared - longest // 3, 0)
+    labels = [f"…{name[start : start + longest - 2]}…" for name in names]
+    if len(set(labels)) < len(labels):
+        labels = [f"{label} ({number})" for number, label in enumerate(labels, 1)]
+    return dict(zip(names, labels, strict=True))
+
+
 def axis_label(quantity: str, unit: str | None) -> str:
     """Without the quantity, which the figure's title gives, where both do not fit."""
     both = f"{quantity}, {unit}" if unit else quantity

@@ -12,7 +12,7 @@ from stforecast.reporting.causes import likely_causes
 from stforecast.reporting.comparison import Seeds
 from stforecast.reporting.differences import Comparison, difference_plot, difference_table
 from stforecast.reporting.document import Block, Figures
-from stforecast.reporting.labels import BASELINES, data_label, in_unit, protocol_label
+from stforecast.reporting.labels import BASELINES, NO_UNIT, data_label, in_unit, protocol_label
 from stforecast.reporting.odds import compared_odds
 from stforecast.reporting.rows import ScoreRow, baseline_rows, model_rows
 from stforecast.reporting.score_tables import column, error_curve, forecaster_table, paper_table, sheet_rows
@@ -162,7 +162,7 @@ class ScoredGroup:
             )
         notes = [
             *([SIMULATED] if group.simulated else []),
-            *([] if group.unit else ["In the data's units."]),
+            *([] if group.unit else [NO_UNIT]),
             f"With {protocol_label(group.protocol)}.",
             *notes,
             *self._further_inputs(),
@@ -185,7 +185,8 @@ class ScoredGroup:
         return compared_odds(self.models, self.group.freq_seconds, self.group.unit, figures, tables)
 
     def _differences(self, found: Sequence[Comparison], measure: str) -> list[ReportTable]:
-        return [difference_table(found, measure, self.corrected_for or len(found))] if found else []
+        corrected_for = self.corrected_for or len(found)
+        return [difference_table(found, measure, self.group.unit, corrected_for)] if found else []
 
     def _further_inputs(self) -> list[str]:
         readers: dict[str, list[str]] = {}

@@ -1,7 +1,5 @@
-"""The detectors' health: a calendar of faults, a page around it, and the summary in a run's report."""
+"""The detectors' health: a calendar of faults, as a picture or on a page."""
 
-import io
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +9,9 @@ from stforecast.data.series import DAY, HOUR, Series
 from stforecast.errors import InputError
 from stforecast.faults.finder import FAULTS
 from stforecast.faults.findings import FaultSummary, periods, spell_time
-from stforecast.io.spelling import counted, listed
-from stforecast.io.writing import PICTURES, write_whole
+from stforecast.io.spelling import counted
+from stforecast.io.writing import PICTURES
+from stforecast.reporting.detectors import NOTHING, fault_blocks
 from stforecast.reporting.document import (
     REPORT_FORMATS,
     Block,
@@ -22,20 +21,13 @@ from stforecast.reporting.document import (
     Section,
     write_document,
 )
-from stforecast.reporting.figures import COLOURS, INK, Figure, new_axes
-from stforecast.reporting.table import Number, ReportTable
+from stforecast.reporting.figures import COLOURS, INK, Figure, new_axes, short_names
+from stforecast.reporting.paths import shown_paths
+from stforecast.reporting.table import ReportTable, one_line
 
 COLOUR_OF = dict(zip(FAULTS, (INK, COLOURS[0], COLOURS[4], COLOURS[3], COLOURS[2]), strict=True))
-MEANINGS = {
-    "silent": "no readings",
-    "stuck": "one value again and again",
-    "zero": "zeros where there is usually traffic",
-    "spike": "impossible, or briefly far too high",
-    "shift": "a sudden, lasting change of level",
-}
 SOUND = "#f1f4f7"
 MOST_SENSORS, MOST_CELLS, LONGEST_NAME = 50, 400, 22  # in the calendar
-NOTHING = "No fault was found."
 
 
 def check_ending(out: Path) -> None:
@@ -46,7 +38,7 @@ def check_ending(out: Path) -> None:
 def write_health(series: Series, faults: pd.DataFrame, out: Path) -> None:
     """The calendar as a picture, or a page with the calendar and the tables."""
     if out.suffix.lower() in PICTURES:
-        write_whole(out, _picture(calendar(series, faults, width=820), out.suffix.lower()[1:]))
+        _write_calendar(calendar(series, faults, width=820), out)
         return
     named = periods(series, faults)
     rows = [
@@ -54,40 +46,17 @@ def write_health(series: Series, faults: pd.DataFrame, out: Path) -> None:
         for row in named.itertuples()
     ]
     sheet = ReportTable(list(named), rows, f"All {counted(len(rows), 'period')}")
-    blocks = [
-        Figures([calendar(series, faults, width=560)]),
-        *summary_blocks(FaultSummary.of_each(series, faults), zeros_missing=series.zeros[0] == "missing"),
+    targets, zeros_missing = series.channels[: series.targets], series.zeros[0] == "missing"
+    blocks: list[Block] = [
+        Figures([calendar(series, faults, width=440)]),
+        *fault_blocks(FaultSummary.of_each(series, faults), targets, zeros_missing),
         CsvDownload("faults.csv", sheet),
     ]
     lead = f"{counted(len(series.sensors), 'sensor')} in {series.source}."
-    write_document(Document("Detector health", lead, [], [Section("Faults", blocks)], sheet), out)
-
-
-def summary_blocks(
-    faults: Sequence[FaultSummary] | None, untrained: Sequence[str] = (), zeros_missing: bool = False
-) -> list[Block]:
-    if faults is None:
-        return ["The run holds no record of its detectors' health. stforecast health finds it in the data."]
-    blocks: list[Block] = (
-        [f"With next to no training readings: {listed(untrained, 20)}."] if untrained else []
+    paths = shown_paths([series.source], str(Path.cwd()))
+    write_document(
+        Document("Detector health", lead, [], [Section("Faults", blocks)], sheet, paths=paths), out
     )
-    if not faults:
-        return [*blocks, NOTHING]
-    totals = ReportTable(
-        ["fault", "meaning", "sensors", "periods", "% of the time"],
-        [
-            [
-                *(each.fault, MEANINGS.get(each.fault, "")),
-                *(Number(each.sensors, ",d"), Number(each.periods, ",d"), Number(100 * each.share, ".2f")),
-            ]
-            for each in faults
-        ],
-        "Faults in the detectors",
-        ["Zeros were taken as missing, so a run of them counts as silent."] if zeros_missing else [],
-    )
-    rows = [[each.fault, one.sensor, one.start, one.end] for each in faults for one in each.longest]
-    longest = ReportTable(["fault", "sensor", "start", "end"], rows, "The longest periods of each fault")
-    return [*blocks, totals, Section("The longest periods", [longest], folded=True)]
 
 
 def calendar(series: Series, faults: pd.DataFrame, width: int) -> Figure:
@@ -103,7 +72,7 @@ def calendar(series: Series, faults: pd.DataFrame, width: int) -> Figure:
     )
     start = start if unit == "an hour" else start.normalize()
     cell = ((wall - start) // cells[unit]).to_numpy()
-    sensors = _worst(faults, len(series.sensors))
+    sensors = _longest_faulty(faults, len(series.sensors))
     shares = _shares(faults, sensors, cell)  # [fault, sensor, cell]
     colours = np.array([to_rgb(COLOUR_OF[fault]) for fault in FAULTS])[shares.argmax(0)]
     strength = np.where(shares.any(0), 0.25 + 0.75 * shares.sum(0).clip(max=1), 0)[..., None]
@@ -115,18 +84,18 @@ def calendar(series: Series, faults: pd.DataFrame, width: int) -> Figure:
     axes.hlines(np.arange(1, len(sensors)) - 0.5, left, right, color="white", linewidth=1.5)
     axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=width // 70))
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
-    names = [_short(series.sensors[sensor]) for sensor in sensors]
+    names = short_names([one_line(series.sensors[sensor]) for sensor in sensors], LONGEST_NAME)
     axes.set_yticks(range(len(sensors)), names, parse_math=False)
     for fault in FAULTS:
         axes.plot([], [], color=COLOUR_OF[fault], linewidth=8, label=fault)
     caption = f"A cell is {unit}, and is paler where the fault fills less of it."
     if len(sensors) < len(series.sensors):
-        caption += f" These are the {len(sensors)} worst of {len(series.sensors):,} sensors."
+        caption += f" Of {len(series.sensors):,} sensors, these {len(sensors)} were faulty for longest."
     title = f"Faults from {wall[0]:%Y-%m-%d} to {wall[-1]:%Y-%m-%d}"
     return Figure(title, axes, caption if len(faults) else NOTHING)
 
 
-def _worst(faults: pd.DataFrame, sensors: int) -> np.ndarray:
+def _longest_faulty(faults: pd.DataFrame, sensors: int) -> np.ndarray:
     """All sensors in their own order or, of many, those that were faulty for longest."""
     if sensors <= MOST_SENSORS:
         return np.arange(sensors)
@@ -146,16 +115,13 @@ def _shares(faults: pd.DataFrame, sensors: np.ndarray, cell: np.ndarray) -> np.n
     return shares
 
 
-def _short(name: str) -> str:
-    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 9]}…{name[-8:]}"
-
-
-def _picture(drawn: Figure, ending: str) -> bytes:
+def _write_calendar(drawn: Figure, out: Path) -> None:
     """With the title, the key and the caption that a page would set around it."""
-    axes, content = drawn.axes, io.BytesIO()
+    from stforecast.io.pictures import write_picture
+
+    axes = drawn.axes
     axes.set_title(drawn.title, loc="left", pad=10)
     axes.set_xlabel(drawn.caption, labelpad=10, loc="left")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=len(FAULTS), frameon=False, handlelength=0.8)
     axes.figure.set_frameon(True)
-    axes.figure.savefig(content, format=ending, dpi=144, bbox_inches="tight", facecolor="white")  # type: ignore[union-attr]
-    return content.getvalue()
+    write_picture(axes.figure, out, dpi=144, bbox_inches="tight")  # type: ignore[arg-type]

@@ -39,6 +39,8 @@ BORROWED = (
     "The model forecasts one number, and stforecast fitted the quantiles to its errors afterwards. "
     "So the scores of its intervals and of jams are not the model's own."
 )
+FITTED_RANGE = "The model forecasts one number, and stforecast fitted a range to its errors afterwards."
+NO_UNIT = "In the data's units."
 BORROWED_MARK = "†"
 BORROWED_NOTE = f"{BORROWED_MARK} {BORROWED}"
 
@@ -73,6 +75,10 @@ def data_label(name: str, simulated: bool) -> str:
 
 def in_unit(title: str, unit: str | None) -> str:
     return f"{title}, in {unit}" if unit else title
+
+
+def with_unit(figure: str, unit: str | None) -> str:
+    return f"{figure} {unit}" if unit else figure
 
 
 def protocol_label(protocol: ScoredProtocol) -> str:

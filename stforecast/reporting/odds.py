@@ -85,10 +85,17 @@ def compared_odds(
 
 
 def _with_note(blocks: Sequence[Block], note: str) -> list[Block]:
-    """Under each table, since any may be copied out alone."""
-    return [
-        replace(each, notes=[*each.notes, note]) if isinstance(each, ReportTable) else each for each in blocks
-    ]
+    """Under each table and figure, since any may be copied out alone."""
+
+    def noted(block: Block) -> Block:
+        if isinstance(block, ReportTable):
+            return replace(block, notes=[*block.notes, note])
+        if isinstance(block, Figures):
+            figures = [replace(each, caption=f"{each.caption} {note}".strip()) for each in block.figures]
+            return replace(block, figures=figures)
+        return block
+
+    return [noted(block) for block in blocks]
 
 
 def reliability_plot(rows: Sequence[ScoreRow]) -> Figure:

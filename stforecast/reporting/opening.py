@@ -8,12 +8,11 @@ from stforecast.formatting import SECONDS, column_format, format_duration, joine
 from stforecast.io.spelling import counted
 from stforecast.reporting.differences import Comparison
 from stforecast.reporting.groups import Group, Heading, ScoredGroup, stand_apart
-from stforecast.reporting.labels import BASELINES, spaced
+from stforecast.reporting.labels import BASELINES, FITTED_RANGE, spaced, with_unit
 from stforecast.reporting.rows import ScoreRow
 
 MOST_NAMED = 4  # comparisons that are spelled out
 NAMED_REGIMES = {"congested": "in congestion", "jam_onset": "when a jam began", "holiday": "on holidays"}
-FITTED_RANGE = "The model forecasts one number, and stforecast fitted a range to its errors afterwards."
 
 
 def scope(groups: Sequence[Group]) -> str:
@@ -104,7 +103,7 @@ def _is_decided(found: Difference) -> bool:
 
 
 def _amount(value: float, unit: str | None) -> str:
-    return f"{value:,{column_format(10 * value)}}" + (f" {unit}" if unit else "")
+    return with_unit(f"{value:,{column_format(10 * value)}}", unit)
 
 
 def _by_step(row: ScoreRow, freq_seconds: float | None) -> str:

@@ -9,14 +9,15 @@ from stforecast.reporting.breakdown import breakdown_blocks
 from stforecast.reporting.changes import update_lines
 from stforecast.reporting.comparison import Seeds, seeds_by_targets, with_baselines, with_the_first
 from stforecast.reporting.cost import cost_table
+from stforecast.reporting.detectors import detector_blocks, fault_marks
 from stforecast.reporting.document import Block, Document, Figures, Section, write_document
 from stforecast.reporting.examples import CASES, example
 from stforecast.reporting.groups import APART, SIMULATED, Heading, ScoredGroup, group_headings, stand_apart
-from stforecast.reporting.health import summary_blocks
-from stforecast.reporting.losses import contest_losses
+from stforecast.reporting.losses import contest_losses, losing_sensors
 from stforecast.reporting.odds import own_odds
 from stforecast.reporting.opening import findings, lead
 from stforecast.reporting.overview import Benchmark, overview_sections, overviews
+from stforecast.reporting.paths import run_paths
 from stforecast.reporting.provenance import provenance_blocks
 from stforecast.reporting.rows import ScoreRow
 from stforecast.reporting.score_tables import score_sheet
@@ -28,7 +29,7 @@ from stforecast.runs.store.record import Training
 
 POOLED = "Runs that differ only in their seed are shown as their mean ± standard deviation."
 ONE_WIDTH = "This run has one width of interval for each step, whatever the sensor and the time."
-NOT_PROBED = "The run was trained with --no-probe. `stforecast probe` diagnoses it."
+NOT_PROBED = "The run was not probed, by --no-probe or by its model's default. `stforecast probe` does it."
 
 
 def write_report(runs: Sequence[RunFolder], out: Path, figures: str | None = None) -> None:
@@ -61,15 +62,16 @@ def report(runs: Sequence[RunFolder]) -> Document:
     all_in_one = len(summaries) == 1 and len(summaries[0].benchmarks) == len(benchmarks)
     warnings = [APART.format("runs")] if stand_apart(groups) and not all_in_one else []
     warnings += _warnings(named)
+    paths = {place: shown for run in runs for place, shown in run_paths(run).items()}
     if len(named) > 1:
         sections.append(Section("Cost", [_cost(benchmarks, seeds)]))
         sections.append(Section("Each run", [Section(name, each, folded=True) for name, each in own.items()]))
         opening = lead(groups, f"The runs are {joined(list(named))}.")
-        return Document(f"{len(named)} runs", opening, warnings, sections, sheet, found, losses)
+        return Document(f"{len(named)} runs", opening, warnings, sections, sheet, found, losses, paths)
     ((name, each),) = own.items()
     if runs[0].scores.update is not None:
-        found.append(" ".join(update_lines(runs[0].scores)))
-    return Document(name, lead(groups, ""), warnings, [*sections, *each], sheet, found, losses)
+        found.append(" ".join(update_lines(runs[0])))
+    return Document(name, lead(groups, ""), warnings, [*sections, *each], sheet, found, losses, paths)
 
 
 def _contest(models: Seeds) -> ScoredGroup:
@@ -144,9 +146,13 @@ def _breakdown(target: Target) -> list[Block]:
     record, tables = run.record, run.tables
     with run.reading(TABLES):
         places = tables["coordinates"].reshape(len(record.sensors), 2) if "coordinates" in tables else None
+    speed, faults = record.is_speed(target.index), fault_marks(record, target.index)
     with run.reading(SCORES):
-        speed = record.is_speed(target.index)
-        return breakdown_blocks(target.scores.breakdown, record.sensors, places, target.unit, speed)
+        scores = target.scores
+        return [
+            *breakdown_blocks(scores.breakdown, record.sensors, places, target.unit, speed, faults),
+            *losing_sensors(scores.test_maes, scores.sensors, record.sensors, record.untrained),
+        ]
 
 
 def _of_each_target(run: RunFolder, blocks: Callable[[Target], list[Block]]) -> list[Block]:
@@ -164,6 +170,6 @@ def _run_sections(run: RunFolder) -> list[Section]:
         Section("Forecasts and their odds", _of_each_target(run, _forecasts)),
         Section("Where the error falls", _of_each_target(run, _breakdown)),
         Section("Attention", attention),
-        Section("Detectors", summary_blocks(record.faults, record.untrained, record.zeros[0] == "missing")),
+        Section("Detectors", detector_blocks(record)),
         Section("Protocol and cost", provenance_blocks(run)),
     ]

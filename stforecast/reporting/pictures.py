@@ -1,6 +1,6 @@
 """A page's figure as a file of its own, for a paper or a slide."""
 
-import io
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -8,8 +8,9 @@ from matplotlib.collections import Collection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from stforecast.io.pictures import write_picture
 from stforecast.reporting.fans import BAND_ALPHA
-from stforecast.reporting.figures import Figure, shortened
+from stforecast.reporting.figures import Figure, short_names
 from stforecast.reporting.svg import FONT_SIZE, style_text
 from stforecast.reporting.table import one_line
 
@@ -20,11 +21,10 @@ LEGEND_CHARACTERS = 50  # that fit across a figure
 SAVING: Any = {"pdf.fonttype": 42, "text.usetex": False}
 
 
-def as_picture(figure: Figure, ending: str) -> bytes:
+def write_figure(figure: Figure, out: Path) -> None:
     """With the legend, which a page sets beside it. The title is left to the paper's caption."""
     canvas = figure.axes.figure
     assert isinstance(canvas, matplotlib.figure.Figure)
-    content = io.BytesIO()
     with matplotlib.rc_context(SAVING):
         _add_legend(canvas, figure.legend())
         style_text(canvas)
@@ -33,8 +33,7 @@ def as_picture(figure: Figure, ending: str) -> bytes:
             if isinstance(artist, Collection):
                 artist.set_urls([None])
         canvas.set_frameon(True)
-        canvas.savefig(content, format=ending, dpi=DPI, bbox_inches="tight", facecolor="white")
-    return content.getvalue()
+        write_picture(canvas, out, dpi=DPI, bbox_inches="tight")
 
 
 def _add_legend(canvas: matplotlib.figure.Figure, keys: list[tuple[str, str, Any]]) -> None:
@@ -46,7 +45,7 @@ def _add_legend(canvas: matplotlib.figure.Figure, keys: list[tuple[str, str, Any
         else Line2D([], [], color=colour, linestyle=style, linewidth=2)
         for _, colour, style in keys
     ]
-    names = [shortened(one_line(name), LONGEST_NAME) for name, *_ in keys]
+    names = short_names([one_line(name) for name, *_ in keys], LONGEST_NAME)
     columns = max(LEGEND_CHARACTERS // (max(map(len, names)) + 6), 1)
     legend = canvas.legend(
         handles,

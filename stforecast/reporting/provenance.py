@@ -5,9 +5,9 @@ import yaml
 from stforecast.data.split import shares_targets
 from stforecast.formatting import format_duration, joined
 from stforecast.reporting.document import Block, Code, Facts, Figures, Section
-from stforecast.reporting.figures import COLOURS, Figure, draw_line, new_axes
+from stforecast.reporting.figures import COLOURS, Figure, axis_label, draw_line, new_axes
 from stforecast.reporting.labels import protocol_label
-from stforecast.reporting.repeat import repeat_command
+from stforecast.reporting.repeat import repeat_command, repeat_note
 from stforecast.reporting.targets import Target
 from stforecast.runs.store.folder import CONFIG, RunFolder
 from stforecast.runs.store.record import Training
@@ -44,12 +44,15 @@ def provenance_blocks(run: RunFolder) -> list[Block]:
         ("hardware", f"{training.device}, threads: {training.threads}, {training.precision}{compiled}"),
         ("versions", ", ".join(f"{name} {version}" for name, version in record.versions.items())),
     ]
-    settings = yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+    # A path that was folded over two lines would not be known for one.
+    settings = yaml.safe_dump(
+        config.model_dump(mode="json"), sort_keys=False, allow_unicode=True, width=10**6
+    )
     return [
         Facts("Data and protocol", data),
         Facts("Training and cost", cost),
-        *([Figures([_learning_curve(training)])] if training.epochs else []),
-        Code("To repeat it", repeat_command(run)),
+        *([Figures([_learning_curve(training, Target(run).unit)])] if training.epochs else []),
+        Code("To repeat it", repeat_command(run), repeat_note(run)),
         Section(f"Every setting ({CONFIG})", [Code(CONFIG, settings)], folded=True),
     ]
 
@@ -64,8 +67,8 @@ def _measured_cost(training: Training) -> list[tuple[str, str]]:
     return facts
 
 
-def _learning_curve(training: Training) -> Figure:
-    axes, epochs = new_axes("epoch", "MAE"), range(1, len(training.epochs) + 1)
+def _learning_curve(training: Training, unit: str | None) -> Figure:
+    axes, epochs = new_axes("epoch", axis_label("MAE", unit)), range(1, len(training.epochs) + 1)
     draw_line(axes, epochs, [epoch.train_mae for epoch in training.epochs], "training", COLOURS[1])
     validated = [epoch.val_mae for epoch in training.epochs]
     if training.start_val_mae is not None:

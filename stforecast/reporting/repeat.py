@@ -1,21 +1,24 @@
-"""The command that repeats a run, wherever it is pasted."""
+"""The command that repeats a run, from the folder in which it was made."""
 
 import shlex
 from pathlib import Path
 from typing import Any
 
+from stforecast.formatting import joined
+from stforecast.reporting.paths import relative_path, run_paths, with_paths_replaced
 from stforecast.runs.store.folder import CONFIG, RunFolder
 from stforecast.runs.store.record import Update
 
-PATH_SETTINGS = ("context.holidays", "context.known", "model.weights")
+DEMO = "stforecast demo"
 
 
 def repeat_command(run: RunFolder) -> str:
     """For a shell or, if an input was an object in memory, for Python."""
     record = run.record
-    if record.simulated and record.data.location is None and not record.chosen:
-        return "stforecast demo"
-    inputs = _inputs(run)
+    if _is_demo(run):
+        return DEMO
+    shown = run_paths(run)
+    inputs = {name: with_paths_replaced(place, shown) for name, place in _inputs(run).items()}
     if None in inputs.values():
         return _python_call(run, inputs)
     data = str(inputs.pop("data"))
@@ -23,11 +26,32 @@ def repeat_command(run: RunFolder) -> str:
     if record.update is None:
         words = ["train", data, "--config", _config_file(run), *flags]
     else:
-        words = ["update", record.update.run, data, *flags, "--out", _new_folder(run)]
+        words = ["update", _older_run(run, record.update), data, *flags, "--out", _new_folder(run)]
         for key, value in _given_settings(run, record.update).items():
             words += ["--set", f"{key}={_as_assigned(value)}"]
-    command = shlex.join(["stforecast", *words])
-    return f"cd {shlex.quote(record.directory or '')} && {command}" if _needs_directory(run) else command
+    return shlex.join(["stforecast", *words])
+
+
+def repeat_note(run: RunFolder) -> str:
+    """Where the command works, and which of its paths are cut down to a name."""
+    if _is_demo(run):
+        return ""
+    record, shown = run.record, run_paths(run)
+    places = [*_inputs(run).values(), record.update.run if record.update else None]
+    cut = [
+        shown[place]
+        for place in places
+        if place in shown and shown[place] == Path(place).name and not relative_path(place, record.directory)
+    ]
+    if relative_path(str(run.path.resolve()), record.directory) is None:
+        cut.append(_folder(run))
+    note = "Its paths start from the folder in which the run was made."
+    return f"{note} For what lies elsewhere, put in the whole path: {joined(cut)}." if cut else note
+
+
+def _is_demo(run: RunFolder) -> bool:
+    record = run.record
+    return record.simulated and record.data.location is None and not record.chosen
 
 
 def _inputs(run: RunFolder) -> dict[str, str | None]:
@@ -66,25 +90,35 @@ def _python_call(run: RunFolder, inputs: dict[str, str | None]) -> str:
         values["config"] = repr(_config_file(run))
     else:
         model = f", model={values.pop('model')}" if "model" in values else ""
-        function = f"stforecast.load({update.run!r}{model}).update"
+        function = f"stforecast.load({_older_run(run, update)!r}{model}).update"
         values["out"] = repr(_new_folder(run))
     arguments = [data, *(f"{name}={value}" for name, value in values.items())]
     if update is not None and _given_settings(run, update):
         arguments.append(f"**{_given_settings(run, update)!r}")
-    call = f"{function}({', '.join(arguments)})"
-    return f"# In {run.record.directory!r}\n{call}" if _needs_directory(run) else call
+    return f"{function}({', '.join(arguments)})"
+
+
+def _folder(run: RunFolder) -> str:
+    path = run.path.resolve()
+    return relative_path(str(path), run.record.directory) or path.name
+
+
+def _older_run(run: RunFolder, update: Update) -> str:
+    return with_paths_replaced(update.run, run_paths(run))
 
 
 def _config_file(run: RunFolder) -> str:
-    return str(run.path.resolve() / CONFIG)
+    return str(Path(_folder(run), CONFIG))
 
 
 def _new_folder(run: RunFolder) -> str:
-    return f"{run.path.resolve()}-again"
+    return f"{_folder(run)}-again"
 
 
 def _given_settings(run: RunFolder, update: Update) -> dict[str, Any]:
-    return {key: value for key, value in run.config.flat().items() if key in update.given}
+    shown = run_paths(run)
+    given = {key: value for key, value in run.config.flat().items() if key in update.given}
+    return {key: with_paths_replaced(value, shown) for key, value in given.items()}
 
 
 def _as_assigned(value: Any) -> str:
@@ -92,18 +126,3 @@ def _as_assigned(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(str, value))}]"
     return "null" if value is None else str(value)
-
-
-def _needs_directory(run: RunFolder) -> bool:
-    """Whether it names a file, or a module, that is found from where the run was made."""
-    record, config = run.record, run.config
-    if record.directory is None:
-        return False
-    settings = config.flat()
-    places = [settings[key] for key in PATH_SETTINGS if settings.get(key)]
-    places += [record.update.run] if record.update else []
-    if config.model.foreign:
-        where = config.model.name.rpartition(":")[0]
-        package = where.partition(".")[0]
-        places += [where] if where.endswith(".py") else [package, f"{package}.py"]
-    return any(not Path(place).is_absolute() and Path(record.directory, place).exists() for place in places)

@@ -18,6 +18,7 @@ from stforecast.reporting.frames import as_frame, score_rows
 from stforecast.reporting.groups import Heading
 from stforecast.reporting.labels import ODDS, in_unit
 from stforecast.reporting.odds import own_odds
+from stforecast.reporting.paths import shown_paths
 from stforecast.reporting.rows import ScoreRow, model_rows
 from stforecast.reporting.score_tables import (
     error_curve,
@@ -38,6 +39,7 @@ class SavedReport:
     units: Mapping[str, str]  # by channel
     freq_seconds: float | None
     below: float | None
+    readings: str | None = None  # the place of those that gave the targets
 
     @property
     def _name(self) -> str:
@@ -105,7 +107,8 @@ class SavedReport:
             f"The forecasts saved in {self.source}: {', '.join(next(iter(self.scored.values())).extent)}. "
             "The file does not say how its data was split, so check that before comparing."
         )
-        return Document(self._name, lead, [], sections, score_sheet(sheet), findings)
+        paths = shown_paths([self.source, self.readings], str(Path.cwd()))
+        return Document(self._name, lead, [], sections, score_sheet(sheet), findings, paths=paths)
 
     def _blocks(self, models: Mapping[str, Scored], unit: str | None) -> list[Block]:
         rows = _rows(models)

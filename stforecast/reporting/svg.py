@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from typing import Any
 
 from markupsafe import Markup
@@ -17,6 +18,12 @@ ANCHORS = {"left": ("start", 0), "center": ("middle", 0.5), "right": ("end", 1)}
 LINK = re.compile(r"""<a [^>]*?xlink:href=(["'])([^>]*?)\1[^>]*>""")  # as matplotlib writes an artist's url
 
 
+def text_width(text: str) -> float:
+    """Chinese, Japanese and Korean characters are square."""
+    square = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    return FONT_SIZE * square + CHARACTER_WIDTH * (len(text) - square)
+
+
 class PageRenderer(RendererSVG):
     """Leaves text to the browser, which has a font for every script, and can search and speak it.
 
@@ -24,15 +31,13 @@ class PageRenderer(RendererSVG):
     """
 
     def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> tuple[float, float, float]:
-        return CHARACTER_WIDTH * len(s), FONT_SIZE, 0.2 * FONT_SIZE
+        return text_width(s), FONT_SIZE, 0.2 * FONT_SIZE
 
     def draw_text(
         self, gc: Any, x: float, y: float, s: str, prop: Any, angle: float, ismath: Any = 0, mtext: Any = None
     ) -> None:
         anchor, share = ANCHORS[mtext.get_horizontalalignment() if mtext else "left"]
-        place = (
-            f"translate({x:.1f} {y:.1f}) rotate({-angle:g}) translate({share * CHARACTER_WIDTH * len(s):.1f})"
-        )
+        place = f"translate({x:.1f} {y:.1f}) rotate({-angle:g}) translate({share * text_width(s):.1f})"
         self.writer.element("text", s, {"text-anchor": anchor, "transform": place})
 
     def open_group(self, s: str, gid: str | None = None) -> None:
@@ -44,8 +49,8 @@ def style_text(figure: Figure) -> None:
     for text in figure.findobj(Text):
         text.set(fontsize=FONT_SIZE, parse_math=False, usetex=False)
     if labels := figure.axes[0].get_yticklabels():
-        widest = max(len(label.get_text()) for label in labels)
-        figure.subplots_adjust(left=(32 + CHARACTER_WIDTH * widest) / figure.bbox.width)
+        widest = max(text_width(label.get_text()) for label in labels)
+        figure.subplots_adjust(left=(32 + widest) / figure.bbox.width)
 
 
 def svg_content(figure: Figure) -> Markup:

@@ -48,6 +48,7 @@ class ReportTable:
     notes: Sequence[str] = ()
     bands: Sequence[str] = ()  # a heading above each column; neighbours that have the same one share it
     grouped: bool = False  # the first column names a group of neighbouring rows
+    highlighted: Sequence[int] = ()  # rows that a page tints. A cell of each says why
 
     def with_columns(self, places: Sequence[int]) -> "ReportTable":
         return replace(

@@ -1,8 +1,9 @@
 """A study's summary as a report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import cycle
+from pathlib import Path
 
 from stforecast.diagnosis.show.tables import (
     ALL_LAYERS,
@@ -21,12 +22,13 @@ from stforecast.formatting import column_format, joined
 from stforecast.reporting.cost import cost_table
 from stforecast.reporting.differences import verdict
 from stforecast.reporting.document import Block, Document, Facts, Figures, Section
-from stforecast.reporting.figures import COLOURS, Figure, draw_line, new_axes
+from stforecast.reporting.figures import COLOURS, Figure, axis_label, draw_line, new_axes
 from stforecast.reporting.groups import APART, SIMULATED, Heading, ScoredGroup, group_headings, stand_apart
-from stforecast.reporting.labels import ODDS, sheet_heading
+from stforecast.reporting.labels import ODDS, in_unit, sheet_heading
 from stforecast.reporting.losses import contest_losses
 from stforecast.reporting.opening import findings, lead
 from stforecast.reporting.overview import overview_sections
+from stforecast.reporting.paths import paths_in_settings, shown_paths
 from stforecast.reporting.rows import OVERALL, ScoreRow
 from stforecast.reporting.score_tables import ABOUT
 from stforecast.reporting.table import Cell, Number, ReportTable
@@ -62,7 +64,28 @@ def study_document(study: StudyResult) -> Document:
     opening = lead([contest.group for contest in contests], introduction)
     found += findings(contests, headings)
     losses = contest_losses(contests, headings)
-    return Document(study.name, opening, _warnings(study), sections, _sheet(study), found, losses)
+    return Document(
+        study.name, opening, _warnings(study), sections, _sheet(study), found, losses, _paths(study)
+    )
+
+
+def _paths(study: StudyResult) -> dict[str, str]:
+    """With the folders that the cause of a failure may name."""
+    places = [contest.group.data for dataset in study.datasets for contest in dataset.groups]
+    for dataset in study.datasets:
+        for variant in dataset.variants.values():
+            places += paths_in_settings(variant.config)
+    folders = {str(Path.home()): "~", str(Path.cwd()): "."}
+    return {place: shown for place, shown in folders.items() if Path(place).name} | shown_paths(
+        places, str(Path.cwd())
+    )
+
+
+def _unit(dataset: DatasetResult, variants: Iterable[str]) -> str | None:
+    """That of the `variants`' validation errors, which are of their first target. None if they differ."""
+    firsts = [scores for name in variants for scores in dataset.scores_of(name)[:1]]
+    units = {dataset.groups[scores.group].group.unit for scores in firsts}
+    return units.pop() if len(units) == 1 else None
 
 
 def _headings(dataset: DatasetResult, named: bool) -> list[Heading]:
@@ -183,13 +206,13 @@ def _effects(dataset: DatasetResult) -> ReportTable:
 def _training_curves(dataset: DatasetResult) -> list[Block]:
     """Variants that share several targets are drawn once."""
     compared = dict.fromkeys(tuple(contest.results) for contest in dataset.groups)
-    return [Figures([_curves(dataset.variants, names) for names in compared])] if compared else []
+    return [Figures([_curves(dataset, names) for names in compared])] if compared else []
 
 
-def _curves(variants: Mapping[str, VariantResult], names: Sequence[str]) -> Figure:
-    axes = new_axes("epoch", "MAE")
+def _curves(dataset: DatasetResult, names: Sequence[str]) -> Figure:
+    axes = new_axes("epoch", axis_label("MAE", _unit(dataset, names)))
     for name, colour in zip(names, cycle(COLOURS)):
-        for place, curve in enumerate(variants[name].curves):
+        for place, curve in enumerate(dataset.variants[name].curves):
             draw_line(axes, range(1, len(curve) + 1), curve, "" if place else name, colour, alpha=0.7)
     axes.locator_params("x", integer=True, min_n_ticks=1)
     caption = "A line for each seed. One that still falls at its end has not converged."
@@ -208,7 +231,7 @@ def _grids(dataset: DatasetResult, grid_seeds: list[int]) -> list[Block]:
         for point in variant.grid
     ]
     note = f"The mean over {_seeds(grid_seeds)}. Test errors play no part in the choice."
-    header = ["variant", "settings", "validation MAE", "outcome"]
+    header = ["variant", "settings", in_unit("validation MAE", _unit(dataset, dataset.variants)), "outcome"]
     return [ReportTable(header, rows, "Settings chosen on validation data", [note])] if rows else []
 
 

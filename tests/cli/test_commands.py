@@ -200,4 +200,6 @@ def test_the_demo_says_that_it_is_simulated(command, monkeypatch, tmp_path):
     short = replace(series, values=series.values[:80], index=series.index[:80])
     monkeypatch.setattr("stforecast.data.simulate.simulate", lambda: (short, graph))
     assert "simulated data, not real traffic" in command("demo", "--out", tmp_path / "demo").stdout
-    assert "Simulated data, not real traffic" in (tmp_path / "demo/report.html").read_text()
+    page = (tmp_path / "demo/report.html").read_text()
+    assert "Simulated data, not real traffic" in page and "<span>demo</span></pre>" in page
+    assert "Test errors, in mph" in page and "data&#39;s units" not in page

@@ -90,6 +90,11 @@ def test_a_name_gives_the_series_its_split_and_its_graph(offer, read):
     assert default_graph("toy.csv", series.sensors) is None
 
 
+def test_a_name_gives_the_series_its_unit(offer, read):
+    offer("good", start="2018-09-01", unit="veh/h")
+    assert read("toy").unit == "veh/h"
+
+
 @pytest.mark.parametrize(
     ("unweighted", "flags", "edges"),
     [

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from urllib.parse import unquote
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-LAPTOP, PHONE = 1280, 360
+LAPTOP, PHONE, PAPER = 1280, 360, 688  # the last is A4 within its margins
 # What sticks out of the screen, other than inside a box that scrolls, and labels that leave their figure.
 CLIPPED = """() => [
     ...[...document.querySelectorAll('body *:not(.scroll *, svg *)')]
@@ -18,6 +19,12 @@ CLIPPED = """() => [
         const own = it.getBoundingClientRect(), frame = it.ownerSVGElement.getBoundingClientRect();
         return own.left < frame.left - 2 || own.right > frame.right + 2;
     }),
+].map(it => it.outerHTML.slice(0, 150))"""
+# What paper would lose: whatever is folded away, scrolls or passes the margin.
+UNPRINTED = """() => [
+    ...[...document.querySelectorAll('.fold > *')].filter(it => !it.checkVisibility()),
+    ...[...document.querySelectorAll('pre, .scroll')]
+        .filter(it => it.scrollWidth > it.clientWidth + 1),
 ].map(it => it.outerHTML.slice(0, 150))"""
 SMALLEST_LABEL = """() => Math.min(...[...document.querySelectorAll('svg text')].map(it => {
     const scale = it.getScreenCTM();
@@ -41,6 +48,10 @@ def visit(tab):
 
     def visit(path):
         tab.goto(path.as_uri())
+        tab.emulate_media(media="print")
+        tab.set_viewport_size({"width": PAPER, "height": 800})
+        assert tab.evaluate(UNPRINTED) == []
+        tab.emulate_media(media="screen")
         tab.evaluate("document.querySelectorAll('details').forEach(it => it.open = true)")
         for width in LAPTOP, PHONE:
             tab.set_viewport_size({"width": width, "height": 800})
@@ -59,7 +70,8 @@ def test_the_page_that_training_writes(visit, trained):
     page = visit(trained.path / "report.html")
     titles = " / ".join(page.locator("figcaption, p.title").all_text_contents())
     for part in (
-        "Test errors", "MAE at every step", "Typical", "Worst", "Error by sensor", "Error by time of day",
+        "Test errors", "MAE at every step", "A typical", "largest single miss",
+        "Error by sensor", "Error by time of day",
         "low readings", "Attention / uniform", "Sensitivity / uniform", "Training and cost", "To repeat it",
         "Reliability", "by regime", "Foreseeing jams",
     ):  # fmt: skip
@@ -106,3 +118,13 @@ def test_odd_targets_and_units_stay_text(visit, command, hourly, tmp_path):
     assert f"Scores of {hourly.flow}" in page.locator("h2").all_text_contents()
     assert hourly.unit in page.locator(".finding").first.text_content()
     assert f"MAE, {hourly.unit}" in page.locator("svg text").all_text_contents()
+
+
+def test_chinese_names_stay_inside_the_calendar_of_faults(visit, command, roads, tmp_path):
+    names = ["二环路建国门桥北向南方向主路", "长安街东单路口"]
+    roads.frame.iloc[:, :2].set_axis(names, axis=1).to_csv(tmp_path / "speeds.csv")
+    command("health", tmp_path / "speeds.csv", "--out", tmp_path / "health.html")
+    page = visit(tmp_path / "health.html")
+    label = page.locator("svg text", has_text=names[0]).get_attribute("transform")
+    start, _, length = map(float, re.findall(r"[\d.]+", label.replace("rotate(-0)", "")))
+    assert start >= 0 and length >= 13 * len(names[0])  # each is as wide as the font is high

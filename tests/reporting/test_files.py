@@ -11,6 +11,7 @@ import torch
 from matplotlib.image import imread
 
 import stforecast
+from stforecast.io.writing import write_whole
 from stforecast.reporting.document import Document, Figures, Section, write_document
 from stforecast.reporting.figures import Figure, draw_bars, draw_line, new_axes
 from stforecast.reporting.repeat import repeat_command
@@ -33,7 +34,7 @@ def test_every_figure_of_the_page_gets_a_file(command, stored, tmp_path):
 @pytest.mark.slow
 def test_a_study_a_backtest_and_score_save_their_figures_too(command, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(TOWN, tmp_path / "town"))
-    monkeypatch.setattr("stforecast.reporting.pictures.as_picture", lambda figure, ending: ending)
+    monkeypatch.setattr("stforecast.reporting.pictures.write_figure", lambda _, out: write_whole(out, ""))
     replay = (
         "simulated-flows.csv",
         "--first",
@@ -98,12 +99,11 @@ def test_the_results_of_a_study_or_a_backtest_are_never_replaced(command, stored
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
-def test_the_command_repeats_a_run_and_its_update_from_another_folder(command, roads, tmp_path, monkeypatch):
+def test_the_command_repeats_a_run_and_its_update(command, roads, tmp_path, monkeypatch):
     def pasted(run):
         line = repeat_command(RunFolder(home / run))
-        monkeypatch.chdir(tmp_path)
-        for words in map(shlex.split, line.split(" && ")):
-            printed = monkeypatch.chdir(words[1]) if words[0] == "cd" else command(*words[1:]).stdout
+        printed = command(*shlex.split(line)[1:]).stdout
+        assert str(tmp_path) not in (home / run / "report.html").read_text()
         again, first = RunFolder(re.search("The run is in (.*);", printed)[1]), RunFolder(home / run)
         assert again.metrics["test"] == first.metrics["test"] and again.config == first.config
         assert again.tables["coordinates"].tolist() == first.tables["coordinates"].tolist()
@@ -117,18 +117,30 @@ def test_the_command_repeats_a_run_and_its_update_from_another_folder(command, r
     places = [f"{sensor},50.{at},8" for at, sensor in enumerate(readings)]
     Path("places.csv").write_text("\n".join(["sensor,lat,lon", *places]))
     command("train", "first.csv", "--coordinates", "places.csv", "--no-probe", "--out", "a", *command.quick)
-    command("update", "a", "all.csv", "--out", "b", "--epochs", 1, "--set", "train.steps_per_epoch=2")
-    assert pasted("a").startswith("stforecast train ")
-    assert pasted("b").startswith("cd ")
+    command(
+        "update",
+        home / "a",
+        home / "all.csv",
+        "--out",
+        "b",
+        "--epochs",
+        1,
+        "--set",
+        "train.steps_per_epoch=2",
+    )
+    assert pasted("a") == "stforecast train first.csv --config a/config.yaml --coordinates places.csv"
+    assert pasted("b").startswith("stforecast update a all.csv --out b-again ")
 
 
 @pytest.mark.slow
-def test_objects_in_memory_are_repeated_from_python(train_quickly, roads):
+def test_objects_in_memory_are_repeated_from_python(train_quickly, roads, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
     class Linear(torch.nn.Linear):
         def forward(self, x):
             return super().forward(x[..., 0].mT).mT[..., None]
 
     objects = {"data": roads.frame, "graph": roads.adjacency, "model": lambda: Linear(7, 3)}
-    run = train_quickly(**objects, epochs=1, probe=False)
+    run = train_quickly(**objects, out="run", epochs=1, probe=False)
     call = repeat_command(run.loaded.folder).replace(")", f", out='{run.path}-2', progress=False)")
     assert eval(call, {"stforecast": stforecast} | objects).metrics == run.metrics

@@ -151,7 +151,7 @@ def test_the_page_opens_in_plain_words_and_names_the_file_once(hourly):
         "so the model's error is 25% lower."
     )
     assert "12.3 mph wide on average, and held 88%" in interval and "40% of the time, and 70%" in jams
-    assert re.sub("<pre>stforecast train.*", "", as_html(document)).count("sites.csv") == 1
+    assert re.sub(">stforecast</span>.*\n.*", "", as_html(document)).count("sites.csv") == 1
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def record_of(
         profile=days >= PROFILE_FROM,
         weekly=days >= WEEKLY_FROM,
         targets=series.targets,
-        units=split_units(config.context.unit, series.targets),
+        units=split_units(config.context.unit or series.unit, series.targets),
         context=context,
         **health,
         versions=versions(),

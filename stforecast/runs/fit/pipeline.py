@@ -26,7 +26,7 @@ from stforecast.runs.store import folder as files
 from stforecast.runs.store.destination import check_vacant, to_resume
 from stforecast.runs.store.folder import RunFolder
 from stforecast.runs.store.record import Training
-from stforecast.runs.store.tables import Tables
+from stforecast.runs.store.tables import Tables, borrows_quantiles
 from stforecast.runs.store.weights import load_checkpoint, save_checkpoint, to_bytes
 from stforecast.runs.use.diagnosis import probe_run
 from stforecast.runs.use.forecaster import build_forecaster, show_training_rows, task_of
@@ -257,7 +257,9 @@ def _finish(
     }
     folder.write_json(files.TRAINING, Training.parse(training).model_dump(mode="json"))
     scores = [replace(test, val=val) for val, test in zip(validated.scores, tested.targets, strict=True)]
-    folder.write_scores(RunScores(_protocol(problem), ByTarget.of(problem.record.channels, scores)))
+    by_target = ByTarget.of(problem.record.channels, scores)
+    borrows = borrows_quantiles(tables.arrays())
+    folder.write_scores(RunScores(_protocol(problem), by_target, borrows_quantiles=borrows))
 
 
 def _protocol(problem: Problem) -> ScoredProtocol:

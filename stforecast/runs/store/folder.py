@@ -25,7 +25,7 @@ from stforecast.io.writing import PARTIAL, Content, writable, write_whole
 from stforecast.runs.store.migrations import migrate
 from stforecast.runs.store.record import FORMAT, Record, Training
 from stforecast.runs.store.stored_settings import stored_config
-from stforecast.runs.store.tables import HALF_WIDTH, QUANTILE_HEAD, stored_adjacency
+from stforecast.runs.store.tables import HALF_WIDTH, borrows_quantiles, stored_adjacency
 
 T = TypeVar("T")
 
@@ -137,7 +137,7 @@ class RunFolder:
     @property
     def borrows_quantiles(self) -> bool:
         """Whether the model forecasts one number, and its quantiles were fitted to its errors afterwards."""
-        return self.fixed_width or any(name.startswith(QUANTILE_HEAD) for name in self.tables)
+        return borrows_quantiles(self.tables)
 
     @cached_property
     def adjacency(self) -> sparse.csr_array | None:

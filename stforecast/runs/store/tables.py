@@ -1,6 +1,6 @@
 """The arrays that a run keeps beside its weights: the schema of `tables.safetensors`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -84,6 +84,11 @@ class Tables:
 
     def screen(self, record: Record) -> Screen:
         return Screen(record.limits, FlatRule(record.stuck_steps, self.zero_evidence))
+
+
+def borrows_quantiles(names: Iterable[str]) -> bool:
+    """By the `names` of a run's tables."""
+    return any(name == HALF_WIDTH or name.startswith(QUANTILE_HEAD) for name in names)
 
 
 def details_prefix(target: int) -> str:

@@ -48,7 +48,8 @@ def evaluate(
                 raise InputError(f"{gone}, and the run keeps no forecasts for --out. Name the data too.")
             warn(f"{gone}, so these are the scores stored in the run.")
             without_val = [replace(scores, val=None) for scores in stored.targets]
-            return replace(stored, targets=ByTarget.of(record.channels, without_val))
+            by_target = ByTarget.of(record.channels, without_val)
+            return replace(stored, targets=by_target, borrows_quantiles=run.folder.borrows_quantiles)
         series, data = own, record.data.location
         known = config.context.known if known is None else known
 
@@ -67,7 +68,9 @@ def evaluate(
             for scores, own_test in zip(targets, stored.targets, strict=True)
         ]
     counts = WindowCounts(**{part: len(starts) for part, starts in parts.items()})
-    return RunScores(replace(stored.protocol, windows=counts), ByTarget.of(record.channels, targets))
+    protocol = replace(stored.protocol, windows=counts)
+    by_target = ByTarget.of(record.channels, targets)
+    return RunScores(protocol, by_target, borrows_quantiles=run.folder.borrows_quantiles)
 
 
 def _test(run: LoadedRun, windows: Windows, starts: range, out: Path | None) -> Tested:
