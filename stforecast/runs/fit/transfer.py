@@ -5,10 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
+from stforecast.data.batch import Batch
 from stforecast.errors import InputError
+from stforecast.models.forecaster import Forecaster
 from stforecast.nn.scale import SensorScale
+from stforecast.runs.store.record import Record
+from stforecast.runs.use.forecaster import build_forecaster
+from stforecast.runs.use.loaded import LoadedRun
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +28,55 @@ class Carried:
     factors: np.ndarray | None  # those of the old run's `Odds`, if it has any
     steps: int  # that the weights have been trained for
     sensor_scale: Tensor | None  # the totals of the model's `outer_scale`
+
+
+def weights_for(
+    old: LoadedRun,
+    record: Record,
+    adjacency: sparse.csr_array | None,
+    sample: Batch[np.ndarray],
+    places: np.ndarray,
+    *,
+    totals: bool,
+) -> dict[str, Tensor]:
+    """The old run's weights, for the network of a new `record`. The last two are as in `carry_weights`."""
+    config = old.config
+    try:
+        larger = _with_one_more_sensor(old)
+    except InputError as error:  # a custom model may be written for one network alone
+        if record.sensors != old.record.sensors:
+            raise InputError(
+                f"{config.model.name} cannot be built for other sensors, so it must be updated on the same "
+                f"ones in the same order. In model.args, write $sensors for their number. {error}"
+            ) from None
+        larger = old.forecaster
+    new = build_forecaster(config, record, adjacency, old.factory, sample.map(torch.tensor))
+    return carry_weights(
+        old.forecaster.model.module,
+        larger.model.module,
+        new.model.module,
+        places,
+        foreign=config.model.foreign,
+        totals=totals,
+    )
+
+
+def _with_one_more_sensor(old: LoadedRun) -> Forecaster:
+    was, roads, sample = old.record, old.tables.adjacency, old.tables.sample.map(torch.tensor)
+    again = np.array([*range(len(was.sensors)), 0])
+    return build_forecaster(
+        old.config.model_copy(update={"model": old.config.model.as_built()}),  # no cure has weights by sensor
+        was.model_copy(update={"sensors": (*was.sensors, "")}),
+        None if roads is None else roads_among(roads, again),
+        old.factory,
+        Batch(sample.readings[:, :, again], sample.time_of_day, sample.weekday, date=sample.date),
+    )
+
+
+def roads_among(adjacency: sparse.csr_array, places: np.ndarray) -> sparse.csr_array:
+    """The graph of the sensors at these `places`. A place of -1 has no roads."""
+    padded = sparse.csr_array(sparse.block_diag([adjacency, sparse.csr_array((1, 1), dtype=adjacency.dtype)]))
+    return padded[places][:, places]
 
 
 def carry_weights(

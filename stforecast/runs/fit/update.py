@@ -6,48 +6,44 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import torch
 from scipy import sparse
 
 from stforecast.config import SHORTHANDS, Config, TrainConfig, flatten, nest
-from stforecast.data.batch import Batch
-from stforecast.data.derived import by_sensor
 from stforecast.data.fingerprint import series_hash
-from stforecast.data.scaling import steps_per_day
 from stforecast.data.sensor_index import SensorIndex
 from stforecast.data.series import Series
-from stforecast.data.split import Split, cut, fewest_windows, require_targets
+from stforecast.data.split import Split, require_targets
 from stforecast.data.windows import row_chunks
 from stforecast.errors import InputError, warn
-from stforecast.faults.coverage import untrained_sensors
-from stforecast.faults.flat_runs import FlatRule
-from stforecast.faults.screen import Screen
-from stforecast.faults.training import Remembered, screen_training, untrained_note
-from stforecast.io.spelling import counted, listed
-from stforecast.models.forecaster import Forecaster
+from stforecast.faults.training import screen_training
+from stforecast.io.spelling import listed
 from stforecast.models.lookup import check_size
 from stforecast.reading.graphs.read import read_coordinates, read_graph
 from stforecast.runs.fit.problem import Problem
-from stforecast.runs.fit.transfer import Carried, carry_scale, carry_weights
+from stforecast.runs.fit.transfer import Carried, carry_scale, roads_among, weights_for
+from stforecast.runs.fit.update_screen import widened_screen, with_old_knowledge
+from stforecast.runs.fit.update_split import (
+    lessons,
+    reaches_back,
+    rows_trained_on,
+    split_fractions,
+    split_update,
+)
 from stforecast.runs.store.begun_settings import as_begun
 from stforecast.runs.store.provenance import graph_source, known_hash, location, versions
 from stforecast.runs.store.record import Record, Source, Update
 from stforecast.runs.use.context import known_like, like_days_rows, warn_of_gaps
-from stforecast.runs.use.forecaster import build_forecaster, task_of
+from stforecast.runs.use.forecaster import task_of
 from stforecast.runs.use.loaded import LoadedRun
 from stforecast.runs.use.new_readings import read_network
 from stforecast.training.plan import Plan, make_plan
 from stforecast.training.ranks import ALONE, Ranks
 
-HELD_OUT = 0.15  # of the new readings validate, and as many test
-FEWEST_DAYS, MOST_DAYS = 3, 7  # that do either
 EPOCHS, EFFORT = 2, 1 / 16  # the second is a share of the steps that training anew would take
 FEWEST_STEPS = 32  # in an epoch
 BATCH = 0.4  # of the recipe's batch: in so short a training, many small steps do better than few large ones
 RATE = 0.08  # of the recipe's learning rates
 OTHER_UNIT = 1.4  # times the run's speeds, up or down; km/h are 1.6 times mph
-RECENT_SHARE = 0.15  # of the training windows are from the new readings; with more, it forgets the seasons
 
 
 def prepare_update(
@@ -82,20 +78,20 @@ def prepare_update(
     ids = (was.sensors[at] if at >= 0 else own for at, own in zip(places, series.sensors, strict=True))
     series = replace(series, sensors=tuple(ids))  # as the run spells them
     newcomers = (places < 0) | np.isin(np.array(was.sensors)[places], was.untrained)
-    split, recent = _split(series, was, config, newcomers)
+    split, recent = split_update(series, was, config, newcomers)
     adjacency, source, located = _roads(old, graph, coordinates, series.sensors, places, config)
 
     _check_unit(series, was, split)
     content, began = series_hash(series), was.update.since if was.update else was.start
     rows, old_places = split.training_rows, np.where(newcomers, -1, places)
-    screen = _screen(series, rows, old.screen, old_places)
+    screen = widened_screen(series, rows, old.screen, old_places)
     series, health = screen_training(series, rows, screen, config.data.screen, was.context.weekend)
     for note in series.notes:
         warn(note)
-    health = _with_old_knowledge(health, series, rows, recent, was, newcomers)
+    health = with_old_knowledge(health, series, rows, recent, was, newcomers)
     for name, starts in split.parts().items():
         require_targets(series, starts, config.protocol.window, config.protocol.horizon, name)
-    whole = _rows_before(series, began) > 0 or _wall(series.index[0]) == _wall(began)
+    whole = reaches_back(series, began)
     inputs = {"graph": graph, "coordinates": coordinates}
     record = was.model_copy(
         update={
@@ -107,7 +103,7 @@ def prepare_update(
             "steps": len(series.index),
             "start": series.index[0].isoformat(),
             "end": series.index[-1].isoformat(),
-            "fractions": _fractions(len(split.test), split.test.stop),
+            "fractions": split_fractions(len(split.test), split.test.stop),
             "non_negative": was.non_negative and not _any_negative(series, split),
             "versions": versions(),
             "directory": str(Path.cwd()),
@@ -138,13 +134,12 @@ def prepare_update(
     record = record.model_copy(update={"chosen": config.chosen()})
     problem = Problem(config, record, series, split, adjacency, located, known_values, screen)
 
-    trained_until = _rows_before(series, _time_of(was, _split_of(was, old.config).training_rows.stop))
-    weights = _weights(old, problem, old_places, totals=not whole)
+    weights = weights_for(old, record, adjacency, problem.sample(), old_places, totals=not whole)
     carried = Carried(
         weights,
-        counted=0 if whole else trained_until,
+        counted=0 if whole else rows_trained_on(series, was, old.config),
         newcomers=newcomers,
-        lessons=_lessons(split.train, recent),
+        lessons=lessons(split.train, recent),
         factors=old.tables.odds.get("factors"),
         steps=old.folder.training.steps,
         sensor_scale=None if whole else carry_scale(old.forecaster.model.outer_scale, old_places),
@@ -180,43 +175,6 @@ def _brief(recipe: TrainConfig, anew: Plan) -> TrainConfig:
     )
 
 
-def _split(series: Series, was: Record, config: Config, newcomers: np.ndarray) -> tuple[Split, int]:
-    """The latest windows test and validate. Also returns how many training windows count as recent."""
-    window, horizon, purge = config.protocol.window, config.protocol.horizon, config.protocol.purge
-    steps = len(series.index)
-    count = steps - window - horizon + 1
-    # The old run was fitted or calibrated on all before its own test, so no fair comparison can lie there.
-    tested_from = _time_of(was, _split_of(was, config).test.start + window)
-    unseen = count - max(_rows_before(series, tested_from) - window, 0)
-    least = fewest_windows(horizon) + (horizon - 1) * (purge is True)
-    if unseen < 3 * least:
-        lacking = 3 * least - unseen + max((tested_from - _wall(series.index[-1])) // series.freq - 1, 0)
-        raise InputError(
-            f"{series.source}: too few of its readings are new to the run, which has learned from those "
-            f"before {tested_from}. It ends at {_wall(series.index[-1])}, and needs "
-            f"{counted(lacking, 'more row')}."
-        )
-    new = steps - _rows_before(series, _time_of(was, was.steps))
-    day = max(steps_per_day(series.freq), 24)
-    # A new sensor's readings must not all be held out, unless they are too few to learn from anyway.
-    read = (~np.isnan(some) for some in by_sensor(series.values[..., 0], np.flatnonzero(newcomers)))
-    ages = steps - np.array([first for some in read for first in some.argmax(1)[some.any(1)]], int)
-    new = int(ages[ages >= 3 * FEWEST_DAYS * day].min(initial=new))
-    held = max(min(round(np.clip(HELD_OUT * new, FEWEST_DAYS * day, MOST_DAYS * day)), unseen // 3), least)
-    split = cut(steps, window, horizon, _fractions(held, count), purge)
-    if (lacking := fewest_windows(horizon) - split.train.stop) > 0:
-        raise InputError(
-            f"{series.source}: too short to split, by {counted(lacking, 'row')} or more. "
-            "Give the earlier readings too."
-        )
-    return split, max(new, round(MOST_DAYS * day))
-
-
-def _fractions(held: int, windows: int) -> tuple[float, float]:
-    """The shares that train and that test, where `held` windows test and as many validate."""
-    return 1 - 2 * held / windows, held / windows
-
-
 def _check_unit(series: Series, was: Record, split: Split) -> None:
     """Counts follow the seasons, but a network's mean speed does not move far."""
     for target in filter(was.is_speed, range(was.targets)):
@@ -229,58 +187,6 @@ def _check_unit(series: Series, was: Record, split: Split) -> None:
                 f"{series.source}: its latest speeds are about {np.median(read):.3g}, and the run's were "
                 f"{was.mean[target]:.3g}. Check that they have the same unit."
             )
-
-
-def _split_of(record: Record, config: Config) -> Split:
-    protocol = config.protocol
-    return cut(record.steps, protocol.window, protocol.horizon, record.fractions, protocol.purge)
-
-
-def _time_of(record: Record, row: int) -> pd.Timestamp:
-    return _wall(record.end) + (row - record.steps + 1) * record.freq
-
-
-def _wall(time: Any) -> pd.Timestamp:
-    return pd.Timestamp(time).tz_localize(None)
-
-
-def _rows_before(series: Series, time: Any) -> int:
-    return int((series.index.tz_localize(None) < _wall(time)).sum())
-
-
-def _lessons(train: range, recent: int) -> np.ndarray:
-    latest = np.array(train[-recent:])
-    repeats = max(round((RECENT_SHARE * len(train) / len(latest) - 1) / (1 - RECENT_SHARE)), 0)
-    return np.concatenate([np.array(train), np.tile(latest, repeats)])
-
-
-def _screen(series: Series, rows: slice, old: Screen, places: np.ndarray) -> Screen:
-    """The new readings may be one quiet month, so what the old run knew to be sound stays so.
-
-    `places` holds each sensor's among the old run's, or -1 for one of which that run learned nothing.
-    """
-    new = Screen.fit(replace(series, zeros_given=old.flat.zero_evidence is None), rows)
-    limits = tuple(before.widened(now) for before, now in zip(old.limits, new.limits, strict=True))
-    evidence = new.flat.zero_evidence
-    if evidence is not None and old.flat.zero_evidence is not None:
-        known = places >= 0
-        evidence[known] = np.minimum(evidence[known], old.flat.zero_evidence[places[known]])
-    stuck_steps = max(new.flat.stuck_steps or 0, old.flat.stuck_steps or 0)
-    return Screen(limits, FlatRule(stuck_steps, evidence))
-
-
-def _with_old_knowledge(
-    health: Remembered, series: Series, rows: slice, recent: int, was: Record, newcomers: np.ndarray
-) -> Remembered:
-    """A sensor or an hour is unknown only if the old run did not learn it either."""
-    lately = untrained_sensors(series, slice(max(rows.stop - recent, 0), rows.stop))
-    few = {*health["untrained"]} & {*lately} & {*np.array(series.sensors)[newcomers].tolist()}
-    untrained = tuple(sensor for sensor in series.sensors if sensor in few)
-    earlier = {*was.untrained}
-    if fresh := [sensor for sensor in untrained if sensor not in earlier]:
-        warn(untrained_note(fresh, "new sensor", series.index[rows][-1]))
-    unseen_hours = tuple(hour for hour in health["unseen_hours"] if hour in was.unseen_hours)
-    return {**health, "untrained": untrained, "unseen_hours": unseen_hours}
 
 
 def _any_negative(series: Series, split: Split) -> bool:
@@ -302,19 +208,13 @@ def _roads(
         adjacency, source = roads.adjacency, graph_source(graph, roads.adjacency, roads.notes)
         located = located if roads.coordinates is None else roads.coordinates
     elif adjacency is not None and source is not None:
-        adjacency = _among(adjacency, places)
+        adjacency = roads_among(adjacency, places)
         source = source.model_copy(update={"hash": graph_source(None, adjacency, ()).hash})
         if added := np.array(sensors)[places < 0].tolist():
             warn(f"The run's graph has no road to {listed(added)}. Give --graph to link the new sensors.")
     if coordinates is not None:
         located = read_coordinates(coordinates, sensors, config.graph)
     return adjacency, source, located
-
-
-def _among(adjacency: sparse.csr_array, places: np.ndarray) -> sparse.csr_array:
-    """A place of -1 has no roads."""
-    padded = sparse.csr_array(sparse.block_diag([adjacency, sparse.csr_array((1, 1), dtype=adjacency.dtype)]))
-    return padded[places][:, places]
 
 
 def _with_known(
@@ -332,39 +232,3 @@ def _with_known(
     assert values is not None
     warn_of_gaps("The known inputs", values, series)
     return changed(sensors=sensors, hash=known_hash(values)), values
-
-
-def _with_one_more_sensor(old: LoadedRun) -> Forecaster:
-    was, roads, sample = old.record, old.tables.adjacency, old.tables.sample.map(torch.tensor)
-    again = np.array([*range(len(was.sensors)), 0])
-    return build_forecaster(
-        old.config.model_copy(update={"model": old.config.model.as_built()}),  # no cure has weights by sensor
-        was.model_copy(update={"sensors": (*was.sensors, "")}),
-        None if roads is None else _among(roads, again),
-        old.factory,
-        Batch(sample.readings[:, :, again], sample.time_of_day, sample.weekday, date=sample.date),
-    )
-
-
-def _weights(old: LoadedRun, problem: Problem, places: np.ndarray, totals: bool) -> dict[str, torch.Tensor]:
-    config = old.config
-    try:
-        larger = _with_one_more_sensor(old)
-    except InputError as error:  # a custom model may be written for one network alone
-        if problem.record.sensors != old.record.sensors:
-            raise InputError(
-                f"{config.model.name} cannot be built for other sensors, so it must be updated on the same "
-                f"ones in the same order. In model.args, write $sensors for their number. {error}"
-            ) from None
-        larger = old.forecaster
-    new = build_forecaster(
-        config, problem.record, problem.adjacency, old.factory, problem.sample().map(torch.tensor)
-    )
-    return carry_weights(
-        old.forecaster.model.module,
-        larger.model.module,
-        new.model.module,
-        places,
-        foreign=config.model.foreign,
-        totals=totals,
-    )

@@ -75,8 +75,6 @@ def stored_config(settings: Mapping[str, Any], source: str) -> Config:
     stored = _without_retired(flatten(settings))
     keys = Config.parse(nest(stored), source).flat().keys()
     lacking = (FORMAT_1_DEFAULTS.keys() & keys) - stored.keys()
-    if stored.get("model.name") == "pretrained":  # its first runs had no diagonal control
-        lacking -= {"model.diagonal", "model.strength"}
     if lacking:
         raise ValueError(f"it lacks {min(lacking)}")
     earlier = {key: value for key, value in BEFORE_THE_OPTION.items() if key in keys}
