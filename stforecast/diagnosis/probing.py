@@ -115,6 +115,6 @@ def probe(
         spatial=[layer for layer in measured.values() if layer.unit == "sensor"],
         skipped=skipped,
         forecast=forecast,
-        note="" if temporal else why_none(skipped, given),
+        note="" if temporal else why_none(skipped, given, over_sensors=bool(discovery.spatial)),
         **all_at_once,
     )

@@ -7,6 +7,8 @@ from scipy import sparse
 
 from stforecast.diagnosis import probe, regularize
 from stforecast.errors import InputError
+from stforecast.models.base import Task
+from stforecast.models.graph_wavenet import GraphWaveNet
 
 from .planted import HEADS, SENSORS, STEPS, WIDTH, Around, Block, Model, attend, windows
 
@@ -148,3 +150,15 @@ def test_a_large_graph_is_sampled_in_any_layout():
 def test_arguments_that_do_not_fit(options, message):
     with pytest.raises(InputError, match=message):
         probe(Model(), windows(), **options)
+
+
+@pytest.mark.parametrize("roads", [None, sparse.csr_array(np.eye(SENSORS, k=1, dtype=np.float32))])
+def test_a_learned_graph_that_is_transposed_and_used_again_and_again_is_judged(roads):
+    torch.manual_seed(0)
+    model, x = GraphWaveNet(Task(SENSORS, STEPS, 3, adjacency=roads), None), torch.randn(2, STEPS, SENSORS, 4)
+    x[..., 3] = 1  # observed
+    diagnosis = probe(model, x, sensor_axis=2, jacobians=False)
+    used = (model.source @ model.target).relu().softmax(1).T.detach()
+    (layer,) = diagnosis.spatial
+    np.testing.assert_allclose(layer.attention, used / used.sum(1, keepdim=True), atol=1e-6)
+    assert diagnosis.note == "No temporal attention was found, only attention over sensors."

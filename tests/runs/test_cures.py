@@ -161,3 +161,13 @@ def test_layers_without_a_cure_are_warned_of(train_quickly):
 def test_a_model_built_by_hand_does_not_drop_its_spare_key_in_silence():
     with pytest.raises(InputError, match="regularize"):
         TimeThenSpace(3, 7, 2, config={"spare_key": True})
+
+
+@pytest.mark.slow
+def test_the_advice_gives_no_flags_that_train_would_refuse(train_quickly):
+    run = train_quickly(model="graph-wavenet", probe=False, epochs=1)
+    run.model.source.data = 3 * torch.eye(11, 10)
+    run.model.target.data = run.model.source.data.T
+    (layer,) = run.probe(effort=1e-9).spatial
+    assert (layer.verdict, layer.cure_flags) == ("diagonal-sink", "")
+    assert layer.advice.endswith("errors. `stforecast train` has no cure for this model.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -88,12 +89,15 @@ class WiringTrace(Trace):
         return received
 
 
-def weighed_values(softmax: Softmax) -> Point | None:
-    """Shaped like the weights, with each entry a function of just the value that its weight multiplies."""
-    if softmax.weights is None or not softmax.mixed:
+def weighed_values(softmax: Softmax, uses: int | None = None) -> Point | None:
+    """Shaped like the weights, with each entry a function of just the value that its weight multiplies.
+
+    Of weights that meet values several times, only so many first `uses` count, or else all.
+    """
+    mixed = softmax.mixed[:uses]
+    if softmax.weights is None or not mixed:
         return None
-    noise = [point.noise() for point in softmax.mixed]
-    (gradient,) = backward(softmax.mixed, noise, [softmax.weights], graph=True)
+    (gradient,) = backward(mixed, [point.noise() for point in mixed], [softmax.weights], graph=True)
     return Point(gradient) if gradient.requires_grad else None
 
 
@@ -112,17 +116,32 @@ def find_axes(model: nn.Module, softmax: Softmax) -> Axes | str:
     if hasattr(model.get_submodule(softmax.calls[-1].module), "_has_one_query"):
         return Axes(None, key - ndim)
 
-    def shares_values(axis: int) -> bool:
-        # Even and odd indices, since a graph or a band applied after the softmax lets only neighbours share.
-        if shape[axis] == 1:
-            return False
-        even, odd = (weighed.reach(softmax.values, axis, torch.arange(i, shape[axis], 2)) for i in (0, 1))
-        return any((a & b).any() for a, b in zip(even, odd, strict=True))
-
+    shares_values = partial(_shares_values, softmax, weighed)
     # Heads may share values too, so try the likeliest axis first: as long as the keys, and next to them.
     others = sorted(set(range(ndim)) - {key}, key=lambda axis: (shape[axis] != shape[key], abs(axis - key)))
-    if (query := next(filter(shares_values, others), None)) is not None:
+    is_square = bool(others) and shape[others[0]] == shape[key]
+    if is_square and _is_first_used_transposed(softmax, others[0]):
+        return Axes(key - ndim, others[0] - ndim)
+    query = next(filter(shares_values, others), None)
+    if query is not None:
         return Axes(query - ndim, key - ndim)
-    if others and shape[others[0]] == shape[key] and shares_values(key):  # normalised over its queries
+    if is_square and shares_values(key):  # normalised over its queries
         return Axes(key - ndim, others[0] - ndim)
     return Axes(None, key - ndim)
+
+
+def _shares_values(softmax: Softmax, weighed: Point, axis: int) -> bool:
+    """By even and odd indices, since a graph or a band after the softmax lets only neighbours share."""
+    size = softmax.shape[axis]
+    if size == 1:
+        return False
+    even, odd = (weighed.reach(softmax.values, axis, torch.arange(i, size, 2)) for i in (0, 1))
+    return any((a & b).any() for a, b in zip(even, odd, strict=True))
+
+
+def _is_first_used_transposed(softmax: Softmax, other_axis: int) -> bool:
+    """Graph WaveNet applies its map to what that has already mixed, so later uses share along both axes."""
+    first = weighed_values(softmax, uses=1) if len(softmax.mixed) > 1 else None
+    if first is None:
+        return False
+    return _shares_values(softmax, first, softmax.axis) and not _shares_values(softmax, first, other_axis)

@@ -171,7 +171,7 @@ def _describe(
     )
 
 
-def why_none(skipped: list[Skipped], inputs: CallArguments) -> str:
+def why_none(skipped: list[Skipped], inputs: CallArguments, over_sensors: bool = False) -> str:
     """What to tell the owner of a model in which no temporal attention was found."""
     if inputs.window == 1:
         return (
@@ -183,11 +183,14 @@ def why_none(skipped: list[Skipped], inputs: CallArguments) -> str:
             "No temporal attention was found: the model called no softmax, in any spelling, and no "
             "scaled_dot_product_attention."
         )
+    if inputs.layout_is_given and over_sensors:
+        return "No temporal attention was found, only attention over sensors."
     # Attention over another axis is what a wrong time_axis looks like.
     telling = next((each for each in skipped if "time_axis" in each.reason), skipped[0])
+    check = "Name" if inputs.layout_is_given else "Check that time_axis is the axis of the steps, or name"
     return (
         f"No temporal attention was found. {telling.name} was skipped because {telling.reason}. "
-        "Check that time_axis is the axis of the steps, or name the layers with layers=[...]."
+        f"{check} the layers with layers=[...] or --layers."
     )
 
 

@@ -32,6 +32,7 @@ _WITHOUT_SINK = {
     "those of training.",
 }
 _SUNK_HEAD = "A sunk head may be idle, or the layer's way to keep a key."
+_FLAGS = "For `stforecast train`, the flags are: {}"
 CHANGE_THE_MASK = "The mask or graph alone makes this pattern, so no cure applies. To change it, change them."
 
 
@@ -49,8 +50,16 @@ def with_advice(layer: Layer) -> Layer:
         reliance = _WITHOUT_SINK.get(layer.reliance or "", _SUNK_HEAD)
         opening = f"{reliance} To cure such heads alone, {cure}"
     places = _about_places(layer, heads) if kind == "position-sink" else []
-    advice = " ".join([opening, *places, f"For `stforecast train`, the flags are: {flags}"])
+    advice = " ".join([opening, *places, _FLAGS.format(flags)])
     return replace(layer, advice=advice, cure_flags=flags)
+
+
+def without_flags(layer: Layer) -> Layer:
+    """For a built-in model that `train` cannot cure."""
+    if not layer.cure_flags:
+        return layer
+    advice = layer.advice.removesuffix(_FLAGS.format(layer.cure_flags))
+    return replace(layer, advice=f"{advice}`stforecast train` has no cure for this model.", cure_flags="")
 
 
 def without_the_map(layer: Layer) -> str:

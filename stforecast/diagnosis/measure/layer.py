@@ -88,7 +88,8 @@ def _with_block(layer: Layer, attention: Attention, has_residual: bool) -> Layer
     elif not has_residual and attention.has_diagonal:
         note = f"Its sensitivity is that of {module} alone, with no residual: compare it only with its like."
         if attention.around is not None:
-            note += f" If the module around it adds one, pass layers=[{attention.around!r}]."
+            around = attention.around
+            note += f" If the module around it adds one, pass layers=[{around!r}], or that name to --layers."
     notes = (*layer.notes, note) if note else layer.notes
     return replace(layer, block=attention.block.call[0], has_residual=has_residual, notes=notes)
 

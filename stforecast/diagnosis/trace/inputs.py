@@ -111,6 +111,7 @@ class CallArguments:
         taken = self.time_axis, self.window_axis, self.day_axis(0)
         others = [axis for axis in range(self.readings.ndim) if axis not in taken]
         self.sensor_axes = [axis for axis in others if axis < max(self.readings.ndim - 1, 3)]
+        self.layout_is_given = sensor_axis is not None  # so `time_axis` is no mere default
         if sensor_axis is not None:
             self.sensor_axes = [
                 checked_axis("sensor_axis", sensor_axis, self.readings.shape, "inputs", "sensors")

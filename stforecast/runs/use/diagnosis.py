@@ -15,9 +15,11 @@ from torch import Tensor
 from stforecast.config import Config
 from stforecast.data.batch import Batch
 from stforecast.diagnosis import Diagnosis, probe
+from stforecast.diagnosis.measure.advice import without_flags
 from stforecast.diagnosis.measure.conditions import MISSING, SENSOR
 from stforecast.errors import InputError, warn
 from stforecast.models.base import Model
+from stforecast.models.cure_options import CureOptions
 from stforecast.models.forecaster import Forecaster, time_axes
 from stforecast.runs.store.folder import PROBE, WEIGHTS
 from stforecast.runs.store.record import Record
@@ -78,7 +80,11 @@ def probe_run(
 ) -> Diagnosis:
     """On `tables.sample`. A very large network is probed in part, since the probe keeps every activation."""
     if len(record.sensors) <= MOST_PROBED or config.model.foreign:
-        return probe(forecaster.model.module, **_arguments(forecaster, tables, record), **options)
+        found = probe(forecaster.model.module, **_arguments(forecaster, tables, record), **options)
+        if isinstance(config.model, CureOptions):
+            return found
+        layers, spatial = (list(map(without_flags, each)) for each in (found.layers, found.spatial))
+        return replace(found, layers=layers, spatial=spatial)
     places = districts(tables.adjacency, len(record.sensors), MOST_PROBED)
     note = (
         f"The model was probed on {len(places):,} of its {len(record.sensors):,} sensors, "
