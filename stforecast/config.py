@@ -193,6 +193,8 @@ class Config(DataConfig):
     @classmethod
     def hint(cls, key: str, values: Mapping[str, Any]) -> str:
         section, _, name = key.partition(".")
+        if section == "args":
+            return f"Did you mean 'model.{key}'? In Python, give it in `config`."
         if section == "model" and ":" in str(flatten(values).get("model.name")):
             return f"{super().hint(key, values)} For an argument of the factory, write {ARGS}.{name}."
         return super().hint(key, values)

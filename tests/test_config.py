@@ -56,6 +56,7 @@ def test_arguments_merge_by_name_and_keep_their_types():
         ({"lr": 1}, "Did you mean 'train.learning_rate'"),
         ({"train.max_epochs": 1}, "Did you mean 'train.epochs'"),
         ({"train.clip_grad": 1}, "Did you mean 'train.clip'"),
+        ({"args": {"width": 3}}, "Did you mean 'model.args.width'"),
         ({"loss": "mse"}, "Did you mean 'train.loss'"),
         ({"train.criterion": "mse"}, "unknown key 'train.criterion'. Leave it out"),
         ({"train.milestones": [3]}, "Set train.schedule=milestones"),

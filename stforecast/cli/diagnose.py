@@ -9,6 +9,7 @@ import click
 import stforecast
 from stforecast.cli.flags import PATH, as_json
 from stforecast.cli.printing import print_json
+from stforecast.config import parse_assignments
 
 
 def _lengths(ctx: click.Context, parameter: click.Parameter, text: str | None) -> list[int] | None:
@@ -24,6 +25,10 @@ Examples:
 )
 @click.argument("run", type=PATH, required=False)
 @click.option("--model", metavar="MODULE:FACTORY", help="What builds your own model.")
+@click.option("--config", type=PATH, help="A YAML recipe, of which its model.args are taken.")
+@click.option(
+    "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="An argument, as model.args.NAME=VALUE."
+)
 @click.option("--weights", type=PATH, help="Its state dict, as .safetensors or from torch.save.")
 @click.option("--inputs", type=PATH, help="Real windows for it, as .npy, .npz, .pt or .safetensors.")
 @click.option("--targets", type=PATH, help="What it should return for them, to measure effects on the error.")
@@ -44,6 +49,7 @@ def probe(run: Path | None, model: str | None, figure: Path | None, as_json: boo
     options = {name: flags.pop(name) for name in ("exact", "lengths", "effort")}
     options["layers"] = flags.pop("layers") or None
     windows = flags.pop("windows")
+    flags["settings"] = parse_assignments(flags.pop("assignments")) or None
     given = {name: value for name, value in flags.items() if value is not None}
     if figure:
         from stforecast.runs.store.outputs import check_output
@@ -55,7 +61,7 @@ def probe(run: Path | None, model: str | None, figure: Path | None, as_json: boo
         )
     if run is not None and given:
         raise click.UsageError(
-            "A run has its own weights, inputs, targets and graph. Give RUN or --inputs, not both."
+            "A run has its own arguments, weights, inputs, targets and graph. Give RUN or --inputs, not both."
         )
     if run is not None:
         diagnosis = stforecast.load(run, model).probe(**options, windows=windows)

@@ -1,9 +1,9 @@
 """Users' own models, named as MODULE:FACTORY. Only a name that the user gives now is ever imported."""
 
 import importlib
-import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import module_from_spec, spec_from_file_location
@@ -17,6 +17,8 @@ from torch import Tensor, nn
 
 from stforecast.errors import InputError
 from stforecast.io.limits import check_memory
+from stforecast.models.custom.import_paths import import_from
+from stforecast.models.custom.source_files import is_library
 
 Factory = Callable[..., nn.Module]
 OFFERED = ("sensors", "window", "horizon", "channels", "adjacency", "targets")
@@ -30,8 +32,17 @@ def blaming(name: str, doing: str, remedy: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"{name}: {doing} raised {type(error).__name__}: {cause}. {remedy}") from error
+        cause = " ".join(str(error).split()).rstrip(".")
+        raised = f"{type(error).__name__}: {cause}" if cause else type(error).__name__
+        raise InputError(f"{name}: {doing} raised {raised}{_place_of(error)}. {remedy}") from error
+
+
+def _place_of(error: Exception) -> str:
+    """The last line of the user's own code that ran, since the command shows no traceback."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.line and not is_library(frame.filename):
+            return f", at line {frame.lineno} of {Path(frame.filename).name} (`{frame.line}`)"
+    return ""
 
 
 def factory_name(factory: str | Factory) -> str:
@@ -54,7 +65,13 @@ def find_factory(factory: str | Factory) -> Factory:
         raise InputError(f"--model {factory}: expected MODULE:FACTORY, such as my_model.py:build.")
     if where.endswith(".py") and not Path(where).is_file():
         raise InputError(f"{where}: no such file. Check the path before the colon.")
-    with blaming(where, "importing it", "Check that Python can import it from here."):
+    if not Path(where).parent.is_dir():
+        raise InputError(f"{Path(where).parent}: no such folder. Check the path before the module's name.")
+    remedy = (
+        "Install what it needs. If it imports from the root of its repository, name that folder first, "
+        "as in FOLDER/models.Net:Model."
+    )
+    with blaming(where, "importing it", remedy):
         module = _import(where)
     if not callable(found := getattr(module, name, None)):
         own = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
@@ -63,30 +80,17 @@ def find_factory(factory: str | Factory) -> Factory:
 
 
 def _import(where: str) -> ModuleType:
-    """As `python FILE` or `python -m MODULE` would find it, with its neighbours importable."""
-    home = str(Path(where).resolve().parent if where.endswith(".py") else Path.cwd())
-    if home not in sys.path:
-        sys.path.insert(0, home)
+    """As `python FILE.py` would find it or, for FOLDER/MODULE, as `python -m MODULE` would in that folder."""
+    path = Path(where)
     if not where.endswith(".py"):
-        return importlib.import_module(where)
-    spec = spec_from_file_location(f"_stforecast_model_{Path(where).stem}", where)
+        import_from(path.parent.resolve())
+        return importlib.import_module(path.name)
+    import_from(path.resolve().parent)
+    spec = spec_from_file_location(f"_stforecast_model_{path.stem}", where)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-def named_arguments(factory: Factory) -> list[str]:
-    return [name for name in inspect.signature(factory).parameters if name in OFFERED]
-
-
-def call_factory(factory: Factory, name: str, offered: Mapping[str, Callable[[], Any]]) -> nn.Module:
-    """`offered` makes each argument on demand, since a dense adjacency can be large."""
-    arguments = {key: offered[key]() for key in named_arguments(factory) if key in offered}
-    with blaming(
-        name, "building the model", f"A factory is given whichever it names of: {', '.join(offered)}."
-    ):
-        return checked_model(factory(**arguments), name)
 
 
 def checked_model(model: Any, name: str) -> nn.Module:

@@ -10,13 +10,12 @@ from torch import Tensor, nn
 from stforecast.data.batch import Batch, QuantileForecast
 from stforecast.diagnosis.trace.inputs import tensors_in
 from stforecast.errors import InputError
-from stforecast.io.spelling import listed
+from stforecast.formatting import joined
 from stforecast.models.base import PLAIN_TRAINING, Model, Task, linear_weights
 from stforecast.models.custom.arguments import FactoryArguments
 from stforecast.models.custom.calls import FORMS, CallForm, Inputs, call, likely_forms
-from stforecast.models.custom.initial_weights import draw_weights, empty_memory_marked
 from stforecast.models.custom.options import CustomModelOptions
-from stforecast.models.factories import OFFERED, Factory, blaming, checked_model
+from stforecast.models.factories import Factory, blaming
 from stforecast.nn.scale import SensorScale, relative_batch
 
 THINNEST_HIDDEN = 16  # rows and columns; a thinner matrix is taken for a further input or output
@@ -32,19 +31,10 @@ class UserModel(Model):
     def __init__(self, task: Task, options: Any, factory: Factory) -> None:
         super().__init__(task)
         self.options, self.arguments = options, FactoryArguments(task, options, factory)
-        self.inner = self._built()
+        self.inner = self.arguments.build()
         self.scale = None
         if options.scaling == "sensor":
             self.scale = SensorScale(task.sensors, task.zero, task.untrained)
-
-    def _built(self) -> nn.Module:
-        remedy = f"A factory is given whichever it names of: {', '.join(OFFERED)}. Give others in model.args."
-        with blaming(self.options.name, "building the model", remedy):
-            keywords = self.arguments.keywords()
-            with empty_memory_marked():
-                model = checked_model(self.arguments.factory(**keywords), self.options.name)
-        draw_weights(model, all_anew=self.options.init == "xavier")
-        return model
 
     def try_out(self, sample: Batch[Tensor]) -> None:
         """Call it once, to name any mistake and to see which layers come first and last.
@@ -65,7 +55,7 @@ class UserModel(Model):
         failures: list[InputError] = []
         for name in names:
             if failures:  # a call that failed may have made weights of the wrong shape
-                self.inner = self._built()
+                self.inner = self.arguments.build()
             try:
                 return self._call_once(name, sample)
             except InputError as error:
@@ -79,8 +69,12 @@ class UserModel(Model):
     def _call_once(self, form: str, sample: Batch[Tensor]) -> list[nn.Module]:
         settings = self.arguments.call_settings(self.inner)
         self.form = FORMS[form](self.task, settings, inspect.signature(self.inner.forward))
-        shape = list(tensors_in(self.module_inputs(sample))[0].shape)
-        remedy = f"It must take {self.form.layout}, here {shape}. If not, set model.call or model.channels."
+        readings, *others = (str(list(each.shape)) for each in tensors_in(self.module_inputs(sample)))
+        beside = f", with further inputs of {joined(others)}" if others else ""
+        remedy = (
+            f"It was given {self.form.layout}, here {readings}{beside}. If it is built for fewer channels, "
+            "set model.channels. Otherwise check model.args and model.call."
+        )
         called: list[nn.Module] = []
         layers = (layer for layer in self.modules() if isinstance(layer, nn.Linear))
         hooks = [layer.register_forward_hook(lambda layer, *_: called.append(layer)) for layer in layers]
@@ -91,11 +85,7 @@ class UserModel(Model):
         return called
 
     def doubts(self) -> list[str]:
-        found = []
-        if unread := self.arguments.unread():
-            found.append(
-                f"{self.options.name} does not read {listed(unread)} of model.args. Check the spelling."
-            )
+        found = self.arguments.doubts()
         if self.task.adjacency is None and (self.arguments.reads_graph or self.form.reads_graph):
             found.append(
                 f"{self.options.name} takes a graph and the data has none, so each sensor is linked to "

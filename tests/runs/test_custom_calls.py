@@ -83,6 +83,13 @@ def test_torch_mts(channels):
     assert (training.step, outside.step, outside.targets) == (41, None, None)
 
 
+def test_a_model_of_one_channel_still_gets_the_time_of_day_ahead():
+    """As MegaCRN does from its own runner."""
+    _, training, _ = calls("TorchMts", channels=1)
+    assert_is(training.x, READINGS[:WINDOW, :, None])
+    assert_is(training.y_cov, for_each_sensor(calendar_of(TIMES))[WINDOW:, :, :1])
+
+
 def basicts_timestamps():
     return np.c_[calendar_of(TIMES) / [1, 7], (TIMES.day - 1) / 31, (TIMES.day_of_year - 1) / 366]
 

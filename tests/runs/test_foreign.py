@@ -136,6 +136,35 @@ def test_targets_and_roads_come_from_files_too(saved, command, tmp_path):
     )
 
 
+LIBRARY_MODELS = Path(__file__).with_name("library_models.py")
+
+
+def test_probe_gives_a_factory_the_arguments_that_a_run_does(command, tmp_path):
+    torch.manual_seed(0)
+    model = find_factory(f"{LIBRARY_MODELS}:TorchMts")(num_nodes=5, in_steps=7, width=6)
+    inputs = torch.randn(2, 7, 5, 3), torch.rand(2, 12, 5, 2)
+    torch.save(inputs, tmp_path / "windows.pt")
+    torch.save(model.state_dict(), tmp_path / "best.pt")
+    (tmp_path / "recipe.yaml").write_text("model: {args: {width: 6}, scaling: sensor}\ntrain: {epochs: 3}")
+    files = "--inputs", tmp_path / "windows.pt", "--weights", tmp_path / "best.pt"
+    arguments = "probe", "--model", f"{LIBRARY_MODELS}:TorchMts", *files, "--json", "--effort", 1e-9
+    expected = stforecast.probe(model, inputs, jacobians=False).layers[0].attention
+    # Its 12 steps out are its own default, which no --horizon overrides.
+    for given in ("--set", "model.args.width=6"), ("--config", tmp_path / "recipe.yaml"):
+        (layer,) = json.loads(command(*arguments, *given).stdout)["layers"]
+        np.testing.assert_allclose(layer["attention"], expected, rtol=1e-5)
+    assert "is [12, 42] in the file and [3, 42]" in command.refused(*arguments, *given, "--horizon", 3)
+    assert "only builds the model" in command.refused(*arguments, "--set", "model.diagonal=mask")
+
+
+def test_probe_loads_weights_that_a_model_makes_in_its_first_call(command, tmp_path):
+    torch.save(torch.randn(2, 7, 5, 1), tmp_path / "windows.pt")
+    torch.save({"weight": torch.eye(7)}, tmp_path / "best.pt")
+    files = "--inputs", tmp_path / "windows.pt", "--weights", tmp_path / "best.pt"
+    found = json.loads(command("probe", "--model", f"{LIBRARY_MODELS}:LateWeights", *files, "--json").stdout)
+    np.testing.assert_array_equal(np.array(found["forecast"]["influence"]) > 0, np.eye(7))
+
+
 def test_weights_that_do_not_fit_are_named(saved, command, tmp_path):
     model, _, arguments = saved
     torch.save(model.state_dict(), weights := tmp_path / "best.pt")

@@ -2,22 +2,31 @@
 
 import builtins
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields, is_dataclass
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from stforecast.errors import InputError
+from stforecast.io.spelling import listed
 from stforecast.models.base import OBSERVED, Task
 from stforecast.models.custom.calls import CallSettings, TslCall
+from stforecast.models.custom.initial_weights import draw_weights, empty_memory_marked
 from stforecast.models.custom.options import CustomModelOptions
 from stforecast.models.custom.supports import SUPPORTS
-from stforecast.models.factories import Factory, dense_adjacency, named_arguments
+from stforecast.models.factories import OFFERED, Factory, blaming, checked_model, dense_adjacency
 
 CONFIG_NAMES = ("configs", "config", "args")  # of a parameter that takes the arguments as its attributes
+OTHER_NAMES = {  # of the parameters that get each size
+    "sensors": ("num_nodes", "n_nodes", "enc_in"),
+    "window": ("in_steps", "seq_len", "input_len"),
+    "horizon": ("out_steps", "pred_len", "output_len"),
+    "targets": ("targets",),
+    "steps_per_day": ("steps_per_day",),
+}
 # The defaults of the Time-Series-Library's command line, for a `configs`. Its scripts give only the changes.
 LIBRARY_DEFAULTS = {
     "task_name": "long_term_forecast",
@@ -66,8 +75,12 @@ class Attributes(SimpleNamespace):
 
 
 class FactoryArguments:
-    def __init__(self, task: Task, options: CustomModelOptions, factory: Factory) -> None:
+    def __init__(
+        self, task: Task, options: CustomModelOptions, factory: Factory, guessed: Collection[str] = ()
+    ) -> None:
+        """A size that is only `guessed` does not replace the default of a parameter with a library's name."""
         self.task, self.options, self.factory = task, options, factory
+        self.guessed = guessed
         self.parameters = inspect.signature(factory).parameters
         self.bound = factory.keywords if isinstance(factory, partial) else {}
         self.reads_graph = False  # once `keywords` has made a support
@@ -95,11 +108,24 @@ class FactoryArguments:
                 return name
         return None
 
+    def build(self) -> nn.Module:
+        """The model, with its first weights."""
+        remedy = f"A factory is given whichever it names of: {', '.join(OFFERED)}. Give others in model.args."
+        with blaming(self.options.name, "building the model", remedy):
+            keywords = self.keywords()
+            with empty_memory_marked():
+                model = checked_model(self.factory(**keywords), self.options.name)
+        draw_weights(model, all_anew=self.options.init == "xavier")
+        return model
+
     def keywords(self) -> dict[str, Any]:
         """Made anew each time, since a factory may change them."""
-        keywords = {name: self._of_the_data(name) for name in named_arguments(self.factory)}
+        keywords = {name: self._of_the_data(name) for name in OFFERED if name in self.parameters}
         if self.options.call != "plain":
             keywords |= self._sizes_by_other_names()
+        for name in (name for size in self.guessed for name in OTHER_NAMES[size]):
+            if name in keywords and self.parameters[name].default is not inspect.Parameter.empty:
+                del keywords[name]
         args = {name: self._filled_in(name, value) for name, value in self.options.args.items()}
         if self.config_name is None:
             return keywords | args
@@ -118,26 +144,23 @@ class FactoryArguments:
             self.sizes["channels"], given["label_len"], given["freq"], given["exog_size"] or 0
         )
 
-    def unread(self) -> list[str]:
-        """Those of `model.args` that the model has not looked at so far."""
+    def doubts(self) -> list[str]:
+        """Of those `model.args` that the model has not looked at so far."""
         if self._attributes is None or "__dict__" in self._attributes._read:
             return []
         read = {*self._attributes._read, "label_len", "freq"}  # those two shape its inputs
-        return [name for name in self._args_without_a_parameter() if name not in read]
+        unread = [name for name in self._args_without_a_parameter() if name not in read]
+        if not unread:
+            return []
+        return [f"{self.options.name} does not read {listed(unread)} of model.args. Check the spelling."]
 
     def _args_without_a_parameter(self) -> list[str]:
         return [name for name in self.options.args if name not in self.parameters]
 
     def _fixed_sizes(self) -> dict[str, Any]:
         """Names whose value only the data can decide. Their defaults suit the authors' data alone."""
-        task = self.task
-        return {
-            **dict.fromkeys(("num_nodes", "n_nodes", "enc_in"), task.sensors),
-            **dict.fromkeys(("in_steps", "seq_len", "input_len"), task.window),
-            **dict.fromkeys(("out_steps", "pred_len", "output_len"), task.horizon),
-            "steps_per_day": task.slots,
-            "exog_size": TslCall.EXOGENOUS,
-        }
+        sizes = {name: self.sizes[size] for size, names in OTHER_NAMES.items() for name in names}
+        return sizes | {"exog_size": TslCall.EXOGENOUS}
 
     def _open_sizes(self) -> dict[str, Any]:
         """Names that a model may mean otherwise, so that a default of its own stands."""

@@ -149,8 +149,8 @@ class TorchMtsCall(PlainCall):
         return self._by_name(self._window(batch), offered)
 
     def _calendar_ahead(self, batch: Batch[Tensor]) -> Tensor:
-        """As many features as the window has."""
-        times, features = Timestamps.of(batch, self.task), min(self.settings.channels, OBSERVED) - 1
+        """As many features as the window has, and at least the time of day: MegaCRN reads it only here."""
+        times, features = Timestamps.of(batch, self.task), max(min(self.settings.channels, OBSERVED) - 1, 1)
         calendar = torch.stack([times.time_of_day, times.weekday], -1)[:, self.task.window :, :features]
         return self._for_each_sensor(calendar).contiguous()
 
