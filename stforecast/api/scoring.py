@@ -11,7 +11,6 @@ from stforecast.data.options import ReadOptions
 from stforecast.errors import InputError, warn
 from stforecast.evaluation.saved.parts import source_name
 from stforecast.evaluation.saved.scorer import score_saved
-from stforecast.formatting import split_units
 from stforecast.host import left_as_found
 from stforecast.keywords import ReadingKeywords
 from stforecast.reporting.document import write_document
@@ -78,10 +77,8 @@ def saved_report(
         check_output(out, [each for each in (predictions, data) if isinstance(each, str | Path)])
     scored = score_saved(predictions, data, reading, below, channel, unit)
     interval = interval or next(iter(scored.values())).freq
-    channels = list(dict.fromkeys(subject.channel for subject in scored))
-    units = dict(zip(channels, split_units(unit, len(channels)) or (), strict=False))
     source = source_name(predictions)
-    report = SavedReport(source, scored, units, interval and interval.total_seconds(), below)
+    report = SavedReport(source, scored, interval and interval.total_seconds(), below)
     if out:
         write_document(report.document(), out, figures)
     return report

@@ -26,9 +26,9 @@ def validation_stride(windows: int, sensors: int) -> int:
     return stride if windows >= FEWEST_VALIDATED * stride else 1
 
 
-def row_chunks(values: np.ndarray) -> Iterator[slice]:
+def row_chunks(values: np.ndarray, cells: int | None = None) -> Iterator[slice]:
     """Slices of rows, small enough that work on one never amounts to a second copy of a series."""
-    rows = max(CHUNK_CELLS // max(values[:1].size, 1), 1)
+    rows = max((cells or CHUNK_CELLS) // max(values[:1].size, 1), 1)
     return (slice(start, min(start + rows, len(values))) for start in range(0, len(values), rows))
 
 

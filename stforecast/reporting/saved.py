@@ -35,7 +35,6 @@ from stforecast.reporting.terminal import odds_lines
 class SavedReport:
     source: str
     scored: Mapping[Subject, Scored]
-    units: Mapping[str, str]  # by channel
     freq_seconds: float | None
     below: float | None
 
@@ -77,7 +76,7 @@ class SavedReport:
         tables = []
         for channel, models in self._by_channel().items():
             of = f"of {channel} " if channel else ""
-            title = in_unit(f"Errors {of}in {self.source}", self.units.get(channel))
+            title = in_unit(f"Errors {of}in {self.source}", _unit(models))
             table = terminal_table(
                 {name: own.scores.errors for name, own in models.items()}, self.freq_seconds
             )
@@ -92,7 +91,7 @@ class SavedReport:
         sections, findings = [], []
         sheet: list[list[Cell]] = []
         for channel, models in self._by_channel().items():
-            unit = self.units.get(channel)
+            unit = _unit(models)
             heading = Heading(f"Scores of {channel}" if channel else "Scores", channel)
             sections.append(Section(heading.title, heading.over(self._blocks(models, unit))))
             for row, own in zip(_rows(models), models.values(), strict=True):
@@ -114,12 +113,19 @@ class SavedReport:
             paper_table(rows, [*METRICS], self.freq_seconds, in_unit("Errors", unit), notes),
             Figures([error_curve(rows, self.freq_seconds, metric, unit) for metric in METRICS]),
         ]
-        low = f"under {self.below or 0:g} {unit or ''}".strip()
+        low = "under its sensor's jam_below in the file"
+        if self.below is not None:
+            low = f"under {self.below or 0:g} {unit or ''}".strip()
         for row in rows:
             if row.has("coverage"):  # each on its own, since their levels may differ
                 own = own_odds(row, self.freq_seconds, unit, low)
                 blocks += [Section(row.name, Heading("", row.name).over(own))] if rows[1:] else own
         return blocks
+
+
+def _unit(models: Mapping[str, Scored]) -> str | None:
+    """They forecast one channel."""
+    return next(iter(models.values())).unit
 
 
 def _rows(models: Mapping[str, Scored]) -> list[ScoreRow]:

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import norm
 
 from stforecast.data.batch import LEVELS
+from stforecast.evaluation.saved.scorer import score_saved
 from stforecast.reporting.forecasts import forecast_writer
 
 RNG = np.random.default_rng(0)
@@ -242,3 +243,24 @@ def test_predicts_table_needs_its_readings_and_never_replaces_them(command, read
     forecasts().to_csv(path := tmp_path / "forecast.csv", index=False)
     assert "with --data" in command.refused("score", path)
     assert "an input" in command.refused("score", path, "--data", readings, "--out", readings)
+
+
+def test_no_score_depends_on_how_many_forecasts_are_scored_at_once(scored, save, monkeypatch):
+    quantiles = normal(LEVELS)
+    quantiles["q0.1"][7] += 30  # crossed in one window alone
+    whole = scored(save(**quantiles), "--below", 45)
+    monkeypatch.setattr("stforecast.evaluation.saved.scorer.SCORED_AT_ONCE", 50)
+    in_parts = scored(save(**quantiles), "--below", 45)
+    assert in_parts[1] == whole[1] and "crossed quantiles of 21 forecasts" in whole[1]
+    for section in "intervals", "jams":
+        assert in_parts[0][section]["overall"] == pytest.approx(whole[0][section]["overall"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_json_keeps_its_ids_and_digits(tmp_path):
+    rows = [
+        {"sensor": name, "step": 1, "forecast": 2**24 + 1.25, "target": 2**24 + 1} for name in ("007", "7")
+    ]
+    (tmp_path / "saved.json").write_text(json.dumps(rows))
+    (found,) = score_saved(tmp_path / "saved.json").values()
+    assert found.scores.errors.mae == 0.25 and "2 sensors" in found.extent and found.notes == []

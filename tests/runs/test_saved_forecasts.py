@@ -1,6 +1,7 @@
 """`evaluate --out`, and what `score` makes of it."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -20,6 +21,13 @@ def assert_same_figures(scored, own):
     for metric in "mae", "rmse", "mape":
         assert scored[metric] == pytest.approx(own["test"]["model"][metric], rel=1e-5)
     assert scored["intervals"]["overall"] == pytest.approx(own["intervals"]["overall"], rel=1e-5)
+    assert ("jams" in scored) == ("jams" in own)
+    if "jams" in own:
+        assert scored["jams"]["onsets"] == own["jams"]["onsets"]
+        assert scored["jams"]["overall"] == pytest.approx(own["jams"]["overall"], abs=1e-6)
+        for regime in own["intervals"]["regimes"].keys() - {"reading_missing", "holiday"}:
+            expected = pytest.approx(own["intervals"]["regimes"][regime], rel=1e-5)
+            assert scored["intervals"]["regimes"][regime] == expected
 
 
 @pytest.fixture(autouse=True)
@@ -38,6 +46,17 @@ def test_two_targets_read_back_to_the_same_figures(command, tmp_path, ending):
     assert list(scored) == list(own) and list(tmp_path.iterdir()) == [out]
     for name in own:
         assert_same_figures(scored[name], own[name])
+
+
+@pytest.mark.parametrize("ending", ["npz", "csv"])
+def test_jams_read_back_with_each_sensors_limit_and_nothing_is_assumed(trained, command, tmp_path, ending):
+    own = trained.evaluate(out=(out := tmp_path / f"test.{ending}"))
+    assert own["jams"]["onsets"] > 0
+    result = command("score", out, "--json")
+    assert_same_figures(json.loads(result.stdout), own)
+    assert not re.search("lower and upper|median|--below|Took 0", result.stderr)
+    one_limit = json.loads(command("score", out, "--json", "--below", 20).stdout)
+    assert one_limit["jams"]["onsets"] != own["jams"]["onsets"]
 
 
 @pytest.mark.parametrize("ending", ["npz", "csv"])

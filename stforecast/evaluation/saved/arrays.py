@@ -14,6 +14,8 @@ from stforecast.data.batch import MEDIAN
 from stforecast.errors import InputError
 from stforecast.evaluation.saved.parts import (
     FLATTER,
+    ONE_STEP,
+    READINGS,
     Saved,
     Subject,
     Tracks,
@@ -60,16 +62,16 @@ def _by_channel(
         shape, dtype = layouts[key]
         if dtype.kind not in "iuf":
             raise InputError(f"{source}: '{key}' holds {dtype.name}, not real numbers. {SAVE}")
-        if name != "last":
+        if name not in ONE_STEP:
             windows, steps, sensors, channels = _common_shape(
                 source, key, shape, layouts[stored["target"]][0]
             )
-    if "last" in stored:
-        shape = layouts["last"][0]
+    for name in stored.keys() & ONE_STEP:
+        shape = layouts[name][0]
         if [size for size in shape if size > 1] != [
             size for size in (windows, sensors, channels) if size > 1
         ]:
-            raise InputError(f"{source}: 'last' is {shape}. Save it as [window, sensor].")
+            raise InputError(f"{source}: '{name}' is {shape}. Save it as [window, sensor].")
     parts = {name: load(key).reshape(windows, -1, sensors, channels) for name, key in stored.items()}
     _refuse_not_finite(source, parts)
     labels = {
@@ -84,7 +86,8 @@ def _by_channel(
     unused = unused_note([name for name in layouts if name not in (*stored.values(), *LABELS)])
     found = {}
     for place, channel in enumerate(names):
-        saved = Saved.of(source, {name: values[..., place] for name, values in parts.items()}, extent)
+        own = {name: values[..., place] for name, values in parts.items()}
+        saved = Saved.of(source, own, layouts, extent)
         found[Subject(channel=channel)] = replace(
             saved,
             windowed=True,
@@ -98,7 +101,7 @@ def _by_channel(
 def _stored_names(source: str, layouts: Mapping[str, Layout]) -> dict[str, str]:
     """By our name of each array that is scored, the file's."""
     levels = quantile_levels(source, layouts)
-    stored = {name: name for name in (*NAMES, *levels, "last") if name in layouts}
+    stored = {name: name for name in (*NAMES, *levels, *ONE_STEP) if name in layouts}
     if LIBCITY_TARGET in layouts:
         stored.setdefault("target", LIBCITY_TARGET)
     for name in ["target"] if MEDIAN in levels.values() else NAMES[:2]:
@@ -156,7 +159,7 @@ def _common_shape(source: str, name: str, given: tuple[int, ...], target: tuple[
 def _refuse_not_finite(source: str, parts: dict[str, np.ndarray]) -> None:
     for name, values in parts.items():
         what, remedy = f"infinite {'targets' if name == 'target' else 'readings'}", "Make a missing one NaN."
-        if forecasts := name not in ("target", "last"):
+        if forecasts := name not in READINGS:
             what, remedy = "forecasts that are not finite (NaN or infinite)", FLATTER
         bad = ~np.isfinite(values) if forecasts else np.isinf(values)
         if bad.any():

@@ -16,6 +16,9 @@ from stforecast.io.spelling import find_name, listed
 
 QUANTILE = re.compile(r"(?:q|quantile)?[ _]?(0?\.\d*[1-9]\d*)|q(\d*(?:\.\d+)?e-\d+)", re.IGNORECASE)
 FLATTER = "Mend the model: leaving them out would flatter it."
+ONE_STEP = ("last", "jam_below")  # the same at every step, so as arrays they are [window, sensor]
+READINGS = ("target", *ONE_STEP)  # these may be missing, as forecasts may not
+OUR_MARKS = {"last", "zeros"}  # a file with both is taken for one of `evaluate --out`
 
 
 class Subject(NamedTuple):
@@ -45,6 +48,8 @@ class Saved:
     extent: list[str]  # how much there is, in words
     last: np.ndarray | None = None  # the last reading before each forecast
     p_below: np.ndarray | None = None
+    jam_below: np.ndarray | None = None  # the speed under which each sensor is jammed
+    is_ours: bool = False  # so nothing is assumed of its bounds and its median
     padding: int = 0  # NaN targets that only fill out the arrays
     notes: list[str] = field(default_factory=list)
     windowed: bool = False  # the arrays' windows and sensors are the file's own, in its order
@@ -54,25 +59,49 @@ class Saved:
     tracks: Tracks | None = None
 
     @classmethod
-    def of(cls, source: str, parts: dict[str, np.ndarray], extent: list[str], padding: int = 0) -> "Saved":
-        """`parts` are named as the fields are, or `lower` and `upper`, or as quantiles."""
+    def of(
+        cls,
+        source: str,
+        parts: dict[str, np.ndarray],
+        names: Iterable[str],
+        extent: list[str],
+        padding: int = 0,
+    ) -> "Saved":
+        """`parts` are named as the fields are, or `lower` and `upper`, or as quantiles.
+
+        `names` are those of all the file's arrays or columns.
+        """
+        is_ours = OUR_MARKS.issubset(names)
         quantiles = {level: parts[name] for name, level in quantile_levels(source, parts).items()}
         notes = []
         if ("lower" in parts) != ("upper" in parts):
             raise InputError(f"{source}: it has only one of lower and upper. Save both, or neither.")
-        if "lower" in parts:
+        if "lower" in parts and not is_ours:
             notes.append(
                 f"Took lower and upper to bound {LEVEL:.0%}. Name other bounds by level, as q0.1 and q0.9."
             )
+        if "lower" in parts:
             for name, level in ("lower", LOWER), ("upper", UPPER):
-                if not np.allclose(quantiles.setdefault(level, parts[name]), parts[name], rtol=1e-4, atol=0):
+                bound = quantiles.setdefault(level, parts[name])
+                if bound is not parts[name] and not np.allclose(bound, parts[name], rtol=1e-4, atol=0):
                     raise InputError(
                         f"{source}: {name} differs from q{level}, which it stands for. Remove one."
                     )
         prediction = parts["prediction"] if "prediction" in parts else quantiles[MEDIAN]
-        further = parts.get("last"), parts.get("p_below")
+        if is_ours and quantiles:
+            quantiles.setdefault(MEDIAN, prediction)
+        jam_below = parts.get("jam_below")
         return cls(
-            prediction, parts["target"], dict(sorted(quantiles.items())), extent, *further, padding, notes
+            prediction,
+            parts["target"],
+            dict(sorted(quantiles.items())),
+            extent,
+            last=parts.get("last"),
+            p_below=parts.get("p_below"),
+            jam_below=None if jam_below is None or np.isnan(jam_below).all() else jam_below,
+            is_ours=is_ours,
+            padding=padding,
+            notes=notes,
         )
 
 

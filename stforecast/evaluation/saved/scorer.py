@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ from stforecast.io.table import as_pandas
 
 # A zero that was scaled and unscaled in float32 comes back within about 2e-7 of the mean.
 ROUNDING = 1e-6
+SCORED_AT_ONCE = 2**15  # forecasts; with their quantiles, so many stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Scored:
     zeros: ZeroRule
     scores: ForecasterScores
     notes: list[str]  # what was assumed
+    unit: str | None = None
 
 
 def score_saved(
@@ -64,8 +66,10 @@ def score_saved(
     scored = {}
     for subject, saved in found.items():
         which = [f"{field} {name}" for field, name in subject._asdict().items() if name]
-        measure = measure_of_unit(units.get(subject.channel, "")) or subject.channel
-        scored[subject] = _score(", ".join([source, *which]), measure, saved, options, below)
+        own_unit = units.get(subject.channel)
+        measure = measure_of_unit(own_unit or "") or subject.channel
+        own = _score(", ".join([source, *which]), measure, saved, options, below)
+        scored[subject] = replace(own, unit=own_unit)
     return scored
 
 
@@ -105,7 +109,7 @@ def _score(source: str, channel: str, saved: Saved, options: ReadOptions, below:
         errors = Errors(target.shape[1])
         odds = _OddsScorer.of(source, saved, below, nothing if zeros == "missing" else -1)
         blank, exact, near, in_runs = -saved.padding, 0, 0, 0
-        for rows in row_chunks(target):
+        for rows in row_chunks(target, SCORED_AT_ONCE):
             targets = target[rows].astype(np.float64)
             zero = np.abs(targets) <= nothing
             blank += np.isnan(targets).sum()
@@ -131,9 +135,9 @@ def _score(source: str, channel: str, saved: Saved, options: ReadOptions, below:
         raise InputError(f"{source}: every target is missing, so there is nothing to score. {remedy}")
 
     notes = []
-    if zeros == "real":
+    if zeros == "real" and near > in_runs:
         notes.append(f"Took {near - in_runs:,} zero targets as readings; MAPE leaves them out.")
-    elif saved.zeros is None:  # or else the notes on the readings say so
+    elif zeros == "missing" and near and saved.zeros is None:  # or else the notes on the readings say so
         notes.append(f"Took {near:,} zero targets as missing; --zeros real scores them.")
     if in_runs:
         notes.append(f"Took {in_runs:,} zero targets for a dead detector's; --zeros real scores them.")
@@ -151,7 +155,7 @@ def _score(source: str, channel: str, saved: Saved, options: ReadOptions, below:
         raise InputError(
             f"{source}: in most forecasts a lower bound lies above a higher one. Check their names."
         )
-    jams = None if below is None else odds.jams.scores()
+    jams = None if odds.limit is None else odds.jams.scores()
     scores = ForecasterScores(errors.scores(), odds.intervals.scores(), jams)
     return Scored(saved.extent, saved.freq, zeros, scores, notes + odds.notes())
 
@@ -160,13 +164,14 @@ class _OddsScorer:
     def __init__(self, saved: Saved, bounds: tuple[float, float], below: float | None, outage: float) -> None:
         self.saved = saved
         self.below = below
+        self.limit = saved.jam_below if below is None else np.broadcast_to(below, saved.target.shape)
         self.intervals = IntervalTotals(bounds)
         self.jams = Jams()
         self.crossed = 0  # forecasts whose quantiles were out of order
         self.last = None
-        if below is not None and saved.last is not None:
+        if self.limit is not None and saved.last is not None:
             self.last = np.where(np.abs(saved.last) <= outage, np.nan, saved.last)
-        elif below is not None and saved.windowed:
+        elif self.limit is not None and saved.windowed:
             self.last = last_from_windows(saved.target, np.abs(saved.target[:, 0]) <= outage)
 
     @classmethod
@@ -194,21 +199,22 @@ class _OddsScorer:
 
     def add(self, rows: slice, targets: np.ndarray) -> None:
         forecast, regimes = self._forecast(rows, targets), {}
-        if self.below is not None:
-            last = np.nan if self.last is None else self.last[rows]
-            regimes = traffic_regimes(np.broadcast_to(last, targets.shape), targets, self.below)
-            given = self.saved.p_below
-            chance = chance_below(forecast, self.below) if given is None else given[rows]
+        if self.limit is not None:
+            limit, last = self.limit[rows], np.nan if self.last is None else self.last[rows]
+            regimes = traffic_regimes(np.broadcast_to(last, targets.shape), targets, limit)
+            given = None if self.below is None else self.saved.p_below
+            chance = chance_below(forecast, limit) if given is None else given[rows]
             self.jams.add(
-                chance.astype(float), targets < self.below, ~np.isnan(targets), regimes["free_flow"]
+                chance.astype(float), targets < limit, ~np.isnan(targets + limit), regimes["free_flow"]
             )
         self.intervals.add(forecast, targets, regimes)
 
     def _forecast(self, rows: slice, targets: np.ndarray) -> QuantileForecast[np.ndarray]:
         levels = [*self.saved.quantiles]
-        quantiles = np.stack([each[rows] for each in self.saved.quantiles.values()], -1, dtype=np.float64)
-        self.crossed += int(((np.diff(quantiles) < 0).any(-1) & ~np.isnan(targets)).sum())
-        quantiles.sort()
+        by_level = np.stack([each[rows] for each in self.saved.quantiles.values()], dtype=np.float64)
+        crossed = (by_level[1:] < by_level[:-1]).any(0)
+        self.crossed += int((crossed & ~np.isnan(targets)).sum())
+        quantiles = np.moveaxis(np.sort(by_level, 0) if crossed.any() else by_level, 0, -1)
         if MEDIAN not in levels:
             at = int(np.searchsorted(levels, MEDIAN))
             median = self.saved.prediction[rows].clip(quantiles[..., at - 1], quantiles[..., at])
@@ -227,10 +233,11 @@ class _OddsScorer:
             notes.append(f"CRPS needs {CRPS_FROM} quantiles.")
         if self.crossed:
             notes.append(f"Sorted the crossed quantiles of {counted(self.crossed, 'forecast')}.")
-        if self.below is None:
-            notes.append("For speeds, --below adds coverage by regime and the scores of jams.")
+        if self.limit is None:
+            if not self.saved.is_ours:  # which has limits wherever it has speeds
+                notes.append("For speeds, --below adds coverage by regime and the scores of jams.")
             return notes
-        if self.saved.p_below is not None:
+        if self.below is not None and self.saved.p_below is not None:
             notes.append(f"Took p_below for the chance of a reading under {self.below or 0:g}.")
         if self.last is None:
             notes.append("Regimes and onsets need the reading before each forecast. Save it as 'last'.")

@@ -1,5 +1,6 @@
 """Forecasts saved as a table with a row for each, as `predict` writes it."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from stforecast.evaluation.saved.joining import KEYS, with_readings
 from stforecast.evaluation.saved.nixtla import model_columns, steps_after_cutoff
 from stforecast.evaluation.saved.parts import (
     FLATTER,
+    READINGS,
     Saved,
     Subject,
     Tracks,
@@ -33,7 +35,7 @@ from stforecast.io.table import Table, from_frame
 from stforecast.notes import NoteKind, Notes
 from stforecast.reading.tables import headings
 from stforecast.reading.tables.contents import open_content
-from stforecast.reading.tables.numbers import read_numbers
+from stforecast.reading.tables.numbers import decimal_mark, parse_numbers
 from stforecast.reading.time.dates import parse_times, read_times
 
 NUMBERS = {  # each column's names, the likeliest first
@@ -44,6 +46,7 @@ NUMBERS = {  # each column's names, the likeliest first
     "step": ("step",),
     "last": ("last",),
     "p_below": ("p below",),
+    "jam_below": ("jam below",),
 }
 LABELS = {
     "timestamp": ("timestamp", "ds|time|date|date ?time"),
@@ -88,7 +91,7 @@ def read_tables(
         frame, freq, zeros = with_readings(source, frame, data, options, unit, notes)
     named = [key for key in Subject._fields if key in frame]
     found = {}
-    for names_of_rows, rows in frame.groupby(named, sort=False) if named else [((), frame)]:
+    for names_of_rows, rows in frame.groupby(named, sort=False, observed=True) if named else [((), frame)]:
         subject = Subject(**dict(zip(named, names_of_rows, strict=True)))
         rule = zeros.get(subject.channel)
         if rule is None and "zeros" in rows:
@@ -122,14 +125,7 @@ def _read_files(path: Path, options: ReadOptions, notes: Notes, dated: bool) -> 
 def _read(file: Path, options: ReadOptions, notes: Notes, dated: bool) -> tuple[pd.DataFrame, str | None]:
     if file.suffix.lower() == ".json" and file.is_file():
         with refusing_damage(str(file)):
-            frame = pd.read_json(
-                file,
-                orient="records",
-                dtype=False,
-                convert_dates=False,
-                convert_axes=False,
-                precise_float=True,
-            )
+            frame = pd.DataFrame(json.loads(file.read_bytes()))
         return _columns(from_frame(frame, str(file)), options, notes, dated)
     with open_content(file, FileOptions(), "yes") as content:
         if not isinstance(content, Table):
@@ -173,7 +169,7 @@ def _columns(
             frame[name], date_order = read_times(table.column(place), options, table.row_names(), notes)
         else:
             codes, texts = table.labels(place)
-            frame[name] = np.array(texts, object)[codes]
+            frame[name] = pd.Categorical.from_codes(codes, texts)
     if cutoffs:
         sensors = frame["sensor"].to_numpy() if "sensor" in frame else np.zeros(len(frame))
         frame["step"] = steps_after_cutoff(table, labels["timestamp"], cutoffs[0], sensors, options)
@@ -194,35 +190,44 @@ def _numbers(table: Table, places: dict[str, int], options: ReadOptions) -> pd.D
     """The columns at these `places`, checked."""
     if not places:
         return pd.DataFrame(index=range(len(table.rows)))
-    values = read_numbers(table, [*places.values()], options.decimal, np.float64)
-    for (name, place), cells in zip(places.items(), values.T, strict=True):
+    mark = decimal_mark(table, [*places.values()], options.decimal, table.notes)
+    columns = {}
+    for name, place in places.items():
+        cells = parse_numbers(table, [place], mark or options.decimal or "point", np.float64)[:, 0]
         bad, why = ~np.isfinite(cells), f"the forecast is missing or infinite. {FLATTER}"
-        if name in ("target", "last"):
+        if name in READINGS:
             bad, why = np.isinf(cells), "it is infinite. Leave a missing reading empty."
         elif name == "step":
-            bad, why = (
-                ~np.isin(cells, np.arange(1, MOST_STEPS + 1)),
-                f"a step is a whole number from 1 to {MOST_STEPS:,}.",
-            )
+            bad = cells != cells.round().clip(1, MOST_STEPS)
+            why = f"a step is a whole number from 1 to {MOST_STEPS:,}."
         if bad.any():
             raise InputError(f"{table.where(int(bad.argmax()), place)}: {why}")
-    return pd.DataFrame(values, columns=list(places))
+        columns[name] = _narrowed(cells)
+    return pd.DataFrame(columns, copy=False)
+
+
+def _narrowed(cells: np.ndarray) -> np.ndarray:
+    """In half the memory, where that loses nothing."""
+    with np.errstate(over="ignore"):
+        narrow = cells.astype(np.float32)
+    return narrow if ((narrow == cells) | np.isnan(cells)).all() else cells
 
 
 def _as_arrays(source: str, rows: pd.DataFrame, options: ReadOptions) -> Saved:
     """Each step's rows stand for windows of one sensor, since every score pools both."""
     steps, places = rows["step"].to_numpy() - 1, rows.groupby("step").cumcount().to_numpy()
-    shape, numbers = (places.max() + 1, steps.max() + 1, 1), rows.select_dtypes("float")
+    shape, numbers = (places.max() + 1, steps.max() + 1, 1), rows.select_dtypes(np.floating)
     check_memory(8 * shape[0] * shape[1] * numbers.shape[1], f"{source}: its forecasts")
     parts = {}
     for name, cells in numbers.items():
-        parts[str(name)] = filled = np.full(shape, np.nan if name == "target" else 0.0)
+        padding = np.nan if name in ("target", "jam_below") else 0
+        parts[str(name)] = filled = np.full(shape, padding, cells.dtype)
         filled[places, steps, 0] = cells
     extent = [counted(len(rows), "forecast"), counted(shape[1], "step")]
     extent += [counted(rows["sensor"].nunique(), "sensor")] if "sensor" in rows else []
-    saved = Saved.of(source, parts, extent, shape[0] * shape[1] - len(rows))
+    saved = Saved.of(source, parts, rows.columns, extent, shape[0] * shape[1] - len(rows))
     tracks = _tracks(rows, options)
-    cells = np.zeros((2, *shape), int)
+    cells = np.zeros((2, *shape), np.int32)
     cells[:, places, steps, 0] = tracks.rows, tracks.columns
     return replace(saved, tracks=tracks._replace(rows=cells[0], columns=cells[1]))
 
@@ -241,9 +246,9 @@ def _tracks(rows: pd.DataFrame, options: ReadOptions) -> Tracks:
 
 def _steps_in_time(stamps: pd.Series, options: ReadOptions) -> tuple[np.ndarray, pd.DatetimeIndex] | None:
     """Each row's step, and the steps' times. None unless the stamps are times that fill most such steps."""
-    codes, labels = pd.factorize(stamps.astype(str))
+    codes, labels = pd.factorize(stamps, use_na_sentinel=False)
     try:
-        times = parse_times(pa.array(labels), options, lambda _: Place("the times")).as_unit("ns")
+        times = parse_times(pa.array(labels.astype(str)), options, lambda _: Place("the times")).as_unit("ns")
     except InputError:
         return None
     if times.hasnans or times.nunique() < 2:

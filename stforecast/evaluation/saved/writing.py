@@ -15,11 +15,12 @@ from numpy.lib import format as npy
 from stforecast.data.batch import LOWER, MEDIAN, UPPER, QuantileForecast
 from stforecast.data.windows import Windows
 from stforecast.evaluation.baselines import LastValue
+from stforecast.evaluation.saved.parts import ONE_STEP
 from stforecast.io.formulas import escape_formula
 from stforecast.io.writing import PARTIAL, by_ending, writing_whole
 
 NAMED_LEVELS = {MEDIAN: "forecast", LOWER: "lower", UPPER: "upper"}
-# By name, each [window, step, sensor, target]. `last` has one step.
+# By name, each [window, step, sensor, target]. Those of ONE_STEP are the same at all, and have one.
 Cells = dict[str, np.ndarray]
 AddCells = Callable[[np.ndarray, Cells], None]  # of the windows that start at these rows
 
@@ -83,7 +84,7 @@ def _as_arrays(file: BinaryIO, windows: Windows, starts: range) -> Iterator[AddC
 
             def add(batch: np.ndarray, cells: Cells) -> None:
                 for name, values in cells.items():
-                    values = values[:, 0] if name == "last" else values
+                    values = values[:, 0] if name in ONE_STEP else values
                     values = np.ascontiguousarray(values if series.targets > 1 else values[..., 0])
                     if name not in parts:
                         path = Path(scratch, f"{'prediction' if name == 'forecast' else name}.npy")
@@ -113,9 +114,12 @@ FORMATS: dict[str, Callable[..., Any]] = {
 
 @contextmanager
 def saving_forecasts(
-    out: Path, windows: Windows, starts: range
+    out: Path, windows: Windows, starts: range, jam_below: np.ndarray | None
 ) -> Iterator[Callable[[np.ndarray, QuantileForecast[np.ndarray]], None]]:
-    """Gives a function to call with each batch of `starts` and its forecast, in order."""
+    """Gives a function to call with each batch of `starts` and its forecast, in order.
+
+    `jam_below` is `[sensor, target]`, with NaN where jams are not scored.
+    """
     values = windows.series.values[..., : windows.series.targets]
     last_value = LastValue(values, np.full(values.shape[1:], np.nan, values.dtype))
     with writing_whole(out) as file, by_ending(out, FORMATS)(file, windows, starts) as add_cells:
@@ -124,6 +128,8 @@ def saving_forecasts(
             rows = windows.target_rows(batch)
             cells = {name: forecast.at(level) for level, name in NAMED_LEVELS.items()}
             cells |= {"target": values[rows], "last": last_value(rows[:, 0] - 1)[:, None]}
+            if jam_below is not None:
+                cells["jam_below"] = np.broadcast_to(jam_below, cells["last"].shape)
             cells |= {
                 f"q{level}": forecast.at(level) for level in forecast.levels if level not in NAMED_LEVELS
             }

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from stforecast.data.batch import QuantileForecast
 from stforecast.data.series import Series
 from stforecast.data.split import require_targets, split_series
 from stforecast.data.windows import Windows
@@ -74,13 +73,10 @@ def _test(run: LoadedRun, windows: Windows, starts: range, out: Path | None) -> 
     score = partial(score_beside_baselines, run.forecaster.eval(), windows, starts, run.tables, run.record)
     if out is None:
         return score()
-    with saving_forecasts(out, windows, starts) as save:
-
-        def saved(batch: np.ndarray, predicted: QuantileForecast[np.ndarray]) -> QuantileForecast[np.ndarray]:
-            save(batch, predicted)
-            return predicted
-
-        return score(adapt=saved)
+    is_speed = np.array([run.record.is_speed(target) for target in range(run.record.targets)])
+    jam_below = np.where(is_speed, run.tables.congested_below.T, np.nan) if is_speed.any() else None
+    with saving_forecasts(out, windows, starts, jam_below) as save:
+        return score(save=save)
 
 
 def _new_series(run: LoadedRun, data: Any, options: dict[str, Any]) -> Series:

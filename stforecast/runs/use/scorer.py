@@ -24,12 +24,14 @@ from stforecast.runs.store.tables import Tables, details_prefix
 from stforecast.runs.use.totals import pool
 from stforecast.training.ranks import ALONE, Ranks
 
+Predicted = QuantileForecast[np.ndarray]
+
 
 def on_device(batch: Batch[np.ndarray], forecaster: Forecaster) -> Batch[Tensor]:
     return batch.map(lambda each: torch.tensor(each, device=forecaster.mean.device))
 
 
-def forecast(forecaster: Forecaster, batch: Batch[np.ndarray]) -> QuantileForecast[np.ndarray]:
+def forecast(forecaster: Forecaster, batch: Batch[np.ndarray]) -> Predicted:
     """Always by the plain float32 path."""
     with torch.no_grad():
         return forecaster(on_device(batch._replace(targets=None), forecaster)).map(
@@ -49,14 +51,17 @@ def score_beside_baselines(
     starts: range,
     tables: Tables,
     record: Record,
-    adapt: Callable[
-        [np.ndarray, QuantileForecast[np.ndarray]], QuantileForecast[np.ndarray]
-    ] = lambda starts, predicted: predicted,
+    adapt: Callable[[np.ndarray, Predicted], Predicted] = lambda starts, predicted: predicted,
     ranks: Ranks = ALONE,
+    *,
+    save: Callable[[np.ndarray, Predicted], None] | None = None,
 ) -> Tested:
+    """`adapt` changes each batch's forecast before it is scored, and `save` is given what is scored."""
     scorers = [Scorer(windows, starts, tables, record, target) for target in range(record.targets)]
     for rows in tracked(ranks.share(windows.in_order(starts)), "scoring the test windows"):
         predicted = adapt(rows, forecast(forecaster, windows.inputs(rows)))
+        if save is not None:
+            save(rows, predicted)
         for target, scorer in enumerate(scorers):
             scorer.add(rows, predicted.of_target(target))
     pool(scorers, ranks)
@@ -93,7 +98,7 @@ class Scorer:
         self.sensors = SensorErrors()
         self.jams = Jams() if record.is_speed(target) else None
 
-    def add(self, starts: np.ndarray, predicted: QuantileForecast[np.ndarray]) -> None:
+    def add(self, starts: np.ndarray, predicted: Predicted) -> None:
         rows, median = self.windows.target_rows(starts), predicted.median.copy()
         targets, calendar = self.values[rows], self.windows.calendar[rows]
         last = np.broadcast_to(self.last_value(rows[:, 0] - 1)[:, None], targets.shape)
