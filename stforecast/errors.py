@@ -1,5 +1,7 @@
 """How the package tells users about their input."""
 
+import sys
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,9 +35,19 @@ class InputWarning(UserWarning):
 
 def warn(message: str) -> None:
     if (held := _held.get()) is None:
-        warnings.warn(message, InputWarning, stacklevel=3)
+        warnings.warn(message, InputWarning, stacklevel=_level_of_the_caller())
     elif message not in held:
         held.append(message)
+
+
+def _level_of_the_caller() -> int:
+    """So that a warning names the user's line, which is the one outside our outermost call."""
+    stack = traceback.walk_stack(sys._getframe(1))  # from `warn` outwards
+    packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in stack]
+    place = max(place for place, package in enumerate(packages) if package == "stforecast") + 1
+    while packages[place : place + 1] == ["contextlib"]:  # a decorator of ours
+        place += 1
+    return place + 1
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from stforecast.errors import InputError
 from stforecast.io.writing import PICTURES, by_ending, write_whole
 from stforecast.reporting import table_formats
 from stforecast.reporting.figures import Figure
-from stforecast.reporting.latex import as_latex, latex_text
+from stforecast.reporting.latex import all_as_latex, as_latex, latex_text
 from stforecast.reporting.table import ReportTable
 from stforecast.version import __version__
 
@@ -130,7 +130,7 @@ def _markdown(document: Document) -> str:
 
 def _latex(document: Document) -> str:
     opening = [f"% {latex_text(line)}" for line in (document.title, *document.opening)]
-    return "\n".join([*opening, "", *map(as_latex, document.tables())])
+    return "\n".join([*opening, "", *all_as_latex(document.tables())])
 
 
 REPORT_FORMATS: dict[str, Callable[[Document], str]] = {

@@ -157,9 +157,9 @@ class ScoredGroup:
         group, rows = self.group, [*self.models, *self.baselines]
         zeros = "Zeros count as missing, and no missing target is scored."
         if group.protocol.zeros != "missing":
-            zeros = (
-                f"Zeros count as readings. MAPE leaves out the {group.zero_targets:,} targets that are zero."
-            )
+            zeros = "Zeros count as readings."
+            if group.zero_targets:
+                zeros += f" MAPE leaves out the {group.zero_targets:,} targets that are zero."
         notes = [
             *([SIMULATED] if group.simulated else []),
             *([] if group.unit else ["In the data's units."]),

@@ -54,7 +54,24 @@ def latex_text(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", one_line(text).translate(str.maketrans(ESCAPES)))  # -- would be a dash
 
 
-def as_latex(table: ReportTable) -> str:
+def all_as_latex(tables: Sequence[ReportTable]) -> list[str]:
+    """Each with a label of its own."""
+    labels: list[str] = []
+    for table in tables:
+        label, copies = _label(table), 1
+        while label in labels:
+            copies += 1
+            label = f"{_label(table)}-{copies}"
+        labels.append(label)
+    return list(map(as_latex, tables, labels))
+
+
+def _label(table: ReportTable) -> str:
+    return "tab:" + "-".join(re.findall("[a-z0-9]+", table.title.lower()))
+
+
+def as_latex(table: ReportTable, label: str | None = None) -> str:
+    """The `label` for `\\ref` is by default made of the title."""
     layout = _Layout(table)
     note_lines = _lines(table.caption, COLUMN_WIDTH)
     caption_lines = 3 + _lines(table.title, COLUMN_WIDTH / 3)  # which the class sets in larger type
@@ -67,11 +84,11 @@ def as_latex(table: ReportTable) -> str:
     parts = [r"% Needs \usepackage{booktabs}"]
     for panels in floats:
         parts += [r"\begin{table}[htbp]", STYLE]
-        title = table.title
+        title, anchor = table.title, rf"\label{{{label or _label(table)}}}"
         if panels is not floats[0]:
             parts.append(r"\addtocounter{table}{-1}")
-            title += " (continued)"
-        parts.append(rf"\caption{{{_breakable(title, COLUMN_WIDTH / 3)}}}")
+            title, anchor = f"{title} (continued)", ""
+        parts.append(rf"\caption{{{_breakable(title, COLUMN_WIDTH / 3)}}}{anchor}")
         parts += [rf"\smallskip{chr(10)}{panel.tabular}\par" for panel in panels]
         if table.caption and panels is floats[-1]:
             parts.append(rf"\smallskip\raggedright {_breakable(table.caption, COLUMN_WIDTH)}")
@@ -93,11 +110,8 @@ class _Layout:
         self.numeric = table.numeric
         self.bands = list(table.bands or [""] * len(table.header))
         first = int(table.grouped)  # a group's name stands above its rows, and takes no column
-        # Where the first column does not tell the rows apart, each panel repeats the second too.
-        names_repeat = len({tuple(row[: first + 1]) for row in table.rows}) < len(table.rows)
-        count = 2 if names_repeat and len(table.header) > first + 2 and not self.numeric[first + 1] else 1
-        self.labels = list(range(first, first + count))  # in every panel
-        self.others = list(range(first + count, len(table.header)))
+        self.labels = list(range(first, table.label_count))  # in every panel
+        self.others = list(range(table.label_count, len(table.header)))
 
     @cached_property
     def widths(self) -> list[float]:

@@ -203,7 +203,9 @@ def _verdicts(found: Sequence[Comparison], measure: str, only_pair: bool) -> lis
     for (verdict, reference), names in undecided.items():
         if verdict == "too little data":
             pair = "" if only_pair else f" {joined(names)} with {reference}"
-            sentences.append(f"The test period is too short to compare{pair} by {measure}.")
+            several = any(each.seeds > 1 for name, _, each in found if name in names)
+            seeds = ", or else the seeds differ too much" if several else ""
+            sentences.append(f"The test period is too short to compare{pair} by {measure}{seeds}.")
         elif only_pair:
             sentences.append(f"No difference in {measure} can be told from chance.")
         else:

@@ -20,7 +20,7 @@ from stforecast.reporting.overview import Benchmark, overview_sections, overview
 from stforecast.reporting.provenance import provenance_blocks
 from stforecast.reporting.rows import ScoreRow
 from stforecast.reporting.score_tables import score_sheet
-from stforecast.reporting.seeds import Runs, across_datasets, by_short_name, pool_seeds
+from stforecast.reporting.seeds import Runs, across_datasets, by_short_name, edited_models, pool_seeds
 from stforecast.reporting.table import ReportTable
 from stforecast.reporting.targets import Target
 from stforecast.runs.store.folder import DETAILS, PROBE, SCORES, TABLES, RunFolder
@@ -33,13 +33,15 @@ NOT_PROBED = "The run was trained with --no-probe. `stforecast probe` diagnoses 
 
 def write_report(runs: Sequence[RunFolder], out: Path, figures: str | None = None) -> None:
     """`out` ends in .html, .md, .tex or .csv."""
-    write_document(report(runs), out, figures)
+    is_page = out.suffix.lower() == ".html"
+    write_document(report(runs, with_each_run=is_page or figures is not None), out, figures)
 
 
-def report(runs: Sequence[RunFolder]) -> Document:
+def report(runs: Sequence[RunFolder], with_each_run: bool = True) -> Document:
+    """Among several, each run's own sections are folded, so only a page shows them. They take most time."""
     named = by_short_name(runs)
     # These come first, so that damage is blamed on the run that has it.
-    own = {name: _run_sections(run) for name, run in named.items()}
+    own = {name: _run_sections(run) for name, run in named.items() if with_each_run or len(named) == 1}
     models = pool_seeds(named)
     seeds = {name: list(pool.values()) for name, pool in models.items()}
     contests = [_contest(members) for members in seeds_by_targets(seeds)]
@@ -60,7 +62,7 @@ def report(runs: Sequence[RunFolder]) -> Document:
     losses = contest_losses(contests, headings)
     all_in_one = len(summaries) == 1 and len(summaries[0].benchmarks) == len(benchmarks)
     warnings = [APART.format("runs")] if stand_apart(groups) and not all_in_one else []
-    warnings += _warnings(named)
+    warnings += _warnings(named) + edited_models(models)
     if len(named) > 1:
         sections.append(Section("Cost", [_cost(benchmarks, seeds)]))
         sections.append(Section("Each run", [Section(name, each, folded=True) for name, each in own.items()]))

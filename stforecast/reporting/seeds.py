@@ -36,6 +36,19 @@ def pool_seeds(runs: Runs) -> dict[str, Runs]:
     return dict(zip(_distinct_names(pools, wishes), pools, strict=True))
 
 
+def edited_models(models: Mapping[str, Runs]) -> list[str]:
+    """A sentence for each of `pool_seeds`'s models that has an earlier one's settings, and other code."""
+    firsts = [(name, next(iter(runs.values()))) for name, runs in models.items()]
+    sentences = []
+    for family in grouped(firsts, lambda run, other: _changed_settings(run, other) <= {"train.seed"}):
+        (first, original), *others = family.items()
+        for name, run in others:
+            changes = "; ".join(model_changes(original, run))
+            if changes:
+                sentences.append(f"{name} has the settings of {first}, but is another model: {changes}.")
+    return sentences
+
+
 def across_datasets(models: Mapping[str, Runs]) -> dict[str, str]:
     """For each of `pool_seeds`'s models, a name that it shares with the same model on other data sets."""
     firsts = [(name, next(iter(runs.values()))) for name, runs in models.items()]

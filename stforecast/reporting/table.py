@@ -62,6 +62,13 @@ class ReportTable:
         return replace(self.with_columns(range(self.grouped, len(self.header))), grouped=False)
 
     @property
+    def label_count(self) -> int:
+        """How many first columns name a row, and so are repeated where the table is cut into panels."""
+        count = 1 + self.grouped
+        names_repeat = len({tuple(row[:count]) for row in self.rows}) < len(self.rows)
+        return count + (names_repeat and len(self.header) > count + 1 and not self.numeric[count])
+
+    @property
     def flat_header(self) -> list[str]:
         bands = self.bands or [""] * len(self.header)
         return [f"{band}: {name}" if band else name for band, name in zip(bands, self.header, strict=True)]

@@ -30,7 +30,7 @@ def _plain(table: ReportTable) -> str:
 
 def _panels(table: ReportTable) -> list[ReportTable]:
     """A table that is too wide for a terminal is cut between its bands. Each part has the rows' names."""
-    names = list(range(1 + table.grouped))
+    names = list(range(table.label_count))
     panels: list[list[int]] = []
     for _, band in itertools.groupby(range(len(names), len(table.bands)), table.bands.__getitem__):
         columns = list(band)

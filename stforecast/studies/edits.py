@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from stforecast.errors import InputError
+from stforecast.formatting import joined
 from stforecast.models.custom.code import code_of
 from stforecast.models.custom.code_record import ModelCode
 from stforecast.models.factories import Factory
@@ -23,9 +24,10 @@ def check_code(design: Design, against_files: bool) -> None:
                     "Delete the runs of the code that you do not want, and repeat the command."
                 )
         if against_files and (changes := code_changes(code, _code_now(factory or name))):
+            folders = joined(list(dict.fromkeys(str(folder.parent) for folder in stored)))
             raise InputError(
                 f"{first}: it is not the run that the study now asks for: {'; '.join(changes)}. "
-                f"Undo the change, delete the runs of {name}, or choose another --out."
+                f"Undo the change, delete {folders}, or choose another --out."
             )
 
 

@@ -236,10 +236,8 @@ def _settings(dataset: DatasetResult) -> list[Block]:
         for name, config in configs
     ]
     note = f"Later rows give what they change from {first}. Each run's own report has its versions."
-    return [
-        ReportTable(["variant", "settings"], rows, "What differs", [note]),
-        Section("Settings that all share", [Facts("", shared)], folded=True),
-    ]
+    differences = [ReportTable(["variant", "settings"], rows, "What differs", [note])] if rows[1:] else []
+    return [*differences, Section("Settings that all share", [Facts("", shared)], folded=True)]
 
 
 def _sheet(study: StudyResult) -> ReportTable:

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from stforecast.reporting.document import REPORT_FORMATS
-from stforecast.reporting.latex import as_latex, latex_text
+from stforecast.reporting.latex import all_as_latex, as_latex, latex_text
 from stforecast.reporting.page import report
 from stforecast.reporting.table import Number, ReportTable
 from stforecast.runs.store.folder import RunFolder
@@ -89,3 +89,13 @@ def test_any_table_fits_and_loses_no_figure(tmp_path):
         tables.append(as_latex(table))
     shown = compiled("\n\\clearpage\n".join(tables), tmp_path)
     assert {*figures} <= {*re.findall(r"(?=(\d+\.25))", shown)}
+
+
+def test_each_table_has_one_label_of_its_own():
+    long = ReportTable(["name", "MAE"], [["a", Number(1)]] * 90, "Test errors (\\input{f})")
+    first, second = all_as_latex([long, long])
+    assert first.count(r"\begin{table}") > 1
+    assert re.findall(r"\\label\{(.*?)\}", first + second) == [
+        "tab:test-errors-input-f",
+        "tab:test-errors-input-f-2",
+    ]

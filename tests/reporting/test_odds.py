@@ -167,6 +167,8 @@ def test_the_opening_claims_only_what_the_statistics_found(stored, bounds, said)
     results = {name: ModelResult.of([each], None) for name, each in targets.items()}
     contest = ScoredGroup(Group.of(targets), results, [("b", "a", Difference(-2, 10, 1, 5, *bounds))], [])
     assert said in findings([contest], [Heading("", "")])[1]
+    seeds = replace(contest, by_error=[("b", "a", Difference(-2, 10, 2, 5, *bounds))])
+    assert ("seeds differ too much" in findings([seeds], [Heading("", "")])[1]) == (bounds == (None, None))
     alone = replace(
         contest, results={"a": results["a"]}, by_error=[("a", "historical average", contest.by_error[0][2])]
     )

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import stforecast
+from stforecast.reporting.document import REPORT_FORMATS
 from stforecast.reporting.page import report
 from stforecast.reporting.seeds import by_short_name, pool_seeds
 from stforecast.runs.store.folder import RunFolder
@@ -82,3 +83,12 @@ def test_report_from_python_takes_runs_and_folders(stored, tmp_path):
     assert "The runs are run and stid." in page.read_text()
     with pytest.raises(stforecast.InputError, match="no run to report"):
         stforecast.report([])
+
+
+@pytest.mark.parametrize("ending", [".tex", ".md", ".csv"])
+def test_tables_of_several_runs_are_written_without_drawing_each_run(stored, tmp_path, monkeypatch, ending):
+    runs = [stored("run"), stored("stid")]
+    whole = REPORT_FORMATS[ending](report(runs))
+    monkeypatch.delattr("stforecast.reporting.page._run_sections")
+    written = stforecast.report([run.path for run in runs], tmp_path / f"tables{ending}")
+    assert written.read_bytes().decode() == whole

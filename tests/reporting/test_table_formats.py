@@ -101,3 +101,9 @@ def test_channels_stay_text_in_every_forecast_file(odd, tmp_path):
     assert pd.read_csv(tmp_path / "out.csv")["channel"][0] == f"'{odd}"
     cell = openpyxl.load_workbook(tmp_path / "out.xlsx").active["E2"]
     assert (cell.value, cell.data_type) == (odd, "s")
+
+
+def test_each_panel_of_a_wide_table_tells_its_rows_apart():
+    rows = [["model", layer, *[Number(1e9, ".9f")] * 8] for layer in ("encoder", "decoder")]
+    table = ReportTable(["variant", "layer", *"abcdefgh"], rows, bands=["", "", *"xxxxyyyy"])
+    assert [panel.count("decoder") for panel in as_text(table).split("\n\n")] == [1, 1]

@@ -14,7 +14,7 @@ import stforecast
 from stforecast import InputError, InputWarning
 from stforecast.models.custom.code import code_of
 from stforecast.models.factories import find_factory
-from stforecast.reporting.seeds import pool_seeds
+from stforecast.reporting.seeds import edited_models, pool_seeds
 from stforecast.runs.store.folder import RunFolder
 from stforecast.runs.store.identity import code_changes, model_changes
 from stforecast.studies import scheduler, workers
@@ -167,6 +167,9 @@ def test_partials_with_other_arguments_are_two_models(project, train_quickly):
     assert model_changes(first, again) == []
     assert model_changes(first, other) == ["skip was 0 and is now 1"]
     assert list(pool_seeds({"a": first, "b": again, "c": other})) == ["a +1", "c"]
+    assert edited_models(pool_seeds({"a": first, "b": again, "c": other})) == [
+        "c has the settings of a +1, but is another model: skip was 0 and is now 1."
+    ]
     with pytest.warns(InputWarning, match="skip was 1 and is now 0"):
         stforecast.load(other.path, partial(net, skip=0))
 
@@ -187,10 +190,12 @@ def test_edited_code_is_not_pooled_resumed_or_loaded_in_silence(
     (run,) = (tmp_path / "out").rglob("seed-0")
     stforecast.load(run, project.model)
     project.edit("net.py", "GAIN * ", "-GAIN * ")
-    assert "code has changed (Net in net.py)" in command.refused(*study([0, 1]))
+    refusal = command.refused(*study([0, 1]))
+    assert "code has changed (Net in net.py)" in refusal and f"delete {run.parent}," in refusal
     assert not run.with_name("seed-1").exists()
-    with pytest.warns(InputWarning, match=r"other code.*Net in net\.py"):
+    with pytest.warns(InputWarning, match=r"other code.*Net in net\.py") as warned:
         stforecast.load(run, project.model)
+    assert warned[0].filename == __file__
     with pytest.raises(InputError, match="cannot resume, because the model's code has changed"):
         stforecast.train(roads.csv, out=run, config=config, resume=True)
 

@@ -1,6 +1,5 @@
 """A whole run: take the folder, train, score the best weights, and write everything."""
 
-import warnings
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from stforecast.errors import InputError, InputWarning, warn
+from stforecast.errors import InputError, warn
 from stforecast.evaluation.baselines import HistoricalAverage
 from stforecast.evaluation.breakdown import congestion_thresholds
 from stforecast.evaluation.scores import ByTarget, RunScores, ScoredProtocol, WindowCounts
@@ -278,4 +277,4 @@ def _write_probe(forecaster: Forecaster, tables: Tables, folder: RunFolder, prog
         folder.write_json(files.PROBE, found.to_dict())
     except Exception as error:
         cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        warnings.warn(f"The model could not be probed. {cause}", InputWarning, stacklevel=1)
+        warn(f"The model could not be probed. {cause}")

@@ -1,6 +1,5 @@
 """What a run is trained on: the series, its graph and its split, checked before anything is written."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +13,7 @@ from stforecast.data.fingerprint import series_hash
 from stforecast.data.series import Series
 from stforecast.data.split import Split, require_targets, split_series
 from stforecast.data.windows import Windows, row_chunks
-from stforecast.errors import InputWarning
+from stforecast.errors import warn
 from stforecast.faults.screen import Screen
 from stforecast.faults.training import screen_training, untrained_note
 from stforecast.models.lookup import check_size, find_model
@@ -108,7 +107,7 @@ def prepare(
     for name, starts in split.parts().items():  # screening may have emptied one
         require_targets(series, starts, protocol.window, protocol.horizon, name)
     for note in (*series.notes, *(roads.notes if roads else ())):
-        warnings.warn(note, InputWarning, stacklevel=2)
+        warn(note)
 
     known = config.context.known if known is None else known
     context, known_values = fit_context(series, split.training_rows, data, known, config)
