@@ -8,8 +8,8 @@ The second downloads the full data sets, and is untried. Runs are kept in runs/p
 
 import argparse
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -31,7 +31,7 @@ class Benchmark:
     masks_zeros: bool = False
     columns: str = ""  # the ending of those that are scored
     holidays: str | None = None
-    epochs: int = 1  # of fine-tuning, chosen on the validation rows
+    fine_tuning: Mapping[str, object] = field(default_factory=dict)  # settings, chosen on the validation rows
     # A simple forecast with its published scores, by which the protocol is checked
     check: tuple[Forecaster, tuple[float, ...]] | None = None
 
@@ -55,7 +55,12 @@ BENCHMARKS = {
         _hangzhou,
         (1, 2, 3, 4),
         masks_zeros=True,
-        epochs=6,
+        fine_tuning={
+            "epochs": 6,
+            "train.optimizer": "muon",
+            "train.muon_rate": 3e-3,
+            "train.learning_rate": 5e-4,
+        },
         check=(_last_reading, (43.78, 64.75, 86.47, 105.07)),
     ),
     "yinchuan": Benchmark(
@@ -106,7 +111,7 @@ def trained(name: str, frame: pd.DataFrame, seed: int | None) -> Forecaster:
         config={
             "protocol.train": 0.88,
             "protocol.test": 0.02,
-            **({"epochs": 0} if seed is None else {"epochs": benchmark.epochs, "seed": seed}),
+            **({"epochs": 0} if seed is None else {**benchmark.fine_tuning, "seed": seed}),
         },
         horizon=benchmark.horizon,
         history="366d",

@@ -23,8 +23,7 @@ MANY_WINDOWS, MANY_SEQUENCES = 10_000, 100_000
 EPOCH_SEQUENCES = 20_000_000  # on a device, at most; of more, each epoch draws its own sample
 HISTORY_COST = 4  # a sequence with a history takes about so many times the work
 LIKE_DAYS_COST = 2  # likewise, for each block of the pretrained model
-FINE_TUNING_STEPS_A_DAY = 6  # of training data, in an epoch. More would learn a few days by heart
-FEWEST_FINE_TUNING_STEPS, MOST_FINE_TUNING_STEPS = 32, 256
+FEWEST_FINE_TUNING_STEPS, MOST_FINE_TUNING_STEPS = 16, 1024  # in an epoch
 THINNER_IF_MANY = 1.5  # beyond MANY_SEQUENCES in all
 SHARED_STEPS = 8  # with a history, an epoch takes one window for every so many steps of the horizon
 VALIDATION_STRIDE = 5  # and then validates on every fifth, which meets every hour of the day
@@ -58,14 +57,15 @@ def make_plan(config: Config, task: Task, windows: int, ranks: Ranks = ALONE) ->
     sequences = task.sensors * (HISTORY_COST if task.lags else 1)
     if task.like_days:
         sequences = task.sensors * LIKE_DAYS_COST * task.targets * blocks_in(task.horizon)
-    by_size = min(round(BATCH_SEQUENCES / sequences), windows // LEAST_STEPS, LARGEST_BATCH) // devices
+    fine_tuning = _fine_tuning_steps(windows / task.steps_per_day) if model.is_pretrained else 0
+    least_steps = max(LEAST_STEPS, fine_tuning)
+    by_size = min(round(BATCH_SEQUENCES / sequences), windows // least_steps, LARGEST_BATCH) // devices
     batch_size = min(train.batch_size or max(by_size, 1), windows // devices)
     steps = windows // (batch_size * devices)
     thinned = max(int(steps / _thinning(task, windows)), LEAST_STEPS)
     stride = VALIDATION_STRIDE if thinned < steps and windows > MANY_WINDOWS else 1
     thinned = min(thinned, max(EPOCH_SEQUENCES // (batch_size * task.sensors), LEAST_STEPS))
-    by_default = _fine_tuning_steps(windows / task.steps_per_day) if model.is_pretrained else thinned
-    steps = min(train.steps_per_epoch or by_default, steps)
+    steps = min(train.steps_per_epoch or fine_tuning or thinned, steps)
 
     bf16 = (
         model.tolerates_bf16 and has_bf16(device) if train.precision == "auto" else train.precision == "bf16"
@@ -86,7 +86,8 @@ def make_plan(config: Config, task: Task, windows: int, ranks: Ranks = ALONE) ->
 
 
 def _fine_tuning_steps(days: float) -> int:
-    return min(max(round(FINE_TUNING_STEPS_A_DAY * days), FEWEST_FINE_TUNING_STEPS), MOST_FINE_TUNING_STEPS)
+    """They grow faster than the days, since many steps would learn a few days by heart."""
+    return min(max(round(1.5 * days**1.5), FEWEST_FINE_TUNING_STEPS), MOST_FINE_TUNING_STEPS)
 
 
 def _thinning(task: Task, windows: int) -> float:

@@ -46,16 +46,17 @@ def town(counts):
 def everything(tune, town):
     long, rain = town
     columns = {"value_column": ("flow", "lorries"), "input_columns": "load"}
-    config = {"train.learning_rate": 0.02, "train.steps_per_epoch": 30, "train.batch_size": 8}
+    config = {"train.learning_rate": 0.007, "train.steps_per_epoch": 30, "train.batch_size": 8}
     return tune(
         long, config, graph=np.eye(5, k=1), known=rain, holidays="DE", window=7, horizon=17, **columns
     )
 
 
-@pytest.mark.parametrize(("days", "steps"), [(2, 32), (20, 120), (400, 256)])
-def test_the_more_days_there_are_the_longer_it_is_fine_tuned(days, steps):
+@pytest.mark.parametrize(("days", "steps"), [(2, 16), (16, 96), (90, 1024)])
+@pytest.mark.parametrize("sensors", [10, 500])
+def test_the_more_days_there_are_the_longer_it_is_fine_tuned(days, steps, sensors):
     config = resolve({"model.name": "pretrained"})
-    task = Task(sensors=500, window=12, horizon=12, adjacency=None, steps_per_day=288, like_days=2016)
+    task = Task(sensors=sensors, window=12, horizon=12, adjacency=None, steps_per_day=288, like_days=2016)
     assert make_plan(config, task, 288 * days).steps_per_epoch == steps
 
 

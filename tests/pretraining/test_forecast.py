@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import stforecast
 from stforecast import InputError, InputWarning, forecast
@@ -188,6 +189,22 @@ def test_a_code_in_the_last_row_is_no_reading(roads, tiny):
     coded, blank = roads.frame.copy(), roads.frame.copy()
     coded.iloc[-1, 0], blank.iloc[-1, 0] = 255, np.nan
     pd.testing.assert_frame_equal(forecast(coded, weights=tiny), forecast(blank, weights=tiny))
+
+
+def test_counts_that_are_mostly_zero_are_forecast_nearly_as_well_as_can_be():
+    index = pd.date_range("2024-04-01", periods=5 * 168, freq="h")
+    expected = np.outer(np.sin(np.pi * index.hour / 24) ** 2, np.geomspace(0.2, 1.5, 150))
+    sparse = pd.DataFrame(np.random.default_rng(0).poisson(expected), index).astype(float)
+    found = stforecast.forecast(sparse[:-18], zeros="real")["forecast"].to_numpy()
+    means, outcomes = expected[-18:-6].ravel(), np.arange(20)[:, None]
+    chances = stats.poisson.pmf(outcomes, means)
+    error, least = ((chances * abs(outcomes - each)).sum() for each in (found, stats.poisson.median(means)))
+    assert error < 1.09 * least
+
+
+def test_readings_below_zero_are_forecast_below_zero(counts):
+    found = stforecast.forecast(counts[:-12] - 2000, screen=False)["forecast"] + 2000
+    assert found.mean() == pytest.approx(counts[-12:].to_numpy().mean(), rel=0.15)
 
 
 def test_the_intervals_of_small_counts_hold_their_zeros():

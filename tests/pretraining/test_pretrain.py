@@ -15,12 +15,13 @@ from stforecast.models.pretrained.almanac import HOLIDAY, rows_back
 from stforecast.models.pretrained.model import Pretrained
 from stforecast.training.pretraining import loop, rounds
 from stforecast.training.pretraining.batches import Sampler
+from stforecast.training.pretraining.corpus import load_corpus
 from stforecast.training.pretraining.networks import CorpusNetwork
 from stforecast.training.pretraining.recipe import Sampling, resolve_pretraining
 
 pytestmark = pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
 SMALL = {"model": {"width": 16, "token_width": 8, "last_layers": 1}, "sampling": {"groups": 6}, "steps": 6}
-CHANCES = "short_history", "later_block", "outage", "warp", "merge", "reshape", "noise", "lost_days"
+CHANCES = "short_history", "later_block", "outage", "warp", "merge", "noise", "lost_days"
 PLAIN = dict.fromkeys(CHANCES, 0) | {"holidays": 1}
 
 
@@ -93,6 +94,33 @@ def test_a_killed_run_goes_on_to_the_same_weights(file, counts, tmp_path, monkey
     counts.to_csv(file)
     assert pretrain(file, config=config, out=out, resume=True).read_bytes() == whole.read_bytes()
     assert steps == [0, 1, 2, 3, 2, 3, 4, 5]
+
+
+def test_other_processes_simulate_and_draw_what_this_one_would(file, tmp_path, monkeypatch):
+    monkeypatch.setattr(rounds, "ROUND", 2)
+    config = SMALL | {"networks": [{"simulate": "transit", "minutes": [60], "copies": 2}]}
+    alone, helped = (
+        pretrain(file, config=config, workers=workers, out=tmp_path / f"{workers}.safetensors")
+        for workers in (0, 2)
+    )
+    assert alone.read_bytes() == helped.read_bytes()
+
+
+def test_copies_of_a_simulation_differ_and_divide_its_share():
+    source = {"simulate": "transit", "minutes": [30, 60], "copies": 2, "share": 6}
+    samplers = load_corpus(resolve_pretraining({"networks": [source]}, {}), workers=0).trained
+    assert [(each.steps_per_day, each.share) for each in samplers] == [(48, 1.5), (24, 1.5)] * 2
+    assert len({np.nansum(each.readings) for each in samplers}) == 4
+
+
+@pytest.mark.parametrize("groups", [7, 6400])
+def test_each_network_gives_its_share_of_the_groups(groups):
+    random = np.random.default_rng(0)
+    shares = random.exponential(size=300) ** 3
+    counts = np.array([rounds.share_out(random, shares, groups) for _ in range(2000)])
+    assert (counts.sum(1) == groups).all() and (counts > 0).sum(1).max() <= rounds.TURNS
+    np.testing.assert_allclose(counts.mean(0) / groups, shares / shares.sum(), atol=0.006)
+    assert counts[:, shares < np.median(shares)].any()
 
 
 def test_a_held_out_network_is_scored_and_never_learned(file, roads, tmp_path, capsys):

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stforecast.data.simulation import freeways
+from stforecast.data.simulation import demand, freeways
 from stforecast.data.simulation.demand import daily_demand, holidays_among
 from stforecast.data.simulation.detectors import simulate_freeways, simulate_transit
 
@@ -65,3 +65,13 @@ def test_people_work_on_some_holidays_and_on_the_same_ones_each_year():
     ).reshape(8, 2, 10)
     np.testing.assert_allclose(years[:, 0], years[:, 1], rtol=1e-4)
     assert (years.max(-1) > 2 * years.min(-1)).any()
+
+
+def test_habits_come_back_each_week_and_are_most_alike_on_days_of_one_kind():
+    times = pd.date_range("2024-01-15", periods=14 * 24, freq="h")
+    assert not demand.holidays_among(times).any()
+    days = demand.habits(np.random.default_rng(0), times, 400, memory_minutes=90).reshape(14, -1)
+    np.testing.assert_array_equal(days[:7], days[7:])
+    assert days.var() == pytest.approx(1, abs=0.05)
+    monday, tuesday, saturday = np.corrcoef(days)[0, [0, 1, 5]]
+    assert monday > tuesday + 0.02 > saturday + 0.1 > 0.1

@@ -40,7 +40,7 @@ def drift(random: Generator, shape: tuple[int, ...], memory: float) -> Floats:
     return lfilter([1], [1, -keep], shocks, axis=0).astype(np.float32)
 
 
-def daily_pattern(random: Generator, rows: int, places: int, memory: float) -> Floats:
+def _daily_pattern(random: Generator, rows: int, places: int, memory: float) -> Floats:
     """`[row, place]`: `drift` over a day of so many rows, whose end runs on into its start."""
     keep = np.exp(-1 / memory)
     shocks = np.fft.rfft(random.standard_normal((rows, places)), axis=0)
@@ -61,7 +61,7 @@ def habits(random: Generator, times: pd.DatetimeIndex, places: int, memory_minut
     kinds = np.zeros_like(weekday), (weekday >= SATURDAY).astype(np.int64), weekday
     total = np.zeros((len(times), places), np.float32)
     for kind, share in zip(kinds, random.dirichlet([2, 3, 1]), strict=True):
-        patterns = daily_pattern(random, rows, 7 * places, memory_minutes / minutes)
+        patterns = _daily_pattern(random, rows, 7 * places, memory_minutes / minutes)
         total += np.sqrt(share) * patterns.reshape(rows, 7, places)[row, kind]
     return total
 

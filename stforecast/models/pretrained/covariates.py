@@ -8,7 +8,7 @@ from stforecast.data.batch import Batch
 from stforecast.models.base import Task, filled
 from stforecast.models.pretrained.almanac import BLOCK, WINDOW
 
-PACE = 10.0  # an effect is learned from nothing in the few, gentle steps of fine-tuning
+PACE = 30.0  # an effect is learned from nothing in the few, gentle steps of fine-tuning
 
 
 class Covariates(nn.Module):

@@ -48,7 +48,7 @@ class Pretrained(Model):
         "train": {
             "epochs": 1,
             "optimizer": "adamw",
-            "learning_rate": 3e-4,
+            "learning_rate": 1e-4,
             "muon_rate": 1e-3,
             "weight_decay": 0.0,
             "warm_up": 0.05,

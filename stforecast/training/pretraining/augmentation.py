@@ -7,13 +7,11 @@ import numpy as np
 from numpy.random import Generator
 
 from stforecast.data.arrays import Floats, Integers
-from stforecast.data.simulation.demand import daily_pattern
 from stforecast.models.pretrained.almanac import DAYS, RECENT
 
 LEAST_POWER, MOST_POWER = 0.7, 1.4
 MOST_NOISE = 0.8  # typical errors
 MOST_DAYS_LOST = 0.8
-MOST_RESHAPING = 0.5  # the standard deviation of a pattern's logarithm
 
 
 class Dice(NamedTuple):
@@ -48,16 +46,6 @@ class DrawnExamples:
         self.targets[groups] += part[..., None] * others.targets
         self.unit[groups] = np.hypot(self.unit[groups], part * others.unit)
         self.level[groups] += part * others.level
-
-    def reshape_days(
-        self, random: Generator, groups: Integers, offsets: Integers, target_offsets: Integers, day: int
-    ) -> None:
-        """Multiplies every day by one random pattern, as if the place had other peaks. A `day` is in rows."""
-        pattern = daily_pattern(random, day, len(groups), memory=day * np.exp(random.uniform(-5.5, -2)))
-        factors = np.exp(random.uniform(0, MOST_RESHAPING, len(groups)).astype(np.float32) * pattern).T
-        each = np.arange(len(groups))[:, None]
-        self.history[groups] *= factors[each[..., None], offsets[groups] % day][:, None]
-        self.targets[groups] *= factors[each, target_offsets[groups] % day][:, None]
 
     def warp(self, random: Generator, groups: Integers) -> None:
         log_power = random.uniform(np.log(LEAST_POWER), np.log(MOST_POWER), (len(groups), 1))

@@ -115,15 +115,12 @@ class Sampler:
         offsets = outlook.offsets.numpy()
         readable = (offsets <= 0) & (offsets > -kept[:, None, None])
         rows = np.where(readable, origin[:, None, None] + offsets, self.rows)
-        target_offsets = lead[:, None] + np.arange(1, BLOCK + 1)
-        target_rows = np.minimum(origin[:, None] + target_offsets, self.rows)
+        target_rows = np.minimum((origin + lead)[:, None] + np.arange(1, BLOCK + 1), self.rows)
         examples = self._examples(sensors, rows, target_rows)
 
         merged = dice.some(sampling.merge)
         others = self.members[search[merged], random.integers(self.sensors, size=len(merged))]
         examples.add(random, merged, self._examples(others, rows[merged], target_rows[merged]))
-        reshaped = dice.some(sampling.reshape * (self.never_negative and not self.is_speed))
-        examples.reshape_days(random, reshaped, offsets, target_offsets, round(self.steps_per_day))
         examples.warp(random, dice.some(sampling.warp * self.never_negative))
         examples.add_noise(random, dice.some(sampling.noise * self.is_speed), self.never_negative)
         examples.lose_days(dice, sampling.lost_days)

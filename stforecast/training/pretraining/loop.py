@@ -33,7 +33,7 @@ WARM_UP = 100  # steps
 COMPILE_FROM = 3000  # steps
 HELD_OUT_BATCHES = 6
 MOST_WORKERS = 14  # enough to keep a large GPU busy. Each holds a round in shared memory
-UNCHANGED = {"warp": 0, "merge": 0, "reshape": 0, "noise": 0, "lost_days": 0, "holidays": 1}
+UNCHANGED = {"warp": 0, "merge": 0, "noise": 0, "lost_days": 0, "holidays": 1}
 
 
 class Pretrainer:

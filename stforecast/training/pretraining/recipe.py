@@ -71,7 +71,6 @@ class Sampling(Settings):
     no_graph: float = Field(default=0.3, ge=0, le=1, description="Of doing without the road graph.")
     outage: float = Field(default=0.03, ge=0, le=1, description="Of losing the last readings.")
     warp: float = Field(default=0.4, ge=0, le=1, description="Of raising the readings to a power near 1.")
-    reshape: float = Field(default=0.3, ge=0, le=1, description="Of giving counts another daily pattern.")
     noise: float = Field(default=0.4, ge=0, le=1, description="Of making speeds noisier.")
     lost_days: float = Field(default=0.5, ge=0, le=1, description="Of losing some of the earlier days.")
     merge: float = Field(default=0.2, ge=0, le=1, description="Of adding another group's readings.")
