@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from stforecast.reporting.table import Number
 from stforecast.runs.store.folder import RunFolder
 
-PATH_SETTINGS = ("context.holidays", "context.known", "model.weights", "model.name", "model.args.")
+PATH_SETTINGS = ("context.holidays", "context.known", "model.weights", "model.name", "model.args")
 T = TypeVar("T")
 
 
@@ -36,9 +36,21 @@ def shown_paths(places: Iterable[str | None], directory: str | None) -> dict[str
 
 def paths_in_settings(settings: Mapping[str, Any]) -> list[str]:
     """Of flat `settings`."""
-    return [
-        value for key, value in settings.items() if key.startswith(PATH_SETTINGS) and isinstance(value, str)
-    ]
+    return _texts_in([value for key, value in settings.items() if key.startswith(PATH_SETTINGS)])
+
+
+def _texts_in(value: Any) -> list[str]:
+    """A custom model's arguments may be nested."""
+    if isinstance(value, Mapping):
+        return _texts_in(list(value.values()))
+    if isinstance(value, list | tuple):
+        return [text for each in value for text in _texts_in(each)]
+    return [value] if isinstance(value, str) else []
+
+
+def model_folder(name: str) -> str:
+    """Of a custom model that is named as FOLDER/MODULE:NAME or FOLDER/FILE.py:NAME."""
+    return str(Path(name.rpartition(":")[0]).parent)
 
 
 def run_paths(run: RunFolder) -> dict[str, str]:

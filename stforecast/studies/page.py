@@ -28,7 +28,7 @@ from stforecast.reporting.labels import ODDS, in_unit, sheet_heading
 from stforecast.reporting.losses import contest_losses
 from stforecast.reporting.opening import findings, lead
 from stforecast.reporting.overview import overview_sections
-from stforecast.reporting.paths import paths_in_settings, shown_paths
+from stforecast.reporting.paths import model_folder, paths_in_settings, shown_paths
 from stforecast.reporting.rows import OVERALL, ScoreRow
 from stforecast.reporting.score_tables import ABOUT
 from stforecast.reporting.table import Cell, Number, ReportTable
@@ -74,11 +74,11 @@ def _paths(study: StudyResult) -> dict[str, str]:
     places = [contest.group.data for dataset in study.datasets for contest in dataset.groups]
     for dataset in study.datasets:
         for variant in dataset.variants.values():
-            places += paths_in_settings(variant.config)
+            for settings in variant.config, *(point.settings for point in variant.grid):
+                places += [*paths_in_settings(settings), model_folder(settings.get("model.name", ""))]
     folders = {str(Path.home()): "~", str(Path.cwd()): "."}
-    return {place: shown for place, shown in folders.items() if Path(place).name} | shown_paths(
-        places, str(Path.cwd())
-    )
+    named = {place: shown for place, shown in folders.items() if Path(place).name}
+    return shown_paths(places, str(Path.cwd())) | named
 
 
 def _unit(dataset: DatasetResult, variants: Iterable[str]) -> str | None:

@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import re
+import sys
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -13,6 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import stforecast
 from stforecast.backtesting.page import write_page
 from stforecast.backtesting.result import BacktestResult, FoldResult, FoldScores
 from stforecast.data.simulate import SIMULATED
@@ -135,6 +137,31 @@ def test_no_format_shows_a_folder_of_the_machine(outages, ending, tmp_path):
             "</?span>", "", out.read_text()
         )
         assert "put in the whole path: speeds.csv and run." in out.read_text()
+
+
+@pytest.mark.parametrize("model", ["pkg.net:Net", "net.py:Net"])
+def test_a_custom_models_folder_and_the_paths_among_its_arguments_are_hidden(stored, model, tmp_path):
+    run = stored("own-model")
+    arguments = {"table": "/secret/a.npy", "parts": [{"weights": "/secret/b.pt"}]}
+    own = run.config.model.model_copy(update={"name": f"/secret/repo/{model}", "args": arguments})
+    run.config = run.config.model_copy(update={"model": own})
+    write_report([run], tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "secret" not in page and all(name in page for name in (model, "a.npy", "b.pt"))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
+def test_a_study_hides_its_models_folder_in_a_grid_and_in_a_failure(roads, tmp_path, monkeypatch):
+    folder = tmp_path / "secret/repo"
+    folder.mkdir(parents=True)
+    (folder / "failing_net.py").write_text("def build():\n    open(__file__ + '.weights')\n")
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    grid = {"model": [f"{folder}/failing_net:build", f"{folder}/failing_net.py:build"]}
+    file = {"data": str(roads.csv), "seeds": [0], "variants": {"own": {"grid": grid}}}
+    stforecast.study(file, tmp_path / "out", progress=False)
+    page = (tmp_path / "out/report.html").read_text()
+    assert "repo/failing_net.py.weights" in page and "secret" not in page
 
 
 @pytest.mark.slow
