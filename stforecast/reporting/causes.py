@@ -165,17 +165,17 @@ def _small_sensors(model: np.ndarray, rule: np.ndarray) -> str | None:
 def _no_history(target: Target, baseline: str) -> str | None:
     if baseline != "week_ago" or target.run.record.context.history_rows:
         return None
-    return "The weeks resemble each other, and the model reads no earlier days. Try --history 7d."
+    return "The weeks resemble each other, and the model reads no earlier days. Set context.history to 7d."
 
 
 def _still_learning(target: Target) -> str | None:
     errors = [epoch.val_mae for epoch in target.run.training.epochs]
     if not errors:
-        return "It was not fine-tuned. Leave out --epochs 0."
+        return "It was not fine-tuned. Set train.epochs above 0."
     if len(errors) == 1:
-        return "It trained for one epoch only. Raise --epochs."
+        return "It trained for one epoch only. Raise train.epochs."
     if errors[-1] < (1 - STILL_LEARNING) * min(errors[:-1]):
-        return "It was still learning when its training ended. Raise --epochs."
+        return "It was still learning when its training ended. Raise train.epochs."
     return None
 
 

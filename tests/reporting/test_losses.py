@@ -143,8 +143,8 @@ def test_the_sensors_give_a_cause_only_where_they_show_one(scores, untrained, sa
     ("curve", "ended", "windows", "validated", "said"),
     [
         ([9, 9], "diverged", 999, 999, "diverged"),
-        ([9], "finished", 999, 999, "one epoch only"),
-        ([9, 8], "finished", 999, 999, "still learning"),
+        ([9], "finished", 999, 999, "one epoch only. Raise train.epochs"),
+        ([9, 8], "finished", 999, 999, "still learning when its training ended. Raise train.epochs"),
         ([9, 9], "finished", 96, 999, "only 2.0 days"),
         ([9, 9], "finished", 999, 1, "times that in validation"),
         ([9, 9], "finished", 999, 999, NO_CAUSE),
