@@ -81,9 +81,8 @@ def _city_demo(out: Path | None, resume: bool, overwrite: bool) -> None:
     click.echo(
         f"Simulated data, not real traffic: {len(city.SENSORS)} sensors on a city's motorways.", err=True
     )
-    network = {"graph": city.city_roads(), "coordinates": city.city_locations(), "unit": city.UNIT}
-    recipe = {"model": "pretrained", "epochs": 0, "probe": False}
-    _train("city-demo", city.city_speeds(), out, resume, overwrite=overwrite, **network, **recipe)
+    network = {"graph": city.city_roads(), "coordinates": city.city_locations()}
+    _train("city-demo", city.city_speeds(), out, resume, overwrite=overwrite, **network, **city.RECIPE)
 
 
 @contextmanager

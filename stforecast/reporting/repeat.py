@@ -4,6 +4,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from stforecast.config import resolve
+from stforecast.data.simulation import city
 from stforecast.formatting import joined
 from stforecast.reporting.paths import relative_path, run_paths, with_paths_replaced
 from stforecast.runs.store.folder import CONFIG, RunFolder
@@ -15,8 +17,9 @@ DEMO = "stforecast demo"
 def repeat_command(run: RunFolder) -> str:
     """For a shell or, if an input was an object in memory, for Python."""
     record = run.record
-    if _is_demo(run):
-        return DEMO
+    demo = _demo_command(run)
+    if demo is not None:
+        return demo
     shown = run_paths(run)
     inputs = {name: with_paths_replaced(place, shown) for name, place in _inputs(run).items()}
     if None in inputs.values():
@@ -34,7 +37,7 @@ def repeat_command(run: RunFolder) -> str:
 
 def repeat_note(run: RunFolder) -> str:
     """Where the command works, and which of its paths are cut down to a name."""
-    if _is_demo(run):
+    if _demo_command(run) is not None:
         return ""
     record, shown = run.record, run_paths(run)
     places = [*_inputs(run).values(), record.update.run if record.update else None]
@@ -49,9 +52,16 @@ def repeat_note(run: RunFolder) -> str:
     return f"{note} For what lies elsewhere, put in the whole path: {joined(cut)}." if cut else note
 
 
-def _is_demo(run: RunFolder) -> bool:
+def _demo_command(run: RunFolder) -> str | None:
+    """None for any other run, also for one that trains on a demo's readings in another way."""
     record = run.record
-    return record.simulated and record.data.location is None and not record.chosen
+    if not record.simulated or record.data.location is not None or record.update is not None:
+        return None
+    if record.sensors != city.SENSORS:
+        return None if record.chosen else DEMO
+    recipe, settings = resolve(city.RECIPE), run.config.flat()
+    keys = {"model.name", *recipe.chosen(), *record.chosen}
+    return f"{DEMO} --city" if all(settings[key] == recipe.flat().get(key) for key in keys) else None
 
 
 def _inputs(run: RunFolder) -> dict[str, str | None]:

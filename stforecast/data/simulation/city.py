@@ -15,6 +15,7 @@ from stforecast.data.simulation.demand import drift
 from stforecast.data.simulation.freeways import CELLS, KMH, drive, random_roads
 
 UNIT = "km/h"
+RECIPE = {"model": "pretrained", "epochs": 0, "probe": False, "unit": UNIT}  # of `demo --city`
 SEED = 3
 START, DAYS = "2024-03-01 09:00", 14  # so a replay of the test period begins on a weekday afternoon
 SITES = CELLS // 2  # on each road, each with a sensor for either direction
