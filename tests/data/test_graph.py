@@ -277,6 +277,7 @@ def test_distances_under_1_do_not_pass_for_weights(seed):
         ({"Fwy": "SR2-E", "Direction": "E"}, "SR2-E"),
         ({"road": "A1", "direction": "Northbound", "name": "A1 northbound J3"}, "A1 northbound J3"),
         ({"Bezeichnung": "Südring", "Richtung": "Ost"}, "Südring, Ost"),
+        ({"道路": "北四环", "方向": "东", "站点名称": "中关村"}, "北四环 东, 中关村"),
         ({"direction": "inbound"}, "102, inbound"),
         ({"direction": -1, "code": 120}, None),
     ],

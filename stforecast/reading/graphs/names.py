@@ -8,14 +8,15 @@ from stforecast.io.table import Table
 # Each pattern matches a whole heading, as `plain` gives it.
 _ROAD = "(?:road|street|route|freeway|fwy|highway|hwy|motorway|corridor|strasse|rue|voie|weg|straat|calle)"
 _THING = "(?:sensor|station|detector|site|link|segment|location|counter|camera|display|full|long)"
-ROAD = re.compile(rf"{_ROAD} ?(?:name|naam|number|no)?")
+ROAD = re.compile(rf"{_ROAD} ?(?:name|naam|number|no)?|道路(?:名称)?|路名")
 PLACES = (  # the best first
     re.compile(rf"(?:{_THING} ?)?(?:name|label|title)|nom|naam|nombre|nome|navn|libelle|bezeichnung"),
+    re.compile("(?:站点|点位|路口|路段)?名称|名稱"),
     re.compile(rf"(?:{_THING} ?)?(?:description|desc)|beschreibung|omschrijving|descripcion"),
     re.compile("location|place|site|address|junction|intersection|cross street|standort|locatie|ubicacion"),
 )
 TRAVEL = re.compile(
-    "(?:travel )?(?:direction|dir)(?: name| of travel)?|(?:fahrt)?richtung|richting|sens|sentido"
+    "(?:travel )?(?:direction|dir)(?: name| of travel)?|(?:fahrt)?richtung|richting|sens|sentido|方向"
 )
 
 
