@@ -29,6 +29,7 @@ QUANTITIES = {
 }
 VEHICLE_CLASS = re.compile(r"(?:lkw|pkw|plz|lfw|mot|pm ?a|bus|lo ?a|lzg|sat|son)(?: r [12])?")  # BASt's
 UNIT = re.compile(r"\b(?:\d+ (?:m|h|hr|mins?|minutes?|hours?)|(?:km|veh|kfz) h|m s)\b")
+PERIOD = re.compile(r"(?<![a-z])(?:h|hr|hour|hourly|horaire|vph|mins?|minutes?|day|daily|per|rate)(?![a-z])")
 
 
 def words_of(name: str) -> list[str]:
@@ -47,6 +48,11 @@ def measure_of(name: str) -> str | None:
     if VEHICLE_CLASS.fullmatch(" ".join(words_of(name))):
         return "flow"
     return next((measure for measure, words in QUANTITIES.items() if quantity(name) in words), None)
+
+
+def names_a_period(text: str) -> bool:
+    """As `veh/h` and `Hourly flow` do."""
+    return bool(PERIOD.search(plain(text)))
 
 
 def measure_of_unit(unit: str) -> str | None:

@@ -15,6 +15,7 @@ from stforecast.evaluation.scores import ByTarget
 from stforecast.faults.finder import find_faults
 from stforecast.faults.findings import periods
 from stforecast.runs.use.scorer import Scorer
+from stforecast.serving.doubts import NEVER_HEARD, Doubt, doubts_of
 from stforecast.serving.live import Live
 from stforecast.serving.news import NEVER
 from stforecast.serving.outlook.answer import NetworkOutlook, outlook_of
@@ -59,15 +60,27 @@ def statuses(live: Live) -> np.ndarray:
         return live.recent().status
 
 
+def _doubts(live: Live) -> list[Doubt]:
+    """Also where no forecast can be made."""
+    if live.present is None:
+        return [Doubt(place, status, *NEVER_HEARD) for place, status in enumerate(statuses(live).tolist())]
+    with warnings_held():
+        recent = live.recent()
+    return doubts_of(live, recent.status, recent.series.values)
+
+
 def sensors(live: Live) -> Callable[[], list[dict[str, Any]]]:
     """Takes what it needs from `live`. The rest is slow, and may be called on another thread."""
     record, clock = live.served.record, live.served.clock
     heard = live.history.heard.tolist()
     spelled = {step: None if step == NEVER else clock.spell(step) for step in set(heard)}
-    rows = [
-        {"sensor": name, "status": status, "last_reading": spelled[step], "faults": []}
-        for name, status, step in zip(record.sensors, statuses(live).tolist(), heard, strict=True)
+    sound = {"status": "ok", "reason": None, "sends_zeros": False}
+    rows: list[dict[str, Any]] = [
+        {"sensor": name, **sound, "last_reading": spelled[step], "faults": []}
+        for name, step in zip(record.sensors, heard, strict=True)
     ]
+    for doubt in _doubts(live):
+        rows[doubt.place].update(status=doubt.status, reason=doubt.reason, sends_zeros=doubt.sends_zeros)
     steps = min(clock.steps_in(WEEK), EXAMINED_CELLS // len(rows))
     series = None if live.present is None else live.readings(live.last(steps))
 

@@ -30,7 +30,7 @@ class StoreFailure(Exception):
     """The store could not be read or written. The message names the cause and the remedy."""
 
 
-def lock_store(folder: Path) -> FileLock:
+def _lock_store(folder: Path) -> FileLock:
     """Makes the folder, and holds it until the lock is released."""
     lock = FileLock(folder / ".lock", blocking=False, thread_local=False)
     with writable(folder):
@@ -44,7 +44,7 @@ def lock_store(folder: Path) -> FileLock:
 
 class Database:
     def __init__(self, folder: Path) -> None:
-        self.folder, self._lock = folder, lock_store(folder)
+        self.folder, self._lock = folder, _lock_store(folder)
         self.damage: str | None = None  # once it has been seen
         try:
             with self._explained():

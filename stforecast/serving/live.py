@@ -185,6 +185,10 @@ class Live:
         stop = self.now() + 1
         return range(min(max(stop - count, self.history.kept().start), stop - self.served.window), stop)
 
+    def shown_past(self) -> range:
+        """The steps up to the present that an outlook shows."""
+        return range(self.now() + 1 - self.served.shown_steps, self.now() + 1)
+
     def readings(self, steps: range) -> Series:
         """As they were sent, but for zeros that mean an outage and, in a mean, impossible readings."""
         return self.history.readings(steps)

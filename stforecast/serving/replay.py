@@ -1,6 +1,7 @@
 """A file of readings, played through the server as if it were live."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from stforecast.data.series import Series
 from stforecast.data.simulate import simulate
 from stforecast.data.simulation import city
 from stforecast.errors import InputError
+from stforecast.runs.store.folder import RunFolder
 from stforecast.runs.use.new_readings import match
 from stforecast.serving.database import StoreFailure
 from stforecast.serving.live import Live, log
@@ -17,22 +19,31 @@ from stforecast.serving.sent import Sent
 DEMO = "demo"
 
 
-def start_replay(live: Live, data: str, knows: bool) -> Iterator[None]:
+class Recording(NamedTuple):
+    data: str  # as it was named
+    series: Series
+
+
+def read_recording(run: RunFolder, data: str) -> Recording:
+    record = run.record
+    source = _simulated(record.sensors) if data == DEMO and record.simulated else data
+    return Recording(data, match(source, record, run.config.data, {}).series)
+
+
+def start_replay(live: Live, recording: Recording, knows: bool) -> Iterator[None]:
     """Stores the readings that come before the first forecast. Each turn of the result sends one more step.
 
-    Unless the server `knows` the inputs known ahead, it takes them from the columns of `data`.
+    Unless the server `knows` the inputs known ahead, it takes them from the recording's columns.
     """
     served = live.served
-    record, options = served.record, served.config.data
-    source = _simulated(record.sensors) if data == DEMO and record.simulated else data
-    series = match(source, record, options, {}).series
+    data, series = recording
     first = _first_row(series, live)
     earlier = slice(max(first - live.history.time.scales.keep, 0), first)
     loaded = live.add(Sent.of_series(series, earlier, served))
     if live.present is None:
         why = loaded["rejected"][0]["reason"] if loaded["rejected"] else "its first rows are empty."
         raise InputError(f"{data}: it cannot be replayed: {why}")
-    if options.known_columns and not knows:
+    if served.config.data.known_columns and not knows:
         live.add_known(data)
     live.replay = "playing"
     return _play(live, series, first)

@@ -8,6 +8,7 @@ import numpy as np
 from stforecast.data.sensor_index import SensorIndex
 from stforecast.data.series import Series
 from stforecast.errors import InputError
+from stforecast.formatting import format_duration
 from stforecast.runs.store.folder import SCORES, RunFolder
 from stforecast.runs.use.loaded import LoadedRun
 from stforecast.runs.use.predictor import Predictor
@@ -61,6 +62,16 @@ class Served:
             "The feed",
         )
 
+    def unit(self, target: int) -> str | None:
+        """With the interval that a count is of. After --resample, the run does not know that interval."""
+        channel = self.record.channel(target)
+        if not channel.is_count or self.config.data.resample is not None:
+            return channel.unit
+        return f"{channel.unit or ''} per {format_duration(self.record.freq_seconds)}".strip()
+
+    def usual_peak(self, target: int) -> float:
+        return float(self.tables.historical_averages[target].table.max())
+
     def describe(self) -> dict[str, Any]:
         record, places = self.record, self.locations.coordinates if self.locations else None
         targets = [
@@ -70,7 +81,7 @@ class Served:
                 "jam_below" if record.is_speed(target) else "busy_above": _typical(
                     self.tables.congested_below[target]
                 ),
-                "usual_peak": float(self.tables.historical_averages[target].table.max()),
+                "usual_peak": self.usual_peak(target),
             }
             for target in range(record.targets)
         ]

@@ -15,8 +15,8 @@ from stforecast.serving.app import create_app
 from stforecast.serving.connections import TimedConnection
 from stforecast.serving.database import StoreFailure
 from stforecast.serving.live import Live
-from stforecast.serving.replay import start_replay
-from stforecast.serving.replay_store import ReplayStore
+from stforecast.serving.replay import read_recording, start_replay
+from stforecast.serving.replay_store import hand_over, marking_the_end, replay_store
 
 SHORTEST_TOKEN = 8
 GRACE_SECONDS = 5  # for requests under way, when the server is told to stop
@@ -47,19 +47,21 @@ def serve(
     age = parse_interval("--keep", keep)
     with ExitStack() as opened:
         listener = opened.enter_context(_listen(host, port))
-        own_store = ReplayStore(run, replay) if store is None and replay else None
-        if own_store is not None:
-            RunFolder.open(run)  # a mistyped run gets no folder beside it
-            own_store.prepare()
-            store = own_store.folder
-        live = Live(run, store or Path(f"{run.absolute()}-store"), age, model, coordinates)
+        # It is read first, so that a mistyped run or file changes no store.
+        recording = None if replay is None else read_recording(RunFolder.open(run), replay)
+        folder = store or Path(f"{run.absolute()}-store")
+        if store is None and recording is not None:
+            folder = opened.enter_context(replay_store(run, recording.series))
+        live = Live(run, folder, age, model, coordinates)
         opened.enter_context(closing(live.store))
         try:
-            turns = None if replay is None else start_replay(live, replay, known is not None)
+            if store is not None or recording is None:
+                hand_over(live.store)
+            turns = None if recording is None else start_replay(live, recording, known is not None)
         except StoreFailure as failure:
             raise InputError(str(failure)) from None
-        if own_store is not None and turns is not None:
-            turns = own_store.watching(turns)
+        if store is None and turns is not None:
+            turns = marking_the_end(turns, live.store)
         if known is not None:
             with suppress(StoreFailure):  # the stored inputs are served, and `/feed` names the cause
                 live.add_known(known)

@@ -22,10 +22,10 @@ from stforecast.serving.sent import Sent
 class Client(requests.Session):
     """Of a real server on loopback, in a thread of this process."""
 
-    def __init__(self, run, store, keep="35D", **options):
+    def __init__(self, run, store, keep="35D", port=0, **options):
         super().__init__()
         self.trust_env, self.live = False, Live(run, store, pd.Timedelta(keep))
-        listener = socket.create_server(("127.0.0.1", 0))
+        listener = socket.create_server(("127.0.0.1", port))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         config = uvicorn.Config(app.create_app(self.live, **options), http=TimedConnection, log_config=None)

@@ -1,6 +1,7 @@
 """The dashboard in real Chromium. The page's timers are wound on, so that no test waits for them."""
 
 import threading
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from stforecast.serving import health
-from stforecast.serving.replay import start_replay
+from stforecast.serving.replay import read_recording, start_replay
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -96,7 +97,7 @@ def pick(page, place, how="click"):
     getattr(page.locator("#map"), how)(position={"x": x, "y": y})
 
 
-def test_the_page_answers_first_and_names_stay_whole_text(visit, server, two_way):
+def test_the_page_answers_first_and_names_stay_whole_text(visit, server, two_way, recent):
     page, outlook = visit(server, "limit=62"), server.json("/outlook", limit=62)
     expect(page.locator("#headline")).to_have_text(outlook["headline"])
     assert page.locator("#state").inner_text() == "Live" and page.locator("#alerts").inner_text() == ""
@@ -115,6 +116,10 @@ def test_the_page_answers_first_and_names_stay_whole_text(visit, server, two_way
     expect(page.locator("#sensor-name")).to_have_text(two_way.names[3])
     assert max(map(float, page.locator("#chart .level").all_text_contents())) <= 100
     assert page.locator("#chart .left-out").all_text_contents() == ["\N{MULTIPLICATION SIGN}", "9,999"]
+
+    server.feed(recent[30:31].assign(**{"sim-001": 0.0}))
+    soon(page, "#health", "Sends zeros since 02:30")
+    expect(page.locator("#health p")).to_have_text("11 detectors: 9 sound, 1 suspect, 1 at zero.")
 
 
 def test_each_direction_is_seen_and_picked_on_a_map_with_a_true_scale(visit, server, two_way):
@@ -155,6 +160,15 @@ def test_sensors_in_one_place_are_spread_out(visit, server):
     }"""
     offsets = np.reshape(visit(server).evaluate(spread), (100, 2))
     assert pdist(offsets).min() >= 10 and np.abs(offsets).max() < 90
+
+
+def test_a_name_that_is_typed_whole_is_found_first(visit, server):
+    server.live.served.names = tuple(f"A1, exit {each}" for each in (*range(30, 21, -1), 12, 2))
+    page = visit(server)
+    for typed, name in ("a1, exit 2", "A1, exit 2"), ("exit 1", "A1, exit 12"):
+        page.locator("#find").fill(typed)
+        page.keyboard.press("Enter")
+        assert page.locator("#sensor-name").inner_text() == name
 
 
 def test_the_view_is_made_by_keyboard_and_kept_in_the_address(visit, server, two_way, recent):
@@ -225,7 +239,7 @@ def test_a_moment_that_cannot_be_drawn_is_not_passed_over(visit, server, recent)
     soon(page, "#alerts", "The page could not be drawn")
 
 
-def test_a_paused_page_keeps_one_moment_whatever_the_server_does(visit, server, two_way, recent):
+def test_a_paused_page_keeps_one_moment_whatever_the_server_does(visit, serve, server, two_way, recent):
     page, forecasts = visit(server, "sensor=sim-004"), server.json("/forecast", step=3)
     page.locator("#pause").click()
     server.feed(0.5 * recent[30:33])
@@ -242,6 +256,14 @@ def test_a_paused_page_keeps_one_moment_whatever_the_server_does(visit, server, 
     server.close()
     soon(page, "#alerts", "does not answer")
     shows(0)
+
+    restarted = serve(two_way.run.path, port=urlsplit(server.url).port)
+    restarted.feed(0.5 * recent[33:34])
+    soon(page, "#state", "Paused")
+    shows(5)
+    page.locator("#pause").click()
+    soon(page, "#present", "02:45")
+    expect(page.locator("#figures")).to_contain_text(f"Now, 02:45{recent.iloc[33, 5] / 2:.0f} mph")
 
 
 def test_outages_and_an_old_forecast_show_at_the_top(visit, server, recent, machine):
@@ -265,7 +287,8 @@ def test_a_phone_from_an_empty_store_to_the_end_of_a_replay(visit, serve, two_wa
     recent[:12].to_csv(tmp_path / "short.csv")
     page.route("**/feed?*", lambda asked: asked.abort())  # `Live` is for one thread at a time
     soon(page, "#alerts", "does not answer")
-    list(start_replay(server.live, str(tmp_path / "short.csv"), knows=False))
+    recording = read_recording(two_way.run.loaded.folder, str(tmp_path / "short.csv"))
+    list(start_replay(server.live, recording, knows=False))
     page.unroute("**/feed?*")
     soon(page, "#alerts", "The replay has ended")
     expect(page.locator("#present")).to_contain_text("00:55")
@@ -295,6 +318,10 @@ def test_counts_with_several_targets_and_no_map(visit, serve, request):
     expect(page.locator("#lists h2").first).to_contain_text("Unusually busy")
     expect(page.locator("#map")).to_be_hidden()
     page.locator(".tiles button", has_text="quay").click()
+    page.locator("#colour").select_option("reading")
+    expect(page.locator("#legend b")).to_have_text("Count (per 60 min)")
+    for part in ".pair b", ".limit:has(input)", "#chart":
+        expect(page.locator(part).first).to_contain_text("per 60 min")
     page.locator("#channel").select_option("speed")
     soon(page, "#lists", "About to jam")
     speed = server.json("/forecast", sensor="quay", step=3)[1]["forecast"]

@@ -1,5 +1,6 @@
 """The answer for a control room, against calculations by hand."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.numpy import load
 from scipy.special import logit
 
 from stforecast.data.batch import QuantileForecast
@@ -126,6 +128,8 @@ def test_counts_are_unusual_by_half_of_the_usual_and_three_typical_errors():
     assert listed(answer, "turning_busy") == [("rising", 0.7, "15:05", "15:05")]
     assert answer.lists["turning_quiet"] == []
     assert answer.headline.startswith("2 of 6 sensors are unusually busy now and 1 unusually quiet; expect")
+    given = outlook(scene(readings, medians, usual=[100, 100, 100, 100, 2, 100], typical_error=4), 160)
+    assert [[row.sensor for row in given.lists[name]] for name in ("busy", "quiet")] == [["higher"], ["low"]]
 
 
 @given(st.integers(0, 2**32 - 1))
@@ -186,4 +190,7 @@ def test_a_released_run_of_counts_has_an_outlook(serve, request):
     recent.loc[recent.index[-1], busiest] *= 2.5
     server.play(recent, len(recent))
     assert server.json("/outlook")["lists"]["busy"][0]["sensor"] == busiest
-    assert server.get("/dashboard/snapshot").ok
+    arrays = load(server.get("/dashboard/snapshot").content)
+    errors = np.array(json.loads((folder / "run/metrics.json").read_text())["breakdown"]["sensor"], float)
+    margins = np.maximum(arrays["usual"] / 2, 3 * errors)
+    np.testing.assert_allclose(arrays["limit_busy"], arrays["usual"] + margins, rtol=1e-5)

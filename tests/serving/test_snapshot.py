@@ -1,6 +1,7 @@
 """What the dashboard is sent: names, the map's links and sides, doubts and alerts."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from safetensors.numpy import load
 from scipy import sparse
 
 import stforecast
+from stforecast.data.limits import Limits
 from stforecast.runs.use.loaded import LoadedRun
 from stforecast.serving.dashboard.roads import direct_links, in_metres, kerbs
 from stforecast.serving.places import distinct_names, locations_of
@@ -38,12 +40,22 @@ def test_it_holds_every_sensors_readings_and_forecast(serve, whole):
     assert content["outlook"] == server.json("/outlook", limit=60)
     assert content["labels"][0] == "01:50" and content["labels"][content["now"]] == "02:25"
     np.testing.assert_allclose(arrays["readings"], whole[22:30], rtol=1e-6)
-    rows = pd.DataFrame(server.json("/forecast", quantiles=0.25, below=60))
-    columns = {"median": "forecast", "upper": "upper", "inner_lower": "q0.25", "chance_jammed": "p_below"}
+    rows = pd.DataFrame(server.json("/forecast", quantiles="0.25,0.75", below=60))
+    columns = {"median": "forecast", "lower": "lower", "upper": "upper", "chance_jammed": "p_below"}
+    columns |= {"inner_lower": "q0.25", "inner_upper": "q0.75"}
     for name, column in columns.items():
         np.testing.assert_allclose(arrays[name].ravel(), rows[column], rtol=1e-5)
     again, fewer = snapshot(server, map=content["map"]["key"])
     assert "points" in arrays and "points" not in fewer and "names" not in again["map"]
+
+
+def test_what_is_usual_and_what_is_a_jam_are_those_of_training(serve, roads, whole):
+    server, training = serve(), roads.frame[: int(0.7 * len(whole))]
+    server.feed(whole[:100])
+    content, arrays = snapshot(server)
+    means = training.groupby(training.index.time).mean()
+    np.testing.assert_allclose(arrays["usual"], means.loc[pd.to_datetime(content["times"]).time], rtol=1e-4)
+    np.testing.assert_allclose(arrays["limit_jammed"][0], 0.7 * training.quantile(0.85), rtol=0.003)
 
 
 def test_each_doubt_is_what_is_true_now(serve, whole):
@@ -61,19 +73,74 @@ def test_each_doubt_is_what_is_true_now(serve, whole):
     content, arrays = snapshot(server)
     assert {each["place"]: (each["status"], each["reason"]) for each in content["doubts"]} == {
         0: ("late", "No reading since 00:45"),
-        1: ("suspect", "Sends zeros since 00:40"),
+        1: ("late", "Sends zeros since 00:40"),
         2: ("suspect", "Sent an impossible 9,999 at 00:50"),
         3: ("suspect", "Stuck at 55.5"),
         4: ("silent", "No reading since Mon 22:25"),
         5: ("silent", "Has sent no reading"),
     }
+    assert [each["place"] for each in content["doubts"] if each["sends_zeros"]] == [1]
+    rows, keys = server.json("/sensors"), ("status", "reason", "sends_zeros")
+    assert [row["status"] for row in rows] == [row["status"] for row in server.json("/forecast", step=1)]
+    assert {place: [row[key] for key in keys] for place, row in enumerate(rows) if row["reason"]} == {
+        each["place"]: [each[key] for key in keys] for each in content["doubts"]
+    }
+    np.testing.assert_allclose(arrays["latest"][0, :2], [recent.iloc[-3, 0], np.nan], rtol=1e-6)
     assert [6, 2, 9999] in arrays["left_out"].tolist() and np.nanmax(arrays["readings"]) < 100
+
+
+def test_a_doubt_names_the_target_that_is_at_fault_whichever_is_shown(serve, request):
+    folder = request.config.rootpath / "tests/format-2/town"
+    server, rows = serve(folder / "context"), pd.read_csv(folder / "simulated-long.csv")[:-30]
+    rows.loc[rows.index[rows["sensor"] == "quay"][-1], "speed"] = 9999
+    assert server.post("/readings", data=rows.to_csv(index=False)).ok
+    (row,) = [row for row in server.json("/sensors") if row["sensor"] == "quay"]  # with no forecast yet
+    assert re.fullmatch(r"Sent an impossible 9,999 at \S+ \(speed\)", row["reason"])
+    assert server.post("/known", data=(folder / "simulated-rain.csv").read_bytes()).ok
+    assert snapshot(server, channel="flow")[0]["doubts"][0]["reason"] == row["reason"]
+
+
+def test_sensors_that_report_but_were_not_trained_are_no_outage(serve, machine, whole):
+    machine.seconds = whole.index[29].tz_localize("UTC").timestamp()
+    server = serve()
+    server.live.served.tables.congested_below[0][:4] = np.nan
+    server.feed(whole[:30])
+    assert server.json("/outlook")["unknown"] == 4 and alerts(server) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "highest", "resample", "shown"),
+    [
+        ("value", None, 600, None, "per 5 min"),
+        ("Total Volume", None, 40, None, "per 5 min"),
+        ("value", "vehicles", 40, None, "vehicles per 5 min"),
+        ("flow", "veh/h", 600, None, "veh/h"),
+        ("flow", "bicycles per hour", 600, None, "bicycles per hour"),
+        ("Débit horaire", None, 600, None, None),
+        ("value", None, 90, None, None),  # it may be an occupancy
+        ("travel time", None, 600, None, None),
+        ("value", "kWh", 600, None, "kWh"),
+        ("flow", "vehicles", 600, "5min", "vehicles"),  # a mean of counts of some shorter interval
+    ],
+)
+def test_a_count_has_its_interval_but_no_unit_that_was_not_named(
+    trained, name, unit, highest, resample, shown
+):
+    served = Served(trained.path, None)
+    limits = Limits(low=0, high=9000, highest=highest, speed=False)
+    learned = {"limits": (limits,), "zeros": ("real",), "mean": (highest / 9,), "std": (highest / 9,)}
+    served.record = served.record.model_copy(
+        update={"channels": (name,), "units": unit and (unit,)} | learned
+    )
+    options = served.config.data.model_copy(update={"resample": resample})
+    served.config = served.config.model_copy(update={"data": options})
+    assert served.unit(0) == shown
 
 
 def test_a_partial_outage_and_a_late_feed_are_alerts(serve, machine, whole):
     machine.seconds = whole.index[29].tz_localize("UTC").timestamp()
     server, recent = serve(), whole[:40].copy()
-    recent.iloc[30:, :3] = np.nan
+    recent.iloc[20:, :2] = recent.iloc[30:, 2] = np.nan
     server.feed(recent[:33])
     assert alerts(server) == []
     server.feed(recent[33:34])
@@ -81,6 +148,8 @@ def test_a_partial_outage_and_a_late_feed_are_alerts(serve, machine, whole):
     machine.wait("13h")  # more than any time zone explains
     server.feed(whole[34:35])
     assert alerts(server) == ["behind_clock"] and server.json("/feed")["problems"] == []
+    server.live.replay = "playing"
+    assert alerts(server) == []
 
 
 def test_a_stale_model_is_an_alert(serve, machine, whole, monkeypatch):
@@ -135,6 +204,13 @@ def test_only_links_between_next_neighbours_are_drawn():
     assert direct_links(weights, np.ones(5, bool)).tolist() == [[0, 1], [1, 2], [2, 3], [3, 4]]
     assert direct_links(weights, np.arange(5) != 2).tolist() == [[0, 1], [1, 3], [3, 4]]
     assert direct_links(weights, np.zeros(5, bool)).tolist() == []
+
+
+def test_a_junction_keeps_its_six_strongest_links():
+    weights = np.zeros((9, 9))
+    weights[0, 1:] = np.arange(1, 9)
+    ends = direct_links(sparse.csr_array(weights), np.ones(9, bool))[:, 1]
+    assert ends.tolist() == [8, 7, 6, 5, 4, 3]
 
 
 @pytest.mark.parametrize(("north_of_it", "eastbound_side"), [(20, -1j), (-20, 1j), (0, -1j)])

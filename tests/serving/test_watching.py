@@ -69,6 +69,8 @@ def test_health_and_names_in_prometheus_and_csv(serve, odd_roads):
     assert dead == {
         "sensor": frame.columns[0],
         "status": "silent",
+        "reason": "No reading since 01:55",
+        "sends_zeros": False,
         "last_reading": times[599],
         "faults": [{"fault": "silent", "start": times[600], "end": times[699]}],
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from stforecast.data.quantities import SPEED_UNIT, measure_of, quantity
+from stforecast.data.quantities import SPEED_UNIT, measure_of, measure_of_unit, names_a_period, quantity
 from stforecast.data.series import DAY, HOUR, ZeroRule
 from stforecast.faults.limits import may_be_speeds
 
@@ -31,6 +31,18 @@ class Channel:
         if self.unit is None:
             return self.behaves_as_speed or measure_of(self.name) == "speed"
         return bool(SPEED_UNIT.fullmatch(self.unit.strip()))
+
+    @property
+    def is_count(self) -> bool:
+        """Of what passed during one row of the data. A rate, such as `veh/h`, is none."""
+        if self.is_speed or names_a_period(self.name) or names_a_period(self.unit or ""):
+            return False
+        if self.unit is not None:
+            return measure_of_unit(self.unit) == "flow"
+        if measure_of(self.name) is not None:
+            return measure_of(self.name) == "flow"
+        may_be_a_share = self.highest <= 100
+        return self.zeros == "real" and not may_be_a_share and not may_be_speeds(self.mean, self.std)
 
     @property
     def ceiling(self) -> float:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from stforecast.io.spelling import counted
 from stforecast.serving.health import rough_duration
 from stforecast.serving.live import Live
@@ -19,14 +21,12 @@ class Alert:
     text: str
 
 
-def feed_alerts(live: Live, scene: Scene, unknown: int) -> list[Alert]:
-    """`unknown` sensors cannot be judged."""
+def feed_alerts(live: Live, scene: Scene) -> list[Alert]:
     alerts, clock = [], live.served.clock
-    if unknown >= PARTIAL_OUTAGE * len(scene.sensors):
+    unread = int(np.isnan(scene.latest).sum())
+    if unread >= PARTIAL_OUTAGE * len(scene.sensors):
         sensors = counted(len(scene.sensors), "sensor")
-        text = (
-            f"{unknown:,} of {sensors} have no recent reading, so the page cannot tell how their roads are."
-        )
+        text = f"{unread:,} of {sensors} have no recent reading, so the page cannot tell how their roads are."
         alerts.append(Alert("partial_outage", text))
     behind = clock.moment().earliest - live.now() - 1  # a step's readings come at its end
     if live.replay is None and behind > live.history.time.scales.near:

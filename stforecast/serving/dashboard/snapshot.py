@@ -14,8 +14,8 @@ from safetensors.numpy import save
 from stforecast.evaluation.distribution import quantile
 from stforecast.serving import health
 from stforecast.serving.dashboard.alerts import Alert, feed_alerts, model_alerts
-from stforecast.serving.dashboard.doubts import AsSent, doubts_of
 from stforecast.serving.dashboard.roads import RoadMap
+from stforecast.serving.doubts import AsSent, doubts_of
 from stforecast.serving.live import Live
 from stforecast.serving.outlook.answer import outlook_of
 from stforecast.serving.outlook.conditions import conditions_of
@@ -76,7 +76,8 @@ def snapshot_of(live: Live, target: int, limit: float | None) -> Snapshot:
         "channels": record.channels[: record.targets],
         "channel": record.channels[target],
         "is_speed": record.is_speed(target),
-        "usual_peak": float(served.tables.historical_averages[target].table.max()),
+        "is_count": record.channel(target).is_count,
+        "usual_peak": served.usual_peak(target),
     }
     snapshot = Snapshot(target, {"run": run, "feed": feed, "limit": limit})
     if feed["ready"]:
@@ -86,24 +87,24 @@ def snapshot_of(live: Live, target: int, limit: float | None) -> Snapshot:
 
 def _add_scene(snapshot: Snapshot, live: Live, scene: Scene, limit: float | None) -> None:
     conditions = conditions_of(scene, limit)
-    outlook, sent = outlook_of(scene, conditions, limit), AsSent.of(live, snapshot.target)
+    issued = live.forecast()
+    sent = AsSent.of(live, issued.latest, snapshot.target)
     present = scene.times[scene.now]
-    snapshot.alerts += feed_alerts(live, scene, outlook.unknown)
+    snapshot.alerts += feed_alerts(live, scene)
     snapshot.content |= {
-        "outlook": outlook,
+        "outlook": outlook_of(scene, conditions, limit),
         "date": f"{present:%A} {present.day} {present:%B %Y}",
         "times": [time.isoformat() for time in scene.times],
         "labels": [spell(scene, place) for place in range(len(scene.times))],
         "now": scene.now,
         "step_seconds": scene.step.total_seconds(),
         "totals": {each.name: each.totals().round(2).tolist() for each in conditions},
-        "doubts": doubts_of(live, scene, sent),
+        "doubts": doubts_of(live, issued.status, issued.latest),
     }
-    left_out = sent.left_out(scene)
     snapshot.arrays |= {
         "readings": scene.readings,
-        "latest": scene.carried(scene.readings)[-1:],
-        "left_out": np.column_stack([*np.nonzero(left_out), sent.values[left_out]]),
+        "latest": scene.latest[None],
+        "left_out": np.column_stack([*np.nonzero(sent.left_out), sent.values[sent.left_out]]),
         "usual": scene.usual,
         **{name: quantile(scene.forecast, level, scene.bounds) for name, level in LEVELS.items()},
     }

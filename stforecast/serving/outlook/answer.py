@@ -37,7 +37,7 @@ class NetworkOutlook:
 def outlook_of(scene: Scene, conditions: list[Condition], limit: float | None) -> NetworkOutlook:
     rankings = rankings_of(scene, conditions)
     stamps = [time.isoformat() for time in scene.times]
-    latest = scene.carried(scene.readings)[-1]
+    latest = scene.latest
 
     def row(listed: Listed) -> OutlookRow:
         return OutlookRow(

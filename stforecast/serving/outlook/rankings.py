@@ -9,9 +9,8 @@ from stforecast.evaluation.odds import ALARM
 from stforecast.serving.outlook.conditions import Condition
 from stforecast.serving.outlook.scene import Scene
 
-LIKELY = (
-    0.5  # from which a change is listed. A jam is listed from ALARM, at which reports count it as foreseen
-)
+# From this chance a change is listed. A jam is listed from ALARM, at which reports count it as foreseen.
+LIKELY = 0.5
 ListName = Literal[
     "about_to_jam", "jammed", "about_to_clear", "busy", "quiet", "turning_busy", "turning_quiet"
 ]
@@ -24,9 +23,7 @@ class Listed:
     place: int
     chance: float  # of a change, at its highest; or else that the condition lasts to the horizon's end
     at: int  # when the chance is that
-    start: (
-        int | None
-    )  # when the change may first come; or else when the condition began, if the scene shows it
+    start: int | None  # when the change may first come; or when the condition began, if the scene shows it
 
 
 def rankings_of(scene: Scene, conditions: list[Condition]) -> dict[ListName, list[Listed]]:

@@ -35,16 +35,30 @@ class Scene:
         return len(self.readings) - 1
 
     @property
-    def fresh_steps(self) -> int:
-        """For so many further steps, a reading still stands for its sensor."""
-        return int(LATE_FROM // self.step)
+    def latest(self) -> np.ndarray:
+        """`[sensor]`: the reading that stands for each at the present, or NaN."""
+        return np.asarray(self.carried(self.readings)[-1])
 
     def carried(self, values: np.ndarray) -> np.ndarray:
         """Of `[past, sensor]`, with each gap filled by the value before it for as long as that is fresh."""
         filled = values.copy()
-        for age in range(1, self.fresh_steps + 1):
+        for age in range(1, fresh_steps(self.step) + 1):
             filled[age:] = np.where(np.isnan(filled[age:]), values[:-age], filled[age:])
         return filled
+
+
+def fresh_steps(step: pd.Timedelta) -> int:
+    """For so many further steps, a reading still stands for its sensor."""
+    return int(LATE_FROM // step)
+
+
+def sound_readings(served: Served, screened: np.ndarray, target: int) -> np.ndarray:
+    """`[past, sensor]`, of `screened`, which is `[time, sensor, target]` up to the present."""
+    latest = screened[-served.shown_steps :, :, target]
+    readings = np.full((served.shown_steps, len(served.record.sensors)), np.nan, np.float32)
+    # Even where the model reads an impossible reading, as with --no-screen, it is no news of the road.
+    readings[-len(latest) :] = np.where(served.record.limits[target].impossible(latest), np.nan, latest)
+    return readings
 
 
 def find_target(served: Served, channel: str | None) -> int:
@@ -57,23 +71,19 @@ def find_target(served: Served, channel: str | None) -> int:
 
 def scene_of(live: Live, target: int) -> Scene:
     served, record, issued = live.served, live.served.record, live.forecast()
-    steps = range(live.now() + 1 - served.shown_steps, live.now() + 1 + served.horizon)
+    steps = range(live.shown_past().start, live.now() + 1 + served.horizon)
     blank = served.series(
         np.zeros((len(steps), len(record.sensors), len(record.channels)), np.float32), steps
     )
-    latest = issued.latest[..., target]
-    readings = np.full((served.shown_steps, len(record.sensors)), np.nan, np.float32)
-    # Even where the model reads an impossible reading, as with --no-screen, it is no news of the road.
-    readings[-len(latest) :] = np.where(record.limits[target].impossible(latest), np.nan, latest)
     tested = served.scores.targets[target]
     errors = as_array(tested.breakdown.sensor)
     return Scene(
         sensors=record.sensors,
         names=served.names,
-        unit=record.channel(target).unit,
+        unit=served.unit(target),
         times=blank.index,
         step=record.freq,
-        readings=readings,
+        readings=sound_readings(served, issued.latest, target),
         usual=served.tables.historical_averages[target](blank.calendar()),
         forecast=issued.forecast.of_target(target).map(lambda quantiles: quantiles[0]),
         bounds=record.bounds.of_target(target),

@@ -22,6 +22,7 @@ export function scalesOf(moment) {
       chance: chanceScale(moment, "jammed", "Chance of a jam"),
     };
   }
+  const name = moment.run.is_count ? "Count" : "Reading";
   return {
     usual: {
       name: "Against the usual",
@@ -31,7 +32,7 @@ export function scalesOf(moment) {
       words: ["quiet", "", "usual", "", "busy"],
       figures: time => towardsLimits(moment, time),
     },
-    reading: { name: "Reading", title: `Reading${unit}`, colours: LOW_TO_HIGH, bounds: countBounds(peak), figures },
+    reading: { name, title: `${name}${unit}`, colours: LOW_TO_HIGH, bounds: countBounds(peak), figures },
     chance: chanceScale(moment, "busy", "Chance it is busy"),
   };
 }

@@ -1,5 +1,7 @@
 // Building the page. Text enters it only as text nodes and attributes, never as markup.
 
+import { number } from "./format.js";
+
 const SVG_TAGS = new Set(["svg", "circle", "line", "path", "rect", "text"]);
 
 export const byId = id => document.getElementById(id);
@@ -36,6 +38,11 @@ export function setText(id, text) {
 export function table(headings, rows) {
   const row = (tag, cells) => make("tr", {}, cells.map(cell => make(tag, {}, cell)));
   return make("table", {}, make("thead", {}, row("th", headings)), make("tbody", {}, rows.map(cells => row("td", cells))));
+}
+
+// The unit of a count is long, so it may go on a line of its own.
+export function withSmallUnit(value, unit) {
+  return [number(value), unit && [" ", make("span", { class: "unit" }, unit)]];
 }
 
 function present(children) {

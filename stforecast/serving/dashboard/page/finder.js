@@ -35,7 +35,10 @@ function drawFound({ sensors, names, places }, text) {
     return words.every(word => own.includes(word));
   });
   const exact = places.has(text.trim()) ? [places.get(text.trim())] : [];
-  const found = [...new Set([...exact, ...matching])];
+  const phrase = words.join(" ");
+  const named = matching.filter(place => plain(names[place]) === phrase);
+  const holding = matching.filter(place => plain(names[place]).includes(phrase));
+  const found = [...new Set([...exact, ...named, ...holding, ...matching])]; // Enter picks the first
   const rows = found.slice(0, MOST_FOUND).map(place => {
     const [sensor, name] = [sensors[place], names[place]];
     return sensorRow("found", { sensor, name, detail: name !== sensor && sensor });

@@ -24,6 +24,7 @@ export function drawControls(moment) {
   setOptions("channel", channels.map(name => [name, name]), channel);
   setOptions("colour", Object.entries(scales).map(([key, scale]) => [key, scale.name]), chosenScale(scales));
   setText("limit-name", isSpeed ? "Jam under" : "Busy over");
+  setText("limit-unit", moment.unit ?? "");
   if (document.activeElement !== byId("limit")) byId("limit").value = moment.limit ?? "";
   drawLegend(scales[chosenScale(scales)], ringedList(moment));
 }

@@ -1,6 +1,6 @@
 // The answer: the server's sentences, and its ranked lists.
 
-import { fill, make, setText } from "./dom.js";
+import { fill, make, setText, withSmallUnit } from "./dom.js";
 import { chance, duration, number, withUnit } from "./format.js";
 import { shortList } from "./rows.js";
 
@@ -51,7 +51,7 @@ function holding(row, moment) {
   const since = row.start ? `since ${moment.labelOf(row.start)}` : `over ${duration(moment.now * moment.step_seconds)}`;
   return {
     detail: `${since} · ${chance(row.chance)} still at ${moment.labelOf(row.at)}`,
-    aside: figure(withUnit(row.reading, moment.unit), `usual ${number(row.usual)}`),
+    aside: figure(withSmallUnit(row.reading, moment.unit), `usual ${number(row.usual)}`),
   };
 }
 

@@ -14,16 +14,21 @@ const FORECASTS = {
 
 export function drawHealth({ doubts, map, size }) {
   const counts = new Map([["sound", size - doubts.length]]);
-  for (const { status } of doubts) counts.set(status, (counts.get(status) ?? 0) + 1);
-  const summary = [...counts].map(([status, count]) => `${number(count)} ${status}`).join(", ");
+  for (const state of doubts.map(stateOf)) counts.set(state, (counts.get(state) ?? 0) + 1);
+  const summary = [...counts].map(([state, count]) => `${number(count)} ${state}`).join(", ");
   fill("health",
     make("p", {}, `${counted(size, "detector")}: ${doubts.length ? summary : "all sound"}.`),
-    doubts.length > 0 && make("div", {}, shortList("doubts", doubts, FEW, ({ place, status, reason }) => ({
-      sensor: map.sensors[place],
-      name: map.names[place],
-      detail: reason,
-      aside: make("span", { class: "status" }, status),
+    doubts.length > 0 && make("div", {}, shortList("doubts", doubts, FEW, doubt => ({
+      sensor: map.sensors[doubt.place],
+      name: map.names[doubt.place],
+      detail: doubt.reason,
+      aside: make("span", { class: "status" }, stateOf(doubt)),
     }))));
+}
+
+// To a forecast, a detector whose zeros count as missing is late or silent. To those who mend it, it is neither.
+function stateOf(doubt) {
+  return doubt.sends_zeros ? "at zero" : doubt.status;
 }
 
 export function drawAccuracy({ accuracy, map, unit }) {

@@ -1,8 +1,8 @@
 // The panel of the picked sensor.
 
 import { fanChart } from "./chart.js";
-import { byId, fill, make, setText, table } from "./dom.js";
-import { chance, number, withUnit } from "./format.js";
+import { byId, fill, make, setText, table, withSmallUnit } from "./dom.js";
+import { chance, number } from "./format.js";
 import { changeView, view } from "./view.js";
 
 let opener; // the key of the button that picked the sensor, or the id of whatever had the focus
@@ -42,7 +42,7 @@ export function drawSensor(moment) {
   setText("sensor-name", name);
   fill("figures",
     name !== view.sensor && make("p", { class: "note" }, `Sensor ${view.sensor}`),
-    doubt && make("p", { class: "doubt" }, make("b", {}, `This detector is ${doubt.status}.`), ` ${doubt.reason}.`),
+    doubt && make("p", { class: "doubt" }, make("b", {}, "This detector is in doubt."), ` ${doubt.reason}.`),
     make("div", { class: "pair" }, [moment.now, other].sort((one, two) => one - two).map(time => figure(moment, place, time))));
   fill("chart", fanChart(moment, place, { shown, leftOut, width: byId("chart").clientWidth }));
   fill("chart-key", keyOf(moment, leftOut));
@@ -51,7 +51,7 @@ export function drawSensor(moment) {
 
 function figure(moment, place, time) {
   const value = moment.values(time)[place];
-  const reading = make("b", {}, Number.isNaN(value) ? "No reading" : withUnit(value, moment.unit));
+  const reading = make("b", {}, Number.isNaN(value) ? "No reading" : withSmallUnit(value, moment.unit));
   const chances = () => moment.conditions.map(each => `${chance(moment.chances(each, time)[place])} ${each}`).join(", ");
   const notes = time > moment.now ? [range(moment, place, time), chances()] : [`usually ${number(moment.usual(time)[place])}`];
   return make("div", {}, caption(moment, place, time), reading, notes.map(note => make("p", {}, note)));
