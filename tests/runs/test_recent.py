@@ -117,7 +117,8 @@ def test_training_takes_an_impossible_reading_as_an_empty_cell(train_quickly, ro
         run = train_quickly(tmp_path / "speeds.csv", probe=False)
     assert run.metrics == expected and run.evaluate()["test"] == expected["test"]
     page = (run.path / "report.html").read_text()
-    assert "Faults in the detectors" in page and "<td>spike</td><td>sim-002</td><td>2024-01-03 02:00" in page
+    spikes = page.partition("Detectors with the fault “spike”")[2].partition("</table>")[0]
+    assert "<td>2024-01-03 02:00</td>" in spikes.partition("<td>sim-002</td>")[2].partition("</tr>")[0]
 
 
 def test_without_screening_a_wild_reading_stays_but_not_in_the_scaler(roads):
