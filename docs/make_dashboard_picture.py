@@ -1,6 +1,6 @@
 """The dashboard's picture, as Chromium draws it. Run it a minute or two after `make serve` has started.
 
-python docs/make_dashboard_picture.py http://127.0.0.1:8000 docs/dashboard.png
+python docs/make_dashboard_picture.py http://127.0.0.1:8000 docs/images/dashboard.png
 """
 
 import io

@@ -1,7 +1,7 @@
 """The README's picture: the top of a run's report, as Chromium draws it.
 
 stforecast demo --out runs/demo
-python docs/make_picture.py runs/demo docs/report.png
+python docs/make_picture.py runs/demo docs/images/report.png
 """
 
 import io

@@ -1,4 +1,4 @@
-"""Writes reference.md and keywords.py from the program's help and settings: python docs/make_reference.py"""
+"""Writes commands.md and keywords.py from the help and the settings: python docs/make_reference.py"""
 
 import runpy
 from pathlib import Path
@@ -14,7 +14,7 @@ from stforecast.models.options import ModelOptions
 from stforecast.models.pretrained.sizes import Architecture
 from stforecast.training.pretraining.recipe import NetworkSource, PretrainingRecipe, Sampling
 
-PAGE = Path(__file__).with_name("reference.md")
+PAGE = Path(__file__).parent / "reference/commands.md"
 FLAGS = {key: f"`--{name.replace('_', '-')}`" for name, key in SHORTHANDS.items()}
 LEAD = """# Commands and settings
 
@@ -118,5 +118,5 @@ def reference() -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(reference())
-    made = runpy.run_path(str(PAGE.with_name("make_keywords.py")))
+    made = runpy.run_path(str(Path(__file__).with_name("make_keywords.py")))
     made["MODULE"].write_text(made["keywords"]())

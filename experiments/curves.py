@@ -1,6 +1,6 @@
 """Draws the validation curves of a study, with a line for each seed.
 
-python -m experiments.curves runs/diagonal docs/curves.png
+python -m experiments.curves runs/diagonal docs/images/curves.png
 """
 
 import json

@@ -62,7 +62,7 @@ class Settings(BaseModel):
         """For an unknown `key` among `values`. A far-fetched guess would mislead, so it is not made."""
         nearest = max(cls.dotted_keys(), key=lambda candidate: _likeness(key, candidate))
         if _likeness(key, nearest)[0] < NEAR:
-            return "Leave it out, or look it up in docs/reference.md."
+            return "Leave it out, or look it up in docs/reference/commands.md."
         return f"Did you mean '{nearest}'?"
 
 

@@ -10,11 +10,11 @@ import stforecast
 from stforecast.studies.design import read_design
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *ROOT.glob("*/README.md"), *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", *ROOT.glob("*/README.md"), *ROOT.glob("docs/**/*.md")]
 
 
 def test_the_public_names_are_those_listed():
-    listed = set(re.findall(r"^\| `(stforecast[\w.]+)`", (ROOT / "docs/python.md").read_text(), re.MULTILINE))
+    listed = set(re.findall(r"^\| `(stforecast[\w.]+)`", (ROOT / "docs/reference/python.md").read_text(), re.MULTILINE))
     offered = {"stforecast.diagnosis.callback.ProbeCallback"}
     for package in "stforecast", "stforecast.nn", "stforecast.diagnosis":
         offered |= {f"{package}.{name}" for name in importlib.import_module(package).__all__}
@@ -57,7 +57,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("study", sorted(ROOT.glob("configs/studies/*.yaml")), ids=lambda path: path.name)
 def test_every_study_has_variants_of_its_own(study, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
-    named = re.findall(r"--model (\S+:\w+)", (ROOT / "docs/findings.md").read_text())
+    named = re.findall(r"--model (\S+:\w+)", (ROOT / "docs/results/findings.md").read_text())
     variants = read_design(study, tmp_path, tuple(named)).variants
     configs = [candidate.config for variant in variants for candidate in variant.candidates]
     assert len(set(configs)) == len(configs) > 1

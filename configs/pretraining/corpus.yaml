@@ -1,4 +1,4 @@
-# The corpus of the shipped model. docs/pretrained.md says where each file comes from.
+# The corpus of the shipped model. docs/reference/pretrained.md says where each file comes from.
 # Paths are relative to the folder in which `stforecast pretrain` is run. Shares are relative.
 networks:
   # Speeds on motorways

@@ -1,5 +1,5 @@
 # SDPA, clocks and diagonal control in the default model a day ahead, where the steps ahead query the earlier days.
-data: ../shared/data/muenster/hourly.parquet
+data: datasets/samples/muenster/hourly.parquet
 seeds: [0, 1, 2]
 grid_seeds: [0]
 # The last two settings are those that the findings were measured with.

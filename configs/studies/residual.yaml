@@ -1,6 +1,6 @@
 # The model of arXiv 2602.10956 with and without its residual, at its full size, on ten sensors. About two hours on two cores.
 # The learning rate is the paper's: at 0.001 the model without a residual collapses.
-data: ../shared/data/metr-la/ten-sensors.h5
+data: datasets/samples/metr-la/ten-sensors.h5
 seeds: [0, 1, 2]
 config:
   model: diagonal-paper

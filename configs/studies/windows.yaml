@@ -1,6 +1,6 @@
 # Trained attention over longer windows, with and without its residual. experiments/decay.py fits the exponent.
-data: ../shared/data/metr-la/ten-sensors.h5
-graph: ../shared/data/metr-la/adj_mx.pkl
+data: datasets/samples/metr-la/ten-sensors.h5
+graph: datasets/samples/metr-la/adj_mx.pkl
 seeds: [0, 1, 2]
 config: {protocol.purge: false}  # every window is split as the published one is
 variants:

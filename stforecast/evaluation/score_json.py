@@ -1,4 +1,4 @@
-"""The one reader and the one writer of scores as JSON. docs/runs.md shows the layout.
+"""The one reader and the one writer of scores as JSON. docs/reference/runs.md shows the layout.
 
 A field is a key of the same name, but for two things:
 

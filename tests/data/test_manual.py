@@ -1,4 +1,4 @@
-"""The examples of docs/data.md do what it says."""
+"""The examples of docs/reference/data.md do what it says."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ from exports import lines
 
 from stforecast.reading.tables.layouts import LAYOUTS
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "data.md").read_text("utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/reference/data.md").read_text("utf-8")
 
 
 def section(heading):
