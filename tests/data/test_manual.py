@@ -1,4 +1,4 @@
-"""The examples of docs/reference/data.md do what it says."""
+"""The examples of docs/reference/data.md and docs/development/formats.md do what those pages say."""
 
 import re
 from pathlib import Path
@@ -9,18 +9,19 @@ from exports import lines
 
 from stforecast.reading.tables.layouts import LAYOUTS
 
-MANUAL = (Path(__file__).parents[2] / "docs/reference/data.md").read_text("utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-def section(heading):
-    return MANUAL.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+def section(page, heading):
+    return (DOCS / page).read_text("utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
 
 
-GUESSES = [row.split(" | ") for row in section("Guesses").splitlines() if row.startswith("| ")][1:]
+DETECTION = section("reference/data.md", "How columns are detected")
+RULES = [row.split(" | ") for row in DETECTION.splitlines() if row.startswith("| ")][1:]
 
 
-@pytest.mark.parametrize("row", GUESSES, ids=[row[0][2:] for row in GUESSES])
-def test_each_guess(row, save, read):
+@pytest.mark.parametrize("row", RULES, ids=[row[0][2:] for row in RULES])
+def test_each_rule_of_detection(row, save, read):
     example, sensors, start = row[2].strip("`"), re.findall("`(.+?)`", row[3]), row[4]
     timed = "2024" in example or "timestamp" in example
     series = read(save(lines(example)), **{} if timed else {"start": "2024-03-13", "freq": "1h"})
@@ -30,7 +31,8 @@ def test_each_guess(row, save, read):
 
 def test_the_new_layout_reads_whole_and_in_pieces(save, read, large, monkeypatch):
     module = {"__name__": "builtins"}
-    exec(re.search(r"```python\n(.*?)```", section("Adding a format or a layout"), re.DOTALL)[1], module)
+    guide = section("development/formats.md", "Adding a layout")
+    exec(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1], module)
     monkeypatch.setattr("stforecast.reading.tables.reader.LAYOUTS", [*LAYOUTS, module["decide"]])
     ends = pd.date_range("2024-03-13 00:15", periods=200, freq="15min")
     path = save(
