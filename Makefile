@@ -6,9 +6,16 @@ OLDEST := .venv-oldest
 requirements = $(PYTHON) -c "import configparser as c; p = c.ConfigParser(); p.read('setup.cfg'); \
 	print(p['options']['install_requires'], *(p['options.extras_require'][each] for each in '$(1)'.split()))"
 
-.PHONY: install demo serve test quick lint tsl oldest gpu
+.PHONY: install forecast demo serve test quick lint docs tsl oldest gpu
 
 install: .venv/.installed
+
+# The next hour on a simulated city's motorways, from the pretrained model.
+forecast: .venv/.installed | simulated/speeds.csv
+	$(BIN)/stforecast forecast simulated/speeds.csv --unit km/h --out forecast.png
+
+simulated/speeds.csv: | .venv/.installed
+	$(BIN)/stforecast simulate
 
 demo: .venv/.installed
 	$(BIN)/stforecast demo --out runs/demo --overwrite
@@ -29,6 +36,10 @@ lint: .venv/.developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual, as a site in site/. A broken link fails it.
+docs: .venv/.developing
+	$(BIN)/mkdocs build --strict
 
 # Tries the GPU path and writes runs/gpu.json. ARGS go to the script, as in ARGS="speeds.csv --graph roads.csv".
 gpu: .venv/.developing

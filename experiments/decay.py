@@ -1,24 +1,24 @@
 """How trained attention changes with the window, from the study configs/studies/windows.yaml.
 
-python -m experiments.decay runs/windows
+python -m experiments.decay windows
 """
 
-import json
 import sys
-from pathlib import Path
+from collections import Counter
 
 import numpy as np
 
-from stforecast.evaluation.statistics import spread
+from experiments.differences import over_seeds
+from experiments.per_seed import RunResult, runs_by_variant
 
 WINDOWS = (12, 24, 48, 96)
 
 
-def sensitivities(run: Path) -> dict[str, float]:
-    (layer,) = json.loads((run / "probe.json").read_text())["layers"]
-    off, uniform = layer["off_diagonal_sensitivity"], layer["uniform_off_diagonal_sensitivity"]
+def sensitivities(run: RunResult) -> dict[str, float]:
+    (layer,) = run.layers
+    off, uniform = layer.off_diagonal_sensitivity, layer.uniform_off_diagonal_sensitivity
     return {
-        "Diagonal": layer["diagonal_sensitivity"],
+        "Diagonal": layer.diagonal_sensitivity,
         "Off-diagonal": off,
         "If uniform": uniform,
         "Ratio": off / uniform,
@@ -28,28 +28,23 @@ def sensitivities(run: Path) -> dict[str, float]:
 def exponents(figures: np.ndarray) -> list[str]:
     """For `[window, seed, figure]`: the log-log slopes, fitted seed by seed, with their 95% intervals."""
     slopes = (np.polyfit(np.log(WINDOWS), np.log(each), 1)[0] for each in figures.transpose(2, 0, 1))
-    found = (spread(each.tolist()) for each in slopes)
-    return [f"{each.mean:+.2f} ({each.low:+.2f} to {each.high:+.2f})" for each in found]
+    return [over_seeds(each.tolist(), "+.2f") for each in slopes]
 
 
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|")
 
 
-def main(folder: str) -> None:
-    variants = json.loads(Path(folder, "summary.json").read_text())["variants"]
+def main(study: str) -> None:
+    variants = runs_by_variant(study)
     for family in "residual", "no-residual":
-        names = [f"{family}-{window}" for window in WINDOWS]
-        runs = [
-            [sensitivities(Path(folder, "runs", name, f"seed-{seed}")) for seed in variants[name]["seeds"]]
-            for name in names
-        ]
-        figures = np.array([[list(run.values()) for run in seeds] for seeds in runs])
-        row(family, "Verdicts", "MAE", *runs[0][0])
-        for window, name, means in zip(WINDOWS, names, figures.mean(1), strict=True):
-            counts = variants[name]["attention"]["temporal.0"]["verdicts"]
+        by_window = [variants[f"{family}-{window}"] for window in WINDOWS]
+        figures = np.array([[list(sensitivities(run).values()) for run in runs] for runs in by_window])
+        row(family, "Verdicts", "MAE", *sensitivities(by_window[0][0]))
+        for window, runs, means in zip(WINDOWS, by_window, figures.mean(1), strict=True):
+            counts = Counter(run.layers[0].verdict for run in runs)
             verdicts = ", ".join(f"{count} `{verdict}`" for verdict, count in counts.items())
-            mae = variants[name]["test"]["overall"]["mae"]["mean"]
+            mae = np.mean([run.test_mae for run in runs])
             row(window, verdicts, f"{mae:.3f}", *(f"{each:.3g}" for each in means))
         row("exponent", "", "", *exponents(figures))
 

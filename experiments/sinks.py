@@ -1,49 +1,42 @@
-"""What the probe found in the runs of some studies, pooled over each variant's layers and seeds.
+"""What the probe found in some studies, pooled over each variant's layers and seeds.
 
-python -m experiments.sinks runs/diagonal runs/residual
+python -m experiments.sinks diagonal residual
 """
 
-import json
 import sys
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 from tabulate import tabulate
 
-from stforecast.evaluation.statistics import spread
+from experiments.differences import over_seeds
+from experiments.per_seed import LayerResult, RunResult, runs_by_variant
 
 
-def mean(layers: list[dict], key: str) -> float:
-    return np.mean([layer[key] for layer in layers])
+def mean(layers: list[LayerResult], field: str) -> float:
+    return np.mean([getattr(layer, field) for layer in layers])
 
 
-def over_seeds(values: list[float], form: str) -> str:
-    found = spread(values)
-    return f"{found.mean:{form}} ({found.low:{form}} to {found.high:{form}})"
-
-
-def weights(probes: list[dict]) -> dict[str, object]:
-    layers = [layer for probe in probes for layer in probe["layers"]]
-    masses = [mean(probe["layers"], "diagonal_mass") for probe in probes]
+def weights(runs: list[RunResult]) -> dict[str, object]:
+    layers = [layer for run in runs for layer in run.layers]
     return {
-        "Diagonal mass": over_seeds(masses, ".3f"),
-        "Largest in a layer": f"{max(layer['diagonal_mass'] for layer in layers):.3f}",
-        "Effect of all layers": over_seeds([probe["effect"]["uniform"] for probe in probes], "+.0%"),
-        "Heads": dict(Counter(verdict for layer in layers for verdict in layer["head_verdicts"])),
-        "First layers": dict(Counter(probe["layers"][0]["verdict"] for probe in probes)),
+        "Diagonal mass": over_seeds([mean(run.layers, "diagonal_mass") for run in runs], ".3f"),
+        "Largest in a layer": f"{max(layer.diagonal_mass for layer in layers):.3f}",
+        "Effect of all layers": over_seeds([run.effect for run in runs], "+.0%"),
+        "Heads": dict(Counter(verdict for layer in layers for verdict in layer.head_verdicts)),
+        "First layers": dict(Counter(run.layers[0].verdict for run in runs)),
     }
 
 
-def sensitivities(probes: list[dict]) -> dict[str, object]:
-    layers = [layer for probe in probes for layer in probe["layers"]]
+def sensitivities(runs: list[RunResult]) -> dict[str, object]:
+    layers = [layer for run in runs for layer in run.layers]
     diagonal = mean(layers, "diagonal_sensitivity")
     ratios = [
-        mean(probe["layers"], "diagonal_sensitivity") / mean(probe["layers"], "off_diagonal_sensitivity")
-        for probe in probes
+        mean(run.layers, "diagonal_sensitivity") / mean(run.layers, "off_diagonal_sensitivity")
+        for run in runs
     ]
     paths = {
-        path: np.mean([np.diag(layer["contributions"][path]) for layer in layers]) / diagonal
+        path: np.mean([layer.diagonal_contributions[path] for layer in layers]) / diagonal
         for path in ("residual", "weight")
     }
     return {
@@ -56,15 +49,11 @@ def sensitivities(probes: list[dict]) -> dict[str, object]:
 
 
 def main(*studies: str) -> None:
-    probes = {
-        f"{Path(study).name}: {variant.name}": [
-            json.loads(file.read_text()) for file in variant.glob("seed-*/probe.json")
-        ]
-        for study in studies
-        for variant in sorted(Path(study, "runs").iterdir())
+    variants = {
+        f"{study}: {name}": runs for study in studies for name, runs in runs_by_variant(study).items()
     }
     for figures in weights, sensitivities:
-        rows = [{"Variant": name} | figures(found) for name, found in probes.items()]
+        rows = [{"Variant": name} | figures(runs) for name, runs in variants.items()]
         print(tabulate(rows, "keys", "pipe", disable_numparse=True), end="\n\n")
 
 

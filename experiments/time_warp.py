@@ -3,7 +3,8 @@
     python -m experiments.time_warp [--figure FILE]
 
 Both kinds get the same encoder, decoder and search for settings. Validation guides the search, at the
-length ratios of training, and the winner is trained again with fresh seeds.
+length ratios of training, and the winner is trained again with fresh seeds. Each seed's figures go to
+results/time-warp.csv.
 """
 
 import argparse
@@ -14,11 +15,13 @@ import random
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from matplotlib.figure import Figure
 from scipy import stats
 from torch import Tensor, nn
 
+from experiments.per_seed import RESULTS
 from experiments.warps import CHANNELS, SOURCE, Warp, draw, shares
 from stforecast.nn import TemporalAttention
 
@@ -152,6 +155,19 @@ def print_table(results: dict[Design, dict[float, list[Result]]]) -> None:
         print(f"| {decoding} | {positions} | {ratio} | {errors} | {steps_off} |")
 
 
+def per_seed(recipes: dict[Design, Recipe], results: dict[Design, dict[float, list[Result]]]) -> pd.DataFrame:
+    rows = []
+    for design, by_ratio in results.items():
+        settings = design._asdict() | recipes[design]._asdict()
+        for ratio, by_seed in by_ratio.items():
+            for seed, result in enumerate(by_seed):
+                rows.append(
+                    settings
+                    | {"ratio": ratio, "seed": seed, "mae": result.error, "steps_off": result.steps_off}
+                )
+    return pd.DataFrame(rows)
+
+
 def figure_of(results: dict[Design, dict[float, list[Result]]]) -> Figure:
     figure = Figure((13, 5.6), layout="constrained")
     panels = figure.subplots(len(RATIOS), len(results), sharex=True, sharey="row")
@@ -171,12 +187,14 @@ def figure_of(results: dict[Design, dict[float, list[Result]]]) -> Figure:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--figure")
-    out, results = parser.parse_args().figure, {}
+    out = parser.parse_args().figure
+    recipes, results = {}, {}
     for decoding, positions in itertools.product(KINDS, POSITIONS):
         for design in (Design(decoding, positions, kind) for kind in KINDS[decoding]):
-            recipe = tuned(design)
-            models = [trained(design, recipe, seed) for seed in range(SEEDS)]
+            recipes[design] = tuned(design)
+            models = [trained(design, recipes[design], seed) for seed in range(SEEDS)]
             results[design] = {ratio: [tested(each, ratio, TEST_SEED) for each in models] for ratio in RATIOS}
+    per_seed(recipes, results).to_csv(RESULTS / "time-warp.csv", index=False, float_format="%.5g")
     print_table(results)
     if out:
         figure_of(results).savefig(out, dpi=90)

@@ -58,7 +58,7 @@ class ContextConfig(Settings):
         default=None, description="A country or subdivision, such as US or DE-NW, or a file of dates."
     )
     known: PathText | None = Field(
-        default=None, description="A table of what is known ahead, such as weather forecasts or events."
+        default=None, description="A table of covariates known ahead, such as weather forecasts or events."
     )
     unit: str | None = Field(
         default=None,

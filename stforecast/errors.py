@@ -11,7 +11,7 @@ _held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 class InputError(ValueError):
-    """A mistake the user can mend. The message names the file, the cause and the remedy."""
+    """A mistake in the input. The message names the file, the cause and the remedy."""
 
 
 class FlagError(InputError):

@@ -27,7 +27,7 @@ class ReadingKeywords(TypedDict, total=False):
     input_columns: Sequence[str]
     """Further columns or channels that the model reads but does not forecast."""
     known_columns: Sequence[str]
-    """Columns that hold what is known ahead, such as the weather, and no readings."""
+    """Columns that hold covariates, such as the weather, and no readings."""
     keep_columns: Sequence[str]
     """Take readings only from the columns that match, such as 'Lane * Flow'. Default: all but status codes, a
     site's details and the weather."""

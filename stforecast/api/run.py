@@ -25,7 +25,12 @@ from stforecast.signatures import with_keywords
 
 
 class Run:
-    """A trained model with all that it needs to forecast. `stforecast.train` and `load` return one."""
+    """A trained model with all that it needs to forecast. `stforecast.train` and `load` return one.
+
+    Args:
+        path: The run folder.
+        model: For a run of a custom model, its `MODULE:FACTORY` or the factory itself.
+    """
 
     def __init__(self, path: str | Path, model: str | Factory | None = None) -> None:
         self.loaded = LoadedRun.open(path, model)
@@ -33,6 +38,7 @@ class Run:
 
     @property
     def path(self) -> Path:
+        """The run folder."""
         return self.loaded.folder.path
 
     @property
@@ -43,6 +49,7 @@ class Run:
 
     @property
     def sensors(self) -> tuple[str, ...]:
+        """The sensors' ids, in the model's order."""
         return self.loaded.record.sensors
 
     @property
@@ -60,8 +67,10 @@ class Run:
     def scores(self, *, overall: bool = False) -> pd.DataFrame:
         """The test errors, with the columns of a study's: dataset, variant, seed, metric, step and value.
 
-        The variant is the model's name. Several targets add the column `target`. With `overall`, the errors
-        are over all steps together.
+        The variant is the model's name. Several targets add the column `target`.
+
+        Args:
+            overall: Give the errors over all steps together, and no column `step`.
         """
         folder = self.loaded.folder
         return runs_frame(
@@ -82,16 +91,18 @@ class Run:
         sensor: Any = None,
         **options: Unpack[ReadingKeywords],
     ) -> pd.DataFrame:
-        """Forecast the steps after the last row of `recent`, a DataFrame or a path.
+        """Forecast the steps after the last row of `recent`.
 
         Returns the columns timestamp, sensor, step, forecast, lower and upper, in the data's units.
         `forecast` is the median, and the bounds hold 90%. A run with several targets adds `channel`.
 
         Args:
+            recent: The latest readings, as a DataFrame or a path.
             quantiles: Levels such as `[0.1, 0.9]`, which add the columns `q0.1` and `q0.9`.
-            below: Adds `p_below`, the chance of a reading under this. `above` adds `p_above`.
-            status: Adds each sensor's: ok, late, silent, suspect or untrained.
-            known: The inputs known ahead, if the run has any: a DataFrame or a path that covers the horizon.
+            below: Adds `p_below`, the probability of a reading under this.
+            above: Adds `p_above`, the probability of a reading over this.
+            status: Adds each sensor's status: ok, late, silent, suspect or untrained.
+            known: The covariates, if the run has any: a DataFrame or a path that covers the horizon.
             at: The time of the last reading to use.
             sensor: An id or several, to return only their rows. The model still reads every sensor.
             options: The reading options, such as `start=`. They default to those of training.
@@ -109,14 +120,17 @@ class Run:
         out: str | Path | None = None,
         **options: Unpack[ReadingKeywords],
     ) -> dict[str, Any]:
-        """Score the test split of `data` or, if `whole`, all of its windows, beside the baselines.
+        """Score the model beside the baselines. The result is shaped as `metrics`, without `val`.
 
-        Without `data`, the training data is read again. If it is gone or has changed, the stored scores
-        are returned with a warning. The result is shaped as `metrics`, without `val`. With `data`,
-        its `drift` names the sensors that have got worse since the run's own test.
-
-        `out` gets every forecast beside its target, in a form that `stforecast.score` reads. It ends in
-        `.npz`, `.parquet`, `.csv` or `.tsv`.
+        Args:
+            data: Readings to score on. The result's `drift` then names the sensors that have got worse since
+                the run's own test. By default the training data is read again; if it is gone or has changed,
+                the stored scores are returned with a warning.
+            whole: Score all the windows of `data`, and not only its test split.
+            known: The covariates for `data`, if the run has any: a DataFrame or a path.
+            out: An `.npz`, `.parquet`, `.csv` or `.tsv` file for every forecast beside its target, in a form
+                that `stforecast.score` reads.
+            options: The reading options, such as `start=`. They default to those of training.
         """
         return write_scores(
             evaluate(self.loaded, data, whole, known, dict(options), Path(out) if out else None)
@@ -145,8 +159,16 @@ class Run:
 
         Args:
             data: The new readings, best with all the earlier ones before them.
+            out: The new run's folder.
             graph: The roads of the new network. By default this run's, with new sensors unlinked.
-            options: The reading options, and training's, such as `epochs=4`. The others are as in `train`.
+            coordinates: A table of the sensors' locations, for the map.
+            known: The covariates for `data`, if the run has any: a DataFrame or a path.
+            resume: Go on with the update in `out`, or begin it if there is none.
+            overwrite: Replace the run in `out`.
+            progress: Show progress on standard error.
+            callbacks: Callbacks of `pytorch_lightning`.
+            logger: A logger of `pytorch_lightning`, or several, beside the run's own TensorBoard.
+            options: The reading options, and training's, such as `epochs=4`.
         """
         path = write_update(
             self.loaded,
@@ -175,8 +197,14 @@ class Run:
     ) -> Diagnosis:
         """`stforecast.probe` of the model, on the few validation windows that the run keeps.
 
-        With `windows`, that many are read from the training data, which narrows the effects' intervals.
         A run that was not probed in training keeps its latest diagnosis of all layers, for its report.
+
+        Args:
+            layers: Module names or globs to probe. By default, all the attention that is found.
+            exact: Compute the Jacobians' norms instead of estimating them.
+            lengths: Window lengths over which to fit the decay of each block's off-diagonal sensitivity.
+            effort: A factor on the work that estimating the sensitivity may take.
+            windows: Read this many from the training data instead, which narrows the effects' intervals.
         """
         return diagnose(self.loaded, windows, layers=layers, exact=exact, lengths=lengths, effort=effort)
 
@@ -184,7 +212,9 @@ class Run:
     def export(self, out: str | Path, *, quantiles: Sequence[float] | None = None) -> None:
         """Write an ONNX file that takes raw readings and their calendar, and returns real units.
 
-        Levels in `quantiles`, such as `[0.1, 0.9]`, add an output of that name.
+        Args:
+            out: The `.onnx` file.
+            quantiles: Levels such as `[0.1, 0.9]`, which add the output `quantiles`.
         """
         export_onnx(self.loaded, Path(out), self._predictor.questions(quantiles).levels)
 
@@ -196,5 +226,11 @@ def opened(path: Path | None, factory: str | Factory | None) -> Run:
 
 
 def load(run_folder: str | Path, model: str | Factory | None = None) -> Run:
-    """Open a finished run, on the CPU. A run of your own model takes `model` again."""
+    """Open a finished run, on the CPU.
+
+    Args:
+        run_folder: The folder that `train` or `update` wrote.
+        model: For a run of a custom model, its `MODULE:FACTORY` or the factory itself. Opening a run never
+            imports code by itself.
+    """
     return Run(run_folder, model)

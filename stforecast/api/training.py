@@ -47,7 +47,7 @@ def train(
         config: A YAML file, or a mapping such as `{"model": {"width": 32}}` or `{"model.width": 32}`.
         model: `tts`, `pretrained`, `stid`, `graph-wavenet`, `MODULE:FACTORY`, or the factory itself.
         coordinates: A table of the sensors' locations, for the report's map.
-        known: A path or a DataFrame of inputs that are known ahead.
+        known: A path or a DataFrame of covariates that are known ahead, such as the weather.
         resume: Go on with the run in `out`, or begin it if there is none.
         overwrite: Replace the run in `out`.
         progress: Show progress on standard error.

@@ -42,9 +42,9 @@ def forecast(
         horizon: Steps to forecast, up to two days.
         holidays: A country or subdivision, such as `DE-NW`, or a file of dates.
         quantiles: Levels such as `[0.1, 0.9]`, which add the columns `q0.1` and `q0.9`.
-        below: Adds `p_below`, the chance of a reading under this.
-        above: Adds `p_above`, the chance of a reading over this.
-        status: Adds each sensor's: ok, late, silent or suspect.
+        below: Adds `p_below`, the probability of a reading under this.
+        above: Adds `p_above`, the probability of a reading over this.
+        status: Adds each sensor's status: ok, late, silent or suspect.
         at: The time of the last reading to use.
         sensor: An id or several, to return only their rows. The model still reads every sensor.
         weights: A file from `pretrain`, in place of the weights in the package.

@@ -58,16 +58,25 @@ def backtest(
     figures: str | None = None,
     **options: Unpack[TrainingKeywords],
 ) -> dict[str, Any]:
-    """Replay `data` in folds, and return the content of `backtest.json`. Other arguments are `train`'s.
+    """Replay `data` in folds, and return the content of `backtest.json`.
 
     Args:
+        data: A path, a catalogue name or a DataFrame.
+        graph: A path, or a `[sensor, sensor]` matrix. By default the data's own, if it has one.
         out: The folder for the result, its report and each fold's run.
         first: When the first fold starts. The first model is trained on the readings before it.
         every: The length of a fold, such as `30d` or `1w`.
         refit: Before each later fold, `update` the model, train it from `scratch`, or `never` change it.
         until: When the last fold ends. By default, with the data.
+        config: A YAML file or a mapping of settings, as for `train`.
+        model: A built-in model's name, `MODULE:FACTORY`, or the factory itself.
+        coordinates: A table of the sensors' locations.
+        known: A path or a DataFrame of covariates that are known ahead.
         resume: Go on with the backtest in `out`, or begin it if there is none.
+        overwrite: Replace the backtest in `out`.
+        progress: Show progress on standard error.
         figures: `pdf`, `png` or `svg`, to save each of the report's figures as a file too.
+        options: The other flags of `stforecast train`, which apply to each run that is trained anew.
     """
     refuse_launch("backtest")
     check_figures(figures)

@@ -1,4 +1,7 @@
-"""The one reader and the one writer of `backtest.json` and of a fold in it. docs/reference/updates.md shows the layout."""
+"""The one reader and the one writer of `backtest.json` and of a fold in it.
+
+docs/reference/backtests.md shows the layout.
+"""
 
 from stforecast.backtesting.result import BacktestResult, FoldResult, FoldScores
 from stforecast.evaluation.score_json import Json, from_json, read_targets, to_json, write_targets

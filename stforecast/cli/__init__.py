@@ -60,6 +60,7 @@ for command in (
     report.report,
     score.score,
     study.study,
+    data.simulate,
     data.fetch,
     data.cache,
 ):

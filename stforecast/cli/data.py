@@ -1,11 +1,11 @@
-"""`inspect`, `fetch` and `cache`. None imports torch."""
+"""`inspect`, `simulate`, `fetch` and `cache`. None imports torch."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from stforecast.cli.flags import GRAPH, READING, as_json, given, graph_file, settings_flags
+from stforecast.cli.flags import GRAPH, PATH, READING, as_json, given, graph_file, settings_flags
 from stforecast.cli.printing import print_json
 from stforecast.config import resolve_data
 from stforecast.errors import InputError
@@ -36,6 +36,24 @@ def inspect(data: str, graph: Path | None, as_json: bool, **flags: Any) -> None:
     else:
         width = max(len(label) for label, _ in summary.rows())
         click.echo("\n".join(f"{label:<{width}}  {text}" for label, text in summary.rows()))
+
+
+@click.command(
+    epilog="""\b
+Example:
+  stforecast simulate
+  stforecast forecast simulated/speeds.csv --out forecast.png"""
+)
+@click.option("--out", type=PATH, default="simulated", help="The folder for the files. Default: simulated.")
+def simulate(out: Path) -> None:
+    """Write a simulated city's data, to try things on.
+
+    The files are two weeks of speeds in km/h, the road graph, and the sensors' names and locations.
+    """
+    from stforecast.data.simulation.example import write_example
+
+    paths = write_example(out)
+    click.echo(f"Wrote {', '.join(map(str, paths))}. This is simulated data, not real traffic.")
 
 
 @click.command(epilog="\b\nExample:\n  stforecast fetch metr-la")

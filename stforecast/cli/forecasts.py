@@ -27,8 +27,8 @@ ASKING_FLAGS = [
         help="Write or draw only this one. Repeat the flag for each. Default: all, but 6 in a picture.",
     ),
     click.option("--quantiles", metavar="LEVELS", help="Add a column for each, as in 0.1,0.9."),
-    click.option("--below", type=float, help="Add p_below, the chance of a reading under this."),
-    click.option("--above", type=float, help="Add p_above, the chance of a reading over this."),
+    click.option("--below", type=float, help="Add p_below, the probability of a reading under this."),
+    click.option("--above", type=float, help="Add p_above, the probability of a reading over this."),
     click.option(
         "--status", is_flag=True, help="Add each sensor's status: ok, late, silent, suspect or untrained."
     ),

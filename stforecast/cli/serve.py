@@ -32,7 +32,7 @@ Examples:
     envvar="STFORECAST_TOKEN",
     help="The secret that callers must send. Default: $STFORECAST_TOKEN.",
 )
-@click.option("--known", type=PATH, help="A table of inputs known ahead to start with.")
+@click.option("--known", type=PATH, help="A table of covariates to start with.")
 @click.option("--coordinates", type=PATH, help="The sensors' locations and names, in place of the run's own.")
 @click.option(
     "--replay", metavar="DATA", help="Play these readings through the server; demo plays the demo's."

@@ -10,7 +10,7 @@ from stforecast.cli.flags import PATH, READING, as_json, given, own_model, setti
 from stforecast.cli.printing import print_json
 from stforecast.cli.shell import keep_freed_memory
 
-known_table = click.option("--known", type=PATH, help="The table of inputs known ahead, if the run has any.")
+known_table = click.option("--known", type=PATH, help="The table of covariates, if the run has any.")
 
 
 @click.command(

@@ -40,7 +40,7 @@ class ReadOptions(Settings):
         default=(), description="Further columns or channels that the model reads but does not forecast."
     )
     known_columns: tuple[str, ...] = Field(
-        default=(), description="Columns that hold what is known ahead, such as the weather, and no readings."
+        default=(), description="Columns that hold covariates, such as the weather, and no readings."
     )
     keep_columns: tuple[str, ...] = Field(
         default=(),

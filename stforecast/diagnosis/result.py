@@ -26,7 +26,20 @@ _BY_HEAD = ("sink_rate", "first_key_rate", "uniform_first_key_rate", "spare_mass
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Diagnosis(Measurements):
-    """A model's temporal attention in call order, its other softmaxes, and its forecast."""
+    """What `probe` returns. It prints as tables, and shows heat maps in a notebook.
+
+    Attributes:
+        model: The name of the model's class.
+        exact: Whether the sensitivities were computed, and not estimated.
+        layers: The temporal attention, in the order of its calls.
+        spatial: The attention over sensors.
+        skipped: The softmaxes that were not probed.
+        forecast: The figures for the whole model.
+        note: A remark on the whole diagnosis, such as that no attention was found.
+        effect: With targets, the relative change in the error when all layers are made uniform at once.
+        effect_interval: Its 95% confidence interval.
+        median_effect: That change in the median window.
+    """
 
     def to_dict(self) -> dict[str, Any]:
         """Every field as strict JSON: arrays become lists, and numbers that are not finite become None.
@@ -40,7 +53,11 @@ class Diagnosis(Measurements):
         return json.loads(text, parse_constant=lambda _: None)
 
     def table(self, by: Literal["layer", "head"] = "layer") -> pd.DataFrame:
-        """The verdicts and figures, with a row for each layer or for each head. What is unmeasured is NaN."""
+        """The verdicts and figures. What is unmeasured is NaN.
+
+        Args:
+            by: Whether there is a row for each `layer` or for each `head`.
+        """
         return as_frame(self, by)
 
     def figure(self) -> "Figure":
@@ -88,5 +105,8 @@ def draw(diagnosis: Mapping[str, Any]) -> "Figure":
     """Draw `Diagnosis.to_dict()`, or any run's `probe.json`: a row for each layer, then the whole model.
 
     Attention is shown as a multiple of uniform attention on one fixed scale, so a flat map is white.
+
+    Args:
+        diagnosis: The result of `to_dict()`, or the parsed file.
     """
     return read_diagnosis(completed(diagnosis)).figure()

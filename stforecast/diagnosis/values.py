@@ -21,7 +21,12 @@ def finite(number: float | None) -> float | None:
 
 @dataclass(frozen=True)
 class Skipped:
-    """A softmax that is not among the `layers`."""
+    """A softmax that is not among the `layers`.
+
+    Attributes:
+        name: Its module's name in the model.
+        reason: Why it was not probed.
+    """
 
     name: str
     reason: str
@@ -29,7 +34,14 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Sweep:
-    """The mean off-diagonal sensitivity at each length that the block accepted, and its log-log slope."""
+    """How a block's sensitivity to other steps falls as the window grows.
+
+    Attributes:
+        lengths: The window lengths that the block accepted.
+        off_diagonal_sensitivity: The mean at each length.
+        exponent: Its log-log slope.
+        note: What limited the fit, if anything.
+    """
 
     lengths: tuple[int, ...]
     off_diagonal_sensitivity: tuple[Real, ...]
@@ -39,7 +51,7 @@ class Sweep:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Layer:
-    """One attention and its block. Matrices are [query, key]; None is undefined or unmeasured.
+    """One attention and its block. Matrices are `[query, key]`; None is undefined or unmeasured.
 
     Each `uniform_` figure is what uniform attention gives under the same mask, in the same block.
     """
@@ -118,17 +130,32 @@ class Hops:
     """A sensor's forecast's sensitivity to the readings of one other sensor, by the hops between them.
 
     Each array starts with the sensor itself, and is NaN where no pair lies at that distance.
+
+    Attributes:
+        upstream: To a sensor so many links before it.
+        downstream: To one so many links after it.
+        beyond: To one that is further away, or not linked at all.
+        sensors: How many sensors' forecasts were differentiated.
     """
 
     upstream: Array
     downstream: Array
-    beyond: Real  # further away, or not linked at all
-    sensors: int  # whose forecasts were differentiated
+    beyond: Real
+    sensors: int
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """The whole model. `influence` is [forecast step, input step]; `note` says why anything is None."""
+    """What the probe measures of the whole model.
+
+    Attributes:
+        influence: `[forecast step, input step]`: how much the reading of each input step moves the forecast.
+        standard_error: Of that estimate.
+        copy_distance: How far each forecast step is from the last reading.
+        copy_correlation: Their correlation.
+        note: Why anything is None.
+        hops: The sensitivity to other sensors, if there is a graph.
+    """
 
     influence: Array | None = None
     standard_error: Array | None = None

@@ -27,8 +27,15 @@ class TimeThenSpace(ProfiledModel):
 
     Maps `[batch, window, sensor, channel]` to `[batch, horizon, sensor, 1]`, in scaled units. The
     channels are the reading, the time of day in [0, 1), the weekday from 0 to 6, 1 where the reading
-    was observed, and then any further inputs. With fewer `channels`, the model does without the rest.
-    `config` holds keys of a recipe's `model` section.
+    was observed, and then any further inputs.
+
+    Args:
+        sensors: The number of sensors.
+        window: Steps that it reads.
+        horizon: Steps that it forecasts.
+        channels: How many of the channels above it is given. It does without the rest.
+        adjacency: The road graph, `[sensor, sensor]`. `A[i, j] > 0` is a road from i to j.
+        config: Settings from the `model` section, such as `{"width": 32}`.
     """
 
     Options = TimeThenSpaceOptions

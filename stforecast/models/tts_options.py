@@ -29,7 +29,7 @@ class TimeThenSpaceOptions(AttentionOptions):
         default=None,
         ge=0,
         lt=1,
-        description="Chance in training that a sensor skips a graph layer. "
+        description="Probability in training that a sensor skips a graph layer. "
         f"Default: {SHORT_DATA_SKIPS} with under 14 days of training rows, and otherwise 0.",
     )
     learned_graph: int = Field(
@@ -47,13 +47,13 @@ class TimeThenSpaceOptions(AttentionOptions):
         default=True, description="Trust the calendar less at hours and on kinds of day that training lacked."
     )
     ahead: int = Field(
-        default=32, ge=2, le=4096, description="Channels for each step ahead, with history or known inputs."
+        default=32, ge=2, le=4096, description="Channels for each step ahead, with history or covariates."
     )
     dropout: float = Field(
         default=0.2,
         ge=0,
         lt=1,
-        description="Chance in training of hiding an embedding; half that for a window.",
+        description="Probability in training of hiding an embedding; half that for a window.",
     )
 
     @model_validator(mode="after")

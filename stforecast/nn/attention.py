@@ -46,7 +46,7 @@ class TemporalAttention(nn.Module):
         strength: The penalty (default 2), or the dropout probability (default 0.5).
         constant_variance: Give a clock the same variance at every step, for ablation.
         bias: Give the queries, keys and values a bias.
-        dropout: The chance in training of dropping each weight, after the softmax.
+        dropout: The probability in training of dropping each weight, after the softmax.
     """
 
     # Our trainer turns it on. It is off for others, as it passes by the hooks of `query`, `key` and `value`.
@@ -87,11 +87,13 @@ class TemporalAttention(nn.Module):
         *,
         query_mask: Tensor | None = None,
     ) -> Tensor:
-        """Attend from `x`, `[batch, time, dim]`, to itself or to `memory`, `[batch, keys, dim]`.
+        """Attend from `x` to itself or to `memory`. A step with nothing to attend to gets the output bias.
 
-        `mask`, `[batch, keys]`, is True at the steps that may be attended to. With a memory,
-        `query_mask`, `[batch, time]`, marks the valid steps of `x`, which a clock needs, and all of the
-        memory is visible even to `clock-causal`. A step with nothing to attend to gets the output bias.
+        Args:
+            x: `[batch, time, dim]`, which gives the queries. The result has the same shape.
+            memory: `[batch, keys, dim]`, for cross-attention. All of it is visible even to `clock-causal`.
+            mask: `[batch, keys]`, True at the steps that may be attended to.
+            query_mask: With a memory, `[batch, time]`, True at the valid steps of `x`. A clock needs it.
         """
         if memory is None:
             query_mask = mask

@@ -19,7 +19,10 @@ def health(data: Any, **options: Unpack[ReadingKeywords]) -> pd.DataFrame:
     """Find each period of a fault in a detector: `silent`, `stuck`, `zero`, `spike` or `shift`.
 
     Returns the columns sensor, fault, start and end, which are the times of the first and last step.
-    `data` and the reading `options` are as for `train`.
+
+    Args:
+        data: A path, a catalogue name or a DataFrame.
+        options: The reading options, such as `value_column="speed"`.
     """
     series = read_for_health(data, options)
     return periods(series, find_faults(series))

@@ -143,7 +143,7 @@ def _regime_notes(regimes: Sequence[str], low: str) -> list[str]:
 def _jam_notes(low: str) -> list[str]:
     return [
         f"A jam is a reading {low}.",
-        "The Brier score is the mean squared error of its chance; 0 is perfect.",
+        "The Brier score is the mean squared error of its probability; 0 is perfect.",
         "Onsets are the forecasts from free flow whose target is a jam.",
-        f"An alarm is a chance of {ALARM:.0%} or more, from free flow.",
+        f"An alarm is a probability of {ALARM:.0%} or more, from free flow.",
     ]

@@ -169,7 +169,7 @@ def _run_sections(run: RunFolder) -> list[Section]:
     with run.reading(PROBE):
         attention = attention_blocks(probe) if probe or run.config.train.probe else [NOT_PROBED]
     return [
-        Section("Forecasts and their odds", _of_each_target(run, _forecasts)),
+        Section("Forecasts and prediction intervals", _of_each_target(run, _forecasts)),
         Section("Where the error falls", _of_each_target(run, _breakdown)),
         Section("Attention", attention),
         Section("Detectors", detector_blocks(record)),

@@ -29,6 +29,7 @@ class Study:
 
     @property
     def path(self) -> Path:
+        """The study's folder."""
         return self._progress.design.out
 
     @property
@@ -44,7 +45,10 @@ class Study:
     def scores(self, *, overall: bool = False) -> pd.DataFrame:
         """The test errors, with the columns dataset, variant, seed, metric, step and value.
 
-        Several targets add the column `target`. With `overall`, the errors are over all steps together.
+        Several targets add the column `target`.
+
+        Args:
+            overall: Give the errors over all steps together, and no column `step`.
         """
         runs = {
             (variant.dataset.name, variant.name): list(self._progress.finished_runs(variant).values())

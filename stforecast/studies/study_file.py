@@ -42,7 +42,7 @@ class DatasetEntry(Settings):
 
 
 class StudyFile(DatasetEntry):
-    """docs/reference/reports.md describes each key."""
+    """docs/reference/studies.md describes each key."""
 
     datasets: dict[str, DatasetEntry] | None = Field(default=None, min_length=1)
     variants: dict[str, dict[str, Any] | None] = Field(min_length=1)

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_the_manuals_model_sinks_and_the_mask_cures_it(train_quickly, command, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/reference/diagnosis.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/diagnose.md").read_text()
     (tmp_path / "tied.py").write_text(re.search(r"```python\n(import torch\n.*?)```", page, re.DOTALL)[1])
     model = f"{tmp_path}/tied.py:Tied"
     run = train_quickly(model=model)

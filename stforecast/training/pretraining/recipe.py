@@ -28,7 +28,10 @@ class NetworkSource(Settings):
     read_graph: GraphOptions = Field(default_factory=GraphOptions, description="The options of its graph.")
     holidays: PathText | None = Field(default=None, description="A code such as DE-NW, or a file of dates.")
     counted: float = Field(
-        default=1, gt=0, le=1, description="For counts, the chance that a vehicle is kept: a quieter road."
+        default=1,
+        gt=0,
+        le=1,
+        description="For counts, the probability that a vehicle is kept, for a quieter road.",
     )
     simulate: Literal["freeways", "streets", "transit"] | None = Field(
         default=None, description="In place of `data`, simulate such networks."
@@ -55,7 +58,7 @@ class NetworkSource(Settings):
 
 
 class Sampling(Settings):
-    """How batches are drawn. All but the first three are chances, for each group of sensors."""
+    """How batches are drawn. All but the first three are probabilities, for each group of sensors."""
 
     groups: int = Field(
         default=256, ge=1, le=65536, description="Groups of 8 neighbouring sensors in a step."
