@@ -53,12 +53,12 @@ nav:
       - guides/your-data.md
       - guides/train.md
       - guides/live.md
-      - "Notebook: forecast a network": notebooks/forecast.ipynb
+      - notebooks/forecast.ipynb
   - For researchers:
       - guides/custom-model.md
       - guides/compare.md
       - guides/diagnose.md
-      - "Notebook: diagnose a model": notebooks/diagnose.ipynb
+      - notebooks/diagnose.ipynb
   - Results:
       - results/pretrained.md
       - results/accuracy.md

@@ -10,10 +10,9 @@ from stforecast.config import SHORTHANDS
 from stforecast.training.pretraining.recipe import PretrainingRecipe
 
 MODULE = Path(__file__).parents[1] / "stforecast/keywords.py"
-LEAD = '''"""The flags that Python functions take as keywords, for editors to complete.
+LEAD = '''"""The flags that Python functions take as `**options`. Each group also has those of its base."""
 
-`python docs/make_reference.py` writes this file from the settings, where each option is declared.
-"""
+# `python docs/make_reference.py` writes this file from the settings, where each option is declared.
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,6 @@
-"""The flags that Python functions take as keywords, for editors to complete.
+"""The flags that Python functions take as `**options`. Each group also has those of its base."""
 
-`python docs/make_reference.py` writes this file from the settings, where each option is declared.
-"""
+# `python docs/make_reference.py` writes this file from the settings, where each option is declared.
 
 from collections.abc import Sequence
 from pathlib import Path
