@@ -1,0 +1,1 @@
+"""Benchmarks whose papers have a table of results. `benchmarks.published` scores each by its protocol."""
