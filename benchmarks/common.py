@@ -8,9 +8,13 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import TracebackType
 from typing import NamedTuple
 
-DATA = Path(os.environ.get("STFORECAST_SAMPLES", Path(__file__).resolve().parents[2] / "shared" / "data"))
+from samples.source import samples_folder
+
+# Absolute, since some scripts run their commands in another folder
+DATA = Path(os.environ.get("STFORECAST_SAMPLES") or samples_folder()).resolve()
 LA_GRAPH = DATA / "metr-la/adj_mx.pkl"
 WEEK = DATA / "metr-la/week.csv"
 DAY_AHEAD = ["--horizon", 24, "--zeros", "real"]
@@ -46,6 +50,26 @@ class Cost(NamedTuple):
     processor_seconds: float
 
 
+def how_to_make(failure: str) -> str:
+    """The command for the samples that a failure names and that are not there, or else nothing."""
+    from samples.registry import SAMPLES  # late, since it imports pandas, and some scripts measure memory
+
+    names = [
+        name
+        for name, sample in SAMPLES.items()
+        if any(file in failure and not (DATA / file).exists() for file in sample.files)
+    ]
+    return f"To make the missing data: python -m samples {' '.join(names)}\n" if names else ""
+
+
+def show_failure(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    sys.__excepthook__(kind, error, traceback)
+    sys.stderr.write(how_to_make(str(error)))
+
+
+sys.excepthook = show_failure  # the scripts open their files in many ways, and all end here if one is missing
+
+
 def command(*arguments: object) -> list[str]:
     return [sys.executable, "-m", "stforecast", *map(str, arguments)]
 
@@ -56,7 +80,8 @@ def run(*arguments: object, cwd: Path | None = None) -> Cost:
     process = subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL, cwd=cwd)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"failed: {' '.join(command(*arguments))}")
+        failure = f"failed: {' '.join(command(*arguments))}"
+        sys.exit(f"{failure}\n{how_to_make(failure)}".strip())
     gigabytes = usage.ru_maxrss * 1024 / 1e9  # Linux counts KiB
     return Cost(time.perf_counter() - start, gigabytes, usage.ru_utime + usage.ru_stime)
 
