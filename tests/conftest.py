@@ -20,7 +20,8 @@ gc.set_threshold(100_000)  # as the command does; exporting and compiling make a
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+DEFAULT_SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED = Path(os.environ.get("STFORECAST_SAMPLES") or DEFAULT_SHARED).resolve()  # some tests change folder
 # Sizes differ from each other, so that swapped axes cannot go unnoticed.
 QUICK = {"protocol.window": 7, "protocol.horizon": 3, "train.epochs": 2, "train.steps_per_epoch": 4}
 
@@ -29,7 +30,7 @@ QUICK = {"protocol.window": 7, "protocol.horizon": 3, "train.epochs": 2, "train.
 def shared():
     """The folder of real data, which is other people's and so lives outside the project."""
     if not SHARED.is_dir():
-        pytest.skip("the real data is not at ../shared/data")
+        pytest.skip("no real data: run `python -m samples all`, and set STFORECAST_SAMPLES=datasets/samples")
     return SHARED
 
 

@@ -182,13 +182,14 @@ def test_a_wrong_name(offer, read):
 
 
 def test_the_published_hashes_are_those_of_the_real_files(shared):
-    listed = (shared / "README.md").read_text()
-    for entry in PUBLISHED.values():
-        for file in entry.files if entry.name != "m-dense" else ():  # which is kept here as Parquet
-            if (copy := shared / entry.name / file.name).exists():
-                assert hashlib.sha256(copy.read_bytes()).hexdigest() == file.sha256
-            else:
-                assert any(file.name in line and file.sha256 in line for line in listed.splitlines())
+    """Of those that are samples as they stand: two graphs with their locations, and PEMS04's edges."""
+    hashes = {
+        shared / entry.name / file.name: file.sha256 for entry in PUBLISHED.values() for file in entry.files
+    }
+    copies = [copy for copy in hashes if copy.exists()]
+    assert len(copies) >= 5
+    for copy in copies:
+        assert hashlib.sha256(copy.read_bytes()).hexdigest() == hashes[copy], copy
 
 
 def test_m_dense_is_read_as_hourly_counts_without_a_header_or_a_graph(shared, tmp_path, monkeypatch):
