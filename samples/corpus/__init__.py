@@ -1,0 +1,45 @@
+"""The networks that the pretrained model learned from, and a few more that the benchmarks read."""
+
+from samples.corpus import (
+    aarhus,
+    baden_wuerttemberg,
+    bonn,
+    edinburgh,
+    england,
+    manhattan,
+    melbourne,
+    montevideo,
+    muenster,
+    pems,
+    phoenix,
+    stockholm,
+    taiwan,
+    utah,
+    yorkshire,
+)
+from samples.source import Sample
+
+CORPUS: dict[str, Sample] = {
+    "aarhus": aarhus.AARHUS,
+    "bonn": bonn.BONN,
+    "bw-bicycles": baden_wuerttemberg.BADEN_WUERTTEMBERG,
+    "edinburgh": edinburgh.EDINBURGH,
+    "england": england.ENGLAND,
+    "leeds-bicycles": yorkshire.LEEDS_BICYCLES,
+    "leeds-footfall": yorkshire.LEEDS_FOOTFALL,
+    "manhattan-bike": manhattan.BIKE,
+    "manhattan-taxi": manhattan.TAXI,
+    "melbourne": melbourne.MELBOURNE,
+    "montevideo": montevideo.MONTEVIDEO,
+    "muenster-cars": muenster.MUENSTER,
+    "pems-i405-orange": pems.I405_ORANGE,
+    "pems-i5-orange": pems.I5_ORANGE,
+    "pems-i5-san-diego": pems.I5_SAN_DIEGO,
+    "pems-oakland": pems.OAKLAND,
+    "phoenix": phoenix.PHOENIX,
+    "san-diego": pems.SAN_DIEGO,
+    "stockholm": stockholm.STOCKHOLM,
+    "taiwan": taiwan.TAIWAN,
+    "utah": utah.UTAH,
+    "york": yorkshire.YORK_BICYCLES,
+}
