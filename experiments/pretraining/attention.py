@@ -10,11 +10,11 @@ all variants the same batches. Scores are added to attention.csv, and those that
 import argparse
 import tempfile
 import warnings
-from contextlib import chdir
 from pathlib import Path
 
 import pandas as pd
 import torch
+import yaml
 from scipy import stats
 
 from benchmarks.common import DATA
@@ -38,6 +38,15 @@ VARIANTS = {
     "no self-attention": {"model.window_layers": 0, "model.day_layers": 0},
     NO_SEARCH: {},
 }
+
+
+def local_recipe() -> PretrainingRecipe:
+    """The corpus's recipe with its files under DATA, which need not be the folder that it names."""
+    settings = yaml.safe_load(CORPUS.read_text(encoding="utf-8"))
+    for network in settings["networks"]:
+        for key in network.keys() & {"data", "graph"}:
+            network[key] = network[key].replace("datasets/samples", str(DATA))
+    return resolve_pretraining(settings, {})
 
 
 def pretrained(recipe: PretrainingRecipe, corpus: Corpus, folder: Path, searches: bool) -> Path:
@@ -74,8 +83,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     keep_freed_memory()
     torch.set_flush_denormal(True)
-    with chdir(DATA):
-        corpus = load_corpus(resolve_pretraining(CORPUS, {}), workers=0)._replace(held_out=[])
+    corpus = load_corpus(local_recipe(), workers=0)._replace(held_out=[])
     cases = {case.name: cut_windows(case) for case in NEXT_STEPS}
     rows = pd.read_csv(SCORES).to_dict("records") if SCORES.exists() else []
     for seed in range(arguments.seeds):

@@ -174,7 +174,10 @@ def test_it_leaves_the_programs_random_numbers_alone(file, tmp_path):
 )
 def test_the_shipped_recipes_hold_no_test_network(recipe):
     files = {each.data for each in resolve_pretraining(recipe, {}).networks if each.data}
-    assert {each.partition("/")[0] for each in files} == {"corpus", "aarhus"}
+    assert {each.rpartition("/")[0] for each in files} == {
+        "datasets/samples/corpus",
+        "datasets/samples/aarhus",
+    }
 
 
 def test_noise_and_lost_days_and_holidays_come_as_often_as_asked():
