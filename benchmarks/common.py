@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import TracebackType
 from typing import NamedTuple
 
 from samples.source import samples_folder
@@ -60,14 +59,6 @@ def how_to_make(failure: str) -> str:
         if any(file in failure and not (DATA / file).exists() for file in sample.files)
     ]
     return f"To make the missing data: python -m samples {' '.join(names)}\n" if names else ""
-
-
-def show_failure(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-    sys.__excepthook__(kind, error, traceback)
-    sys.stderr.write(how_to_make(str(error)))
-
-
-sys.excepthook = show_failure  # the scripts open their files in many ways, and all end here if one is missing
 
 
 def command(*arguments: object) -> list[str]:

@@ -1,6 +1,7 @@
 """Every sample, by the name that `python -m samples` takes."""
 
 from samples import caltrans, den_haag, i94, largest, metr_la, muenster, paris, pems04, pems_bay
+from samples.corpus import CORPUS
 from samples.published import beijing_subway, hzmetro, m_dense, yinchuan
 from samples.source import Sample
 
@@ -18,4 +19,5 @@ SAMPLES: dict[str, Sample] = {
     "caltrans": caltrans.SAMPLE,
     "paris": paris.SAMPLE,
     "largest": largest.SAMPLE,
+    **CORPUS,
 }

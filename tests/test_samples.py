@@ -273,7 +273,6 @@ def named_files():
 
 def test_every_file_that_a_study_or_benchmark_names_is_a_sample():
     named = set(named_files())
-    named = {file for file in named if not file.startswith(("corpus/", "aarhus/"))}  # TODO: register CORPUS
     assert len(named) > 10
     assert not [file for file in named if not any(Path(each).match(file) for each in MADE)]
 
