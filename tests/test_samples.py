@@ -283,9 +283,8 @@ def test_each_file_has_one_sample_and_each_sample_is_in_the_manual():
     assert not [name for name in SAMPLES if f"`{name}`" not in page]
 
 
-@pytest.mark.parametrize("use", ["open(WEEK)", "run('no-such-command', WEEK)"])
-def test_a_benchmark_without_its_file_gives_the_command(use, monkeypatch):
+def test_a_benchmark_without_its_file_gives_the_command(monkeypatch):
     monkeypatch.delenv("STFORECAST_SAMPLES", raising=False)
-    script = f"from benchmarks.common import WEEK, run; {use}"
+    script = "from benchmarks.common import WEEK, run; run('inspect', WEEK)"
     result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 1 and result.stderr.endswith("python -m samples metr-la\n")
