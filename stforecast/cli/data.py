@@ -45,14 +45,15 @@ Example:
   stforecast forecast simulated/speeds.csv --out forecast.png"""
 )
 @click.option("--out", type=PATH, default="simulated", help="The folder for the files. Default: simulated.")
-def simulate(out: Path) -> None:
+@click.option("--days", type=click.IntRange(1, 366), default=14, help="Days of readings. Default: 14.")
+def simulate(out: Path, days: int) -> None:
     """Write a simulated city's data, to try things on.
 
-    The files are two weeks of speeds in km/h, the road graph, and the sensors' names and locations.
+    The files are speeds in km/h every five minutes, the road graph, and the sensors' names and locations.
     """
     from stforecast.data.simulation.example import write_example
 
-    paths = write_example(out)
+    paths = write_example(out, days)
     click.echo(f"Wrote {', '.join(map(str, paths))}. This is simulated data, not real traffic.")
 
 

@@ -9,9 +9,11 @@ pytestmark = pytest.mark.slow
 
 
 def test_the_files_hold_the_city_and_may_be_written_again(command, tmp_path):
-    assert "simulated data, not real traffic" in command("simulate", "--out", tmp_path / "new/city").stdout
-    command("simulate", "--out", tmp_path / "new/city")
-    read, city = read_series(tmp_path / "new/city/speeds.csv", ReadOptions()), city_speeds()
+    arguments = "simulate", "--days", 3, "--out", tmp_path / "new/city"
+    assert "simulated data, not real traffic" in command(*arguments).stdout
+    command(*arguments)
+    read, city = read_series(tmp_path / "new/city/speeds.csv", ReadOptions()), city_speeds(3)
+    assert len(read.index) == 3 * 288
     assert read.sensors == city.sensors and read.index.equals(city.index)
     np.testing.assert_allclose(read.values, city.values, atol=0.051)
 

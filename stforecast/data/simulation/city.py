@@ -42,9 +42,9 @@ CARRIAGEWAYS = 2 * len(MOTORWAYS)
 SENSORS = tuple(f"city-{sensor:03d}" for sensor in range(CARRIAGEWAYS * SITES))
 
 
-def city_speeds() -> Series:
+def city_speeds(days: int = DAYS) -> Series:
     random = np.random.default_rng(SEED)
-    times = pd.date_range(START, periods=DAYS * STEPS_PER_DAY, freq=FREQ)
+    times = pd.date_range(START, periods=days * STEPS_PER_DAY, freq=FREQ)
     roads = random_roads(random, pairs=CARRIAGEWAYS)
     traffic = drive(random, roads, times)
     free_speed = roads.free_speed * traffic.free_speed

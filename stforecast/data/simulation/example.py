@@ -10,9 +10,9 @@ from stforecast.errors import InputError
 from stforecast.io.writing import writable, write_whole
 
 
-def write_example(folder: Path) -> list[Path]:
+def write_example(folder: Path, days: int) -> list[Path]:
     """A file of the same name may hold real readings, so nothing is written if one differs."""
-    files = {folder / name: table.to_csv(index=False).encode() for name, table in _tables().items()}
+    files = {folder / name: table.to_csv(index=False).encode() for name, table in _tables(days).items()}
     with writable(folder):
         for path, content in files.items():
             if path.exists() and path.read_bytes() != content:
@@ -22,8 +22,8 @@ def write_example(folder: Path) -> list[Path]:
     return list(files)
 
 
-def _tables() -> dict[str, pd.DataFrame]:
-    series = city_speeds()
+def _tables(days: int) -> dict[str, pd.DataFrame]:
+    series = city_speeds(days)
     speeds = pd.DataFrame(series.values[..., 0], series.index, SENSORS).round(1)
     starts, ends = city_roads().nonzero()
     return {
