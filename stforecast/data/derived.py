@@ -1,5 +1,6 @@
 """Work on a whole series that may lie in the cache. What comes of it is kept there too, for all processes."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -44,6 +45,19 @@ def _kept(
         view.entry.save(name, shape, values.dtype, blocks)
 
     return view.entry.derived("changed", (view.recipe, recipe), save)
+
+
+def preceded_by(earlier: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The rows of `earlier`, then those of `values`."""
+    if (view := View.of(values)) is None:
+        return np.concatenate([earlier, values])
+    shape = len(earlier) + len(values), *values.shape[1:]
+    blocks = [earlier, *(values[rows] for rows in row_chunks(values))]
+
+    def save(name: str) -> None:
+        view.entry.save(name, shape, values.dtype, blocks)
+
+    return view.entry.derived("changed", (view.recipe, hashlib.sha256(earlier.data).hexdigest()), save)
 
 
 def remembered(values: np.ndarray, find: Callable[[], np.ndarray], recipe: object) -> np.ndarray:

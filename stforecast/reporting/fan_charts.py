@@ -130,7 +130,7 @@ class FanCharts:
             axes.axhline(limit, color=COLOURS[1], linestyle="--", linewidth=1, label=f"{side} {limit:g}")
             chances.append(f"{side} {limit:g}: up to {own(f'p_{side}').max():.0%} likely")
         axes.set_xlim(-0.5, len(times) - 0.5)
-        quantity = record.channels[target] if record.targets > 1 else "reading"
+        quantity = "reading" if record.channels[target] == "value" else record.channels[target]
         parts = filter(None, [quantity, unit_of(record, target)])
         axes.set_ylabel("\n".join(one_line(shortened(each, LONGEST_NAME)) for each in parts))
         status = own("status")[0]

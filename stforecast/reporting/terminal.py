@@ -81,15 +81,17 @@ def run_text(run: RunFolder) -> str:
     if run.probe is not None:
         parts.append(as_brief_text(run.probe))
     parts.append(
-        f"{_outcome(training)}; validation MAE {validated}.\n"
+        f"{_outcome(training, record.update is not None)}; validation MAE {validated}.\n"
         f"The run is in {run.path}; open report.html there."
     )
     return "\n\n".join(parts)
 
 
-def _outcome(training: Training) -> str:
+def _outcome(training: Training, is_update: bool) -> str:
     if not training.epochs:
         return "The pretrained weights are kept as they were"
+    if not training.best_epoch and is_update:
+        return "More training did not help, so only the daily profile and the intervals were refitted"
     if not training.best_epoch:
         return "Fine-tuning did not help, so the weights are kept as they were"
     early = ", stopped early" if training.ended == "stopped early" else ""

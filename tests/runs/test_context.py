@@ -83,6 +83,24 @@ def test_less_history_still_forecasts_with_a_note(run, city):
     assert abs(found.to_numpy() - actual.to_numpy()).mean() < 0.3 * actual.to_numpy().mean()
 
 
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_file_of_the_latest_readings_gets_its_history_from_the_runs_own(
+    cached, city, train_quickly, tmp_path, request
+):
+    if cached:
+        request.getfixturevalue("large")
+    own, latest = tmp_path / "counts.parquet", tmp_path / "latest.parquet"
+    city.counts.to_parquet(own)
+    run = train_quickly(own, config=RECIPE, zeros="real", known=city.known)
+    rows = run.metrics["protocol"]["windows"]["test"] + WINDOW + HORIZON - 1
+    city.counts.tail(rows).to_parquet(latest)
+    assert run.evaluate(latest, whole=True, known=city.weather.tail(rows))["test"] == run.metrics["test"]
+
+    own.unlink()
+    with pytest.warns(InputWarning, match="reads 28 days of history, and the first forecast has 0.21"):
+        assert run.evaluate(latest, whole=True, known=city.known)["test"] != run.metrics["test"]
+
+
 def test_later_readings_play_no_part(run, city):
     at, changed = city.counts.index[-30], city.counts.copy()
     changed.iloc[-29:] += 40
@@ -101,7 +119,7 @@ def test_known_inputs_must_cover_the_horizon(run, city):
     ("spoil", "doubt"),
     [
         (lambda rain: rain + 280, "far outside its range"),
-        (lambda rain: rain.tail(HORIZON), "the window begins"),
+        (lambda rain: rain.tail(HORIZON), "recent past"),
     ],
 )
 def test_doubtful_known_inputs_are_named(run, city, spoil, doubt):

@@ -130,7 +130,7 @@ def _tell_of_surroundings(table: Table, columns: list[int], notes: Notes) -> Non
     numbers = [column for column in columns if table.kind(column) == "number"]
     example = shlex.quote(table.names[(numbers or columns)[0]])
     text = (
-        f"Left out {listed(names)}: not traffic. To use one as an input that is known ahead, "
+        f"Left out {listed(names)}: not traffic. To train with one as an input that is known ahead, "
         f"give --known-columns {example}"
     )
     if numbers:

@@ -72,7 +72,10 @@ def date_rows(readings: Readings, given: Given, notes: Notes) -> tuple[Readings,
             f"{readings.source}: an hour comes twice when the clocks go back, and the rows are in no order "
             "that tells which is which. Export them in order of time, or with UTC offsets."
         )
-    why = f"the clocks of {zone} skip its time. Check --timezone, or leave it out."
+    why = (
+        f"the clocks of {zone} skip its time. If the times are in UTC, name their column time_utc. "
+        "Otherwise check --timezone, or leave it out."
+    )
     return readings.without(local.isna(), why), local.dropna()
 
 

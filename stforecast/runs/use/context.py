@@ -145,8 +145,9 @@ def _fit_known(table: Known, values: np.ndarray, rows: slice, series: Series) ->
     )
 
 
-def warn_of_gaps(source: str, values: np.ndarray, series: Series) -> None:
+def warn_of_gaps(source: str, values: np.ndarray, series: Series, since: int = 0) -> None:
     read = rows_heard(series.values[..., 0])
+    read[:since] = False
     if (gaps := np.isnan(values[: len(read)]).all((1, 2)) & read).any():
         warn(
             f"{source}: it has no inputs for {gaps.sum():,} of the {read.sum():,} steps that have readings, "
@@ -219,7 +220,10 @@ def check_known(known: np.ndarray, times: pd.DatetimeIndex, horizon: int, record
         sensors = np.array(record.sensors)[lacking[-horizon:].any((0, 2))].tolist()
         warn(f"The inputs known ahead lack steps ahead for {listed(sensors, 5)}. They take their mean.")
     if (past := lacking[:-horizon].mean((0, 1)) > 0.5).any():
-        warn(f"{names(past)} has few values from {times[0]} on, where the window begins, and takes its mean.")
+        warn(
+            f"{names(past)} has few values from {times[0]} to {times[-horizon - 1]}, and takes its mean "
+            "there. The model reads that recent past too, so let the table of known inputs cover it."
+        )
     low, high = np.array([inputs.low, inputs.high])
     far = (known[-horizon:] < 2 * low - high) | (known[-horizon:] > 2 * high - low)
     if far.any():

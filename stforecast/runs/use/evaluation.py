@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from stforecast.data.series import Series
+from stforecast.data.series import DAY, Series
 from stforecast.data.split import require_targets, split_series
-from stforecast.data.windows import Windows
+from stforecast.data.windows import Windows, rows_heard
 from stforecast.errors import InputError, warn
 from stforecast.evaluation.drift import find_drift
 from stforecast.evaluation.saved.writing import FORMATS, saving_forecasts
@@ -20,7 +20,7 @@ from stforecast.runs.store.outputs import check_output
 from stforecast.runs.use.context import known_like, warn_of_gaps, windows_of
 from stforecast.runs.use.loaded import LoadedRun
 from stforecast.runs.use.new_readings import match
-from stforecast.runs.use.own_data import own_series
+from stforecast.runs.use.own_data import after_own_readings, own_series
 from stforecast.runs.use.scorer import Tested, score_beside_baselines
 
 
@@ -35,7 +35,7 @@ def evaluate(
     stored = run.folder.scores
     is_new = data is not None
     if is_new:
-        series = _new_series(run, data, options)
+        series, parts = _new_series(run, data, whole, options)
     elif whole or options:
         raise InputError("--whole and the reading options apply to DATA. Name the data too.")
     else:
@@ -51,11 +51,11 @@ def evaluate(
             return replace(stored, targets=by_target, borrows_quantiles=run.folder.borrows_quantiles)
         series, data = own, record.data.location
         known = config.context.known if known is None else known
+        parts = _parts(run, series, whole)
 
-    parts = _parts(run, series, whole)
     values = known_like(record, run.read_options(options), series.index, data, known)
     if values is not None:
-        warn_of_gaps("The known inputs", values, series)
+        warn_of_gaps("The known inputs", values, series, since=parts["test"].start)
     with seeded(config.train.seed, config.model.foreign):
         windows = windows_of(series, record, config, values)
         tested = _test(run, windows, parts["test"], out)
@@ -82,13 +82,36 @@ def _test(run: LoadedRun, windows: Windows, starts: range, out: Path | None) -> 
         return score(save=save)
 
 
-def _new_series(run: LoadedRun, data: Any, options: dict[str, Any]) -> Series:
+def _new_series(
+    run: LoadedRun, data: Any, whole: bool, options: dict[str, Any]
+) -> tuple[Series, dict[str, range]]:
+    """With its parts. The run's own readings come before it, where the test windows need them as history."""
     matched = match(data, run.record, run.config.data, options)
-    series = run.screen.apply(matched.series).series if matched.options.screen else matched.series
+    parts = _parts(run, matched.series, whole)
+    first_target = parts["test"].start + run.config.protocol.window
+    series = after_own_readings(run, matched.series, run.record.context.history_rows - first_target)
+    if added := len(series.index) - len(matched.series.index):
+        parts = {part: range(starts.start + added, starts.stop + added) for part, starts in parts.items()}
+    _warn_of_short_history(run, series, first_target + added)
+    if matched.options.screen:
+        series = run.screen.apply(series).series
     for note in series.notes:
         if note not in run.record.data.notes:
             warn(note)
-    return series
+    return series, parts
+
+
+def _warn_of_short_history(run: LoadedRun, series: Series, first_target: int) -> None:
+    wanted, day = run.record.context.history_rows, DAY / series.freq
+    if not wanted:
+        return
+    heard = rows_heard(series.values[max(first_target - wanted, 0) : first_target, :, 0]).sum()
+    if heard < wanted / 2:
+        warn(
+            f"{series.source}: the run reads {wanted / day:.3g} days of history, and the first forecast has "
+            f"{heard / day:.2g}. That alone raises the error. For a fair score, give a file with the "
+            "earlier readings too, without --whole."
+        )
 
 
 def _parts(run: LoadedRun, series: Series, whole: bool) -> dict[str, range]:

@@ -1,11 +1,14 @@
 """The data that a run was trained on, read again if it is still as it was."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from stforecast.data.batch import Batch
+from stforecast.data.derived import preceded_by
 from stforecast.data.fingerprint import series_hash
 from stforecast.data.series import Series
 from stforecast.data.split import split_series
@@ -18,6 +21,30 @@ from stforecast.runs.use.loaded import LoadedRun
 
 
 def own_series(run: LoadedRun, known: Any = None) -> Series | None:
+    """As it was screened for training. Without `known`, the run's known inputs must be at hand too."""
+    series = _own_readings(run)
+    if series is None or (known is None and not _known_inputs_at_hand(run, series)):
+        return None
+    screened = run.config.data.screen and not run.record.legacy.unscreened
+    return run.screen.apply(series).series if screened else series
+
+
+def after_own_readings(run: LoadedRun, series: Series, rows: int) -> Series:
+    """`series`, preceded by what the run's own data holds of the `rows` before it."""
+    if rows <= 0 or (own := _own_readings(run)) is None:
+        return series
+    times = pd.date_range(end=series.index[0], periods=rows + 1, freq=series.freq)[:-1]
+    places = own.index.get_indexer(times)
+    if not (found := places >= 0).any():
+        return series
+    since = slice(found.argmax(), None)
+    earlier = own.values[places[since]]
+    earlier[~found[since]] = np.nan
+    index = pd.DatetimeIndex(times[since].append(series.index))
+    return replace(series, values=preceded_by(earlier, series.values), index=index)
+
+
+def _own_readings(run: LoadedRun) -> Series | None:
     """Only from a file that is here: opening a run must not start a download."""
     record, config = run.record, run.config
     if record.data.location is None or not Path(record.data.location).exists():
@@ -27,12 +54,7 @@ def own_series(run: LoadedRun, known: Any = None) -> Series | None:
     except InputError:
         return None
     series = with_stored_ids(series, record.sensors)
-    if series_hash(series) != record.data.hash:
-        return None
-    if known is None and not _known_inputs_at_hand(run, series):
-        return None
-    screened = config.data.screen and not record.legacy.unscreened
-    return run.screen.apply(series).series if screened else series
+    return series if series_hash(series) == record.data.hash else None
 
 
 def _known_inputs_at_hand(run: LoadedRun, series: Series) -> bool:
