@@ -41,8 +41,8 @@ def inspect(data: str, graph: Path | None, as_json: bool, **flags: Any) -> None:
 @click.command(
     epilog="""\b
 Example:
-  stforecast simulate
-  stforecast forecast simulated/speeds.csv --out forecast.png"""
+  stforecast simulate --out city
+  stforecast forecast city/speeds.csv --out forecast.png"""
 )
 @click.option("--out", type=PATH, default="simulated", help="The folder for the files. Default: simulated.")
 @click.option("--days", type=click.IntRange(1, 366), default=14, help="Days of readings. Default: 14.")

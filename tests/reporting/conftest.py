@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -39,9 +40,10 @@ def study(roads, train_quickly, odd, tmp_path_factory):
     }
     (out / "study.yaml").write_text(yaml.safe_dump(file, sort_keys=False))
     progress = StudyProgress(read_design(out / "study.yaml", out))
-    for job in progress.open_jobs():
-        train_quickly(data, job.folder, job.config.flat())
-    write_results(progress)
+    with chdir(out.anchor):  # far from the data, even if the checkout is in /tmp
+        for job in progress.open_jobs():
+            train_quickly(data, job.folder, job.config.flat())
+        write_results(progress)
     return out
 
 

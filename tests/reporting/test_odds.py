@@ -112,7 +112,7 @@ def test_score_of_predicts_own_tables_is_the_runs_score(command, hourly, both, t
         command(
             "predict",
             hourly.both,
-            recent,
+            hourly.csv,
             "--at",
             at,
             "--quantiles",

@@ -42,6 +42,12 @@ def table_rows(page, title):
     return [row for row in rows if row]
 
 
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """So that the tests' files are never near the working folder, even if the checkout is in /tmp."""
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+
+
 @pytest.fixture(scope="module")
 def outages(train_quickly, tmp_path_factory):
     """STID on 23 simulated sensors, of which 19 fall silent: the last for good, and the first twice."""
