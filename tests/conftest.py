@@ -1,8 +1,9 @@
 import gc
 import os
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -85,17 +86,18 @@ def roads(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def train_quickly(roads, tmp_path_factory):
-    """A few steps of the real training path."""
+    """A few steps of the real training path. The probe and the page are slow, so a test asks for them."""
 
-    def train(data=None, out=None, config=None, **options):
+    def train(data=None, out=None, config=None, page=False, **options):
         options.setdefault("graph", roads.adjacency if data is None else None)
-        return stforecast.train(
-            roads.csv if data is None else data,
-            out=out or tmp_path_factory.mktemp("run"),
-            config=QUICK | (config or {}),
-            progress=False,
-            **options,
-        )
+        with nullcontext() if page else mock.patch("stforecast.api.folders.write_report"):
+            return stforecast.train(
+                roads.csv if data is None else data,
+                out=out or tmp_path_factory.mktemp("run"),
+                config=QUICK | {"train.probe": False} | (config or {}),
+                progress=False,
+                **options,
+            )
 
     return train
 
@@ -103,7 +105,7 @@ def train_quickly(roads, tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(train_quickly):
     """A finished run that tests only read."""
-    return train_quickly()
+    return train_quickly(probe=True, page=True)
 
 
 @pytest.fixture(scope="session")

@@ -41,7 +41,7 @@ def test_not_even_the_first_call_with_its_imports_leaves_a_trace(roads, tmp_path
 
 def test_trainings_in_threads_give_what_they_give_alone(train_quickly, tmp_path):
     def train(model, name):
-        return train_quickly(out=tmp_path / name, model=model).metrics
+        return train_quickly(out=tmp_path / name, model=model, probe=True, page=True).metrics
 
     models = "tts", ENCODER, "stid", ENCODER
     alone = {model: train(model, f"alone-{place}") for place, model in enumerate(models[:3])}
@@ -72,7 +72,7 @@ def test_another_threads_random_numbers_are_undisturbed(train_quickly, options):
     seed()
     (thread := threading.Thread(target=keep_drawing)).start()
     try:
-        stforecast.load(train_quickly(**options).path).evaluate()
+        stforecast.load(train_quickly(probe=True, page=True, **options).path).evaluate()
     finally:
         done.set()
         thread.join()

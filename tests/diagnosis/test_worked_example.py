@@ -11,10 +11,10 @@ def test_the_manuals_model_sinks_and_the_mask_cures_it(train_quickly, command, t
     page = (Path(__file__).parents[2] / "docs/guides/diagnose.md").read_text()
     (tmp_path / "tied.py").write_text(re.search(r"```python\n(import torch\n.*?)```", page, re.DOTALL)[1])
     model = f"{tmp_path}/tied.py:Tied"
-    run = train_quickly(model=model)
+    run = train_quickly(model=model, probe=True, page=True)
     (layer,) = json.loads(command("probe", run.path, "--model", model, "--json").stdout)["layers"]
     assert (layer["name"], layer["verdict"]) == ("block", "diagonal-sink") and layer["sink_rate"][0] > 0.9
     assert "diagonal-sink" in (report := (run.path / "report.html").read_text())
     assert f"{layer['effect']['uniform']:+.1%}" in report and "What brings a sink" in report
-    (cured,) = train_quickly(model=model, diagonal="mask", probe=False).probe(effort=0.001).layers
+    (cured,) = train_quickly(model=model, diagonal="mask").probe(effort=0.001).layers
     assert cured.diagonal_mass == 0 and cured.verdict != "diagonal-sink"

@@ -53,7 +53,7 @@ def test_each_sensor_gets_the_forecast_of_the_formula(residual):
 @pytest.mark.slow
 def test_it_trains_and_the_probe_finds_each_block(train_quickly):
     sizes = {"model.width": WIDTH, "model.heads": 2, "model.blocks": 2}
-    run = train_quickly(model="diagonal-paper", diagonal="mask", config=sizes)
+    run = train_quickly(model="diagonal-paper", diagonal="mask", config=sizes, probe=True)
     layers = run.loaded.folder.probe.layers
     assert [(each.name, each.diagonal_mass) for each in layers] == [
         ("temporal.0", 0),

@@ -116,7 +116,7 @@ def test_rows_past_its_history_change_nothing(roads, tiny):
 def test_the_rush_hour_keeps_its_time_when_the_clocks_change(counts, train_quickly, at):
     local = counts.set_axis(counts.index - pd.Timedelta(weeks=4))
     zoned = local.drop(pd.Timestamp("2024-03-31 02:00")).tz_localize("Europe/Berlin")
-    run = train_quickly(zoned[:600], model="pretrained", epochs=0, horizon=44, probe=False)
+    run = train_quickly(zoned[:600], model="pretrained", epochs=0, horizon=44)
     for found in forecast(zoned, at=at, horizon=44), run.predict(zoned, at=at):
         busiest = wide(found)["e"].loc["2024-04-01":].idxmax()
         assert busiest.hour == 8

@@ -141,6 +141,6 @@ def test_objects_in_memory_are_repeated_from_python(train_quickly, roads, tmp_pa
             return super().forward(x[..., 0].mT).mT[..., None]
 
     objects = {"data": roads.frame, "graph": roads.adjacency, "model": lambda: Linear(7, 3)}
-    run = train_quickly(**objects, out="run", epochs=1, probe=False)
+    run = train_quickly(**objects, out="run", epochs=1)
     call = repeat_command(run.loaded.folder).replace(")", f", out='{run.path}-2', progress=False)")
     assert eval(call, {"stforecast": stforecast} | objects).metrics == run.metrics

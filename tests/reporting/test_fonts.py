@@ -72,7 +72,7 @@ def test_without_one_names_are_numbered_with_a_key(installed, tmp_path):
 @pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
 def test_the_calendar_a_fan_chart_and_a_papers_figure_all_do_so(command, train_quickly, roads, tmp_path):
     roads.frame.iloc[:, :2].set_axis(["东单", "西单"], axis=1).to_csv(data := tmp_path / "speeds.csv")
-    run = train_quickly(data, tmp_path / "run", epochs=1, probe=False)
+    run = train_quickly(data, tmp_path / "run", epochs=1)
     command("health", data, "--out", tmp_path / "health.png")
     command("predict", run.path, data, "--out", tmp_path / "fans.pdf")
     for name in "health.png", "fans.pdf":

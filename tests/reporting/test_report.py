@@ -54,7 +54,9 @@ def test_a_number_has_three_decimals_or_three_digits():
 @pytest.mark.slow
 def test_tiny_weekly_readings_print_with_digits_and_in_weeks(train_quickly, roads):
     frame = 1e-8 * roads.frame[:120]
-    run = RunFolder(train_quickly(frame.set_axis(pd.date_range("2020-01-06", periods=120, freq="7D"))).path)
+    run = RunFolder(
+        train_quickly(frame.set_axis(pd.date_range("2020-01-06", periods=120, freq="7D")), page=True).path
+    )
     page, text = (run.path / "report.html").read_text(), run_text(run)
     for shown in page.partition('id="section-4"')[0], text:
         assert "step 3 (3 weeks)" in shown and not re.search(r"[ >+-]0\.0000*[ <.,]", shown + " ")

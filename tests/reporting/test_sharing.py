@@ -59,7 +59,7 @@ def outages(train_quickly, tmp_path_factory):
         frame.iloc[10 * place + 5 : 10 * place + 35, place] = np.nan
     frame.iloc[300:360, 0] = frame.iloc[420:, 18] = np.nan
     frame.to_csv(folder / "speeds.csv")
-    options = {"model": "stid", "epochs": 1, "probe": False, "unit": "mph"}
+    options = {"model": "stid", "epochs": 1, "page": True, "unit": "mph"}
     run = train_quickly(folder / "speeds.csv", folder / "run", **options)
     return run, (run.path / "report.html").read_text()
 

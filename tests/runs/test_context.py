@@ -135,7 +135,7 @@ def test_an_offset_that_cannot_be_obeyed_is_named(run, city):
 def test_evaluate_notices_that_the_known_inputs_changed(city, train_quickly, tmp_path):
     city.counts.iloc[:480].to_csv(tmp_path / "counts.csv")
     city.weather.to_csv(tmp_path / "rain.csv")
-    run = train_quickly(tmp_path / "counts.csv", zeros="real", known=tmp_path / "rain.csv", probe=False)
+    run = train_quickly(tmp_path / "counts.csv", zeros="real", known=tmp_path / "rain.csv")
     assert run.evaluate()["test"] == run.metrics["test"]
     (1 - city.weather).to_csv(tmp_path / "rain.csv")
     with pytest.warns(InputWarning, match="or its known inputs, is not at hand"):
@@ -172,7 +172,7 @@ def test_the_steps_ahead_query_the_past_with_any_attention(attention, city, trai
 
 def test_a_subdivision_has_holidays_that_its_country_lacks(city, train_quickly):
     def days(code):
-        run = train_quickly(city.counts.iloc[:480], zeros="real", holidays=code, probe=False)
+        run = train_quickly(city.counts.iloc[:480], zeros="real", holidays=code)
         return {str(day) for each in run.loaded.record.context.holidays.values() for day in each}
 
     assert {"2024-05-30", "2024-11-01"} <= days("de-nw") - days("DE")

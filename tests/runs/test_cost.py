@@ -18,7 +18,7 @@ class TwoLayers(torch.nn.Module):
 
 @pytest.mark.slow
 def test_memory_is_the_weights_their_gradients_and_each_activation_once(train_quickly):
-    training = train_quickly(model=TwoLayers, batch_size=BATCH, epochs=1, probe=False).loaded.folder.training
+    training = train_quickly(model=TwoLayers, batch_size=BATCH, epochs=1).loaded.folder.training
     weights = HIDDEN * (WINDOW + HORIZON)
     activations = BATCH * SENSORS * (WINDOW + HIDDEN)  # the ReLU's output is the second layer's input too
     assert training.step_bytes == 4 * (2 * weights + activations)
@@ -29,5 +29,5 @@ def test_memory_is_the_weights_their_gradients_and_each_activation_once(train_qu
 def test_a_model_that_cannot_be_measured_keeps_its_run(train_quickly, monkeypatch):
     monkeypatch.setattr("stforecast.runs.fit.cost.step_bytes", lambda *_: 1 / 0)
     with pytest.warns(InputWarning, match="cost could not be measured"):
-        run = train_quickly(model=TwoLayers, epochs=1, probe=False)
+        run = train_quickly(model=TwoLayers, epochs=1)
     assert run.loaded.folder.training.step_bytes is None

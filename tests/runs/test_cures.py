@@ -30,7 +30,7 @@ def by_head(run, column):
 
 @pytest.mark.slow
 def test_the_flags_in_the_advice_cure_those_heads_alone(train_quickly, command, roads, tmp_path):
-    advised = train_quickly(model=SUNK, probe=False).probe(effort=0.001).layers[1]
+    advised = train_quickly(model=SUNK).probe(effort=0.001).layers[1]
     assert advised.advice.endswith("the flags are: --spare-key --cure-layers second:1")
     flags = shlex.split(advised.cure_flags)
     command("train", roads.csv, "--model", SUNK, "--out", tmp_path, *flags, *command.quick)
@@ -81,7 +81,7 @@ def test_a_cured_run_learns_its_spare_key_resumes_loads_and_forecasts(
 @pytest.mark.slow
 def test_a_built_in_models_diagonal_is_cured_in_the_chosen_heads_alone(train_quickly):
     config = {"model.blocks": 2, "train.compile": True}
-    run = train_quickly(diagonal="mask", cure_layers="temporal.1:0", probe=False, config=config)
+    run = train_quickly(diagonal="mask", cure_layers="temporal.1:0", config=config)
     first, second = run.probe(effort=0.001).layers
     masses = [head.trace() for layer in (first, second) for head in layer.head_attention]
     assert [mass == 0 for mass in masses] == [False, False, True, False]
@@ -91,14 +91,14 @@ def test_a_built_in_models_diagonal_is_cured_in_the_chosen_heads_alone(train_qui
 def test_a_long_window_is_cured_alike_in_training_with_dropout(train_quickly):
     config = {"protocol.window": 33, "model.blocks": 1, "model.width": 4, "model.heads": 2}
     config |= {"model.dropout": 1e-9, "train.epochs": 1, "train.steps_per_epoch": 1}
-    run = train_quickly(model="diagonal-paper", spare_key=True, probe=False, config=config)
+    run = train_quickly(model="diagonal-paper", spare_key=True, config=config)
     x = run.loaded.forecaster.tensor_form(run.loaded.tables.sample.map(torch.tensor))[:3]
     torch.testing.assert_close(run.model.train()(x), run.model.eval()(x), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.slow
 def test_a_cured_run_is_updated_with_its_spare_keys(train_quickly, roads, tmp_path):
-    old = train_quickly(roads.frame.iloc[:950], spare_key=True, probe=False)
+    old = train_quickly(roads.frame.iloc[:950], spare_key=True)
     settings = {"train.steps_per_epoch": 1, "epochs": 1, "progress": False}
     (before,), (after,) = (
         spare_keys(run).values() for run in (old, old.update(roads.frame, tmp_path, **settings))
@@ -110,7 +110,7 @@ def test_a_cured_run_is_updated_with_its_spare_keys(train_quickly, roads, tmp_pa
 def test_an_onnx_file_keeps_the_cure(train_quickly, roads, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     config = {"model.spare_share": 0.8, "model.graph_layers": 0}
-    run = train_quickly(spare_key=True, cure_layers="temporal.0:1", probe=False, config=config)
+    run = train_quickly(spare_key=True, cure_layers="temporal.0:1", config=config)
     run.export(tmp_path / "run.onnx")
     recent = roads.frame.iloc[-7:]
     calendar = np.stack([(60 * recent.index.hour + recent.index.minute) / 1440, recent.index.day_of_week], -1)
@@ -155,7 +155,7 @@ def test_a_cure_that_does_not_fit_is_refused_before_anything_is_written(
 @pytest.mark.slow
 def test_layers_without_a_cure_are_warned_of(train_quickly):
     with pytest.warns(stforecast.InputWarning, match="no cure is chosen"):
-        train_quickly(cure_layers="temporal.0", probe=False)
+        train_quickly(cure_layers="temporal.0")
 
 
 def test_a_model_built_by_hand_does_not_drop_its_spare_key_in_silence():
@@ -165,7 +165,7 @@ def test_a_model_built_by_hand_does_not_drop_its_spare_key_in_silence():
 
 @pytest.mark.slow
 def test_the_advice_gives_no_flags_that_train_would_refuse(train_quickly):
-    run = train_quickly(model="graph-wavenet", probe=False, epochs=1)
+    run = train_quickly(model="graph-wavenet", epochs=1)
     run.model.source.data = 3 * torch.eye(11, 10)
     run.model.target.data = run.model.source.data.T
     (layer,) = run.probe(effort=1e-9).spatial

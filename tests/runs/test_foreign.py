@@ -24,7 +24,9 @@ def test_a_factory_gets_what_it_names(train_quickly, roads):
 
 @pytest.mark.slow
 def test_a_cured_model_is_evaluated_and_probed_like_any_run(train_quickly, command):
-    plain, cured = (train_quickly(model=ENCODER, diagonal=diagonal) for diagonal in ("none", "mask"))
+    plain, cured = (
+        train_quickly(model=ENCODER, diagonal=diagonal, probe=True) for diagonal in ("none", "mask")
+    )
     assert plain.metrics["val"] != cured.metrics["val"]
     assert (
         json.loads(command("evaluate", cured.path, "--model", ENCODER, "--json").stdout)["test"]
@@ -51,7 +53,7 @@ def test_muon_takes_the_layers_between_the_first_and_the_last_that_are_called(tr
 def test_neither_a_run_nor_a_config_imports_code_by_itself(train_quickly, roads, command, tmp_path):
     marker, source = tmp_path / "marker", tmp_path / "marking.py"
     source.write_text(f"open({str(marker)!r}, 'w').close()\n{MODELS.read_text()}")
-    run = train_quickly(model=f"{source}:Encoder")
+    run = train_quickly(model=f"{source}:Encoder", probe=True)
     marker.unlink()
     assert "--model" in command.refused("evaluate", run.path)
     assert "--model" in command.refused("train", roads.csv, "--config", run.path / "config.yaml")

@@ -26,7 +26,7 @@ def faulty(roads, tmp_path):
 @pytest.mark.slow
 def test_a_run_is_the_same_and_its_data_is_read_once(faulty, large, train_quickly, command, monkeypatch):
     def results():
-        run = train_quickly(faulty, probe=False)
+        run = train_quickly(faulty)
         forecasts = [run.predict(faulty, status=True, at=at) for at in (None, "2024-01-03 08:00")]
         printed = [command(name, faulty, "--json").stdout for name in ("inspect", "health")]
         files = [(run.path / f"{name}.safetensors").read_bytes() for name in ("weights", "tables", "details")]

@@ -36,7 +36,7 @@ def test_a_new_model_trains_forecasts_and_is_reported(train_quickly, roads, comm
     (tmp_path / "linear_model.py").write_text(LINEAR)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(MODELS, "linear", "linear_model:Linear")
-    run = train_quickly(model="linear", config={"model.bias": False})
+    run = train_quickly(model="linear", config={"model.bias": False}, page=True)
     assert run.model.layer.bias is None and RunFolder(run.path).config.train.learning_rate == 0.05
     assert len(stforecast.load(run.path).predict(roads.frame)) == 3 * 11
     assert "linear" in (run.path / "report.html").read_text()

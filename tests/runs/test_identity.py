@@ -161,7 +161,7 @@ def test_closures_and_arrays_are_told_apart_by_their_content():
 def test_partials_with_other_arguments_are_two_models(project, train_quickly):
     net = find_factory(project.model)
     first, again, other = (
-        RunFolder(train_quickly(model=partial(net, skip=skip), seed=seed, probe=False, epochs=1).path)
+        RunFolder(train_quickly(model=partial(net, skip=skip), seed=seed, epochs=1).path)
         for seed, skip in enumerate([0, 0, 1])
     )
     assert model_changes(first, again) == []

@@ -89,7 +89,7 @@ def test_an_ensemble_forecasts_the_mean_of_members_that_differ(train_quickly, ro
 def test_several_targets_are_each_forecast_and_scored_in_their_own_units(model, train_quickly, roads):
     long = roads.frame.melt(ignore_index=False, var_name="sensor", value_name="speed").reset_index()
     long["flow"] = 9000 - 50 * long["speed"]
-    run = train_quickly(long, model=model, value_column=["flow", "speed"], unit="veh/h+mph", probe=False)
+    run = train_quickly(long, model=model, value_column=["flow", "speed"], unit="veh/h+mph")
     flow, speed = (run.metrics["targets"][name] for name in ("flow", "speed"))
     naive = [each["test"]["last_value"]["overall"]["mae"] for each in (flow, speed)]
     assert naive[0] == pytest.approx(50 * naive[1], rel=1e-3)

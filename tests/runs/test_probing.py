@@ -49,7 +49,9 @@ def test_the_effect_on_all_validation_windows_is_the_change_in_the_score(trained
 
 @pytest.mark.slow
 def test_an_ensemble_with_history_has_every_members_layers(train_quickly, command):
-    run = train_quickly(history="1d", config={"train.members": 2, "model.diagonal": "mask"})
+    run = train_quickly(
+        history="1d", probe=True, page=True, config={"train.members": 2, "model.diagonal": "mask"}
+    )
     found = json.loads(command("probe", run.path, "--json").stdout)
     assert found == json.loads((run.path / "probe.json").read_text())
     names = [f"members.{member}.{name}" for member in (0, 1) for name in ("temporal.0", "context.block")]
@@ -112,7 +114,7 @@ def test_a_folder_that_cannot_be_written_loses_no_diagnosis(train_quickly):
 
 @pytest.mark.slow
 def test_the_pretrained_models_search_of_earlier_days_is_probed(train_quickly):
-    run = train_quickly(model="pretrained", probe=False, config={"train.epochs": 0})
+    run = train_quickly(model="pretrained", config={"train.epochs": 0})
     window, days = run.probe(effort=0.001).layers
     assert (window.unit, days.name, days.unit, days.size) == ("patch", "network.earlier_days", "day", (1, 24))
     seen = []
@@ -126,7 +128,7 @@ def test_the_pretrained_models_search_of_earlier_days_is_probed(train_quickly):
 
 
 def test_more_windows_need_the_data(train_quickly, roads, command):
-    run = train_quickly(roads.frame, probe=False)
+    run = train_quickly(roads.frame)
     assert "Leave out --windows" in command.refused("probe", run.path, "--windows", 5)
     with pytest.raises(InputError, match="is no count"):
         run.probe(windows=0)

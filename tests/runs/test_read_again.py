@@ -37,5 +37,5 @@ def test_training_names_the_subdivisions_with_more_holidays(train_quickly):
 
 def test_a_plain_csv_is_read_though_training_named_another_separator(train_quickly, roads, tmp_path):
     roads.frame.to_csv(path := tmp_path / "speeds.csv", sep=";", encoding="utf-16")
-    run = train_quickly(path, separator="semicolon", encoding="utf-16", probe=False)
+    run = train_quickly(path, separator="semicolon", encoding="utf-16")
     pd.testing.assert_frame_equal(run.predict(roads.csv), run.predict(path))

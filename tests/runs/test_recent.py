@@ -109,12 +109,12 @@ def test_training_takes_an_impossible_reading_as_an_empty_cell(train_quickly, ro
     frame, cells = roads.frame.iloc[:, :3].copy(), ([50, 400, 600, 1100], [0, 1, 2, 1])
     for row, column in zip(*cells, strict=True):
         frame.iloc[row, column] = np.nan
-    expected = train_quickly(frame, probe=False).metrics
+    expected = train_quickly(frame).metrics
     for row, column, value in zip(*cells, [4294967295, 65535, 9999, 255], strict=True):
         frame.iloc[row, column] = value
     frame.to_csv(tmp_path / "speeds.csv")
     with pytest.warns(InputWarning, match="4 impossible readings .*255 from 'sim-001' at 2024-01-04 19:40"):
-        run = train_quickly(tmp_path / "speeds.csv", probe=False)
+        run = train_quickly(tmp_path / "speeds.csv", page=True)
     assert run.metrics == expected and run.evaluate()["test"] == expected["test"]
     page = (run.path / "report.html").read_text()
     spikes = page.partition("Detectors with the fault “spike”")[2].partition("</table>")[0]

@@ -1,4 +1,5 @@
 import errno
+import functools
 import os
 import shlex
 import shutil
@@ -19,6 +20,12 @@ from stforecast.runs.store import folder as run_files
 from stforecast.runs.store.folder import RunFolder
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def train_quickly(train_quickly):
+    """With every file of a run, since a kill may come at any of them."""
+    return functools.partial(train_quickly, probe=True, page=True)
 
 
 class Killed(BaseException):

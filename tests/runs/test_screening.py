@@ -17,7 +17,7 @@ NUMBERS = ["forecast", "lower", "upper"]
 
 @pytest.fixture(scope="module")
 def counted(train_quickly):
-    return train_quickly(quiet_nights(), probe=False, config={"train.steps_per_epoch": 60})
+    return train_quickly(quiet_nights(), config={"train.steps_per_epoch": 60})
 
 
 def exported(run, folder):
@@ -36,6 +36,11 @@ def exported(run, folder):
     return forecast, {
         key: json.loads(each) for key, each in session.get_modelmeta().custom_metadata_map.items()
     }
+
+
+@pytest.fixture(scope="module")
+def counted_in_onnx(counted, tmp_path_factory):
+    return exported(counted, tmp_path_factory.mktemp("onnx"))[0]
 
 
 def with_last(frame, rows, value, sensor=0):
@@ -95,27 +100,25 @@ def test_onnx_screens_speeds_as_predict_does(trained, roads, tmp_path):
             assert not np.allclose(forecast(frame), clean, atol=0.01)
 
 
-def test_onnx_tells_a_dead_counter_from_a_quiet_night_as_predict_does(counted, tmp_path):
-    forecast, _ = exported(counted, tmp_path)
+def test_onnx_tells_a_dead_counter_from_a_quiet_night_as_predict_does(counted, counted_in_onnx):
     for end in pd.date_range("2024-01-11", periods=24, freq="1h"):
         for rows in 2, 6, 30:
             frame = with_last(quiet_nights()[:end], rows, 0)
-            np.testing.assert_allclose(forecast(frame), counted.predict(frame)[NUMBERS], atol=2e-3)
+            np.testing.assert_allclose(counted_in_onnx(frame), counted.predict(frame)[NUMBERS], atol=2e-3)
 
 
-def test_onnx_tells_a_dead_counter_from_light_traffic_as_predict_does(counted, tmp_path):
-    forecast, _ = exported(counted, tmp_path)
+def test_onnx_tells_a_dead_counter_from_light_traffic_as_predict_does(counted, counted_in_onnx):
     for end in pd.date_range("2024-01-13 08:00", "2024-01-18", freq="13h"):
         for rows in 8, 120, 200:
             frame = with_last(collapsing()[:end], rows, 0)
-            np.testing.assert_allclose(forecast(frame), counted.predict(frame)[NUMBERS], atol=2e-3)
+            np.testing.assert_allclose(counted_in_onnx(frame), counted.predict(frame)[NUMBERS], atol=2e-3)
     light = with_last(collapsing()[:"2024-01-17 14:00"], 8, 0)
     assert counted.predict(light, status=True)["status"][0] == "ok"
 
 
 @pytest.mark.parametrize("code", [-1, 255])
 def test_a_forecast_from_means_leaves_out_a_code_and_says_so(train_quickly, roads, code):
-    run = train_quickly(roads.frame, resample="15min", probe=False)
+    run = train_quickly(roads.frame, resample="15min")
     found = run.predict(with_last(roads.frame, 1, code), status=True)
     pd.testing.assert_frame_equal(found[NUMBERS], run.predict(with_last(roads.frame, 1, np.nan))[NUMBERS])
     assert found["status"][0] == "suspect"
@@ -125,7 +128,7 @@ def test_each_target_has_its_own_rule(train_quickly):
     flows = quiet_nights(4)
     speeds = (60 + np.random.default_rng(0).normal(size=flows.shape)) * (flows > 0)
     table = as_long(flows, "flow").assign(speed=as_long(speeds, "speed")["speed"])
-    run = train_quickly(table, value_column=["flow", "speed"], probe=False)
+    run = train_quickly(table, value_column=["flow", "speed"])
     whole = run.evaluate(table, whole=True)["targets"]
     assert whole["flow"]["zero_targets"] > 0 == whole["speed"]["zero_targets"]
     empty_road = run.predict(table[table["timestamp"] <= "2024-01-03 04:00"], status=True)
@@ -135,7 +138,7 @@ def test_each_target_has_its_own_rule(train_quickly):
 def test_an_update_keeps_the_rule_of_its_run(counted, train_quickly, tmp_path):
     frame = quiet_nights(24)
     frame.loc["2024-01-23 09:00":"2024-01-23 16:45", "b"] = 0
-    keeping = train_quickly(quiet_nights(), zeros="real", probe=False)
+    keeping = train_quickly(quiet_nights(), zeros="real")
     counts = [
         sum(run.update(frame, tmp_path / name, progress=False).metrics["sensors"]["count"])
         for name, run in {"auto": counted, "real": keeping}.items()
@@ -160,7 +163,7 @@ def test_speeds_are_refused_for_a_run_of_counts(counted):
 def test_no_occupancy_is_forecast_above_its_ceiling(train_quickly, name, top):
     noise = np.random.default_rng(0).normal(0, 0.2, quiet_nights(4).shape)
     frame = (top * (quiet_nights(4) / 45 + noise).clip(0, 0.999))[:"2024-01-04 14:00"]
-    run = train_quickly(as_long(frame, name), probe=False)
+    run = train_quickly(as_long(frame, name))
     found = run.predict(as_long(frame, name), quantiles=[0.9999], above=top, below=1.001 * top)
     assert found["upper"].max() == found["q0.9999"].max() == top
     assert set(found["p_above"]) == {0} and set(found["p_below"]) == {1}
@@ -168,7 +171,7 @@ def test_no_occupancy_is_forecast_above_its_ceiling(train_quickly, name, top):
 
 @pytest.fixture(scope="module")
 def at_an_offset(train_quickly, roads):
-    return train_quickly(roads.frame.tz_localize("-08:00"), probe=False)
+    return train_quickly(roads.frame.tz_localize("-08:00"))
 
 
 @pytest.mark.parametrize("zone", ["UTC", "+01:00", "-07:00", "Europe/Paris", "America/Los_Angeles"])
@@ -189,7 +192,7 @@ def test_summer_time_is_the_roads_own_clock(at_an_offset, roads):
 
 def test_means_are_taken_over_the_roads_own_steps(train_quickly, roads):
     local = roads.frame.tz_localize("+05:30")
-    run = train_quickly(local, resample="1h", probe=False)
+    run = train_quickly(local, resample="1h")
     pd.testing.assert_frame_equal(run.predict(local.tz_convert("UTC")), run.predict(local))
 
 
@@ -211,14 +214,14 @@ def test_times_under_a_heading_that_says_utc_are_converted_or_refused(at_an_offs
 def test_a_unit_says_what_is_measured(train_quickly, roads):
     noise = np.random.default_rng(0).normal(25, 9, roads.frame.shape)
     restless = pd.DataFrame(noise.clip(2, 60).round(), roads.frame.index, roads.frame.columns)
-    run = train_quickly(restless, unit="km/h", probe=False)
+    run = train_quickly(restless, unit="km/h")
     blank = run.predict(with_last(restless, 3, np.nan))
     for value in 0, 180:
         pd.testing.assert_frame_equal(run.predict(with_last(restless, 3, value)), blank)
-    assert train_quickly(roads.frame, unit="veh/h", probe=False).metrics["protocol"]["zeros"] == "real"
+    assert train_quickly(roads.frame, unit="veh/h").metrics["protocol"]["zeros"] == "real"
 
 
 def test_flows_are_refused_for_speeds_that_are_hours_apart(train_quickly, roads):
     speeds = roads.frame.set_axis(pd.date_range("2024", periods=len(roads.frame), freq="2h", name="time"))
     with pytest.raises(InputError, match="reads speeds"):
-        train_quickly(speeds, probe=False).predict(as_long(speeds * 8, "flow"))
+        train_quickly(speeds).predict(as_long(speeds * 8, "flow"))

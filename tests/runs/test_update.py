@@ -27,7 +27,7 @@ def old(roads, train_quickly):
     """It lacks the last sensor, and the last day."""
     graph = roads.adjacency[:10][:, :10]
     config = {"train.steps_per_epoch": 25}
-    return train_quickly(roads.frame.iloc[: 3 * DAY, :10], graph=graph, config=config, probe=False)
+    return train_quickly(roads.frame.iloc[: 3 * DAY, :10], graph=graph, config=config)
 
 
 def contents(folder):
@@ -164,7 +164,7 @@ def test_nothing_that_the_old_run_learned_from_is_held_out(old, roads):
 def test_the_new_readings_get_their_share_of_the_windows(roads, train_quickly):
     hours = pd.date_range("2024-01-01", periods=3 * len(roads.frame), freq="h")
     frame = pd.concat([roads.frame.iloc[:, :3]] * 3).set_axis(hours)
-    run = train_quickly(frame[:-200], probe=False)
+    run = train_quickly(frame[:-200])
     problem = prepare_update(run.loaded, frame, None, None, None, {})
     lessons, train = problem.carried.lessons, problem.split.train
     assert set(lessons) == set(train) and np.mean(lessons >= train.stop - 200) == pytest.approx(

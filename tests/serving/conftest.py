@@ -161,5 +161,5 @@ def two_way(whole, train_quickly):
     places = pd.DataFrame({"id": whole.columns[:10], "name": TwoWay.names[:10], "latitude": 51.0})
     places["longitude"] = 7 + sites * TwoWay.spacing / (111_195 * np.cos(np.radians(51)))
     links = np.diag([1.0, 1, 1, 1, 0, 1, 1, 1, 1, 0], 1)
-    TwoWay.run = train_quickly(whole, graph=links, coordinates=places, unit="mph", probe=False)
+    TwoWay.run = train_quickly(whole, graph=links, coordinates=places, unit="mph")
     return TwoWay

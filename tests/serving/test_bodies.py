@@ -59,7 +59,7 @@ def test_a_run_that_knows_its_offset_converts(serve, train_quickly, whole, machi
 
 @pytest.mark.slow
 def test_a_run_that_knows_only_an_offset_follows_the_feed_into_summer(serve, train_quickly, whole, tmp_path):
-    run = train_quickly(whole.tz_localize("+01:00"), probe=False)
+    run = train_quickly(whole.tz_localize("+01:00"))
     times = pd.date_range("2024-03-30 22:00", periods=600, freq="5min", tz="Europe/Paris", name="timestamp")
     frame = whole[:600].set_axis(times)
     summer = frame.tz_convert("+02:00")
@@ -88,7 +88,7 @@ def test_a_run_that_knows_only_an_offset_follows_the_feed_into_summer(serve, tra
 def test_long_steps_keep_their_hour_in_summer(serve, train_quickly, whole):
     winter = whole[:400].set_axis(pd.date_range(end="2024-01-31", periods=400, freq="3h", tz="+01:00"))
     summer = whole[:20].set_axis(pd.date_range("2024-07-01", periods=20, freq="3h", tz="+02:00"))
-    run = train_quickly(winter, probe=False)
+    run = train_quickly(winter)
     server = serve(run.path)
     server.feed(summer)
     server.agrees(run.predict(summer, status=True), MEDIANS)
@@ -98,7 +98,7 @@ def test_long_steps_keep_their_hour_in_summer(serve, train_quickly, whole):
 @pytest.mark.parametrize("zone", [None, "-08:00", "America/Phoenix"])
 def test_a_heading_that_says_utc_converts_or_is_refused(serve, train_quickly, trained, whole, zone):
     frame = whole.tz_localize(zone)
-    server = serve((train_quickly(frame, probe=False) if zone else trained).path)
+    server = serve((train_quickly(frame) if zone else trained).path)
     server.feed(frame[:20])
     in_utc = frame[20:21].tz_convert(None) if zone else frame[20:21].shift(freq="8h")
     answer = server.post("/readings", data=in_utc.rename_axis("time_utc").to_csv())

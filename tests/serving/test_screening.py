@@ -12,7 +12,7 @@ MEDIAN = ["timestamp", "sensor", "step", "forecast", "status"]
 @pytest.mark.slow
 @pytest.mark.parametrize("code", [-1, 255, 0])
 def test_no_code_or_outage_hides_in_a_mean(serve, train_quickly, whole, code):
-    run = train_quickly(whole, resample="15min", probe=False)
+    run = train_quickly(whole, resample="15min")
     sent, blank = whole.tail(60).copy(), whole.tail(60).copy()
     sent.iloc[-2, 0], blank.iloc[-2, 0] = code, np.nan
     client = serve(run.path)
@@ -23,7 +23,7 @@ def test_no_code_or_outage_hides_in_a_mean(serve, train_quickly, whole, code):
 
 
 def test_repeats_are_screened_and_averaged_if_training_did_so(serve, train_quickly, whole):
-    client = serve(train_quickly(whole, repeats="average", probe=False).path)
+    client = serve(train_quickly(whole, repeats="average").path)
     client.feed(whole.tail(10))
 
     def stored_after(*values):
@@ -37,7 +37,7 @@ def test_repeats_are_screened_and_averaged_if_training_did_so(serve, train_quick
 
 
 def test_a_dead_counter_is_neither_read_nor_scored(serve, train_quickly):
-    run = train_quickly(quiet_nights(), probe=False)
+    run = train_quickly(quiet_nights())
     frame = quiet_nights()["2024-01-10":"2024-01-11 14:00"].copy()
     frame.iloc[-16:, 0] = 0
     scores = []
@@ -60,7 +60,7 @@ def test_a_dead_counter_is_neither_read_nor_scored(serve, train_quickly):
 def flows_and_speeds(whole, train_quickly):
     long = as_long(whole.iloc[:600, :3], "speed").set_axis(["timestamp", "sensor", "speed"], axis=1)
     long.insert(2, "flow", np.random.default_rng(0).poisson(3, len(long)))
-    return long, train_quickly(long, value_column=["flow", "speed"], probe=False)
+    return long, train_quickly(long, value_column=["flow", "speed"])
 
 
 def post_both_ways(serve, path, rows):

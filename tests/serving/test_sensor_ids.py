@@ -103,7 +103,7 @@ class Doors:
 def network(whole, train_quickly):
     frame = whole.iloc[:400, : len(IDS)].set_axis(IDS, axis=1)
     frame.iloc[-1] = 50.0 + np.arange(len(IDS))  # so that a reading tells its sensor
-    return frame, train_quickly(frame, probe=False)
+    return frame, train_quickly(frame)
 
 
 @pytest.mark.slow

@@ -77,7 +77,7 @@ def test_nothing_is_fitted_to_a_row_outside_training(train_quickly, roads, monke
 def test_rewriting_the_test_period_changes_no_validation_figure(trained, train_quickly, roads):
     frame = roads.frame.copy()
     frame.iloc[800 + 114 + 7 + 3 - 1 :] *= 0.5  # from the first row that no validation window touches
-    other = train_quickly(frame, graph=roads.adjacency)
+    other = train_quickly(frame, graph=roads.adjacency, probe=True)
     assert other.metrics["val"] == trained.metrics["val"] and other.metrics["test"] != trained.metrics["test"]
     for name in "weights.safetensors", "tables.safetensors", "probe.json":
         assert (other.path / name).read_bytes() == (trained.path / name).read_bytes()
@@ -119,7 +119,7 @@ def test_a_run_finishes_whatever_the_probe_raises(train_quickly, trained, monkey
     monkeypatch.setattr(pipeline, "probe_run", probe)
     monkeypatch.setattr("stforecast.training.monitoring.probe", probe)
     with pytest.warns(InputWarning, match=f"could not be probed.*{fault}"):
-        assert train_quickly().metrics == trained.metrics
+        assert train_quickly(probe=True).metrics == trained.metrics
 
 
 def test_the_probe_can_be_turned_off(roads, command, tmp_path, monkeypatch):
@@ -165,7 +165,7 @@ def test_an_outage_longer_than_a_batch_trains(train_quickly, roads):
 )
 def test_every_model_trains_moves_and_forecasts_without_its_data(options, train_quickly, roads, tmp_path):
     data = shutil.copy(roads.csv, tmp_path / "speeds.csv")
-    run = train_quickly(data, tmp_path / "here", graph=roads.edges, **options)
+    run = train_quickly(data, tmp_path / "here", graph=roads.edges, probe=True, page=True, **options)
     assert run.evaluate()["test"] == run.metrics["test"]
     forecast = run.predict(roads.frame)
     data.unlink()
