@@ -20,6 +20,7 @@ def test_the_files_hold_the_city_and_may_be_written_again(command, tmp_path):
 
 def test_a_users_own_file_is_never_replaced(command, tmp_path):
     (tmp_path / "roads.csv").write_text("mine")
-    assert "roads.csv: another file has this name" in command.refused("simulate", "--out", tmp_path)
+    arguments = "simulate", "--days", 1, "--out"
+    assert "roads.csv: another file has this name" in command.refused(*arguments, tmp_path)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("roads.csv", "mine")]
-    assert "roads.csv" in command.refused("simulate", "--out", tmp_path / "roads.csv")
+    assert "roads.csv" in command.refused(*arguments, tmp_path / "roads.csv")

@@ -110,7 +110,7 @@ def test_a_cured_run_is_updated_with_its_spare_keys(train_quickly, roads, tmp_pa
 def test_an_onnx_file_keeps_the_cure(train_quickly, roads, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     config = {"model.spare_share": 0.8, "model.graph_layers": 0}
-    run = train_quickly(spare_key=True, cure_layers="temporal.0:1", config=config)
+    run = train_quickly(spare_key=True, cure_layers="temporal.0:1", screen=False, config=config)
     run.export(tmp_path / "run.onnx")
     recent = roads.frame.iloc[-7:]
     calendar = np.stack([(60 * recent.index.hour + recent.index.minute) / 1440, recent.index.day_of_week], -1)

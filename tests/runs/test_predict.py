@@ -30,8 +30,9 @@ def test_the_columns_times_and_bounds(trained, roads):
     "options",
     [
         {"attention": "sdpa", "diagonal": "mask"},
-        {"attention": "clock", "diagonal": "penalty", "config": {"model.space": "gcn"}},
-        {"attention": "clock-causal"},
+        # Screening is slow to export, and does not depend on the attention.
+        {"attention": "clock", "diagonal": "penalty", "config": {"model.space": "gcn"}, "screen": False},
+        {"attention": "clock-causal", "screen": False},
     ],
     ids=lambda options: options["attention"],
 )

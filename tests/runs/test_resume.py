@@ -101,15 +101,15 @@ def test_a_checkpoint_runs_no_code(unfinished, train_fully, marking):
     assert not marking.path.exists()
 
 
-def test_a_finished_run_is_replaced_only_on_request(train_fully, tmp_path):
-    first = train_fully(out=tmp_path).metrics
+def test_a_finished_run_is_replaced_only_on_request(train_quickly, tmp_path):
+    first = train_quickly(out=tmp_path).metrics
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match=r"finished run.*--overwrite"):
-        train_fully(out=tmp_path, seed=1)
+        train_quickly(out=tmp_path, seed=1)
     with pytest.raises(InputError, match="no such file"):
-        train_fully(tmp_path / "absent.csv", tmp_path, overwrite=True)
-    assert train_fully(out=tmp_path, resume=True).metrics == first
-    assert train_fully(out=tmp_path, seed=1, overwrite=True).metrics != first
+        train_quickly(tmp_path / "absent.csv", tmp_path, overwrite=True)
+    assert train_quickly(out=tmp_path, resume=True).metrics == first
+    assert train_quickly(out=tmp_path, seed=1, overwrite=True).metrics != first
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
@@ -161,10 +161,10 @@ def test_a_changed_default_does_not_reach_an_unfinished_run(unfinished, trained,
     assert train_fully(out=unfinished, resume=True).metrics == trained.metrics
 
 
-def test_a_setting_that_was_chosen_must_be_repeated(train_fully, tmp_path):
-    train_fully(out=tmp_path, diagonal="mask")
+def test_a_setting_that_was_chosen_must_be_repeated(train_quickly, tmp_path):
+    train_quickly(out=tmp_path, diagonal="mask")
     with pytest.raises(InputError, match=r"model\.diagonal was mask and is now none"):
-        train_fully(out=tmp_path, resume=True)
+        train_quickly(out=tmp_path, resume=True)
 
 
 def test_a_folder_that_came_to_nothing_is_removed_once_its_lock_is_free(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """A replay: where it starts, its restart and its end."""
 
 import errno
+import functools
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -157,7 +158,7 @@ def test_the_demos_readings_are_replayed(play, train_quickly):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::stforecast.InputWarning")
 def test_the_citys_demo_is_named_simulated_and_replayed(play, command, monkeypatch, tmp_path):
-    monkeypatch.setattr(city, "DAYS", 1)
+    monkeypatch.setattr(city, "city_speeds", functools.partial(city.city_speeds, days=2))
     assert "simulated data, not real traffic" in command("demo", "--city", "--out", tmp_path / "run").stdout
     assert play(tmp_path / "run", "demo", 2)[2]["forecasts"] == 2
     run = RunFolder.open(tmp_path / "run")
