@@ -93,9 +93,38 @@ def _load(source: str, node: Any, *part: slice) -> np.ndarray:
     """`part` slices its first axes."""
     _checked(source, node)
     sizes = [len(range(size)[each]) for size, each in zip(node.shape, part, strict=False)]
-    check_layout(source, ((*sizes, *node.shape[len(part) :]), _dtype(node)))
-    values = np.asarray(node[part])
+    shape = (*sizes, *node.shape[len(part) :])
+    check_layout(source, (shape, _dtype(node)))
+    values = _unconverted(node, part, shape) if shape and _has_bits(node.id) else np.asarray(node[part])
     return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _has_bits(stored: Any) -> bool:
+    """PyTables stores a boolean as a field of one bit in a byte, which h5py cannot convert."""
+    from h5py import h5t
+
+    kind = stored.get_type()
+    same_layout = not stored.dtype.hasobject and stored.dtype.itemsize == kind.get_size()
+    return same_layout and kind.detect_class(h5t.BITFIELD)
+
+
+def _unconverted(node: Any, part: tuple[slice, ...], shape: tuple[int, ...]) -> np.ndarray:
+    from h5py import h5s
+
+    starts = [range(size)[each].start for size, each in zip(node.shape, part, strict=False)]
+    in_file = node.id.get_space()
+    in_file.select_hyperslab((*starts, *[0] * (len(shape) - len(part))), shape)
+    values = np.empty(shape, node.dtype)
+    node.id.read(h5s.create_simple(shape), in_file, values, node.id.get_type())
+    return values.astype(bool) if values.dtype == np.uint8 else values
+
+
+def _flag(node: Any, attribute: str) -> bool:
+    if attribute not in node.attrs or not _has_bits(stored := node.attrs.get_id(attribute)):
+        return bool(node.attrs.get(attribute))
+    value = np.empty(stored.shape, stored.dtype)
+    stored.read(value, stored.get_type())
+    return bool(value)
 
 
 def _pickled(node: Any, attribute: str) -> Any:
@@ -127,7 +156,7 @@ class _StoredFrame:
         blocks = []
         for block in range(int(self.group.attrs["nblocks"])):
             node = self.arrays[f"block{block}_values"]
-            by_row = node.attrs.get("transposed")
+            by_row = _flag(node, "transposed")
             values = _load(self.source, node, rows) if by_row else _load(self.source, node, ALL, rows).T
             blocks.append(_block(values, self._axis(f"block{block}_items"), _text(node, "value_type"), node))
         return _joined(blocks, self._axis("axis1", rows), self._axis("axis0"))
@@ -169,7 +198,7 @@ def _block(values: np.ndarray, names: pd.Index, kind: str, node: Any = None) -> 
     values = values.reshape(len(values), math.prod(values.shape[1:]))
     if values.dtype.kind == "S" or kind.startswith("datetime64"):
         return pd.DataFrame(dict(enumerate(_cells(c, kind, node) for c in values.T))).set_axis(names, axis=1)
-    return pd.DataFrame(values, columns=names, copy=False)
+    return pd.DataFrame(values.astype(bool) if kind == "bool" else values, columns=names, copy=False)
 
 
 def _joined(blocks: list[pd.DataFrame], index: pd.Index, columns: pd.Index) -> pd.DataFrame:

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from exports import write_pandas_hdf5
 
-from stforecast.errors import InputError
+from stforecast.errors import InputError, InputWarning
 from stforecast.io.formats import FORMATS
 from stforecast.io.table import from_frame
 
@@ -121,6 +121,24 @@ def test_hdf5_with_integer_ids_and_several_keys(speeds, tmp_path, read, assert_h
     with pytest.raises(InputError, match=r"'flow', 'speed'\. Choose one with --table"):
         read(tmp_path / "a.h5")
     assert_holds(read(tmp_path / "a.h5", table="/speed"), speeds)
+
+
+def test_hdf5_whose_booleans_are_single_bits(speeds, tmp_path, read, assert_holds):
+    """As PyTables 3.12 writes them. A column of them is no sensor."""
+    one_bit = h5py.h5t.decode(bytes.fromhex("0300140000000100000000000100"))
+    write_pandas_hdf5(tmp_path / "a.h5", speeds)
+    with h5py.File(tmp_path / "a.h5", "a") as file:
+        group, is_open = file["df"], np.uint8(np.arange(len(speeds)) % 2)[:, None]
+        group.attrs["nblocks"] = 2
+        del group["axis0"], group["block0_values"].attrs["transposed"]
+        group["axis0"], group["block1_items"] = np.array([*speeds, "open"], "S"), np.array(["open"], "S")
+        block = h5py.h5d.create(group.id, b"block1_values", one_bit, h5py.h5s.create_simple(is_open.shape))
+        block.write(h5py.h5s.ALL, h5py.h5s.ALL, is_open, one_bit)
+        for node in group["block0_values"].id, block:
+            flag = h5py.h5a.create(node, b"transposed", one_bit, h5py.h5s.create(h5py.h5s.SCALAR))
+            flag.write(np.ones((), np.uint8), one_bit)
+    with pytest.warns(InputWarning, match="left out 'open'"):
+        assert_holds(read(tmp_path / "a.h5"), speeds)
 
 
 @pytest.mark.parametrize("name", ["a.h5", "a.npy", "a.npz"])

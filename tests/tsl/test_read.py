@@ -2,6 +2,7 @@
 
 import datetime
 import zoneinfo
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,8 @@ def test_the_mask_decides_what_is_missing(frame):
     mask = np.ones((40, 3), bool)
     mask[5:9, 1] = False
     series = read_series(Roads(frame, mask=mask))
-    assert (series.sensors, series.zeros, list(series.index)) == (("b", "a", "c"), "real", list(frame.index))
+    assert (series.sensors, series.zeros) == (("b", "a", "c"), ("real",))
+    assert list(series.index) == list(frame.index)
     np.testing.assert_array_equal(series.values[..., 0], frame.where(mask))
 
 
@@ -81,6 +83,20 @@ def test_hdf5_from_pandas(layout, change, frame, tmp_path):
     assert [time.isoformat() for time in series.index] == [time.isoformat() for time in frame.index]
     assert series.sensors == tuple(map(str, frame.columns))
     np.testing.assert_array_equal(series.values[..., 0], frame)
+
+
+@pytest.mark.filterwarnings("ignore:.*left out .open.")
+@pytest.mark.parametrize("layout", ["fixed", "table"])
+def test_a_column_of_booleans_reads_as_it_does_in_parquet(layout, frame, tmp_path, large):
+    frame["open"] = np.arange(40) % 3 == 0
+    frame.to_hdf(tmp_path / "a.h5", key="df", format=layout)
+    frame.to_parquet(tmp_path / "a.parquet")
+    expected = read_series(tmp_path / "a.parquet", ReadOptions(zeros="real"))
+    for reading in nullcontext(), large(30):
+        with reading:
+            series = read_series(tmp_path / "a.h5", ReadOptions(zeros="real"))
+            assert series.sensors == expected.sensors
+            np.testing.assert_array_equal(series.values[:], expected.values)
 
 
 @pytest.mark.parametrize("layout", ["fixed", "table", "two levels of rows", "two levels of columns"])
