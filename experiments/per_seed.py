@@ -102,7 +102,10 @@ def runs_by_variant(study: str) -> dict[str, list[RunResult]]:
     by_point = defaultdict(lambda: defaultdict(list))
     for run in all_runs(study):
         by_point[run.variant][str(run.point)].append(run)
-    return {variant: max(points.values(), key=len) for variant, points in by_point.items()}
+    variants = {variant: max(points.values(), key=len) for variant, points in by_point.items()}
+    if lone := [variant for variant, runs in variants.items() if len(runs) < 2]:
+        raise SystemExit(f"{study}.jsonl has one seed of {' and '.join(lone)}, and an interval needs two.")
+    return variants
 
 
 def record(design: Design) -> Path:

@@ -30,6 +30,8 @@ def test_seeds_that_are_recorded_apart_give_the_studys_own_difference(script, ro
     }
     expected = stforecast.study(file, out, progress=False).summary["variants"]["fast"]
     per_seed.record(read_design(file | {"seeds": [1], "grid_seeds": [1]}, out))
+    with pytest.raises(SystemExit, match="one seed of plain"):
+        per_seed.runs_by_variant("small")
     per_seed.record(read_design(file | {"seeds": [0]}, out))
     per_seed.record(read_design(file | {"seeds": [0]}, out))
 
