@@ -9,6 +9,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -92,10 +93,10 @@ def _checked(source: str, node: Any) -> Any:
 def _load(source: str, node: Any, *part: slice) -> np.ndarray:
     """`part` slices its first axes."""
     _checked(source, node)
-    sizes = [len(range(size)[each]) for size, each in zip(node.shape, part, strict=False)]
-    shape = (*sizes, *node.shape[len(part) :])
+    spans = [range(size)[each] for size, each in zip(node.shape, chain(part, repeat(ALL)), strict=False)]
+    shape = tuple(map(len, spans))
     check_layout(source, (shape, _dtype(node)))
-    values = _unconverted(node, part, shape) if shape and _has_bits(node.id) else np.asarray(node[part])
+    values = _unconverted(node, spans) if shape and _has_bits(node.id) else np.asarray(node[part])
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
@@ -108,12 +109,12 @@ def _has_bits(stored: Any) -> bool:
     return same_layout and kind.detect_class(h5t.BITFIELD)
 
 
-def _unconverted(node: Any, part: tuple[slice, ...], shape: tuple[int, ...]) -> np.ndarray:
+def _unconverted(node: Any, spans: list[range]) -> np.ndarray:
     from h5py import h5s
 
-    starts = [range(size)[each].start for size, each in zip(node.shape, part, strict=False)]
+    shape = tuple(map(len, spans))
     in_file = node.id.get_space()
-    in_file.select_hyperslab((*starts, *[0] * (len(shape) - len(part))), shape)
+    in_file.select_hyperslab(tuple(span.start for span in spans), shape)
     values = np.empty(shape, node.dtype)
     node.id.read(h5s.create_simple(shape), in_file, values, node.id.get_type())
     return values.astype(bool) if values.dtype == np.uint8 else values
