@@ -112,7 +112,7 @@ def test_predict_scores_as_evaluate_does(everything, town):
 def test_onnx_forecasts_as_predict_does(everything, tune, town, counts, tmp_path, plain):
     long, rain = town
     if plain:
-        run, long = tune(counts[["e"]], epochs=0, window=7, screen=False), counts[["e"]]
+        run, long = tune(counts[["e"]], epochs=0, window=7), counts[["e"]]
         readings, given = long.to_numpy()[..., None], {}
     else:
         run, given = everything, {"known": rain}
