@@ -95,7 +95,7 @@ def test_the_table_has_a_row_for_each_layer_or_head(diagnosis):
         ["space", "sensor", 5],
     ]
     row = table.set_index("layer").loc["time"]
-    assert (row["verdict"], row["cure_flags"]) == ("diagonal-sink", "--diagonal penalty")
+    assert (row["verdict"], row["cure_flags"]) == ("diagonal-sink", "--diagonal mask")
     assert (row["effect_low"], row["effect_high"]) == time.effect_interval["uniform"]
     assert (row["effect"], row["self_effect"]) == (time.effect["uniform"], time.effect["self"])
     assert table["diagonal_sensitivity"].isna().tolist() == [False, True]

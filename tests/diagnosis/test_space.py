@@ -62,13 +62,14 @@ def test_queries_and_keys_from_elsewhere_than_the_values_have_a_diagonal(source,
     assert [layer.verdict for layer in diagnosis.layers + diagnosis.spatial][1:] == ["diagonal-sink"]
 
 
-def test_a_spatial_sink_is_cured_by_the_call_that_the_advice_gives():
+@pytest.mark.parametrize("depth", [5, 20])
+def test_a_spatial_sink_is_cured_by_the_call_that_the_advice_gives(depth):
     model, x = Model(), windows()
-    model.space.attention.bias = torch.stack([0 * EYE, 5 * EYE])
-    call = "regularize(model, inputs, diagonal='penalty', layers=['space'], heads=[1])"
+    model.space.attention.bias = torch.stack([0 * EYE, depth * EYE])
+    call = "regularize(model, inputs, diagonal='mask', layers=['space'], heads=[1])"
     assert call in probe(model, x, jacobians=False).spatial[0].advice
-    output = regularize(model, x, diagonal="penalty", layers=["space"], heads=[1])(x)
-    model.space.attention.bias = torch.stack([0 * EYE, 3 * EYE])
+    output = regularize(model, x, diagonal="mask", layers=["space"], heads=[1])(x)
+    model.space.attention.bias = torch.stack([0 * EYE, -1e9 * EYE])
     torch.testing.assert_close(output, model(x))
 
 

@@ -13,8 +13,9 @@ _WITHOUT_TARGETS = {
     "mixing": "Nothing to cure: the layer chooses among other {units}.",
     "undetermined": "Look at the map of each head, and probe more windows or a later checkpoint.",
 }
-_CURES = {"diagonal-sink": "diagonal='penalty'", "position-sink": "diagonal='none', spare_key=True"}
-_CURE_FLAGS = {"diagonal-sink": ["--diagonal", "penalty"], "position-sink": ["--spare-key"]}
+# A mask ends a diagonal sink of any depth. A penalty does so only where it outweighs the sink's scores.
+_CURES = {"diagonal-sink": "diagonal='mask'", "position-sink": "diagonal='none', spare_key=True"}
+_CURE_FLAGS = {"diagonal-sink": ["--diagonal", "mask"], "position-sink": ["--spare-key"]}
 # By `Layer.reliance`. A sink's sentence goes on to its cure.
 _WITH_SINK = {
     None: "Pass targets to learn whether it matters. To cure it, {cure}",
