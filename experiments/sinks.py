@@ -41,7 +41,7 @@ def sensitivities(runs: list[RunResult]) -> dict[str, object]:
     }
     return {
         "Diagonal": f"{diagonal:.2f}",
-        **{f"Through the {path}": f"{share:.0%}" for path, share in paths.items()},
+        **{f"Through the {path}": f"{share:z.0%}" for path, share in paths.items()},
         "Off-diagonal": f"{mean(layers, 'off_diagonal_sensitivity'):.2f}",
         "Off-diagonal if uniform": f"{mean(layers, 'uniform_off_diagonal_sensitivity'):.2f}",
         "Diagonal over off-diagonal": over_seeds(ratios, ".1f"),
