@@ -17,7 +17,7 @@ from stforecast.models.pretrained.weights import (
     read_architecture,
     weights_file,
 )
-from stforecast.models.randomness import seeded
+from stforecast.nn.randomness import seeded
 from stforecast.progress import showing_progress, tell
 from stforecast.runs.store.outputs import check_output
 from stforecast.runs.store.weights import read_tensors

@@ -18,7 +18,7 @@ from stforecast.evaluation.adaptive import AdaptiveIntervals, AdaptiveReplay
 from stforecast.evaluation.drift import find_drift
 from stforecast.evaluation.metrics import as_scores, ratio
 from stforecast.evaluation.scores import ByTarget, Drift, StepScores, TargetScores
-from stforecast.models.randomness import seeded
+from stforecast.nn.randomness import seeded
 from stforecast.runs.use.context import known_like, windows_of
 from stforecast.runs.use.loaded import LoadedRun
 from stforecast.runs.use.scorer import score_beside_baselines

@@ -132,10 +132,15 @@ class DiagonalPaper(Model):
     def speed_up_training(self) -> None:
         put_batch_last(self)
 
+    def worth_compiling(self) -> list[nn.Module]:
+        return [*self.temporal, *self.spatial]
+
     @staticmethod
     def cost(task: Task, options: Any) -> Cost:
-        step = 12 * options.width + 2 * options.heads * task.window
-        return Cost(options.blocks * task.sensors * task.window * step, options.blocks * 3 * task.sensors**2)
+        steps = options.blocks * task.sensors * task.window
+        floats = 12 * options.width + 2 * options.heads * task.window
+        products = 2 * options.width * task.window  # the attention's; compiling gains little on wide layers
+        return Cost(steps * floats, options.blocks * 3 * task.sensors**2, steps * products)
 
 
 def _positions(window: int, width: int) -> Tensor:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from stforecast.nn.options import diagonal_strength
+from stforecast.nn.randomness import compilable
 
 
 def never(dtype: torch.dtype) -> float:
@@ -13,6 +14,11 @@ def never(dtype: torch.dtype) -> float:
     huge penalty. Three of it still fit in `dtype`.
     """
     return torch.finfo(dtype).min / 4
+
+
+@compilable
+def _draw_dropped(dropped: Tensor, probability: float) -> None:
+    dropped.copy_(torch.rand(dropped.shape, device=dropped.device) < probability)
 
 
 class DiagonalControl(nn.Module):
@@ -29,8 +35,9 @@ class DiagonalControl(nn.Module):
         lowest = never(query.dtype)
         diagonal = torch.eye(steps, keys, dtype=query.dtype, device=query.device)[None, :, :, None]
         if self.kind == "dropout":
-            dropped = torch.rand(heads, steps, 1, batch, device=query.device) < self.strength
-            return dropped.to(query.dtype) * (diagonal * lowest)
+            dropped = query.new_empty(heads, steps, 1, batch)
+            _draw_dropped(dropped, self.strength)
+            return dropped * (diagonal * lowest)
         return diagonal * (lowest if self.kind == "mask" else max(-self.strength, lowest))
 
     def extra_repr(self) -> str:

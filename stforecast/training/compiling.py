@@ -14,7 +14,10 @@ class CompiledInTraining:
 
     def __init__(self, module: nn.Module) -> None:
         self.module, self.plain, self.working = module, module.forward, True
-        self.compiled = torch.compile(module.forward, dynamic=False)
+        # Reordered, the steps would draw their dropout in another order than uncompiled.
+        self.compiled = torch.compile(
+            module.forward, dynamic=False, options={"reorder_for_peak_memory": False}
+        )
         module.forward = self
 
     def __call__(self, *inputs: Any) -> Any:

@@ -12,7 +12,7 @@ from stforecast.config import Config
 from stforecast.data.batch import Batch, QuantileForecast
 from stforecast.models.base import Stage
 from stforecast.models.forecaster import Forecaster
-from stforecast.models.randomness import draws
+from stforecast.nn.randomness import draws
 from stforecast.training.checkpoint import Checkpoint, trainable
 from stforecast.training.compiling import CompiledInTraining
 from stforecast.training.loss import summed_loss, within_curriculum

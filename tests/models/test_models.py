@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from stforecast.models.base import Task
 from stforecast.models.forecaster import Forecaster
 from stforecast.models.lookup import find_model
 from stforecast.nn import TimeThenSpace, attention
+from stforecast.nn.randomness import seeded
 from stforecast.runs.store.stored_models import FixedWidth
 from stforecast.training.compiling import CompiledInTraining
 
@@ -217,14 +220,23 @@ def test_a_step_in_bf16_is_near_the_plain_one(looped):
 
 
 @pytest.mark.slow
-def test_a_compiled_step_equals_the_plain_one(monkeypatch):
+@pytest.mark.parametrize("name", ["tts", "diagonal-paper"])
+def test_a_compiled_step_equals_the_plain_one_with_the_same_dropout(name, monkeypatch):
+    def step(seed):
+        with seeded(seed, foreign=False):
+            return loss_and_gradient(forecaster)
+
     monkeypatch.setattr(attention, "MANY_SEQUENCES", 1)
-    plain, forecaster = loss_and_gradient(build()), build()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, fullgraph=True))  # a split graph is slow
+    forecaster = build(name=name, diagonal="dropout", blocks=1)
     forecaster.model.speed_up_training()
-    (part,) = map(CompiledInTraining, forecaster.model.worth_compiling())
-    monkeypatch.setattr(part, "plain", None)  # so that falling back cannot pass for compiling
-    assert_near(loss_and_gradient(forecaster), plain, 1e-4)
-    assert part.working
+    plain = [step(0), step(1)]
+    parts = [CompiledInTraining(part) for part in forecaster.model.worth_compiling()]
+    for part in parts:
+        monkeypatch.setattr(part, "plain", None)  # so that falling back cannot pass for compiling
+    assert parts
+    assert_near(step(0), plain[0], 1e-4)
+    assert_near(step(1), plain[1], 1e-4)
 
 
 @pytest.mark.parametrize("fault", ["TritonMissing", "GPUTooOldForTriton"])

@@ -1,8 +1,9 @@
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
-from stforecast.models.randomness import seeded
 from stforecast.nn.dropout import Dropout
+from stforecast.nn.randomness import seeded
 
 
 @pytest.mark.parametrize("p", [0.1, 0.5, 0.9])
@@ -31,3 +32,10 @@ def test_a_run_s_seed_decides_the_draws_and_the_global_generator_is_left_alone()
     assert torch.equal(drawn(0), drawn(0))
     assert not torch.equal(drawn(0), drawn(1))
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_user_s_compiled_checkpoint_drops_the_same_elements_on_the_way_back():
+    x, dropout = torch.ones(100, requires_grad=True), Dropout(0.5)
+    compiled = torch.compile(lambda x: checkpoint(dropout, x, use_reentrant=False), backend="aot_eager")
+    out = compiled(x)
+    assert torch.equal(torch.autograd.grad(out.sum(), x)[0], out)

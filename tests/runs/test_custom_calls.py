@@ -19,8 +19,8 @@ from stforecast.models.base import Stage, Task
 from stforecast.models.custom.supports import SUPPORTS
 from stforecast.models.custom.timestamps import Timestamps
 from stforecast.models.factories import find_factory
-from stforecast.models.randomness import seeded
 from stforecast.models.user_model import UserModel
+from stforecast.nn.randomness import seeded
 
 MODELS = Path(__file__).with_name("library_models.py")
 WINDOW, HORIZON, SENSORS = 7, 3, 5

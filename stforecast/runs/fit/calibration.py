@@ -24,10 +24,10 @@ from stforecast.models.odds import (
     Features,
     QuantileHead,
 )
-from stforecast.models.randomness import seeded
 from stforecast.models.tts_inputs import ProfiledModel
 from stforecast.nn.hedge import lapse_of
 from stforecast.nn.quantiles import pinball
+from stforecast.nn.randomness import seeded
 from stforecast.progress import tracked
 from stforecast.runs.use.scorer import forecast, on_device
 from stforecast.runs.use.totals import pool

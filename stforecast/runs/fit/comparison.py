@@ -10,7 +10,7 @@ from stforecast.data.windows import Windows
 from stforecast.evaluation.breakdown import window_errors
 from stforecast.evaluation.scores import ByTarget, UpdateComparison, UpdateVerdict
 from stforecast.evaluation.statistics import Blocks, compare
-from stforecast.models.randomness import seeded
+from stforecast.nn.randomness import seeded
 from stforecast.runs.fit.problem import Problem
 from stforecast.runs.use.context import windows_of
 from stforecast.runs.use.loaded import LoadedRun

@@ -11,7 +11,7 @@ from torch import Tensor
 from stforecast.data.windows import Windows
 from stforecast.errors import warn
 from stforecast.models.forecaster import Forecaster
-from stforecast.models.randomness import seeded
+from stforecast.nn.randomness import seeded
 from stforecast.runs.fit.problem import Problem
 from stforecast.runs.use.scorer import forecast, on_device
 

@@ -16,7 +16,7 @@ from stforecast.io.spelling import counted
 from stforecast.models.factories import Factory
 from stforecast.models.forecaster import Forecaster
 from stforecast.models.odds import Calibrator
-from stforecast.models.randomness import generators_borrowed, seeded
+from stforecast.nn.randomness import generators_borrowed, seeded
 from stforecast.runs.fit.agreement import check_agreement
 from stforecast.runs.fit.calibration import calibrate, steady
 from stforecast.runs.fit.cost import measure_cost

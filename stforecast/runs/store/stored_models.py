@@ -10,9 +10,9 @@ from stforecast.models.base import Model, Task, step_features
 from stforecast.models.graph_wavenet import GraphWaveNet
 from stforecast.models.lookup import find_model
 from stforecast.models.odds import Calibrator, Offsets
-from stforecast.models.randomness import seeded
 from stforecast.models.stid import STID, WIDTH
 from stforecast.models.tts import TimeThenSpace
+from stforecast.nn.randomness import seeded
 from stforecast.runs.store.record import Legacy
 from stforecast.runs.store.tables import Tables
 

@@ -15,7 +15,7 @@ from stforecast.evaluation.drift import find_drift
 from stforecast.evaluation.saved.writing import FORMATS, saving_forecasts
 from stforecast.evaluation.scores import ByTarget, RunScores, WindowCounts
 from stforecast.io.writing import by_ending
-from stforecast.models.randomness import seeded
+from stforecast.nn.randomness import seeded
 from stforecast.runs.store.outputs import check_output
 from stforecast.runs.use.context import known_like, warn_of_gaps, windows_of
 from stforecast.runs.use.loaded import LoadedRun

@@ -20,8 +20,8 @@ from stforecast.models.ensemble import Ensemble
 from stforecast.models.factories import Factory, find_factory
 from stforecast.models.forecaster import Forecaster, KnownScale
 from stforecast.models.lookup import find_model
-from stforecast.models.randomness import seeded
 from stforecast.models.user_model import UserModel
+from stforecast.nn.randomness import seeded
 from stforecast.runs.store.record import Record
 from stforecast.runs.store.stored_models import model_class
 

@@ -18,7 +18,7 @@ from stforecast.models.base import Task
 from stforecast.models.custom.arguments import FactoryArguments
 from stforecast.models.custom.calls import call
 from stforecast.models.factories import find_factory
-from stforecast.models.randomness import seeded
+from stforecast.nn.randomness import seeded
 from stforecast.reading.graphs.read import read_graph
 from stforecast.runs.store.stored_settings import read_recipe
 from stforecast.runs.store.weights import load_weights, read_tensors

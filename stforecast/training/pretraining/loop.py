@@ -15,8 +15,8 @@ from stforecast.config import TrainConfig
 from stforecast.errors import InputError
 from stforecast.io.writing import write_whole
 from stforecast.models.pretrained.network import FeedForward, PretrainedNetwork
-from stforecast.models.randomness import seeded
 from stforecast.nn.attention import put_batch_last
+from stforecast.nn.randomness import seeded
 from stforecast.progress import tell
 from stforecast.training.compiling import CompiledInTraining
 from stforecast.training.cuda_graph import GraphedStep

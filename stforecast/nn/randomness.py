@@ -22,6 +22,8 @@ _TAKE_A_GENERATOR = {
     *(Tensor.random_, nn.init.uniform_, nn.init.normal_, nn.init.kaiming_uniform_),
 }
 
+Toss = Callable[[Tensor, float], None]  # fills a tensor with zeros and ones, given a probability
+
 
 def draws(*parts: int, foreign: bool) -> AbstractContextManager[Any]:
     """Inside, however often it is entered, random numbers follow from `parts`.
@@ -59,6 +61,33 @@ def seeded(seed: int, foreign: bool) -> Iterator[None]:
         yield
 
 
+class _Thread(threading.local):
+    entered: tuple["_PrivateDraws", ...] = ()
+
+
+_THREAD = _Thread()
+
+
+def compilable(toss: Toss) -> Toss:
+    """A random function with a generator would split a compiled graph. An operator of our own does not.
+
+    It serves private draws alone. Elsewhere torch must see the function, to repeat it for a checkpoint.
+    """
+
+    @torch.library.custom_op(f"stforecast::{toss.__name__}", mutates_args=["out"])
+    def operator(out: Tensor, probability: float) -> None:
+        with _THREAD.entered[-1]:  # torch suspends its function modes inside an operator
+            toss(out, probability)
+
+    def either(out: Tensor, probability: float) -> None:
+        if torch.compiler.is_compiling() and out.is_cpu and _THREAD.entered:
+            operator(out, probability)
+        else:
+            toss(out, probability)
+
+    return either
+
+
 class _PrivateDraws(TorchFunctionMode):
     """Hands a generator to each random function that this thread calls, in layers of any library."""
 
@@ -67,10 +96,20 @@ class _PrivateDraws(TorchFunctionMode):
         self.seed = seed
         self.generators: dict[torch.device, torch.Generator] = {}
 
+    def __enter__(self) -> None:
+        _THREAD.entered += (self,)
+        super().__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        super().__exit__(*error)
+        _THREAD.entered = _THREAD.entered[:-1]
+
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if func is Tensor.unflatten:  # from here, the method would split a compiled graph
+            return torch.unflatten(*args, **kwargs)
         if func is nn.functional.dropout and kwargs["training"] and kwargs["p"]:
             x, keep = args[0], 1 - kwargs["p"]
             return x * torch.empty_like(x).bernoulli_(keep, generator=self._generator(x.device)).div_(keep)
