@@ -1,4 +1,4 @@
-# Diagonal control in the model of arXiv 2602.10956, at its full size, on ten sensors. Five to twelve hours on two cores.
+# Diagonal control in the model of arXiv 2602.10956, at its full size, on ten sensors. About five hours on two cores with bf16.
 data: datasets/samples/metr-la/ten-sensors.h5
 seeds: [0, 1, 2, 3, 4, 5]
 config:
